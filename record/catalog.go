@@ -231,7 +231,7 @@ func (c *catalog) plan(im *image) ([]*selection.Set, error) {
 		c.planned[f] = true
 		if program == nil {
 			program = plan.Survey(im.objects, plan.SurveyOptions{Strangers: c.strangers})
-			c.selector.ForbidUretprobes(c.dangerTo(im, program))
+			c.selector.NoUretprobes = c.dangerTo(im, program)
 		}
 		set, err := c.selector.Select(f, program)
 		if err != nil {

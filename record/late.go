@@ -177,7 +177,7 @@ func (l *latecomers) defineLoader(f *objfile.File) uint64 {
 	if l.lease.Add(probe) != nil {
 		return 0
 	}
-	format, err := formatOf(l.fs, probe.Event)
+	format, err := l.fs.Format(probe.Event)
 	if err != nil {
 		return 0
 	}

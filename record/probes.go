@@ -21,14 +21,15 @@ import (
 
 // probes attaches sites to the target through tracefs and perf events.
 type probes struct {
+	opts    *Options
 	fs      *tracefs.FS
 	lease   *tracefs.Lease
 	target  *target
 	drainer *drainer
-	args    bool // values may be recorded
 
-	sites uint32         // how many have been numbered
-	taken map[string]int // how often each public name has been given
+	sites     uint32         // how many have been numbered
+	taken     map[string]int // how often each public name has been given
+	hasFaults bool           // the event for faults is defined
 
 	mu      sync.Mutex
 	sources []*source
@@ -40,6 +41,7 @@ type source struct {
 	name     string
 	attr     perf.Attr
 	format   *tracepoint.Format
+	filter   string // in the syntax of tracefs, or ""
 	sideband bool
 	uprobe   bool
 	exits    bool // it samples only the ends of calls
@@ -114,6 +116,9 @@ func (p *probes) openOn(tid int, a *attachment) error {
 				s.open = append(s.open, descriptor{event, i})
 				err = event.SetOutput(buffer.Owner)
 			}
+			if err == nil && s.filter != "" {
+				err = setFilter(event, s.filter)
+			}
 			if err != nil {
 				return fmt.Errorf("cannot open %s: %w", s.name, err)
 			}
@@ -135,9 +140,8 @@ func (p *probes) enable(a *attachment) error {
 			e.IDs = append(e.IDs, id)
 		}
 		// The flight recorder drops samples on which later ones would depend.
-		o := p.drainer.opts
-		delta := s.uprobe && o.CallGraph == "auto" && o.KeepLast == 0
-		p.drainer.expect(e.IDs, ring.Slice{Size: int(s.attr.SampleStackUser), Delta: delta}, a.echoes)
+		delta := s.uprobe && p.opts.CallGraph == "auto" && p.opts.KeepLast == 0
+		p.drainer.expect(e.IDs, ring.Slice{Size: int(s.attr.SampleStackUser), Regs: s.attr.SampleRegistersUser, Delta: delta}, a.echoes)
 		out.addEvent(e)
 	}
 	if p.keeper != nil {

@@ -99,6 +99,7 @@ func (r *Recording) start() error {
 	if err := r.openKernel(); err != nil {
 		return err
 	}
+	selector.SeesFaults = seesFaults(r.fs)
 	if err := r.target.prepare(); err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ func (r *Recording) start() error {
 	if r.drainer, err = newDrainer(o, r.target, r.end, largestSlice(sets, wanted)); err != nil {
 		return err
 	}
-	r.probes = &probes{fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer, args: o.Args != "none"}
+	r.probes = &probes{opts: o, fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer}
 	batch, err := r.probes.define(sets)
 	if err != nil {
 		return err

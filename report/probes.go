@@ -119,10 +119,7 @@ func (r *Reader) pointSample(h *hit, s *site, src *source, at uint64) {
 	r.locate(h.thread, s, uint64(s.Addr), h.bias)
 	probe := stackwalk.Probe{Hit: true, Returned: src.function != nil, SP: h.sp}
 	if caller := word(src.caller, raw); caller != 0 && stackwalk.CFA(space.At(at), h.sp, 0) == h.sp+8 {
-		probe.Slot, probe.Caller = h.sp, caller
-		if pending := h.thread.pending.at(h.sp); pending != nil && space.Trampoline(caller) {
-			probe.Caller = pending.ret
-		}
+		probe.Slot, probe.Caller = h.sp, h.thread.trueReturn(h.sp, caller)
 	}
 	e := r.event(&h.frame, s.name, &probe, true)
 	e.Addr, e.ReturnAddr, e.values = at, word(src.returnIP, raw), &s.values

@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/probetab"
 	"github.com/gouprobe/gouprobe/internal/stackwalk"
@@ -43,6 +44,7 @@ type Reader struct {
 	last    *table   // that of the latest sample
 	sources []*source
 	funcs   map[funcKey]*function
+	faults  map[addr.Off][]faultPlace
 
 	tasks
 	losses losses
@@ -96,6 +98,7 @@ func (r *Reader) start(src *perfdata.Reader) {
 		Symfs: r.opts.Symfs, DebugDirs: r.opts.DebugDirs, NoDemangle: r.opts.NoDemangle, Warn: r.warn,
 	})
 	r.funcs = map[funcKey]*function{}
+	r.faults = map[addr.Off][]faultPlace{}
 	r.threads = map[uint32]*thread{}
 	r.processes = map[uint32]*process{}
 }
@@ -172,11 +175,13 @@ func (r *Reader) sample() {
 	if len(t.process.orphans) > 0 {
 		r.endOrphans(t.process, EndUnwound)
 	}
-	src := r.source(rec.Event)
-	if src.site == nil || r.session == nil {
-		r.stockSample(t, src)
-	} else {
+	switch src := r.source(rec.Event); {
+	case r.session != nil && src.site != nil:
 		r.probeSample(t, src)
+	case r.session != nil && src.handler != nil:
+		r.faultSample(t, src)
+	default:
+		r.stockSample(t, src)
 	}
 }
 

@@ -119,6 +119,7 @@ func (r *Reader) addTable(t *probetab.Table) {
 			added.symbols = append(added.symbols, stackwalk.Symbol{Name: name, Start: uint64(part.Start), End: uint64(part.End)})
 		}
 	}
+	r.addFaults(added)
 	r.tables = slices.Insert(r.tables, r.tablesUpTo(t.FirstSite), added)
 }
 
@@ -145,7 +146,10 @@ func (r *Reader) site(id uint32) *site {
 		t = r.tables[i]
 		r.last = t
 	}
-	i := id - t.FirstSite
+	return r.siteOf(t, int(id-t.FirstSite))
+}
+
+func (r *Reader) siteOf(t *table, i int) *site {
 	if t.sites[i] == nil {
 		t.sites[i] = r.newSite(t, &t.Sites[i])
 	}
@@ -201,6 +205,7 @@ type source struct {
 	site, sp, caller, aux, g, stackTop *tracepoint.Field
 	// The kernel's own fields: ip of a probe; function and returnIP of a return probe.
 	ip, function, returnIP *tracepoint.Field
+	handler                *tracepoint.Field // of probetab.FaultEvent
 	hasStack               bool
 	hasChain               bool // the kernel walks the user's frame pointers
 	stock
@@ -222,6 +227,9 @@ func (r *Reader) newSource(e *perfdata.Event) *source {
 		s.g, s.stackTop = f.Field(probetab.FieldG), f.Field(probetab.FieldStackTop)
 		if s.sp != nil && (s.ip != nil || s.function != nil) {
 			s.site = f.Field(probetab.FieldSite)
+		}
+		if e.Name == probetab.FaultEvent {
+			s.handler = f.Field("sa_handler")
 		}
 		s.fields = valueSource{format: f}
 	}

@@ -58,3 +58,11 @@ func (p *pendingReturns) take(pos uint64) (ended bool) {
 	}
 	return ended
 }
+
+// trueReturn returns the return address at pos, given the word that is there.
+func (t *thread) trueReturn(pos, word uint64) uint64 {
+	if pending := t.pending.at(pos); pending != nil && t.process.space.Trampoline(word) {
+		return pending.ret
+	}
+	return word
+}

@@ -13,6 +13,8 @@ type valueSource struct {
 	layout *value.Layout
 	types  *value.Types
 	fields []*tracepoint.Field // for each fetch of layout; nil where the event lacks it
+	// registers takes the place of fields at a fault.
+	registers []string
 
 	format *tracepoint.Format
 }
@@ -69,6 +71,9 @@ func (e *Event) decode() []Value {
 		r.fetched = r.fetched[:0]
 		for _, f := range v.fields {
 			r.fetched = append(r.fetched, fetchedBytes(f, raw))
+		}
+		for _, name := range v.registers {
+			r.fetched = append(r.fetched, registerBytes(name, &r.rec.Sample.Regs))
 		}
 		r.values = v.layout.Decode(r.values, v.types, r.fetched, e.process.space)
 	}

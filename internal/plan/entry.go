@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/fetch"
@@ -92,7 +93,7 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 			}
 		}
 		// A call that crashes is the one to see. But a late site is better than none.
-		if !state.pass(in, !found || req.PastLoads) {
+		if !state.pass(in, !found || req.PastLoads && !b.Effects(in).Stores) {
 			break
 		}
 	}
@@ -158,6 +159,7 @@ type prologue struct {
 	holds   [16]fetch.Reg // whose entry value each register holds, or x86.NoReg
 	valid   fetch.RegSet  // the registers that point to a global or a thread-local variable
 	stored  bool          // memory outside the new frame has changed
+	faults  []Site        // as in Site
 }
 
 func newPrologue(p *Planner, b *flow.Body) prologue {
@@ -170,7 +172,7 @@ func newPrologue(p *Planner, b *flow.Body) prologue {
 
 // site reports false if what req needs is gone.
 func (s *prologue) site(in *flow.Inst, req Request) (Site, bool) {
-	site := Site{Addr: in.Addr, Pushed: s.pushed, Stepped: !in.Emulated()}
+	site := Site{Addr: in.Addr, Pushed: s.pushed, Stepped: !in.Emulated(), Faults: slices.Clip(s.faults)}
 	var held fetch.RegSet
 	for r := range site.Holder {
 		site.Holder[r] = fetch.Reg(r)
@@ -236,8 +238,15 @@ func (s *prologue) access(in *flow.Inst, stores, mayFault bool) bool {
 		return !stores || in.Encoding == x86.Legacy && above < 0 || in.Encoding == x86.VEX && above <= -32
 	}
 	s.stored = s.stored || stores
-	return mayFault || in.ThreadLocal() || in.Base == fetch.IP ||
-		in.Index == x86.NoReg && in.Base != x86.NoReg && s.valid.Has(in.Base) || s.isGlobal(in)
+	if in.ThreadLocal() || in.Base == fetch.IP ||
+		in.Index == x86.NoReg && in.Base != x86.NoReg && s.valid.Has(in.Base) || s.isGlobal(in) {
+		return true
+	}
+	if mayFault {
+		here, _ := s.site(in, Request{}) // what a later site still has is held here too
+		s.faults = append(s.faults, Site{Addr: here.Addr, Pushed: here.Pushed, Holder: here.Holder})
+	}
+	return mayFault
 }
 
 // isGlobal reports whether in names a variable by its absolute address.

@@ -17,8 +17,8 @@ type Request struct {
 	Need fetch.RegSet
 	// NeedStack is set if arguments are read from the stack or through pointers.
 	NeedStack bool
-	// PastLoads lets the entry site move past accesses through pointers. More
-	// sites are then cheap, but a call that crashes on such an access is not seen.
+	// PastLoads lets the entry site move past reads through pointers. More sites
+	// are then cheap, but a call that crashes on such a read is seen only by its fault.
 	PastLoads bool
 }
 
@@ -45,6 +45,9 @@ type Site struct {
 	// Holder[r] is the register that holds, at an entry site, what r held at
 	// the function's first instruction. It is valid for Request.Need.
 	Holder [16]fetch.Reg
+	// Faults are the instructions before an entry site that access memory through
+	// a pointer. Each has the Addr, Pushed and Holder that an entry site would have there.
+	Faults []Site
 }
 
 // ErrValues means that a function can be traced only without Request.Need and Request.NeedStack.

@@ -34,8 +34,8 @@ func TestSitesAgainstExecution(t *testing.T) {
 			commands = append(commands, compiler+" "+level+" -fcf-protection=none", compiler+" "+level+" -fcf-protection")
 		}
 	}
-	seen, ran := map[probetab.Exit]bool{}, 0
-	for _, command := range commands {
+	seen, ran, faults := map[probetab.Exit]bool{}, 0, 0
+	for i, command := range commands {
 		t.Run(command, func(t *testing.T) {
 			command, strip := strings.CutSuffix(command, " strip")
 			truth := build(t, "shapes.c", command+" -Wl,-z,now")
@@ -45,7 +45,7 @@ func TestSitesAgainstExecution(t *testing.T) {
 				testenv.Output(t, "strip", "-o", path, truth.Path)
 				planned = open(t, path)
 			}
-			m := newModel(t, truth, planned)
+			m := newModel(t, truth, planned, i%2 == 0)
 			singleStep(t, truth, m.step)
 			if m.calls < 100 || len(m.open) > 0 {
 				t.Errorf("%d calls, of which %d never ended", m.calls, len(m.open))
@@ -53,8 +53,11 @@ func TestSitesAgainstExecution(t *testing.T) {
 			for exit := range m.exits {
 				seen[exit] = true
 			}
-			ran++
+			ran, faults = ran+1, faults+m.passed
 		})
+	}
+	if faults == 0 && ran == len(commands) {
+		t.Error("no build ran a read before an entry site")
 	}
 	for _, exit := range []probetab.Exit{
 		probetab.ExitRet, probetab.ExitTail, probetab.ExitCondTail, probetab.ExitIndirect, probetab.ExitCondLoop,
@@ -150,6 +153,8 @@ type model struct {
 	t        *testing.T
 	truth    *objfile.File
 	sites    map[addr.Virt]modelSite
+	faults   map[addr.Virt]Site
+	passed   int // how often one of them ran
 	traced   map[*objfile.Func]bool
 	previous state
 	begun    *modelCall // has begun, but not yet hit its entry site
@@ -160,20 +165,25 @@ type model struct {
 	exits    map[probetab.Exit]bool
 }
 
-func newModel(t *testing.T, truth, planned *objfile.File) *model {
+func newModel(t *testing.T, truth, planned *objfile.File, pastLoads bool) *model {
 	m := &model{
 		t: t, truth: truth, sites: map[addr.Virt]modelSite{}, traced: map[*objfile.Func]bool{}, exits: map[probetab.Exit]bool{},
+		faults: map[addr.Virt]Site{},
 	}
 	p := New(planned)
 	for _, fn := range truth.Funcs() {
 		if Boilerplate(truth, fn) || fn.Symbol == "main" || fn.MadeUp || fn.Symbol == "atexit" {
 			continue
 		}
-		plan, err := p.Func(planned.FuncAt(fn.Entry()), Request{Returns: probetab.ReturnsInsn, Need: fetch.Regs(argumentRegs...)})
+		req := Request{Returns: probetab.ReturnsInsn, Need: fetch.Regs(argumentRegs...), PastLoads: pastLoads}
+		plan, err := p.Func(planned.FuncAt(fn.Entry()), req)
 		if err != nil || plan.Returns != probetab.ReturnsInsn {
 			t.Fatalf("%s: %v %s", fn.Symbol, err, plan.Why)
 		}
 		m.traced[fn] = true
+		for _, f := range plan.Entry.Faults {
+			m.faults[f.Addr] = f
+		}
 		for i, site := range append([]Site{plan.Entry}, plan.Exits...) {
 			if _, taken := m.sites[site.Addr]; taken {
 				t.Fatalf("%s: two sites at %#x", fn.Symbol, site.Addr)
@@ -206,6 +216,10 @@ func (m *model) step(s *state) {
 	if n := len(m.open); n > 0 && m.open[n-1].first.regs[fetch.SP] < sp {
 		t.Fatalf("%s returned unseen, at %#x", m.open[n-1].fn.Symbol, m.previous.pc())
 	}
+	if fault, ok := m.faults[pc]; ok && m.begun != nil {
+		m.checkEntryState(fault, s)
+		m.passed++
+	}
 	if site, ok := m.sites[pc]; ok {
 		if site.entry {
 			m.enter(site, s)
@@ -227,16 +241,22 @@ func (m *model) enter(site modelSite, s *state) {
 	if call == nil || call.fn != site.fn {
 		m.t.Fatalf("the entry site of %s was hit without a call", site.fn.Symbol)
 	}
+	m.checkEntryState(site.Site, s)
+	m.open, m.begun = append(m.open, *call), nil
+	m.calls++
+}
+
+// checkEntryState checks that a site can tell rsp and the arguments of the call that has begun.
+func (m *model) checkEntryState(site Site, s *state) {
+	call := m.begun
 	if s.regs[fetch.SP]+uint64(site.Pushed) != call.first.regs[fetch.SP] {
-		m.t.Errorf("%s: Pushed is wrong: %d", site.fn.Symbol, site.Pushed)
+		m.t.Errorf("%s: Pushed is wrong at %#x: %d", call.fn.Symbol, site.Addr, site.Pushed)
 	}
 	for _, r := range argumentRegs {
 		if s.regs[site.Holder[r]] != call.first.regs[r] {
-			m.t.Errorf("%s: %v is not in %v", site.fn.Symbol, r, site.Holder[r])
+			m.t.Errorf("%s: %v is not in %v at %#x", call.fn.Symbol, r, site.Holder[r], site.Addr)
 		}
 	}
-	m.open, m.begun = append(m.open, *call), nil
-	m.calls++
 }
 
 func (m *model) leave(site modelSite, s *state) {

@@ -58,7 +58,7 @@ func (t *Table) validate() error {
 	}
 	for i, s := range t.Sites {
 		lowest := -1
-		if s.Entry || s.Exit != "" {
+		if s.Entry || s.Exit != "" || len(s.Faults) > 0 {
 			lowest = 0
 		}
 		if s.Func < lowest || s.Func >= len(t.Funcs) {

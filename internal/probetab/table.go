@@ -77,7 +77,25 @@ type Site struct {
 	// Fields and ResultFields name the sample's field for each fetch of Values and Results.
 	Fields       []string `json:"fields,omitempty"`
 	ResultFields []string `json:"result_fields,omitempty"`
+
+	// Faults are the places where a call can crash before it reaches its entry site.
+	Faults []Fault `json:"faults,omitempty"`
 }
+
+// Fault is an instruction before an entry site that accesses memory through a
+// pointer. A sample of FaultEvent there stands in for the hit of the site.
+type Fault struct {
+	Addr   addr.Virt `json:"addr"`
+	Offset addr.Off  `json:"offset"`
+	Pushed int64     `json:"pushed,omitempty"` // as in Site
+	// Regs names for each fetch of Site.Values the register that holds it here,
+	// or has "" for one that reads memory.
+	Regs []string `json:"regs,omitempty"`
+}
+
+// FaultEvent is the name in the file of the kernel's signal:signal_deliver,
+// narrowed to the signals that a bad access to memory raises.
+const FaultEvent = "gouprobe:fault"
 
 // Exit is a way to leave a function.
 type Exit string

@@ -15,13 +15,14 @@ import (
 
 // builder collects the sites of one object.
 type builder struct {
-	opts    *Options
-	file    *objfile.File
-	info    *debuginfo.Info
-	program *plan.Program
-	planner *plan.Planner
-	values  *capture.Planner
-	set     Set
+	selector *Selector
+	opts     *Options
+	file     *objfile.File
+	info     *debuginfo.Info
+	program  *plan.Program
+	planner  *plan.Planner
+	values   *capture.Planner
+	set      Set
 	// entries holds the index of each traced function's entry site.
 	entries map[*objfile.Func]int
 	traced  []*objfile.Func
@@ -30,7 +31,7 @@ type builder struct {
 func newBuilder(s *Selector, f *objfile.File, program *plan.Program) *builder {
 	info := debuginfo.Open(f)
 	return &builder{
-		opts: &s.opts, file: f, info: info, program: program,
+		selector: s, opts: &s.opts, file: f, info: info, program: program,
 		planner: program.Planner(f),
 		values:  capture.New(f, info, s.opts.Values),
 		set:     Set{File: f, Table: probetab.Table{Object: Identify(f)}},
@@ -54,6 +55,9 @@ func (b *builder) skip(symbol string, why error) {
 
 func (b *builder) addFuncs(chosen []choice) {
 	for _, c := range chosen {
+		// Who names a few functions wants the page faults of their first reads in their
+		// durations. And in Go, a read through nil is no crash but an everyday panic.
+		c.thrifty = b.selector.SeesFaults && len(chosen) > fewFunctions && !c.fn.Go
 		if err := b.addCalls(c, b.values.Params(c.fn), b.values.Results(c.fn)); err != nil {
 			b.skip(c.symbol, err)
 		} else if len(chosen) <= fewFunctions && !slices.Contains(b.opts.Funcs, everything) {
@@ -65,16 +69,24 @@ func (b *builder) addFuncs(chosen []choice) {
 // addCalls adds the sites that trace a function's calls: its entry, then its exits.
 func (b *builder) addCalls(c choice, params, results capture.Capture) error {
 	request, why := b.request(c.fn, params)
+	request.PastLoads = c.thrifty
 	p, err := b.planner.Func(c.fn, request)
 	if errors.Is(err, plan.ErrValues) {
 		params = capture.Capture{} // the calls without their arguments are better than none
-		p, err = b.planner.Func(c.fn, plan.Request{Returns: request.Returns})
+		request.Need, request.NeedStack = 0, false
+		p, err = b.planner.Func(c.fn, request)
 	}
 	if err != nil {
 		return err
 	}
 	if p.Returns != request.Returns || why == "" {
 		why = p.Why
+	}
+	if c.thrifty && b.opts.AutoReturns && p.Returns == probetab.ReturnsUretprobe && p.Entry.Stepped {
+		request.Returns = probetab.ReturnsInsn
+		if one, err := b.planner.Func(c.fn, request); err == nil && one.Entry.Exit == probetab.ExitRet {
+			p, why = one, "it is so short that one probe serves both ends"
+		}
 	}
 	index := len(b.set.Table.Funcs)
 	b.set.Table.Funcs = append(b.set.Table.Funcs,
@@ -86,6 +98,9 @@ func (b *builder) addCalls(c choice, params, results capture.Capture) error {
 	site, probe := b.site(index, p.Entry)
 	site.Entry, site.Values, probe.Values = true, params.Layout, atSite(params.Args, p.Entry)
 	probe.Context = append(probe.Context, Field{probetab.FieldCaller, fetch.Memory(fetch.SP, p.Entry.Pushed)})
+	if b.selector.SeesFaults {
+		site.Faults = b.faults(p.Entry, params.Args)
+	}
 	if site.Exit == probetab.ExitRet {
 		site.Results, probe.Results = results.Layout, results.Args
 	}
@@ -99,6 +114,22 @@ func (b *builder) addCalls(c choice, params, results capture.Capture) error {
 		b.add(site, probe)
 	}
 	return nil
+}
+
+// faults says where a call can crash before its entry site, and where its arguments are then.
+func (b *builder) faults(entry plan.Site, args []fetch.Arg) []probetab.Fault {
+	var faults []probetab.Fault
+	for _, at := range entry.Faults {
+		f := probetab.Fault{Addr: at.Addr, Pushed: at.Pushed, Regs: make([]string, len(args))}
+		f.Offset, _ = b.file.Offset(at.Addr)
+		for i, arg := range atSite(args, at) {
+			if bare(arg, arg.Reg) && arg.Reg < fetch.IP && arg.Reg != fetch.SP && arg.Type == fetch.Word {
+				f.Regs[i] = arg.Reg.String()
+			}
+		}
+		faults = append(faults, f)
+	}
+	return faults
 }
 
 // exits returns a plan's sites besides its entry, with the uretprobe as one of them.
@@ -125,7 +156,7 @@ func (b *builder) returns(fn *objfile.Func) (way probetab.Returns, why string) {
 	if !b.opts.AutoReturns && b.opts.Returns != probetab.ReturnsUretprobe {
 		return b.opts.Returns, "as asked"
 	}
-	safe, why := false, b.opts.NoUretprobes
+	safe, why := false, b.selector.NoUretprobes
 	if why == "" {
 		safe, why = b.program.Uretprobe(b.file, fn)
 	}

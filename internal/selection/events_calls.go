@@ -65,7 +65,7 @@ func (a *adder) addNamedCalls(h halves) error {
 		return err
 	}
 	first := len(a.set.Probes)
-	if err := a.addCalls(choice{t.Func, t.Symbol}, h.params.Capture, h.results.Capture); err != nil {
+	if err := a.addCalls(choice{fn: t.Func, symbol: t.Symbol}, h.params.Capture, h.results.Capture); err != nil {
 		return err
 	}
 	for i := first; i < len(a.set.Probes); i++ {

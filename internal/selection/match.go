@@ -19,6 +19,8 @@ const everything = "*"
 type choice struct {
 	fn     *objfile.Func
 	symbol string
+	// thrifty says that cheaper sites matter more than timing its first instructions.
+	thrifty bool
 }
 
 // match returns the functions that the globs select.
@@ -33,10 +35,10 @@ func (s *Selector) match(b *builder) []choice {
 		switch {
 		case !ok:
 		case fn.IFunc:
-			indirect = append(indirect, choice{fn, symbol})
+			indirect = append(indirect, choice{fn: fn, symbol: symbol})
 		default:
 			index[fn] = len(chosen)
-			chosen = append(chosen, choice{fn, symbol})
+			chosen = append(chosen, choice{fn: fn, symbol: symbol})
 		}
 	}
 	// An IFUNC symbol is the resolver; calls go to one of the functions it can return.
@@ -48,7 +50,7 @@ func (s *Selector) match(b *builder) []choice {
 		for _, fn := range implementations {
 			if i, ok := index[fn]; !ok && !s.excluded(fn) {
 				index[fn] = len(chosen)
-				chosen = append(chosen, choice{fn, c.symbol})
+				chosen = append(chosen, choice{fn: fn, symbol: c.symbol})
 			} else if ok && fn.MadeUp && chosen[i].symbol == fn.Symbol {
 				chosen[i].symbol = c.symbol
 			}

@@ -25,8 +25,6 @@ type Options struct {
 	// Returns is the way to observe returns, unless AutoReturns is set.
 	Returns     probetab.Returns
 	AutoReturns bool
-	// NoUretprobes is why AutoReturns must take no uretprobe at all, or "".
-	NoUretprobes string
 	// Stack is the sampling at every entry, unless AutoStack is set.
 	Stack     Stack
 	AutoStack bool
@@ -37,6 +35,11 @@ type Options struct {
 
 // Selector applies one selection to each object as it becomes known.
 type Selector struct {
+	// NoUretprobes is why the objects that follow must have no uretprobe at all, or "".
+	NoUretprobes string
+	// SeesFaults says that the recording can have samples of probetab.FaultEvent.
+	SeesFaults bool
+
 	opts    Options
 	funcs   []*pattern
 	exclude []*pattern
@@ -100,9 +103,6 @@ func (s *Selector) NeedsObjects() bool { return len(s.funcs) > 0 || s.events.nee
 func (s *Selector) OpenEnded() bool {
 	return s.NeedsObjects() && (len(s.opts.Objects) == 0 || len(s.objects) > 0)
 }
-
-// ForbidUretprobes sets Options.NoUretprobes for the objects that follow.
-func (s *Selector) ForbidUretprobes(why string) { s.opts.NoUretprobes = why }
 
 // Role is what an object is to the traced processes.
 type Role int

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 
 // FS is an open tracefs.
@@ -89,9 +91,13 @@ type Event struct{ Group, Name string }
 // String returns the name as perf spells it.
 func (e Event) String() string { return e.Group + ":" + e.Name }
 
-// Format returns the text that describes an event's id and fields.
-func (t *FS) Format(e Event) (string, error) {
-	return t.read(path.Join("events", e.Group, e.Name, "format"))
+// Format returns an event's id and fields.
+func (t *FS) Format(e Event) (*tracepoint.Format, error) {
+	text, err := t.read(path.Join("events", e.Group, e.Name, "format"))
+	if err != nil {
+		return nil, err
+	}
+	return tracepoint.Parse(e.Group, text)
 }
 
 // Events lists the tracepoints and the defined probes.

@@ -17,7 +17,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/fetch"
 	"github.com/gouprobe/gouprobe/internal/probetab"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
-	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 
 // The offsets of the functions in code.
@@ -129,11 +128,7 @@ func (t *Trial) attach(fs *tracefs.FS, lease *tracefs.Lease, probe tracefs.Probe
 			return err
 		}
 	}
-	text, err := fs.Format(probe.Event)
-	if err != nil {
-		return err
-	}
-	format, err := tracepoint.Parse(probe.Event.Group, text)
+	format, err := fs.Format(probe.Event)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/perfdata"
 )
 
 func record(kind uint64, words ...uint64) []byte {
@@ -79,7 +81,7 @@ func TestTrimKeepsTheLiveStack(t *testing.T) {
 		}
 		return record(unix.PERF_RECORD_SAMPLE, append(tail, valid)...)
 	}
-	trimmer := Trimmer{Slices: map[uint64]Slice{id: {Size: 80}}, Bottom: func(uint32) uint64 { return bottom }}
+	trimmer := Trimmer{Slices: map[uint64]Slice{id: {Size: 80, Regs: 1<<perfdata.RegSP | 1<<perfdata.RegIP}}, Bottom: func(uint32) uint64 { return bottom }}
 	for name, c := range map[string][2][]byte{
 		"main thread":      {stacked(id, bottom-24, 10, 80), stacked(id, bottom-24, 3, 24)},
 		"deep main thread": {stacked(id, bottom-800, 10, 80), stacked(id, bottom-800, 10, 80)},

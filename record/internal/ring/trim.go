@@ -2,11 +2,13 @@ package ring
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/stackdelta"
+	"github.com/gouprobe/gouprobe/perfdata"
 )
 
 // Trimmer shortens the copies of the stack in samples.
@@ -16,7 +18,7 @@ import (
 // environment, and writing that out is what makes a recorder fall behind.
 type Trimmer struct {
 	// Slices describes each id that is worth trimming. Its samples must end in
-	// the registers sp and ip, and then the stack.
+	// registers, with sp among them, and then the stack.
 	Slices map[uint64]Slice
 	// Bottom returns the address above the main thread's outermost frame, or 0.
 	Bottom func(pid uint32) uint64
@@ -27,6 +29,7 @@ type Trimmer struct {
 // Slice is how an event copies the stack.
 type Slice struct {
 	Size int
+	Regs uint64 // the mask of the registers before the copy
 	// Delta allows leaving out what has not changed. The event's samples must be
 	// in time order in a ring, which those taken in interrupts are not.
 	Delta bool
@@ -44,13 +47,13 @@ func (t *Trimmer) Trim(dst []byte, s Span, image *stackdelta.Image) []byte {
 		if kind == unix.PERF_RECORD_SAMPLE {
 			slice = t.Slices[order.Uint64(record[8:])]
 		}
-		// The tail is: sp, ip, the copy's size, the copy, and how much of that is valid.
+		// The tail is: the registers, the copy's size, the copy, and how much of that is valid.
 		start := size - 8 - slice.Size
 		if slice.Size == 0 || start < 64 || order.Uint64(record[start-8:]) != uint64(slice.Size) {
 			dst = append(dst, record...) // a sample without user registers has no copy
 			continue
 		}
-		sp := order.Uint64(record[start-24:])
+		sp := order.Uint64(record[start-8-8*bits.OnesCount64(slice.Regs>>perfdata.RegSP):])
 		valid := int(min(order.Uint64(record[size-8:]), uint64(slice.Size)))
 		if depth := t.Bottom(order.Uint32(record[24:])) - sp; depth > 0 {
 			valid = int(min(uint64(valid), depth)) // any other stack gives a huge depth

@@ -1,0 +1,128 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/selection"
+	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/record/internal/procfs"
+)
+
+// kernelStack returns how kernel events sample the user stack. They mostly
+// interrupt libc, which keeps no frame pointers; but on a whole machine they
+// come too fast for copies.
+func kernelStack(o selection.Options, all bool) selection.Stack {
+	switch {
+	case !o.AutoStack:
+		return o.Stack
+	case all:
+		return selection.Stack{Chain: true}
+	}
+	return selection.Stack{Bytes: selection.DefaultSlice}
+}
+
+// defineKernel finds the tracepoints and defines the kprobes that were asked for.
+func (p *probes) defineKernel(wanted []selection.KernelEvent, stack selection.Stack) ([]*source, error) {
+	var sources []*source
+	for _, w := range wanted {
+		find := p.tracepoints
+		if w.Kprobe != "" {
+			find = p.kprobes
+		}
+		events, err := find(w)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range events {
+			if slices.ContainsFunc(sources, func(s *source) bool { return s.name == e.public }) {
+				continue
+			}
+			s, err := p.newSource(e.actual, e.public, stack)
+			if err != nil {
+				return nil, err
+			}
+			// These count nanoseconds, not hits, and would make a sample for each.
+			s.attr.SampleFormat.Period = strings.HasPrefix(s.name, "sched:sched_stat_")
+			sources = append(sources, s)
+		}
+	}
+	return sources, nil
+}
+
+// kernelEvent is an event under its name in tracefs and its name in the file.
+type kernelEvent struct {
+	actual tracefs.Event
+	public string
+}
+
+func (p *probes) tracepoints(w selection.KernelEvent) ([]kernelEvent, error) {
+	have, err := p.fs.Events()
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, tracefsRemedy(err))
+	}
+	have = slices.DeleteFunc(have, tracefs.Leased)
+	group, name := names.Glob(w.Group), names.Glob(w.Name)
+	var found []kernelEvent
+	for _, e := range have {
+		if group.Match(e.Group) && name.Match(e.Name) {
+			found = append(found, kernelEvent{e, e.String()})
+		}
+	}
+	if len(found) == 0 {
+		return nil, w.Explain(have)
+	}
+	return found, nil
+}
+
+// maxKprobes bounds a glob, because each kprobe is an event that takes long to close.
+const maxKprobes = 500
+
+func (p *probes) kprobes(w selection.KernelEvent) ([]kernelEvent, error) {
+	list, err := p.fs.Kprobes()
+	if err != nil {
+		return nil, fmt.Errorf("-e %s: %w; use a tracepoint instead", names.Escape(w.Text), err)
+	}
+	_ = list.Close()
+	functions, err := p.fs.KernelFunctions()
+	if err != nil {
+		functions = procfs.KernelFunctions()
+	}
+	slices.Sort(functions)
+	functions = slices.Compact(functions)
+	glob := names.Glob(w.Kprobe)
+	matches := slices.DeleteFunc(slices.Clone(functions), func(f string) bool { return !glob.Match(f) })
+	if len(matches) > maxKprobes {
+		return nil, fmt.Errorf("%q matches %d kernel functions; narrow it to at most %d", w.Kprobe, len(matches), maxKprobes)
+	}
+
+	var found []kernelEvent
+	var refused []error
+	for _, function := range matches {
+		probe := tracefs.Probe{Event: p.lease.NewEvent(), Kernel: true, Place: function, Return: w.Return}
+		for _, f := range w.Fields {
+			probe.Fields = append(probe.Fields, tracefs.Field(f))
+		}
+		if err := p.lease.Add(probe); err != nil {
+			refused = append(refused, err)
+			continue
+		}
+		if w.Return {
+			function += "__return"
+		}
+		found = append(found, kernelEvent{probe.Event, "probe:" + tracefs.Identifier(function, tracefs.MaxName)})
+	}
+	switch {
+	case len(matches) == 0:
+		return nil, fmt.Errorf("no kernel function matches %q%s", w.Kprobe, names.Suggest(w.Kprobe, slices.Values(functions)))
+	case len(found) == 0:
+		return nil, errors.Join(refused...)
+	}
+	for _, err := range refused {
+		p.opts.Warn(err.Error())
+	}
+	return found, nil
+}
