@@ -1,18 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/outfile"
 	"github.com/gouprobe/gouprobe/internal/view/export"
-	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/profile"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
@@ -61,51 +55,4 @@ func newExportCommand() *cobra.Command {
 		return convert(cmd, *src, c)
 	}
 	return cmd
-}
-
-// conversion is a view that makes a file.
-type conversion struct {
-	path   string
-	binary bool
-	write  func(io.Writer, *stream.Stream) error
-	create func(string) (*os.File, error) // nil for outfile.Create
-	next   string                         // a command that reads the file, to suggest
-}
-
-func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
-	if c.path == "-" && c.binary && output.Describe(cmd.OutOrStdout()).Width > 0 {
-		return errors.New("the output is not text; name a file with -o")
-	}
-	if sameFile(src.Path, c.path) {
-		return fmt.Errorf("%q is the recording itself; choose another file with -o", c.path)
-	}
-	// An input that cannot be read must not cost the user an earlier output.
-	events, err := stream.Open(src)
-	if err != nil {
-		return err
-	}
-	defer events.Close()
-	if c.path == "-" {
-		return output.IgnoreClosedPipe(c.write(cmd.OutOrStdout(), events))
-	}
-	if c.create == nil {
-		c.create = outfile.Create
-	}
-	f, err := c.create(c.path)
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(c.write(f, events), f.Close()); err != nil {
-		return output.IgnoreClosedPipe(err)
-	}
-	if c.next != "" && output.Describe(cmd.ErrOrStderr()).Width > 0 {
-		cmd.PrintErrf("Wrote %[1]s. Next: %[2]s %[1]s\n", names.Escape(c.path), c.next)
-	}
-	return nil
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -3,15 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
@@ -60,24 +55,6 @@ func addInputFlags(cmd *cobra.Command) *stream.Source {
 	return src
 }
 
-func refuseNegative(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(f *pflag.Flag) {
-		if kind := f.Value.Type(); (kind == "int" || kind == "duration") && strings.HasPrefix(f.Value.String(), "-") {
-			err = fmt.Errorf("--%s cannot be negative", f.Name)
-		}
-	})
-	return err
-}
-
-func warnTo(cmd *cobra.Command) func(string) {
-	return func(text string) { cmd.PrintErrln("gouprobe: warning:", names.Escape(text)) }
-}
-
-// completeWith makes the shell offer these values for a flag, and no file names.
-func completeWith(cmd *cobra.Command, flag string, values ...string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
-}
-
 // completeFuncs makes the shell offer the recording's functions for each flag.
 func completeFuncs(cmd *cobra.Command, src *stream.Source, flags ...string) {
 	for _, flag := range flags {
@@ -86,43 +63,3 @@ func completeFuncs(cmd *cobra.Command, src *stream.Source, flags ...string) {
 		})
 	}
 }
-
-// show runs a view that writes text to the standard output.
-func show(cmd *cobra.Command, paged bool, view func(io.Writer, output.Terminal) error) error {
-	w := cmd.OutOrStdout()
-	terminal := output.Describe(w)
-	if !paged {
-		return output.IgnoreClosedPipe(view(w, terminal))
-	}
-	// Warnings wait for the pager to end: it would draw over them.
-	stderr, held := cmd.ErrOrStderr(), &strings.Builder{}
-	if terminal.Width > 0 {
-		cmd.SetErr(held)
-	}
-	err := output.Page(w, func(w io.Writer) error { return view(w, terminal) })
-	cmd.SetErr(stderr)
-	cmd.PrintErr(held.String())
-	return output.IgnoreClosedPipe(err)
-}
-
-// choice is a flag that takes one of a few words.
-type choice struct {
-	value *string
-	words []string
-}
-
-func addChoice(cmd *cobra.Command, value *string, name, short, usage string, words []string) {
-	cmd.Flags().VarP(choice{value, words}, name, short, usage+": "+strings.Join(words, ", "))
-	completeWith(cmd, name, words...)
-}
-
-func (c choice) Set(word string) error {
-	if !slices.Contains(c.words, word) {
-		return fmt.Errorf("want one of %s", strings.Join(c.words, ", "))
-	}
-	*c.value = word
-	return nil
-}
-
-func (c choice) String() string { return *c.value }
-func (c choice) Type() string   { return "string" }

@@ -38,8 +38,8 @@ func newRootCommand() *cobra.Command {
 		Version: version.String(),
 	}
 	root.SetVersionTemplate("gouprobe {{.Version}}\n")
-	root.AddCommand(newRecordCommand(), newProbeCommand(), newDoctorCommand())
-	root.AddCommand(offlineCommands()...)
+	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newPprofCommand(), newExportCommand(),
+		newProbeCommand(), newDoctorCommand())
 	root.AddCommand(buildCommands...)
 	return root
 }

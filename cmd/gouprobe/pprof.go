@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gouprobe/gouprobe/internal/outfile"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/profile"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -82,7 +83,7 @@ func newPerfToProfileCommand() *cobra.Command {
 		if _, err := os.Lstat(path); err == nil && !force {
 			return fmt.Errorf("%q exists; replace it with -f", path)
 		}
-		return convert(cmd, src, conversion{path: path, binary: true, write: profile.Pprof, create: output.Fill})
+		return convert(cmd, src, conversion{path: path, binary: true, write: profile.Pprof, create: outfile.Fill})
 	}
 	return cmd
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"runtime/debug"
 
@@ -71,18 +70,3 @@ func newRecordCommand() *cobra.Command {
 	completeWith(cmd, "late", "hold", "watch", "off")
 	return cmd
 }
-
-// sizeFlag is a number of bytes. A bare number counts in units of bare.
-type sizeFlag struct {
-	bytes *int64
-	bare  int64
-}
-
-func (s *sizeFlag) Set(text string) (err error) {
-	*s.bytes, err = console.ParseSize(text, s.bare)
-	return err
-}
-
-func (s *sizeFlag) String() string { return fmt.Sprint(*s.bytes) }
-
-func (*sizeFlag) Type() string { return "size" }

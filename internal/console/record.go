@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -140,51 +139,4 @@ func (s *supervisor) onSignal(sig syscall.Signal) {
 			}
 		}
 	}()
-}
-
-func scope(s record.Stats) string {
-	switch {
-	case s.Functions > 0:
-		return counted(uint64(s.Functions), "function")
-	case s.Sites > 0:
-		return counted(uint64(s.Sites), "probe")
-	}
-	return "kernel events"
-}
-
-func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
-	if s.Lost > 0 {
-		share := 100 * float64(s.Lost) / float64(s.Lost+s.Samples+s.Omitted)
-		screen.say(fmt.Sprintf("warning: %s lost (%.2g%%); try larger rings (-m %dM), fewer functions, or --call-graph none",
-			counted(s.Lost, "event"), share, max(4*s.RingSize>>20, 1)))
-	}
-	if s.Reason == record.FileIsFull {
-		screen.say("the recording ended at --max-size")
-	}
-	if terse {
-		return
-	}
-	file := o.Output
-	if file == "-" {
-		file = "standard output"
-	}
-	text := fmt.Sprintf("wrote %s from %s to %s (%s, %s lost)",
-		counted(s.Samples, "event"), scope(s), file, formatSize(s.Size), grouped(s.Lost))
-	if s.Omitted > 0 {
-		text += fmt.Sprintf("; %s more did not fit", grouped(s.Omitted))
-	}
-	screen.say(text)
-	if o.Output != "-" && s.Samples > 0 {
-		screen.say(fmt.Sprintf("next: gouprobe script%[1]s, gouprobe report%[1]s, or gouprobe pprof%[1]s", inputFlag(o.Output)))
-	}
-}
-
-func inputFlag(path string) string {
-	if path == "perf.data" {
-		return ""
-	}
-	if strings.ContainsAny(path, " \t\n'\"\\$`*?[]{}()<>|&;#~!") {
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	}
-	return " -i " + path
 }

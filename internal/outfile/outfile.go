@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,6 +24,28 @@ func Create(path string) (*os.File, error) { return create(path, false) }
 // Rotate is like [Create], but keeps a file that has contents as path.old.
 func Rotate(path string) (*os.File, error) { return create(path, true) }
 
+// Fill is like [Create], but keeps an empty file of the user's own:
+// pprof makes one for its converter, and reads it by the descriptor that it holds.
+func Fill(path string) (*os.File, error) {
+	if info, err := os.Lstat(path); err != nil || !ownAndEmpty(info) {
+		return Create(path)
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err != nil || !ownAndEmpty(info) || f.Chmod(0o600) != nil {
+		_ = f.Close()
+		return Create(path)
+	}
+	return f, nil
+}
+
+func ownAndEmpty(info os.FileInfo) bool {
+	st, ok := info.Sys().(*syscall.Stat_t)
+	return ok && info.Mode().IsRegular() && st.Size == 0 && st.Nlink == 1 && int(st.Uid) == os.Geteuid()
+}
+
 func create(path string, keep bool) (*os.File, error) {
 	fd, err := (&walker{keep: keep}).create(unix.AT_FDCWD, path)
 	if err != nil {
@@ -31,8 +54,8 @@ func create(path string, keep bool) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
-// Caller returns the user on whose behalf the program runs.
-func Caller() (uid, gid int) {
+// caller returns the user on whose behalf the program runs.
+func caller() (uid, gid int) {
 	uid, uidErr := strconv.Atoi(os.Getenv("SUDO_UID"))
 	gid, gidErr := strconv.Atoi(os.Getenv("SUDO_GID"))
 	if os.Geteuid() != 0 || uidErr != nil || gidErr != nil {
@@ -42,8 +65,8 @@ func Caller() (uid, gid int) {
 }
 
 func trusted(owner uint32) bool {
-	caller, _ := Caller()
-	return owner == 0 || int(owner) == caller
+	uid, _ := caller()
+	return owner == 0 || int(owner) == uid
 }
 
 // walker resolves a path one name at a time, by descriptors, so that nothing
@@ -169,7 +192,7 @@ func createNew(dir int, name string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if uid, gid := Caller(); uid != os.Geteuid() {
+	if uid, gid := caller(); uid != os.Geteuid() {
 		_ = unix.Fchown(fd, uid, gid) // some file systems have no owners, and the file is still of use
 	}
 	return fd, nil

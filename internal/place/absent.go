@@ -20,7 +20,7 @@ func Absent(s *spec.Spec, searched, others []*objfile.File) error {
 	for _, f := range searched {
 		paths = append(paths, f.Path)
 	}
-	where := List(paths)
+	where := enumerate(paths)
 	elsewhere := func(has func(*objfile.File) bool) string {
 		if i := slices.IndexFunc(others, has); i >= 0 {
 			return "; it is in another object: add -x " + names.Escape(others[i].Path)
@@ -129,11 +129,11 @@ func Offer(want string, have []string) string {
 	if near := names.Suggest(want, slices.Values(have)); near != "" || len(have) == 0 {
 		return near
 	}
-	return "; there are " + List(have)
+	return "; there are " + enumerate(have)
 }
 
-// List returns the first of the distinct items, for a message.
-func List(items []string) string {
+// enumerate returns the first of the distinct items, for a message.
+func enumerate(items []string) string {
 	const most = 24
 	items = slices.Compact(slices.Sorted(slices.Values(items)))
 	text := names.Escape(strings.Join(items[:min(len(items), most)], ", "))

@@ -153,7 +153,7 @@ func (f Finder) match(s *spec.Spec) (matches, error) {
 	case len(have) == 0:
 		return m, s.Errorf(qualifier, "%s has no symbol version, and %s", names.Escape(name), f.NoDebugData())
 	}
-	return m, s.Errorf(qualifier, "%s is not in %q but in %s", names.Escape(name), qualifier.Text, List(have))
+	return m, s.Errorf(qualifier, "%s is not in %q but in %s", names.Escape(name), qualifier.Text, enumerate(have))
 }
 
 func (f Finder) matchGlob(glob string) matches {

@@ -183,17 +183,6 @@ func (p *treePrinter) appendEnd(b []byte, e *stream.Event) []byte {
 	return append(b, '\n')
 }
 
-// AppendResults appends " = " and what a call returned, if anything.
-func AppendResults(b []byte, results []report.Value) []byte {
-	switch len(results) {
-	case 0:
-		return b
-	case 1:
-		return results[0].AppendText(append(b, " = "...))
-	}
-	return append(AppendValues(append(b, " = ("...), results, ", "), ')')
-}
-
 func (p *treePrinter) appendRemark(b []byte, text string) []byte {
 	b = append(append(p.Terminal.Set(b, output.Dim), " ["...), text...)
 	return p.Terminal.Set(append(b, ']'), output.Reset)

@@ -1,14 +1,11 @@
 package stream
 
 import (
-	"fmt"
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/report"
 	"github.com/gouprobe/gouprobe/unwind"
 )
@@ -26,106 +23,6 @@ type Filter struct {
 }
 
 func (f *Filter) needsReturn() bool { return f.MinDuration > 0 || f.Where.results != 0 }
-
-// Window is a span of time. It is a flag's value.
-type Window struct {
-	text     string
-	from, to instant
-}
-
-type instant struct {
-	ns       uint64
-	set      bool
-	relative bool // to the first event
-}
-
-// Set parses START,END. Each is empty, seconds as in the listing, or a duration after the first event.
-func (w *Window) Set(text string) (err error) {
-	from, to, ok := strings.Cut(text, ",")
-	if !ok {
-		return fmt.Errorf("want START,END, such as 168688.9,168689.1 or 10ms,2s; either may be empty")
-	}
-	w.text = text
-	if w.from, err = parseInstant(from); err != nil {
-		return err
-	}
-	if w.to, err = parseInstant(to); err != nil {
-		return err
-	}
-	if w.from.set && w.to.set && w.from.relative == w.to.relative && w.from.ns > w.to.ns {
-		return fmt.Errorf("the start is after the end")
-	}
-	return nil
-}
-
-func (w *Window) String() string { return w.text }
-
-// Type names the value in a command's help.
-func (w *Window) Type() string { return "START,END" }
-
-func parseInstant(text string) (instant, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return instant{}, nil
-	}
-	withUnit, relative := text, strings.Trim(text, "0123456789.") != ""
-	if !relative {
-		withUnit += "s"
-	}
-	d, err := time.ParseDuration(withUnit)
-	if err != nil || d < 0 {
-		return instant{}, fmt.Errorf("%q is neither seconds, as in the listing, nor a duration such as 10ms", text)
-	}
-	return instant{uint64(d), true, relative}, nil
-}
-
-func (i instant) resolve(start, unset uint64) uint64 {
-	switch {
-	case !i.set:
-		return unset
-	case i.relative:
-		return start + i.ns
-	}
-	return i.ns
-}
-
-// Matcher matches functions against globs, as -f does.
-type Matcher struct {
-	patterns []*names.Pattern
-	funcs    []truth // by Func.Index
-}
-
-// NewMatcher returns a Matcher that matches what any of the globs does.
-func NewMatcher(globs ...string) *Matcher {
-	m := &Matcher{}
-	for _, g := range globs {
-		m.patterns = append(m.patterns, names.Glob(g))
-	}
-	return m
-}
-
-// Func reports whether fn, which may be nil, matches.
-func (m *Matcher) Func(fn *report.Func) bool {
-	if fn == nil || m.empty() {
-		return false
-	}
-	for fn.Index >= len(m.funcs) {
-		m.funcs = append(m.funcs, unknown)
-	}
-	if m.funcs[fn.Index] == unknown {
-		m.funcs[fn.Index] = truthOf(m.symbol(fn.Name, fn.Symbol))
-	}
-	return m.funcs[fn.Index] == yes
-}
-
-func (m *Matcher) empty() bool { return len(m.patterns) == 0 }
-
-func (m *Matcher) symbol(name, symbol string) bool {
-	return m.text(name) || slices.ContainsFunc(m.patterns, func(p *names.Pattern) bool { return p.MatchFunc(symbol) })
-}
-
-func (m *Matcher) text(s string) bool {
-	return slices.ContainsFunc(m.patterns, func(p *names.Pattern) bool { return p.Match(s) })
-}
 
 // selector applies a Filter to one pass over a recording.
 type selector struct {

@@ -55,7 +55,6 @@ func (e *Event) Plain() bool { return e.Type == report.TypeEvent && e.Count > 0 
 
 // Stream is the selected events of one recording.
 type Stream struct {
-	*report.Reader
 	// Path is where the recording can be read again, with Source.Reread.
 	Path string
 	// Start is the time of the recording's first event, selected or not.
@@ -64,6 +63,7 @@ type Stream struct {
 	// it. That includes the calls that have no call event.
 	Opened func(*Call)
 
+	reader *report.Reader
 	selector
 	started bool
 	warn    func(string)
@@ -95,7 +95,7 @@ func Open(src Source) (*Stream, error) {
 		err = s.judge(src)
 	}
 	if err == nil {
-		s.Reader, err = report.Open(s.Path, src.Options)
+		s.reader, err = report.Open(s.Path, src.Options)
 	}
 	if err != nil {
 		s.Close()
@@ -108,7 +108,7 @@ func Open(src Source) (*Stream, error) {
 func (s *Stream) judge(src Source) (err error) {
 	src.Options.Warn, src.Options.Idle = nil, nil
 	first := &Stream{selector: newSelector(src.Filter), judging: true}
-	if first.Reader, err = report.Open(s.Path, src.Options); err != nil {
+	if first.reader, err = report.Open(s.Path, src.Options); err != nil {
 		return err
 	}
 	defer first.Close()
@@ -120,8 +120,8 @@ func (s *Stream) judge(src Source) (err error) {
 
 // Close releases the recording.
 func (s *Stream) Close() {
-	if s.Reader != nil {
-		_ = s.Reader.Close()
+	if s.reader != nil {
+		_ = s.reader.Close()
 	}
 	if s.spool != nil {
 		_ = s.spool.Close()
@@ -134,7 +134,7 @@ func (s *Stream) Each(f func(*Event) error) error {
 	var out Event
 	matched := false
 	for {
-		e, err := s.Next()
+		e, err := s.reader.Next()
 		if err != nil {
 			if errors.Is(err, io.EOF) {
 				s.explainSilence(matched)
@@ -172,7 +172,7 @@ func (s *Stream) Each(f func(*Event) error) error {
 
 func (s *Stream) explainSilence(matched bool) {
 	switch missing := s.filter.Where.missing(); {
-	case s.Samples() == 0:
+	case s.reader.Samples() == 0:
 		s.Warn("the recording has no samples")
 	case matched:
 	case len(missing) > 0:
@@ -249,6 +249,15 @@ func (s *Stream) retire(c *Call, e *report.Event) {
 	c.Data, c.Call = nil, nil
 	s.free = append(s.free, c)
 }
+
+// Command returns the command that was traced, or nil.
+func (s *Stream) Command() []string { return s.reader.Command() }
+
+// Lost returns how many samples the kernel has dropped so far.
+func (s *Stream) Lost() uint64 { return s.reader.Lost() }
+
+// Dropped returns how many returns so far were past the kernel's limit on pending uretprobes.
+func (s *Stream) Dropped() uint64 { return s.reader.Dropped() }
 
 // Gaps returns what a reader of figures must know about samples that are missing.
 func (s *Stream) Gaps() []string {

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/outfile"
+	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
+)
+
+func warnTo(cmd *cobra.Command) func(string) {
+	return func(text string) { cmd.PrintErrln("gouprobe: warning:", names.Escape(text)) }
+}
+
+// show runs a view that writes text to the standard output.
+func show(cmd *cobra.Command, paged bool, view func(io.Writer, output.Terminal) error) error {
+	w := cmd.OutOrStdout()
+	terminal := output.Describe(w)
+	if !paged {
+		return output.IgnoreClosedPipe(view(w, terminal))
+	}
+	// Warnings wait for the pager to end: it would draw over them.
+	stderr, held := cmd.ErrOrStderr(), &strings.Builder{}
+	if terminal.Width > 0 {
+		cmd.SetErr(held)
+	}
+	err := output.Page(w, func(w io.Writer) error { return view(w, terminal) })
+	cmd.SetErr(stderr)
+	cmd.PrintErr(held.String())
+	return output.IgnoreClosedPipe(err)
+}
+
+// conversion is a view that makes a file.
+type conversion struct {
+	path   string
+	binary bool
+	write  func(io.Writer, *stream.Stream) error
+	create func(string) (*os.File, error) // nil for outfile.Create
+	next   string                         // a command that reads the file, to suggest
+}
+
+func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
+	if c.path == "-" && c.binary && output.Describe(cmd.OutOrStdout()).Width > 0 {
+		return errors.New("the output is not text; name a file with -o")
+	}
+	if sameFile(src.Path, c.path) {
+		return fmt.Errorf("%q is the recording itself; choose another file with -o", c.path)
+	}
+	// An input that cannot be read must not cost the user an earlier output.
+	events, err := stream.Open(src)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	if c.path == "-" {
+		return output.IgnoreClosedPipe(c.write(cmd.OutOrStdout(), events))
+	}
+	if c.create == nil {
+		c.create = outfile.Create
+	}
+	f, err := c.create(c.path)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(c.write(f, events), f.Close()); err != nil {
+		return output.IgnoreClosedPipe(err)
+	}
+	if c.next != "" && output.Describe(cmd.ErrOrStderr()).Width > 0 {
+		cmd.PrintErrf("Wrote %[1]s. Next: %[2]s %[1]s\n", names.Escape(c.path), c.next)
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

@@ -1,0 +1,81 @@
+package console
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/record"
+)
+
+func scope(s record.Stats) string {
+	switch {
+	case s.Functions > 0:
+		return counted(uint64(s.Functions), "function")
+	case s.Sites > 0:
+		return counted(uint64(s.Sites), "probe")
+	}
+	return "kernel events"
+}
+
+func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
+	if s.Lost > 0 {
+		share := 100 * float64(s.Lost) / float64(s.Lost+s.Samples+s.Omitted)
+		screen.say(fmt.Sprintf("warning: %s lost (%.2g%%); try larger rings (-m %dM), fewer functions, or --call-graph none",
+			counted(s.Lost, "event"), share, max(4*s.RingSize>>20, 1)))
+	}
+	if s.Reason == record.FileIsFull {
+		screen.say("the recording ended at --max-size")
+	}
+	if terse {
+		return
+	}
+	file := o.Output
+	if file == "-" {
+		file = "standard output"
+	}
+	text := fmt.Sprintf("wrote %s from %s to %s (%s, %s lost)",
+		counted(s.Samples, "event"), scope(s), file, formatSize(s.Size), grouped(s.Lost))
+	if s.Omitted > 0 {
+		text += fmt.Sprintf("; %s more did not fit", grouped(s.Omitted))
+	}
+	screen.say(text)
+	if o.Output != "-" && s.Samples > 0 {
+		screen.say(fmt.Sprintf("next: gouprobe script%[1]s, gouprobe report%[1]s, or gouprobe pprof%[1]s", inputFlag(o.Output)))
+	}
+}
+
+func inputFlag(path string) string {
+	if path == "perf.data" {
+		return ""
+	}
+	if strings.ContainsAny(path, " \t\n'\"\\$`*?[]{}()<>|&;#~!") {
+		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	}
+	return " -i " + path
+}
+
+func formatSize(n int64) string {
+	switch {
+	case n >= 1<<30:
+		return fmt.Sprintf("%.2f GiB", float64(n)/(1<<30))
+	case n >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
+	}
+	return fmt.Sprintf("%d KiB", (n+1023)>>10)
+}
+
+// grouped returns n with commas between its thousands.
+func grouped(n uint64) string {
+	if n < 1000 {
+		return strconv.FormatUint(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+}
+
+func counted(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}

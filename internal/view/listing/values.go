@@ -1,0 +1,64 @@
+package listing
+
+import (
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
+	"github.com/gouprobe/gouprobe/report"
+)
+
+// AppendTrace appends what follows an event's name: its addresses and values.
+func AppendTrace(b []byte, e *stream.Event) []byte {
+	if e.Type == report.TypeReturn {
+		return appendReturn(b, e)
+	}
+	args := e.Args()
+	if e.Type == report.TypeCall || strings.HasPrefix(e.Name, "probe") || strings.HasPrefix(e.Name, "sdt_") {
+		if b = append(output.AppendHex(append(b, '('), e.Addr), ')'); len(args) > 0 {
+			b = append(b, ' ')
+		}
+	}
+	return AppendValues(b, args, " ")
+}
+
+func appendReturn(b []byte, e *stream.Event) []byte {
+	b = output.AppendHex(append(b, '('), e.Addr)
+	if e.ReturnAddr != 0 {
+		b = output.AppendHex(append(b, " <- "...), e.ReturnAddr)
+	}
+	b = append(b, ')')
+	if results := e.Results(); len(results) > 0 {
+		b = AppendValues(append(b, ' '), results, " ")
+	}
+	if e.Call.Timed {
+		b = output.AppendDuration(append(b, " dur="...), e.Call.Dur)
+	}
+	if e.Call.End != report.EndReturn {
+		b = append(append(b, " end="...), e.Call.End.String()...)
+	}
+	return b
+}
+
+// AppendValues appends name=value for each value, with sep between them.
+func AppendValues(b []byte, values []report.Value, sep string) []byte {
+	for i := range values {
+		if i > 0 {
+			b = append(b, sep...)
+		}
+		b = values[i].AppendText(append(names.AppendEscaped(b, values[i].Name), '='))
+	}
+	return b
+}
+
+// AppendResults appends " = " and what a call returned, if anything.
+func AppendResults(b []byte, results []report.Value) []byte {
+	switch len(results) {
+	case 0:
+		return b
+	case 1:
+		return results[0].AppendText(append(b, " = "...))
+	}
+	return append(AppendValues(append(b, " = ("...), results, ", "), ')')
+}
