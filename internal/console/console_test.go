@@ -1,7 +1,9 @@
 package console
 
 import (
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -36,5 +38,25 @@ func TestMessagesCannotDriveTheTerminal(t *testing.T) {
 func TestNextCommandCanBePasted(t *testing.T) {
 	if got := inputFlag("it's here.data"); got != ` -i 'it'\''s here.data'` {
 		t.Error(got)
+	}
+}
+
+func TestShareOfLosses(t *testing.T) {
+	for lost, want := range map[uint64]string{1: "under 0.1%", 12_345: "1.2%", 999_000: "99.9%", 1e6: "100.0%"} {
+		if got := share(lost, 1e6); got != want {
+			t.Errorf("%d of a million: got %s, want %s", lost, got, want)
+		}
+	}
+}
+
+func TestSignalThatCancelsTooLateIsKept(t *testing.T) {
+	signals := make(chan os.Signal, 8)
+	cancelOnSignal(signals, func(cancel <-chan struct{}) {
+		signals <- syscall.SIGUSR2 // asks for a dump, not for the end
+		signals <- syscall.SIGTERM
+		<-cancel
+	})
+	if len(signals) != 1 || <-signals != syscall.SIGTERM {
+		t.Error("the recording would go on as if no signal had come")
 	}
 }

@@ -40,7 +40,12 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	}
 	defer signal.Stop(signals)
 
-	r, err := start(o, signals)
+	var r *record.Recording
+	var err error
+	cancelOnSignal(signals, func(cancel <-chan struct{}) {
+		o.Cancel = cancel
+		r, err = record.Start(o)
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -70,19 +75,32 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	return r.ExitStatus(), nil
 }
 
-// start starts a recording, unless a signal comes first.
-func start(o record.Options, signals <-chan os.Signal) (*record.Recording, error) {
-	cancel, started := make(chan struct{}), make(chan struct{})
-	defer close(started)
+// cancelOnSignal runs start, and closes its channel on a signal that ends a recording.
+// That may be too late to stop it, so the signal is in signals again afterwards.
+func cancelOnSignal(signals chan os.Signal, start func(cancel <-chan struct{})) {
+	cancel, started, watched := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go func() {
-		select {
-		case <-signals:
-			close(cancel)
-		case <-started:
+		defer close(watched)
+		for {
+			select {
+			case <-started:
+				return
+			case sig := <-signals:
+				if sig == syscall.SIGUSR2 || sig == syscall.SIGTSTP {
+					continue
+				}
+				close(cancel)
+				select {
+				case signals <- sig:
+				default: // it is full of others
+				}
+				return
+			}
 		}
 	}()
-	o.Cancel = cancel
-	return record.Start(o)
+	start(cancel)
+	close(started)
+	<-watched
 }
 
 // supervisor attends to a recording's signals and its live line.

@@ -3,8 +3,8 @@ package console
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/record"
 )
 
@@ -20,9 +20,8 @@ func scope(s record.Stats) string {
 
 func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 	if s.Lost > 0 {
-		share := 100 * float64(s.Lost) / float64(s.Lost+s.Samples+s.Omitted)
-		screen.say(fmt.Sprintf("warning: %s lost (%.2g%%); try larger rings (-m %dM), fewer functions, or --call-graph none",
-			counted(s.Lost, "event"), share, max(4*s.RingSize>>20, 1)))
+		screen.say(fmt.Sprintf("warning: %s lost (%s); try larger rings (-m %dM), fewer functions, or --call-graph none",
+			counted(s.Lost, "event"), share(s.Lost, s.Lost+s.Samples+s.Omitted), max(4*s.RingSize>>20, 1)))
 	}
 	if s.Reason == record.FileIsFull {
 		screen.say("the recording ended at --max-size")
@@ -49,10 +48,16 @@ func inputFlag(path string) string {
 	if path == "perf.data" {
 		return ""
 	}
-	if strings.ContainsAny(path, " \t\n'\"\\$`*?[]{}()<>|&;#~!") {
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	return " -i " + names.ShellWord(path)
+}
+
+// share returns a percentage that is never rounded to nothing.
+func share(part, whole uint64) string {
+	percent := 100 * float64(part) / float64(whole)
+	if percent < 0.1 {
+		return "under 0.1%"
 	}
-	return " -i " + path
+	return fmt.Sprintf("%.1f%%", percent)
 }
 
 func formatSize(n int64) string {

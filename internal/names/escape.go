@@ -2,6 +2,7 @@ package names
 
 import (
 	"fmt"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -40,6 +41,15 @@ func AppendEscaped(dst []byte, s string) []byte {
 		}
 		s = s[size:]
 	}
+}
+
+// ShellWord returns Escape(s) as one word that is safe to paste into a shell.
+func ShellWord(s string) string {
+	special := func(r rune) bool { return !isLetter(r) && !strings.ContainsRune("0123456789_.:/@+-", r) }
+	if s != "" && !strings.ContainsFunc(s, special) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(Escape(s), "'", `'\''`) + "'"
 }
 
 // cleanPrefix returns how many bytes at the start of s need no escape.
