@@ -14,7 +14,7 @@ func newDoctorCommand() *cobra.Command {
 		Long: "Doctor tries the kernel, tracefs, capabilities and limits as a recording would.\n" +
 			"Its exit status is 0 if this user can record.",
 		Example: "  gouprobe doctor\n  sudo gouprobe doctor",
-		Args:    cobra.NoArgs,
+		Args:    noArgs("doctor takes none"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !console.Findings(cmd.OutOrStdout(), record.Diagnose()) {
 				return exitStatus(1)

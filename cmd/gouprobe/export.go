@@ -13,7 +13,7 @@ import (
 
 func newExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "export [-i FILE] --format FORMAT -o FILE",
+		Use:   "export [-i FILE] --format FORMAT [-o FILE]",
 		Short: "Write a timeline, a flame graph, folded stacks or a file for perf",
 		Long: `Write a recording in another tool's format:
 
@@ -24,13 +24,13 @@ func newExportCommand() *cobra.Command {
                function, for perf report and Hotspot`,
 		Example: `  gouprobe export --format perfetto -o trace.pftrace
   gouprobe export --format flamegraph --under parse -o flame.html
-  gouprobe export --format folded --weight calls | sort -k2 -n
+  gouprobe export --format folded --weight calls | flamegraph.pl > calls.svg
   gouprobe export --format perf -o whole.data && perf report -i whole.data`,
 	}
 	var format, weight, path string
-	addChoice(cmd, &format, "format", "", "the `FORMAT`", []string{"perfetto", "folded", "flamegraph", "perf"})
+	addChoice(cmd, &format, "format", "", "write `FORMAT`: %s", []string{"perfetto", "folded", "flamegraph", "perf"})
 	cmd.Flags().StringVarP(&path, "output", "o", "-", "write `FILE`; - is the standard output")
-	addChoice(cmd, &weight, "weight", "", "the `MEASURE` of folded and flamegraph; by default the first that there is", profile.Weights())
+	addChoice(cmd, &weight, "weight", "", "weigh stacks by `MEASURE`: %s (default: the first that was recorded)", profile.Weights())
 	src := addInputFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -38,18 +38,20 @@ func newExportCommand() *cobra.Command {
 		switch format {
 		case "perfetto":
 			src.Options.NoStacks = true
-			c.binary, c.write = true, export.Perfetto
+			c.write, c.next = export.Perfetto, "open %s at ui.perfetto.dev"
 		case "perf":
 			src.Reread = true
-			c.binary, c.write, c.next = true, export.Perf, "perf report -i"
+			c.write, c.next = export.Perf, "perf report -i %s"
 		case "folded":
+			c.readable = true
 			c.write = func(w io.Writer, events *stream.Stream) error { return profile.Folded(w, events, weight) }
 		case "flamegraph":
+			c.next = "open %s in a browser"
 			c.write = func(w io.Writer, events *stream.Stream) error { return profile.FlameGraph(w, events, weight) }
 		default:
 			return errors.New("choose a --format: perfetto, folded, flamegraph or perf")
 		}
-		if c.binary && weight != "" {
+		if weight != "" && format != "folded" && format != "flamegraph" {
 			return errors.New("--weight applies to the formats folded and flamegraph only")
 		}
 		return convert(cmd, *src, c)

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -10,6 +13,51 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/console"
 )
+
+// explainFlagError replaces the complaints of Go's parsers by what the flag takes.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		want := map[string]string{
+			"int": "want a whole number", "intSlice": "want whole numbers with commas between them",
+			"duration": "want a time with its unit, such as 10s or 1.5ms", "bool": "it takes no value",
+		}[bad.GetFlag().Value.Type()]
+		err = fmt.Errorf("--%s %q: %s", bad.GetFlag().Name, bad.GetValue(), cmp.Or(want, bad.Unwrap().Error()))
+	}
+	return fmt.Errorf(`%w; see "%s --help"`, err, cmd.CommandPath())
+}
+
+// atMostOne refuses any two of the named flags together.
+func atMostOne(flags *pflag.FlagSet, names ...string) error {
+	given := slices.DeleteFunc(names, func(name string) bool { return !flags.Changed(name) })
+	if len(given) > 1 {
+		return fmt.Errorf("--%s and --%s do not go together", given[0], given[1])
+	}
+	return nil
+}
+
+// noArgs refuses any argument, with a hint at what may have been meant.
+func noArgs(hint string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("unexpected argument %q; %s", args[0], hint)
+		}
+		return nil
+	}
+}
+
+// addDebugDirFlag gives cmd the flag --debug-dir.
+func addDebugDirFlag(cmd *cobra.Command, dirs *[]string) {
+	cmd.Flags().StringArrayVar(dirs, "debug-dir", nil, "look for separate debug files in `DIR` too; repeatable")
+	_ = cmd.MarkFlagDirname("debug-dir")
+	// The search passes over a mistyped folder, and names would be missing without a word.
+	cmd.PersistentPreRun = func(*cobra.Command, []string) {
+		for _, dir := range *dirs {
+			if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+				warnTo(cmd)(fmt.Sprintf("--debug-dir %q is not a folder that can be read", dir))
+			}
+		}
+	}
+}
 
 func refuseNegative(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(f *pflag.Flag) {
@@ -31,8 +79,9 @@ type choice struct {
 	words []string
 }
 
+// addChoice gives cmd such a flag. The words take the place of %s in its usage.
 func addChoice(cmd *cobra.Command, value *string, name, short, usage string, words []string) {
-	cmd.Flags().VarP(choice{value, words}, name, short, usage+": "+strings.Join(words, ", "))
+	cmd.Flags().VarP(choice{value, words}, name, short, fmt.Sprintf(usage, strings.Join(words, ", ")))
 	completeWith(cmd, name, words...)
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -28,23 +27,17 @@ func addInputFlags(cmd *cobra.Command) *stream.Source {
 	flags.DurationVar(&filter.MinDuration, "min-duration", 0, "only calls that took at least `TIME`, such as 1ms")
 	flags.Var(&filter.Where, "where", "only calls and events with such values, as in 'len > 100 && ret != 0'")
 	flags.StringVar(&src.Options.Symfs, "symfs", "", "look for the recorded binaries under `DIR`")
-	flags.StringArrayVar(&src.Options.DebugDirs, "debug-dir", nil, "look for separate debug files in `DIR` too; repeatable")
+	addDebugDirFlag(cmd, &src.Options.DebugDirs)
 	flags.BoolVar(&src.Options.NoDemangle, "no-demangle", false, "show names as they are in the ELF files")
 	_ = cmd.MarkFlagFilename("input")
 	_ = cmd.MarkFlagDirname("symfs")
-	_ = cmd.MarkFlagDirname("debug-dir")
 	for _, name := range []string{"pid", "tid", "comm", "time", "depth", "min-duration", "where"} {
 		completeWith(cmd, name)
 	}
 	completeFuncs(cmd, src, "func", "exclude", "under")
 	src.Options.Warn = warnTo(cmd)
 
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return fmt.Errorf("unexpected argument %q; name a recording with -i FILE", args[0])
-		}
-		return nil
-	}
+	cmd.Args = noArgs("name a recording with -i FILE")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if src.Path == "-" && output.Describe(os.Stdin).Width > 0 {

@@ -2,16 +2,20 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gouprobe/gouprobe/internal/console"
+	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/version"
 )
 
@@ -27,6 +31,7 @@ func main() {
 var buildCommands []*cobra.Command
 
 func newRootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false // the help lists them in the order of use
 	root := &cobra.Command{
 		Use:   "gouprobe",
 		Short: "Trace the calls and returns of an unmodified program",
@@ -36,12 +41,26 @@ func newRootCommand() *cobra.Command {
   gouprobe script --tree           see the calls
   gouprobe report                  see where the time went`,
 		Version: version.String(),
+
+		DisableSuggestions: true,
 	}
 	root.SetVersionTemplate("gouprobe {{.Version}}\n")
 	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newPprofCommand(), newExportCommand(),
 		newProbeCommand(), newDoctorCommand())
 	root.AddCommand(buildCommands...)
 	return root
+}
+
+// unknownCommand words this mistake as all others are worded, which cobra does not.
+func unknownCommand(root *cobra.Command, typed string) string {
+	var have []string
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() {
+			have = append(have, cmd.Name())
+		}
+	}
+	hint := names.Suggest(typed, slices.Values(have))
+	return fmt.Sprintf("no command %q%s", typed, cmp.Or(hint, `; "gouprobe --help" lists them`))
 }
 
 // exitStatus is an error that needs no words.
@@ -65,15 +84,16 @@ func run(root *cobra.Command, args []string, stdout, stderr io.Writer) (status i
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	var silent exitStatus
-	switch err := root.Execute(); {
+	switch cmd, err := root.ExecuteC(); {
 	case err == nil:
 		return 0
 	case errors.As(err, &silent):
 		return int(silent)
+	case cmd == root && root.HasSubCommands() && len(args) > 0 && !strings.HasPrefix(args[0], "-"):
+		console.Say(stderr, unknownCommand(root, args[0]))
+		return 1
 	default:
 		console.Say(stderr, err.Error())
 		return 1

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gouprobe/gouprobe/internal/console"
 	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/outfile"
 	"github.com/gouprobe/gouprobe/internal/view/output"
@@ -40,16 +41,16 @@ func show(cmd *cobra.Command, paged bool, view func(io.Writer, output.Terminal) 
 
 // conversion is a view that makes a file.
 type conversion struct {
-	path   string
-	binary bool
-	write  func(io.Writer, *stream.Stream) error
-	create func(string) (*os.File, error) // nil for outfile.Create
-	next   string                         // a command that reads the file, to suggest
+	path     string
+	readable bool // by a person, so it may go to a terminal
+	write    func(io.Writer, *stream.Stream) error
+	create   func(string) (*os.File, error) // nil for outfile.Create
+	next     string                         // what to do with the file, which is %s
 }
 
 func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
-	if c.path == "-" && c.binary && output.Describe(cmd.OutOrStdout()).Width > 0 {
-		return errors.New("the output is not text; name a file with -o")
+	if c.path == "-" && !c.readable && output.Describe(cmd.OutOrStdout()).Width > 0 {
+		return errors.New("this output is not for a terminal; name a file with -o")
 	}
 	if sameFile(src.Path, c.path) {
 		return fmt.Errorf("%q is the recording itself; choose another file with -o", c.path)
@@ -73,8 +74,8 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 	if err := cmp.Or(c.write(f, events), f.Close()); err != nil {
 		return output.IgnoreClosedPipe(err)
 	}
-	if c.next != "" && output.Describe(cmd.ErrOrStderr()).Width > 0 {
-		cmd.PrintErrf("Wrote %[1]s. Next: %[2]s %[1]s\n", names.Escape(c.path), c.next)
+	if c.next != "" && c.path != os.DevNull && output.Describe(cmd.ErrOrStderr()).Width > 0 {
+		console.Say(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s; next: %s", c.path, fmt.Sprintf(c.next, names.ShellWord(c.path))))
 	}
 	return nil
 }

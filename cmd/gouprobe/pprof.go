@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"strings"
 
@@ -19,7 +20,7 @@ func newPprofCommand() *cobra.Command {
 		Short: "Write a pprof profile, or open it in pprof's viewer",
 		Long: `Write a pprof profile that needs no binaries. Its sample types are calls and
 wall; flat is self time and cum is inclusive time. Samples have the labels pid,
-tid and comm.`,
+tid and comm, and event if they are not calls.`,
 		Example: `  gouprobe pprof && go tool pprof -top profile.pb.gz
   go tool pprof -sample_index=calls -list parse profile.pb.gz
   gouprobe pprof --http            open the viewer in a browser
@@ -31,26 +32,31 @@ tid and comm.`,
 	flags.StringVar(&address, "http", "", "serve pprof's viewer at `HOST:PORT` instead")
 	flags.Lookup("http").NoOptDefVal = "localhost:0"
 	src := addInputFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("output", "http")
 
 	// pprof's own spelling is "--http :8080", which the flag parser takes for an argument.
-	noArgs := cmd.Args
+	others := cmd.Args
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 && address == flags.Lookup("http").NoOptDefVal && strings.Contains(args[0], ":") {
 			address, args = args[0], nil
 		}
-		return noArgs(cmd, args)
+		return others(cmd, args)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if address != "" {
+		if err := atMostOne(flags, "output", "http"); err != nil {
+			return err
+		}
+		if flags.Changed("http") {
 			return servePprof(cmd, *src, address)
 		}
-		return convert(cmd, *src, conversion{path: path, binary: true, write: profile.Pprof, next: "go tool pprof -top"})
+		return convert(cmd, *src, conversion{path: path, write: profile.Pprof, next: "go tool pprof -top %s"})
 	}
 	return cmd
 }
 
 func servePprof(cmd *cobra.Command, src stream.Source, address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return fmt.Errorf("--http %q: want HOST:PORT or :PORT, such as :8080", address)
+	}
 	events, err := stream.Open(src)
 	if err != nil {
 		return err
@@ -67,7 +73,7 @@ func newPerfToProfileCommand() *cobra.Command {
 		Short:   "Convert a perf.data to a pprof profile",
 		Long:    "Convert a perf.data to a pprof profile. pprof runs this program when it is on PATH.",
 		Example: "  go tool pprof -top perf.data",
-		Args:    cobra.NoArgs,
+		Args:    noArgs("name a recording with -i FILE"),
 	}
 	var (
 		src   stream.Source
@@ -83,7 +89,7 @@ func newPerfToProfileCommand() *cobra.Command {
 		if _, err := os.Lstat(path); err == nil && !force {
 			return fmt.Errorf("%q exists; replace it with -f", path)
 		}
-		return convert(cmd, src, conversion{path: path, binary: true, write: profile.Pprof, create: outfile.Fill})
+		return convert(cmd, src, conversion{path: path, write: profile.Pprof, create: outfile.Fill})
 	}
 	return cmd
 }

@@ -43,24 +43,27 @@ func newProbeCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVarP(&c.Object, "object", "x", "", "the program or library at `PATH`")
+	flags.StringVarP(&c.Object, "object", "x", "", "the program or library: a `PATH`, or a name such as bash or libc.so.6")
 	flags.StringVarP(&funcs, "funcs", "F", "", "list the functions and markers that match `GLOB`")
 	flags.StringVarP(&lines, "line", "L", "", "show the lines of `FUNC` or FILE, all or :FIRST-LAST")
-	flags.StringArrayVarP(&vars, "vars", "V", nil, "list the variables at `SPEC`")
-	flags.StringArrayVarP(&definitions, "definition", "D", nil, "print the tracefs lines for `SPEC`")
+	flags.StringArrayVarP(&vars, "vars", "V", nil, "list the variables at `SPEC`; repeatable")
+	flags.StringArrayVarP(&definitions, "definition", "D", nil, "print the tracefs lines for `SPEC`; repeatable")
 	flags.StringArrayVarP(&add, "add", "a", nil, "add a lasting probe at `SPEC`; repeatable")
 	flags.StringVarP(&list, "list", "l", "", "list the lasting probes that match `GLOB`")
 	flags.StringArrayVarP(&del, "del", "d", nil, "remove the lasting probes that match `GLOB`, as in [GROUP:]NAME")
 	flags.BoolVarP(&c.Force, "force", "f", false, "add a return probe that may crash the program; number a name that is taken")
 	flags.BoolVar(&c.NoDemangle, "no-demangle", false, "list symbols as they are in the file")
-	flags.StringArrayVar(&c.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too")
+	addDebugDirFlag(cmd, &c.DebugDirs)
 	flags.Lookup("funcs").NoOptDefVal = "*"
 	flags.Lookup("list").NoOptDefVal = "*"
-	cmd.MarkFlagsMutuallyExclusive("funcs", "line", "vars", "definition", "add", "list")
-	cmd.MarkFlagsMutuallyExclusive("funcs", "line", "vars", "definition", "del", "list")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c.Out, c.Err = cmd.OutOrStdout(), cmd.ErrOrStderr()
+		for _, change := range []string{"add", "del"} { // these two go together
+			if err := atMostOne(flags, "funcs", "line", "vars", "definition", "list", change); err != nil {
+				return err
+			}
+		}
+		c.Out, c.Warn = cmd.OutOrStdout(), warnTo(cmd)
 		// As in perf, the words without a flag make one argument.
 		words := strings.Join(args, " ")
 		switch {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -12,7 +13,7 @@ import (
 
 func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "report [-i FILE] [--json]",
+		Use:   "report [-i FILE] [--hist FUNC | --slowest N | --callers FUNC | --diff FILE] [--json]",
 		Short: "Show a table of calls and times per function",
 		Long: `Show each function's calls, its total and self time, and the spread of its
 durations. Time in recursive calls counts once. Other events get a count for
@@ -30,7 +31,7 @@ each function that they occurred in.`,
 	)
 	o := table.Options{Sort: "total"}
 	flags := cmd.Flags()
-	addChoice(cmd, &o.Sort, "sort", "s", "sort by `KEY`", table.SortKeys())
+	addChoice(cmd, &o.Sort, "sort", "s", "sort by `KEY`: %s", table.SortKeys())
 	flags.StringVar(&hist, "hist", "", "draw a histogram of the durations of `FUNC`")
 	flags.IntVar(&slowest, "slowest", 0, "list the `N` longest calls, with arguments and stacks")
 	flags.StringVar(&callers, "callers", "", "show a row for each place that calls `FUNC`")
@@ -38,13 +39,17 @@ each function that they occurred in.`,
 	flags.BoolVar(&o.JSON, "json", false, "write JSON")
 	flags.BoolVar(&noPager, "no-pager", false, "do not use a pager on a terminal")
 	src := addInputFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("hist", "slowest", "callers", "diff")
 	completeFuncs(cmd, src, "hist", "callers")
 	completeWith(cmd, "slowest")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.Changed("slowest") && slowest == 0 {
+		switch err := cmp.Or(atMostOne(flags, "hist", "slowest", "callers", "diff"), atMostOne(flags, "slowest", "sort")); {
+		case err != nil:
+			return err
+		case flags.Changed("slowest") && slowest == 0:
 			return errors.New("--slowest needs a number above 0")
+		case diff == "-" && src.Path == "-":
+			return errors.New("only one of the two recordings can be the standard input")
 		}
 		return show(cmd, !noPager && !o.JSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
 			o.Terminal = t

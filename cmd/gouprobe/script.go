@@ -26,7 +26,7 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&tree, "tree", false, "show an indented call tree for each thread")
 	flags.BoolVar(&asJSON, "json", false, "write one JSON object a line")
-	flags.VarP(&o.Fields, "fields", "F", "the listing's columns, or changes such as +pid,+srcline,-cpu")
+	flags.VarP(&o.Fields, "fields", "F", "show the columns in `LIST`, or change them as in +pid,+srcline,-cpu")
 	flags.Lookup("fields").DefValue = "" // too long for the help
 	flags.BoolVarP(&o.HideStacks, "hide-call-graph", "G", false, "leave out the stacks")
 	flags.IntVar(&o.MaxStack, "max-stack", 0, "show at most `N` frames of a stack")
@@ -35,11 +35,19 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 	flags.BoolVar(&o.Relative, "reltime", false, "count times from the first event")
 	flags.BoolVar(&noPager, "no-pager", false, "do not use a pager on a terminal")
 	src := addInputFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("tree", "json", "fields")
 	completeWith(cmd, "fields", listing.FieldNames()...)
 	completeWith(cmd, "max-stack")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// A tree has neither times nor stacks.
+		for _, name := range []string{"json", "fields", "ns", "reltime", "max-stack"} {
+			if err := atMostOne(flags, "tree", name); err != nil {
+				return err
+			}
+		}
+		if err := atMostOne(flags, "json", "fields"); err != nil {
+			return err
+		}
 		view := listing.Text
 		switch {
 		case tree:

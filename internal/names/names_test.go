@@ -201,6 +201,14 @@ func TestEscape(t *testing.T) {
 	}
 }
 
+func TestShellWordReadsBack(t *testing.T) {
+	for _, word := range []string{"", "ns::f", "it's here", "$(a)`b`;*", "~", "é\\"} {
+		if got := testenv.Output(t, "sh", "-c", `printf '<%s>' `+ShellWord(word)); got != "<"+word+">" {
+			t.Errorf("%s reads back as %s", word, got)
+		}
+	}
+}
+
 func TestEvent(t *testing.T) {
 	for _, c := range [][3]string{
 		{"/srv/app", "parse", "probe_app:parse"},
@@ -221,7 +229,7 @@ func TestNear(t *testing.T) {
 		"header": {"parse_header"},
 		"zebra":  nil,
 	} {
-		if got := Near(want, have); !slices.Equal(got, near) {
+		if got := nearest(want, have); !slices.Equal(got, near) {
 			t.Errorf("%s: got %v, want %v", want, got, near)
 		}
 	}

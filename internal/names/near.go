@@ -13,10 +13,10 @@ const (
 	maxCompared = 256 // bytes of a name, as the comparison is quadratic
 )
 
-// Near returns up to three names that the user may have meant by want, the best
+// nearest returns up to three names that the user may have meant by want, the best
 // first: those a few typing errors away, with or without their namespace, and
 // then those that contain it.
-func Near(want string, have iter.Seq[string]) []string {
+func nearest(want string, have iter.Seq[string]) []string {
 	want = strings.ToLower(strings.Trim(want, "*"))
 	if want == "" || len(want) > maxCompared {
 		return nil
@@ -86,7 +86,7 @@ func editDistance(a, b string) int {
 
 // Suggest returns the end of a message that offers the names near a mistyped one, or "".
 func Suggest(typed string, have iter.Seq[string]) string {
-	near := Near(typed, have)
+	near := nearest(typed, have)
 	if len(near) == 0 {
 		return ""
 	}

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -40,13 +41,17 @@ func Absent(s *spec.Spec, searched, others []*objfile.File) error {
 		return s.Errorf(s.Offset.Part, "there is no code at %s in %s%s", s.Place.Text, where, codeRange(s, searched))
 	}
 	hint := elsewhere(func(f *objfile.File) bool { return !Finder{File: f}.matchGlob(s.Name.Text).empty() })
+	if hint == "" && spec.IsSource(s.Name.Text) {
+		hint = "; a source file needs a line, as in " + names.Escape(s.Name.Text) + ":25"
+	}
 	if hint == "" {
-		hint = otherFunctions(s.Name.Text, searched)
+		hint = cmp.Or(NearFunctions(s.Name.Text, searched...), `; "gouprobe probe -x OBJECT -F" lists the functions`)
 	}
 	return s.Errorf(s.Name, "no function matches %q in %s%s", s.Name.Text, where, hint)
 }
 
-func otherFunctions(want string, files []*objfile.File) string {
+// NearFunctions returns the end of a message that offers the functions close to want, or "".
+func NearFunctions(want string, files ...*objfile.File) string {
 	var have []string
 	for _, f := range files {
 		for _, fn := range f.Funcs() {
@@ -61,10 +66,7 @@ func otherFunctions(want string, files []*objfile.File) string {
 			}
 		}
 	}
-	if near := names.Suggest(want, slices.Values(have)); near != "" {
-		return near
-	}
-	return `; "gouprobe probe -x OBJECT -F" lists the functions`
+	return names.Suggest(want, slices.Values(have))
 }
 
 func otherMarkers(s *spec.Spec, files []*objfile.File) string {
@@ -100,7 +102,7 @@ func otherSources(want string, files []*objfile.File) string {
 	if len(have) == 0 {
 		return ": there is no debug data; build with -g or install the debug package"
 	}
-	if slices.Contains(have, want) || slices.ContainsFunc(have, func(name string) bool { return endsIn(name, want) }) {
+	if slices.ContainsFunc(have, func(name string) bool { return endsIn(name, want) }) {
 		return " has any code"
 	}
 	return Offer(want, have)

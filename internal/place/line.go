@@ -20,6 +20,9 @@ type Lines struct {
 	Numbers  []int // in the file; sorted
 }
 
+// Last returns the last line that can be probed.
+func (l Lines) Last() int { return l.Numbers[len(l.Numbers)-1] }
+
 // Lines returns what can be probed in the functions or the source files of a spec.
 func (f Finder) Lines(s *spec.Spec) ([]Lines, error) {
 	var list []Lines

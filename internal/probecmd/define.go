@@ -42,7 +42,7 @@ func (c Command) Definitions(texts []string) error {
 			return err
 		}
 		if !tracefs.Spellable(f.File.Path) {
-			c.warn("uprobe_events cannot spell %q; these lines name it by a descriptor, which only --add has open", f.File.Path)
+			c.Warn(fmt.Sprintf("uprobe_events cannot spell %q; these lines name it by a descriptor, which only --add has open", f.File.Path))
 		}
 		var text strings.Builder
 		for _, p := range probes {
@@ -96,13 +96,9 @@ func (d *definer) spec(text string) error {
 		return failure
 	}
 	for _, line := range skipped {
-		d.warn("%s", line)
+		d.Warn(line)
 	}
 	return nil
-}
-
-func (c Command) warn(format string, args ...any) {
-	_, _ = fmt.Fprintf(c.Err, "gouprobe: "+format+"\n", args...)
 }
 
 // probe returns the definition at p, but for its event.
@@ -175,7 +171,7 @@ func (d *definer) checkRisk(s *spec.Spec, p place.Place) error {
 	case safe:
 		return nil
 	case d.Force:
-		d.warn("a uretprobe on %s may crash the program: %s", p, why)
+		d.Warn(fmt.Sprintf("a uretprobe on %s may crash the program: %s", p, why))
 		return nil
 	}
 	return s.Errorf(s.Place, `a uretprobe on %s may crash the program: %s; "gouprobe record -e" sees returns safely, and --force adds it all the same`, p, why)

@@ -3,6 +3,7 @@
 package probecmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,8 +26,9 @@ type Command struct {
 	DebugDirs  []string
 	NoDemangle bool
 	// Force allows a uretprobe that may do harm, and renames an event whose name is taken.
-	Force    bool
-	Out, Err io.Writer
+	Force bool
+	Out   io.Writer
+	Warn  func(string)
 }
 
 // with calls do with a finder for the command's object.
@@ -63,7 +65,7 @@ func locate(name string) (string, error) {
 		path, err = filepath.EvalSymlinks(path)
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot find %s: %w", name, errors.Unwrap(err))
+		return "", fmt.Errorf("cannot find %q: %w; give a path, or a whole file name such as bash or libc.so.6", name, cmp.Or(errors.Unwrap(err), err))
 	}
 	return path, nil
 }
@@ -91,7 +93,7 @@ func find(f place.Finder, text string) (*spec.Spec, []place.Place, error) {
 	}
 	s := specs[0]
 	if s.Kernel() {
-		return nil, nil, s.Errorf(s.Place, `this is a kernel event, which "gouprobe record -e" takes as it is`)
+		return nil, nil, s.Errorf(s.Place, `this reads as a kernel event, which "gouprobe record -e" takes as it is; a line would be FUNC:NUMBER`)
 	}
 	places, err := f.Find(s)
 	if err == nil && len(places) == 0 {

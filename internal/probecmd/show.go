@@ -37,7 +37,7 @@ func (c Command) Funcs(glob string) error {
 			}
 		}
 		if len(funcs)+len(markers) == 0 && damage == nil {
-			return fmt.Errorf("no function or marker matches %q in %s", glob, names.Escape(f.File.Path))
+			return fmt.Errorf("no function or marker matches %q in %s%s", glob, names.Escape(f.File.Path), place.NearFunctions(glob, f.File))
 		}
 		w := bufio.NewWriter(c.Out)
 		for _, list := range [][]string{funcs, markers} {
@@ -67,6 +67,13 @@ func (c Command) Lines(text string) error {
 		if len(list) == 0 {
 			return place.Absent(s, []*objfile.File{f.File}, nil)
 		}
+		var last int
+		for _, l := range list {
+			last = max(last, l.Last()-l.Origin)
+		}
+		if shown.First > last {
+			return s.Errorf(spec.Part{Start: s.Place.End + 1, End: len(text)}, "the last line with code is %d", last)
+		}
 		w := bufio.NewWriter(c.Out)
 		for _, lines := range list {
 			printLines(w, lines, shown)
@@ -82,7 +89,7 @@ func printLines(w io.Writer, l place.Lines, shown spec.Range) {
 	}
 	_, _ = fmt.Fprintf(w, "<%s:%d>\n", names.Escape(head), shown.First)
 	source := readSource(l.File)
-	first, last := max(1, l.Origin+shown.First), min(l.Origin+shown.Last, l.Numbers[len(l.Numbers)-1])
+	first, last := max(1, l.Origin+shown.First), min(l.Origin+shown.Last, l.Last())
 	for n := first; n <= min(last, len(source)); n++ {
 		pieces := strings.Split(strings.TrimSuffix(source[n-1], "\r"), "\t")
 		for i := range pieces {
@@ -128,6 +135,9 @@ func (c Command) Vars(text string) error {
 		_, _ = fmt.Fprintf(w, "Available variables at %s\n", names.Escape(s.Place.Text))
 		for _, p := range places {
 			_, _ = fmt.Fprintf(w, "\t@<%s>\n", p)
+			if p.Refused != nil {
+				_, _ = fmt.Fprintf(w, "\t\t(cannot be probed: %s)\n", names.Escape(p.Refused.Error()))
+			}
 			vars := f.Vars(s, p)
 			for _, v := range vars {
 				note := ""

@@ -55,6 +55,9 @@ func (f *Fields) Set(list string) error {
 			*f |= 1 << i
 		}
 	}
+	if !relative && f.has(fieldSym|fieldSymOff|fieldDSO|fieldSrcLine) && !f.has(fieldIP) {
+		return errors.New("sym, symoff, dso and srcline describe an address, so add ip")
+	}
 	return nil
 }
 
@@ -71,4 +74,5 @@ func (f *Fields) String() string {
 // Type names the value in a command's help.
 func (f *Fields) Type() string { return "LIST" }
 
-func (f Fields) has(any Fields) bool { return f&any != 0 }
+// has reports whether f has any of the fields.
+func (f Fields) has(fields Fields) bool { return f&fields != 0 }

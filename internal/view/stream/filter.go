@@ -1,11 +1,13 @@
 package stream
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
 	"time"
 
+	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/report"
 	"github.com/gouprobe/gouprobe/unwind"
 )
@@ -31,6 +33,7 @@ type selector struct {
 	funcs, exclude, under, comms *Matcher
 	from, to                     uint64
 	underLocations               map[*unwind.Location]bool
+	seen                         []*report.Func // by Index, for hint
 }
 
 const maxCachedLocations = 1 << 18
@@ -59,6 +62,7 @@ func (s *selector) selectsThread(e *report.Event) bool {
 
 // selectsCall applies the conditions that are known at the entry, and notes in c what its callees and its return need.
 func (s *selector) selectsCall(c *Call, e *report.Event) bool {
+	s.see(c.Func)
 	if c.parent != nil && c.parent.under {
 		c.under, c.depth = true, c.parent.depth+1
 	} else {
@@ -99,6 +103,7 @@ func (s *selector) selectsReturn(c *Call, e *report.Event) bool {
 
 // selectsEvent judges an event that is neither a call nor a return. The call around it may be nil.
 func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
+	s.see(e.Func)
 	f := &s.filter
 	inside := around != nil && around.under
 	switch {
@@ -131,4 +136,33 @@ func (s *selector) stackIsUnder(stack *unwind.Stack) bool {
 		}
 	}
 	return false
+}
+
+func (s *selector) see(fn *report.Func) {
+	if fn == nil {
+		return
+	}
+	for fn.Index >= len(s.seen) {
+		s.seen = append(s.seen, nil)
+	}
+	s.seen[fn.Index] = fn
+}
+
+// hint returns the end of a message that points at a name in the filter which may be mistyped, or "".
+func (s *selector) hint() string {
+	var have []string
+	for _, fn := range s.seen {
+		if fn != nil {
+			have = append(have, fn.Name)
+		}
+	}
+	for _, glob := range slices.Concat(s.filter.Funcs, s.filter.Under) {
+		if near := names.Suggest(glob, slices.Values(have)); near != "" && !slices.ContainsFunc(s.seen, NewMatcher(glob).Func) {
+			return near
+		}
+	}
+	if missing := s.filter.Where.missing(); len(missing) > 0 {
+		return fmt.Sprintf("; no value named %q was seen", missing[0])
+	}
+	return ""
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/gouprobe/gouprobe/report"
@@ -99,9 +100,21 @@ func Open(src Source) (*Stream, error) {
 	}
 	if err != nil {
 		s.Close()
-		return nil, err
+		return nil, explainOpen(src.Path, err)
 	}
 	return s, nil
+}
+
+// explainOpen adds advice where it is the recording itself that cannot be opened.
+func explainOpen(path string, err error) error {
+	switch failed, ok := errors.AsType[*fs.PathError](err); {
+	case !ok || failed.Path != path:
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf(`there is no recording %q; "gouprobe record" makes one`, path)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w; a recording can hold secrets, so at first only its owner may read it", err)
+	}
+	return err
 }
 
 // judge makes the first pass.
@@ -171,14 +184,11 @@ func (s *Stream) Each(f func(*Event) error) error {
 }
 
 func (s *Stream) explainSilence(matched bool) {
-	switch missing := s.filter.Where.missing(); {
+	switch {
 	case s.reader.Samples() == 0:
 		s.Warn("the recording has no samples")
-	case matched:
-	case len(missing) > 0:
-		s.Warn(fmt.Sprintf("nothing matches the filters; no value named %q was seen", missing[0]))
-	default:
-		s.Warn("nothing matches the filters")
+	case !matched:
+		s.Warn("nothing matches the filters" + s.hint())
 	}
 }
 

@@ -2,6 +2,7 @@ package table
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -15,6 +16,8 @@ import (
 	"github.com/gouprobe/gouprobe/report"
 )
 
+var errOnlyEvents = errors.New(`this needs calls, and there are only single events; "gouprobe record -f FUNC" traces calls`)
+
 // readMatching is like read for the functions that match a glob, of which there must be one.
 func (t *tally) readMatching(src stream.Source, glob string, rowOf func(*stream.Call) *row) error {
 	matcher, others := stream.NewMatcher(glob), newTally()
@@ -25,14 +28,15 @@ func (t *tally) readMatching(src stream.Source, glob string, rowOf func(*stream.
 		others.funcRow(c)
 		return nil
 	}, nil)
-	if t.Events = nil; err != nil || len(t.Functions) > 0 {
+	if err != nil || len(t.Functions) > 0 {
+		t.Events = nil
 		return err
 	}
-	hint := "gouprobe report lists the functions"
-	if near := names.Near(glob, slices.Values(cells(others.Functions, func(r *row) string { return r.Func }))); len(near) > 0 {
-		hint = fmt.Sprintf("did you mean %q?", near[0])
+	if len(others.Functions) == 0 && len(t.Events) > 0 {
+		return errOnlyEvents
 	}
-	return fmt.Errorf("no call of %q; %s", glob, hint)
+	hint := names.Suggest(glob, slices.Values(cells(others.Functions, func(r *row) string { return r.Func })))
+	return fmt.Errorf("no call of %q%s", glob, cmp.Or(hint, `; "gouprobe report" lists the functions`))
 }
 
 // Histogram draws the durations of each function that matches a glob.

@@ -9,6 +9,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
 
+const inOld = "in the old recording, "
+
 // change is one function in two recordings. One side is nil where it was not called.
 type change struct {
 	Old *row `json:"old"`
@@ -20,12 +22,18 @@ func Diff(w io.Writer, src stream.Source, oldPath string, o Options) error {
 	src.Options.NoStacks = true
 	oldSrc := src
 	oldSrc.Path = oldPath
+	if warn := src.Options.Warn; warn != nil {
+		oldSrc.Options.Warn = func(text string) { warn(inOld + text) }
+	}
 	before, after := newTally(), newTally()
 	if err := before.read(oldSrc, before.funcRow, nil); err != nil {
 		return err
 	}
 	if err := after.read(src, after.funcRow, nil); err != nil {
 		return err
+	}
+	if len(before.Functions)+len(after.Functions) == 0 && len(after.Events) > 0 {
+		return errOnlyEvents
 	}
 	before.arrange(o)
 	after.arrange(o)
@@ -36,14 +44,16 @@ func Diff(w io.Writer, src stream.Source, oldPath string, o Options) error {
 		return cmp.Or(cmp.Compare(sizeB, sizeA), cmp.Compare(a.name(), b.name()))
 	})
 	data := struct {
-		Lost      uint64   `json:"lost"`
-		OldLost   uint64   `json:"old_lost"`
-		Functions []change `json:"functions"`
-	}{after.Lost, before.Lost, changes}
+		Lost       uint64   `json:"lost"`
+		Dropped    uint64   `json:"dropped_returns"`
+		OldLost    uint64   `json:"old_lost"`
+		OldDropped uint64   `json:"old_dropped_returns"`
+		Functions  []change `json:"functions"`
+	}{after.Lost, after.Dropped, before.Lost, before.Dropped, changes}
 	return write(w, o, data, func(p *page) {
 		p.changes(changes, o)
 		p.notes(after)
-		p.gaps("in the old recording, ", before)
+		p.gaps(inOld, before)
 	})
 }
 

@@ -3,7 +3,6 @@ package table
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -92,14 +91,12 @@ func (t *tally) overheadNote() (note, remedy string) {
 	return note + " They swamp the shortest functions. For truer times, record without those:", strings.Join(flags, " ")
 }
 
-var plainWord = regexp.MustCompile(`^[\w.:/@+-]+$`)
-
 // shellWord returns a word that names r's function, and that is safe to paste into a shell.
 func shellWord(r *row) string {
 	for _, name := range []string{r.Func, r.Symbol} {
-		if plainWord.MatchString(name) {
+		if names.ShellWord(name) == name {
 			return name
 		}
 	}
-	return "'" + strings.ReplaceAll(names.Escape(r.Func), "'", `'\''`) + "'"
+	return names.ShellWord(r.Func)
 }

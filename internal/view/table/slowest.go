@@ -40,7 +40,14 @@ type slowest struct {
 	limit int
 	calls []*slowCall
 	bar   uint64 // what a call must last to be kept
-	args  stream.Slots[[]report.Value]
+	open  stream.Slots[entry]
+}
+
+// entry is what only a call's own event tells. A goroutine may return on another thread.
+type entry struct {
+	pid, tid int
+	comm     string
+	args     []report.Value
 }
 
 // Slowest lists the n longest calls with their arguments and stacks.
@@ -48,6 +55,9 @@ func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
 	t, s := newTally(), &slowest{limit: n, calls: []*slowCall{}}
 	if err := t.read(src, t.funcRow, s.add); err != nil {
 		return err
+	}
+	if len(t.Functions) == 0 && len(t.Events) > 0 {
+		return errOnlyEvents
 	}
 	s.trim()
 	for _, c := range s.calls {
@@ -73,13 +83,14 @@ func (s *slowest) add(e *stream.Event) {
 	c := e.Selected
 	switch {
 	case e.Type == report.TypeCall:
-		args := s.args.Of(c)
-		*args = appendClones((*args)[:0], e.Args())
+		at := s.open.Of(c)
+		*at = entry{e.PID, e.TID, e.Comm, appendClones(at.args[:0], e.Args())}
 	case e.Type == report.TypeReturn && c.Timed && c.Entered() && c.Dur >= s.bar:
+		at := s.open.Of(c)
 		call := &slowCall{
-			Time: c.Start, PID: e.PID, TID: e.TID, Comm: e.Comm, Dur: c.Dur, Overhead: c.Overhead,
+			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, Overhead: c.Overhead,
 			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object,
-			args: slices.Clone(*s.args.Of(c)), results: appendClones(nil, e.Results()), stack: c.Stack,
+			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack,
 		}
 		if c.Stack != nil { // this also looks up its names, which needs the recording open
 			call.Stack, call.Truncated = listing.AppendJSONStack(nil, c.Stack), c.Stack.Truncated

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/gouprobe/gouprobe/internal/testenv"
+)
+
+// gouprobe runs a command line in this process. It is split at spaces before the pairs of replacements apply.
+func gouprobe(line string, replacements ...string) (stdout, stderr string, status int) {
+	var out, complaint strings.Builder
+	args := strings.Fields(line)
+	for i := range args {
+		args[i] = strings.NewReplacer(replacements...).Replace(args[i])
+	}
+	status = run(newRootCommand(), args, &out, &complaint)
+	return out.String(), complaint.String(), status
+}
+
+func TestMistakesAreExplained(t *testing.T) {
+	app := testenv.Build(t, "gcc", "demo/app.c", "-g", "-O0")
+	t.Chdir(testenv.Testdata("recordings/v1"))
+	for line, want := range map[string]string{
+		"recrod":                                   `no command "recrod"; did you mean "record"?`,
+		"zebra":                                    `no command "zebra"; "gouprobe --help" lists them`,
+		"doctor now":                               `unexpected argument "now"`,
+		"record -p x":                              `--pid "x": want whole numbers`,
+		"record --duration 5":                      `--duration "5": want a time with its unit`,
+		"script":                                   `there is no recording "perf.data"`,
+		"script --depth x":                         `--depth "x": want a whole number; see "gouprobe script --help"`,
+		"script --tree --json":                     "--tree and --json do not go together",
+		"script --tree --ns":                       "--tree and --ns do not go together",
+		"script -F sym":                            "so add ip",
+		"report --slowest 1 --sort min":            "--slowest and --sort do not go together",
+		"report -i - --diff -":                     "only one of the two",
+		"report -i demo.data --diff absent":        `there is no recording "absent"`,
+		"report -i events.data --slowest 1":        "only single events",
+		"report -i events.data --hist parse":       "only single events",
+		"report -i events.data --diff events.data": "only single events",
+		"pprof --http=8080":                        "want HOST:PORT",
+		"pprof --http -o x":                        "--output and --http do not go together",
+		"export --format perf --weight calls":      "--weight applies to",
+		"probe -F --del x":                         "--funcs and --del do not go together",
+		"probe -x demo.data/x -F":                  "not a directory; give a path",
+		"probe -x APP -F prase":                    `did you mean "parse"?`,
+		"probe -x APP -L parse:900":                "the last line with code is",
+		"probe -x APP -D app.c":                    "a source file needs a line, as in app.c:25",
+	} {
+		out, complaint, status := gouprobe(line, "APP", app)
+		if status != 1 || out != "" || !strings.Contains(complaint, want) {
+			t.Errorf("%s: status %d, %q and %q; want %q", line, status, out, complaint, want)
+		}
+	}
+}
+
+func TestDoubtsAreWarnedOf(t *testing.T) {
+	t.Chdir(testenv.Testdata("recordings/v1"))
+	for line, want := range map[string]string{
+		"report -i demo.data -f prase":                  `nothing matches the filters; did you mean "parse"?`,
+		"report -i demo.data --under sevre":             `nothing matches the filters; did you mean "serve"?`,
+		"report -i demo.data -f parse --tid 1":          "nothing matches the filters\n",
+		"report -i demo.data -f parse --diff late.data": "in the old recording, nothing matches",
+		"report -i demo.data --debug-dir absent":        `--debug-dir "absent" is not a folder`,
+	} {
+		if _, complaint, status := gouprobe(line); status != 0 || !strings.Contains(complaint, "gouprobe: warning: "+want) {
+			t.Errorf("%s: status %d and %q; want %q", line, status, complaint, want)
+		}
+	}
+}
+
+func TestEveryReportInJSONCountsWhatIsMissing(t *testing.T) {
+	t.Chdir(testenv.Testdata("recordings/v1"))
+	for _, flags := range []string{"", "--hist parse", "--callers parse", "--slowest 1", "--diff demo.data"} {
+		out, _, _ := gouprobe("report --json -i demo.data " + flags)
+		var fields map[string]any
+		if err := json.Unmarshal([]byte(out), &fields); err != nil || fields["lost"] != 0.0 || fields["dropped_returns"] != 0.0 {
+			t.Errorf("%s: %v in %s", flags, err, out)
+		}
+	}
+}
