@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -79,7 +78,7 @@ func annotate(m message, field protowire.Number, v *value.Value) message {
 		m = m.Uint(annotationBool, n)
 	case kind == value.KindFloat:
 		f, _ := v.Float64()
-		m = protowire.AppendFixed64(protowire.AppendTag(m, annotationDouble, protowire.Fixed64Type), math.Float64bits(f))
+		m = m.Float(annotationDouble, f)
 	case kind == value.KindStruct && len(v.Fields()) > 0:
 		for i := range v.Fields() {
 			m = annotate(m, annotationMembers, &v.Fields()[i])

@@ -1,6 +1,8 @@
 package output
 
 import (
+	"math"
+
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/gouprobe/gouprobe/internal/names"
@@ -9,34 +11,53 @@ import (
 // Message is a protocol buffer in the making. Its methods append a field.
 type Message []byte
 
+// Varint appends a bare number. Unlike protowire's, it is small enough to be inlined.
+func (m Message) Varint(n uint64) Message {
+	for ; n >= 0x80; n >>= 7 {
+		m = append(m, byte(n)|0x80)
+	}
+	return append(m, byte(n))
+}
+
+func (m Message) tag(field protowire.Number, kind protowire.Type) Message {
+	return m.Varint(uint64(field)<<3 | uint64(kind))
+}
+
 // Uint appends an integer, a boolean or an enumerator.
 func (m Message) Uint(field protowire.Number, n uint64) Message {
-	return protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), n)
+	return m.tag(field, protowire.VarintType).Varint(n)
+}
+
+// Float appends a double.
+func (m Message) Float(field protowire.Number, f float64) Message {
+	return protowire.AppendFixed64(m.tag(field, protowire.Fixed64Type), math.Float64bits(f))
 }
 
 // Bytes appends bytes or a message.
 func (m Message) Bytes(field protowire.Number, b []byte) Message {
-	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), b)
+	return append(m.tag(field, protowire.BytesType).Varint(uint64(len(b))), b...)
 }
 
 // Text appends a string, escaped as for a terminal.
 func (m Message) Text(field protowire.Number, s string) Message {
-	return protowire.AppendString(protowire.AppendTag(m, field, protowire.BytesType), names.Escape(s))
+	s = names.Escape(s)
+	return append(m.tag(field, protowire.BytesType).Varint(uint64(len(s))), s...)
 }
 
 // Begin starts a field whose contents the caller appends, and returns the offset for [Message.End].
 func (m Message) Begin(field protowire.Number) (Message, int) {
-	m = append(protowire.AppendTag(m, field, protowire.BytesType), 0)
+	m = append(m.tag(field, protowire.BytesType), 0)
 	return m, len(m)
 }
 
 // End fills in the length of the field that began at start.
 func (m Message) End(start int) Message {
 	size := len(m) - start
-	if more := protowire.SizeVarint(uint64(size)) - 1; more > 0 {
+	if size >= 0x80 { // Begin left room for one byte
+		more := protowire.SizeVarint(uint64(size)) - 1
 		m = append(m, make([]byte, more)...)
 		copy(m[start+more:], m[start:])
 	}
-	protowire.AppendVarint(m[:start-1], uint64(size))
+	m[:start-1].Varint(uint64(size))
 	return m
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"pgregory.net/rapid"
 )
 
@@ -93,6 +94,20 @@ func TestCacheIsBounded(t *testing.T) {
 	if renders != keys || len(c.texts) > cacheBytes/1000 {
 		t.Errorf("%d renders and %d entries for %d keys", renders, len(c.texts), keys)
 	}
+}
+
+func TestMessageIsAsInProtowire(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		field := protowire.Number(rapid.IntRange(1, 5000).Draw(t, "field"))
+		n, text := rapid.Uint64().Draw(t, "n"), strings.Repeat("x", rapid.IntRange(0, 300).Draw(t, "size"))
+		want := protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), n)
+		for range 2 {
+			want = protowire.AppendString(protowire.AppendTag(want, field, protowire.BytesType), text)
+		}
+		if got := (Message{}).Uint(field, n).Text(field, text).Bytes(field, []byte(text)); !bytes.Equal(got, want) {
+			t.Fatalf("got %x, want %x", got, want)
+		}
+	})
 }
 
 func TestMessageOfUnknownLength(t *testing.T) {

@@ -49,18 +49,18 @@ func (w *sampleWriter) write(head []byte, samples []*sample) {
 		m, whole := output.Message(w.out.B).Begin(profileSample)
 		m, list := m.Begin(sampleLocations)
 		for n := s.node; n.place != nil; n = n.parent {
-			m = protowire.AppendVarint(m, n.place.id())
+			m = m.Varint(n.place.id())
 		}
 		m, list = m.End(list).Begin(sampleValues)
 		for _, name := range w.measures {
-			m = protowire.AppendVarint(m, s.measure(name))
+			m = m.Varint(s.measure(name))
 		}
 		for _, event := range w.periods {
 			period := uint64(0)
 			if event == s.labels.event {
 				period = s.period
 			}
-			m = protowire.AppendVarint(m, period)
+			m = m.Varint(period)
 		}
 		w.out.B = append(m.End(list), encoded[s.labels]...).End(whole)
 		if w.out.Spill() != nil {
