@@ -95,7 +95,21 @@ func run(root *cobra.Command, args []string, stdout, stderr io.Writer) (status i
 		console.Say(stderr, unknownCommand(root, args[0]))
 		return 1
 	default:
-		console.Say(stderr, err.Error())
+		for _, err := range split(err) {
+			console.Say(stderr, err.Error())
+		}
 		return 1
 	}
+}
+
+// split undoes errors.Join, so that each error is a message of its own.
+func split(err error) (parts []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() { // fmt.Errorf wraps several too, in words of its own
+		return []error{err}
+	}
+	for _, part := range joined.Unwrap() {
+		parts = append(parts, split(part)...)
+	}
+	return parts
 }

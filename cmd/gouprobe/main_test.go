@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -46,6 +48,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		"probe -x demo.data/x -F":                  "not a directory; give a path",
 		"probe -x APP -F prase":                    `did you mean "parse"?`,
 		"probe -x APP -L parse:900":                "the last line with code is",
+		"probe -x APP -V one -V two":               "\ngouprobe: no function matches \"two\"",
 		"probe -x APP -D app.c":                    "a source file needs a line, as in app.c:25",
 	} {
 		out, complaint, status := gouprobe(line, "APP", app)
@@ -66,6 +69,24 @@ func TestDoubtsAreWarnedOf(t *testing.T) {
 	} {
 		if _, complaint, status := gouprobe(line); status != 0 || !strings.Contains(complaint, "gouprobe: warning: "+want) {
 			t.Errorf("%s: status %d and %q; want %q", line, status, complaint, want)
+		}
+	}
+}
+
+func TestExportsAreReproducible(t *testing.T) {
+	t.Chdir(testenv.Testdata("recordings/v1"))
+	for _, view := range []string{"pprof", "export --format perf", "export --format perfetto", "export --format flamegraph"} {
+		path, files := filepath.Join(t.TempDir(), "out"), map[string]bool{}
+		for range 8 {
+			_, complaint, _ := gouprobe(view+" -i late.data --symfs . -o OUT", "OUT", path)
+			data, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err, complaint)
+			}
+			files[string(data)] = true
+		}
+		if len(files) != 1 {
+			t.Errorf("%s wrote %d different files", view, len(files))
 		}
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/names"
@@ -64,8 +66,9 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	if err == nil {
 		err = events.Each(f.add)
 	}
-	for path, id := range f.source.BuildIDs() {
-		err = cmp.Or(err, f.w.AddBuildID(path, id))
+	ids := f.source.BuildIDs()
+	for _, path := range slices.Sorted(maps.Keys(ids)) {
+		err = cmp.Or(err, f.w.AddBuildID(path, ids[path]))
 	}
 	events.WarnOfGaps()
 	return cmp.Or(err, f.w.Close())
