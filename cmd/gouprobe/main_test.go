@@ -25,7 +25,7 @@ func TestMistakesAreExplained(t *testing.T) {
 	app := testenv.Build(t, "gcc", "demo/app.c", "-g", "-O0")
 	t.Chdir(testenv.Testdata("recordings/v1"))
 	for line, want := range map[string]string{
-		"recrod":                                   `no command "recrod"; did you mean "record"?`,
+		"doktor":                                   `no command "doktor"; did you mean "doctor"?`,
 		"zebra":                                    `no command "zebra"; "gouprobe --help" lists them`,
 		"doctor now":                               `unexpected argument "now"`,
 		"record -p x":                              `--pid "x": want whole numbers`,

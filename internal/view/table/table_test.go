@@ -12,6 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
+	"github.com/gouprobe/gouprobe/report"
 )
 
 func TestHistogramAgainstSorting(t *testing.T) {
@@ -113,5 +115,15 @@ func TestAdviceIsSafeToPaste(t *testing.T) {
 		if got := shellWord(r); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestSlowCallHasTheThreadOfItsEntry(t *testing.T) {
+	s := slowest{limit: 1}
+	call := &stream.Call{Call: &report.Call{Func: &report.Func{}, Timed: true, Dur: 5}}
+	s.add(&stream.Event{Selected: call, Event: &report.Event{Type: report.TypeCall, TID: 1}})
+	s.add(&stream.Event{Selected: call, Event: &report.Event{Type: report.TypeReturn, TID: 2}})
+	if len(s.calls) != 1 || s.calls[0].TID != 1 {
+		t.Errorf("got %+v", s.calls)
 	}
 }
