@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"runtime/debug"
 
@@ -49,13 +48,13 @@ func newRecordCommand() *cobra.Command {
 	f.IntSliceVarP(&o.PIDs, "pid", "p", nil, "trace the running processes `PID,...`")
 	f.IntSliceVarP(&o.TIDs, "tid", "t", nil, "trace only the threads `TID,...`")
 	f.BoolVarP(&o.All, "all-cpus", "a", false, "trace every process")
-	f.StringVarP(&o.Output, "output", "o", "perf.data", "write to `FILE`; - is standard output")
+	f.StringVarP(&o.Output, "output", "o", "perf.data", "write to `FILE`; - is the standard output")
 	f.StringVar(&o.CallGraph, "call-graph", "auto", "sample stacks by `MODE`: auto, fp, dwarf[,BYTES] or none")
 	f.BoolP("stacks", "g", false, "accepted as in perf; stacks are on by default")
 	f.StringVar(&o.Returns, "returns", "auto", "observe returns by `MODE`: auto, uretprobe, insn or none")
 	f.StringVar(&o.Args, "args", "auto", "record arguments and results by `MODE`: auto, regs or none")
 	f.IntVar(&o.StringLen, "string-len", capture.DefaultStringLen, "record up to `BYTES` of each string")
-	f.StringArrayVar(&o.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too; repeatable")
+	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.User, "user", "", "run the command as `USER`")
 	f.DurationVar(&o.Duration, "duration", 0, "stop after `TIME`, such as 10s")
@@ -71,18 +70,3 @@ func newRecordCommand() *cobra.Command {
 	completeWith(cmd, "late", "hold", "watch", "off")
 	return cmd
 }
-
-// sizeFlag is a number of bytes. A bare number counts in units of bare.
-type sizeFlag struct {
-	bytes *int64
-	bare  int64
-}
-
-func (s *sizeFlag) Set(text string) (err error) {
-	*s.bytes, err = console.ParseSize(text, s.bare)
-	return err
-}
-
-func (s *sizeFlag) String() string { return fmt.Sprint(*s.bytes) }
-
-func (*sizeFlag) Type() string { return "size" }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -41,7 +40,12 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	}
 	defer signal.Stop(signals)
 
-	r, err := start(o, signals)
+	var r *record.Recording
+	var err error
+	cancelOnSignal(signals, func(cancel <-chan struct{}) {
+		o.Cancel = cancel
+		r, err = record.Start(o)
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -71,19 +75,32 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	return r.ExitStatus(), nil
 }
 
-// start starts a recording, unless a signal comes first.
-func start(o record.Options, signals <-chan os.Signal) (*record.Recording, error) {
-	cancel, started := make(chan struct{}), make(chan struct{})
-	defer close(started)
+// cancelOnSignal runs start, and closes its channel on a signal that ends a recording.
+// That may be too late to stop it, so the signal is in signals again afterwards.
+func cancelOnSignal(signals chan os.Signal, start func(cancel <-chan struct{})) {
+	cancel, started, watched := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go func() {
-		select {
-		case <-signals:
-			close(cancel)
-		case <-started:
+		defer close(watched)
+		for {
+			select {
+			case <-started:
+				return
+			case sig := <-signals:
+				if sig == syscall.SIGUSR2 || sig == syscall.SIGTSTP {
+					continue
+				}
+				close(cancel)
+				select {
+				case signals <- sig:
+				default: // it is full of others
+				}
+				return
+			}
 		}
 	}()
-	o.Cancel = cancel
-	return record.Start(o)
+	start(cancel)
+	close(started)
+	<-watched
 }
 
 // supervisor attends to a recording's signals and its live line.
@@ -140,51 +157,4 @@ func (s *supervisor) onSignal(sig syscall.Signal) {
 			}
 		}
 	}()
-}
-
-func scope(s record.Stats) string {
-	switch {
-	case s.Functions > 0:
-		return counted(uint64(s.Functions), "function")
-	case s.Sites > 0:
-		return counted(uint64(s.Sites), "probe")
-	}
-	return "kernel events"
-}
-
-func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
-	if s.Lost > 0 {
-		share := 100 * float64(s.Lost) / float64(s.Lost+s.Samples+s.Omitted)
-		screen.say(fmt.Sprintf("warning: %s lost (%.2g%%); try larger rings (-m %dM), fewer functions, or --call-graph none",
-			counted(s.Lost, "event"), share, max(4*s.RingSize>>20, 1)))
-	}
-	if s.Reason == record.FileIsFull {
-		screen.say("the recording ended at --max-size")
-	}
-	if terse {
-		return
-	}
-	file := o.Output
-	if file == "-" {
-		file = "standard output"
-	}
-	text := fmt.Sprintf("wrote %s from %s to %s (%s, %s lost)",
-		counted(s.Samples, "event"), scope(s), file, formatSize(s.Size), grouped(s.Lost))
-	if s.Omitted > 0 {
-		text += fmt.Sprintf("; %s more did not fit", grouped(s.Omitted))
-	}
-	screen.say(text)
-	if o.Output != "-" && s.Samples > 0 {
-		screen.say(fmt.Sprintf("next: gouprobe script%[1]s, gouprobe report%[1]s, or gouprobe pprof%[1]s", inputFlag(o.Output)))
-	}
-}
-
-func inputFlag(path string) string {
-	if path == "perf.data" {
-		return ""
-	}
-	if strings.ContainsAny(path, " \t\n'\"\\$`*?[]{}()<>|&;#~!") {
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	}
-	return " -i " + path
 }

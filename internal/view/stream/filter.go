@@ -5,7 +5,6 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/names"
@@ -27,106 +26,6 @@ type Filter struct {
 
 func (f *Filter) needsReturn() bool { return f.MinDuration > 0 || f.Where.results != 0 }
 
-// Window is a span of time. It is a flag's value.
-type Window struct {
-	text     string
-	from, to instant
-}
-
-type instant struct {
-	ns       uint64
-	set      bool
-	relative bool // to the first event
-}
-
-// Set parses START,END. Each is empty, seconds as in the listing, or a duration after the first event.
-func (w *Window) Set(text string) (err error) {
-	from, to, ok := strings.Cut(text, ",")
-	if !ok {
-		return fmt.Errorf("want START,END, such as 168688.9,168689.1 or 10ms,2s; either may be empty")
-	}
-	w.text = text
-	if w.from, err = parseInstant(from); err != nil {
-		return err
-	}
-	if w.to, err = parseInstant(to); err != nil {
-		return err
-	}
-	if w.from.set && w.to.set && w.from.relative == w.to.relative && w.from.ns > w.to.ns {
-		return fmt.Errorf("the start is after the end")
-	}
-	return nil
-}
-
-func (w *Window) String() string { return w.text }
-
-// Type names the value in a command's help.
-func (w *Window) Type() string { return "START,END" }
-
-func parseInstant(text string) (instant, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return instant{}, nil
-	}
-	withUnit, relative := text, strings.Trim(text, "0123456789.") != ""
-	if !relative {
-		withUnit += "s"
-	}
-	d, err := time.ParseDuration(withUnit)
-	if err != nil || d < 0 {
-		return instant{}, fmt.Errorf("%q is neither seconds, as in the listing, nor a duration such as 10ms", text)
-	}
-	return instant{uint64(d), true, relative}, nil
-}
-
-func (i instant) resolve(start, unset uint64) uint64 {
-	switch {
-	case !i.set:
-		return unset
-	case i.relative:
-		return start + i.ns
-	}
-	return i.ns
-}
-
-// Matcher matches functions against globs, as -f does.
-type Matcher struct {
-	patterns []*names.Pattern
-	funcs    []truth // by Func.Index
-}
-
-// NewMatcher returns a Matcher that matches what any of the globs does.
-func NewMatcher(globs ...string) *Matcher {
-	m := &Matcher{}
-	for _, g := range globs {
-		m.patterns = append(m.patterns, names.Glob(g))
-	}
-	return m
-}
-
-// Func reports whether fn, which may be nil, matches.
-func (m *Matcher) Func(fn *report.Func) bool {
-	if fn == nil || m.empty() {
-		return false
-	}
-	for fn.Index >= len(m.funcs) {
-		m.funcs = append(m.funcs, unknown)
-	}
-	if m.funcs[fn.Index] == unknown {
-		m.funcs[fn.Index] = truthOf(m.symbol(fn.Name, fn.Symbol))
-	}
-	return m.funcs[fn.Index] == yes
-}
-
-func (m *Matcher) empty() bool { return len(m.patterns) == 0 }
-
-func (m *Matcher) symbol(name, symbol string) bool {
-	return m.text(name) || slices.ContainsFunc(m.patterns, func(p *names.Pattern) bool { return p.MatchFunc(symbol) })
-}
-
-func (m *Matcher) text(s string) bool {
-	return slices.ContainsFunc(m.patterns, func(p *names.Pattern) bool { return p.Match(s) })
-}
-
 // selector applies a Filter to one pass over a recording.
 type selector struct {
 	filter                       Filter
@@ -134,6 +33,7 @@ type selector struct {
 	funcs, exclude, under, comms *Matcher
 	from, to                     uint64
 	underLocations               map[*unwind.Location]bool
+	seen                         []*report.Func // by Index, for hint
 }
 
 const maxCachedLocations = 1 << 18
@@ -162,6 +62,7 @@ func (s *selector) selectsThread(e *report.Event) bool {
 
 // selectsCall applies the conditions that are known at the entry, and notes in c what its callees and its return need.
 func (s *selector) selectsCall(c *Call, e *report.Event) bool {
+	s.see(c.Func)
 	if c.parent != nil && c.parent.under {
 		c.under, c.depth = true, c.parent.depth+1
 	} else {
@@ -202,6 +103,7 @@ func (s *selector) selectsReturn(c *Call, e *report.Event) bool {
 
 // selectsEvent judges an event that is neither a call nor a return. The call around it may be nil.
 func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
+	s.see(e.Func)
 	f := &s.filter
 	inside := around != nil && around.under
 	switch {
@@ -234,4 +136,33 @@ func (s *selector) stackIsUnder(stack *unwind.Stack) bool {
 		}
 	}
 	return false
+}
+
+func (s *selector) see(fn *report.Func) {
+	if fn == nil {
+		return
+	}
+	for fn.Index >= len(s.seen) {
+		s.seen = append(s.seen, nil)
+	}
+	s.seen[fn.Index] = fn
+}
+
+// hint returns the end of a message that points at a name in the filter which may be mistyped, or "".
+func (s *selector) hint() string {
+	var have []string
+	for _, fn := range s.seen {
+		if fn != nil {
+			have = append(have, fn.Name)
+		}
+	}
+	for _, glob := range slices.Concat(s.filter.Funcs, s.filter.Under) {
+		if near := names.Suggest(glob, slices.Values(have)); near != "" && !slices.ContainsFunc(s.seen, NewMatcher(glob).Func) {
+			return near
+		}
+	}
+	if missing := s.filter.Where.missing(); len(missing) > 0 {
+		return fmt.Sprintf("; no value named %q was seen", missing[0])
+	}
+	return ""
 }
