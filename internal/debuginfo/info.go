@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/debuginfo/dw"
 	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 // Info is the DWARF of one object file. A nil *Info is that of a file without any.
@@ -22,7 +23,7 @@ type Info struct {
 	split      *splitFiles
 
 	listed      func() *listedUnits
-	unlisted    func() *dw.Spans[*dw.Unit]
+	unlisted    func() *spans.Map[*dw.Unit]
 	definitions func() map[string][]dw.DIE
 	units       sync.Map // *dw.Unit → *unit
 	types       sync.Map // dw.DIE → *Type
@@ -73,7 +74,7 @@ func (in *Info) Available() bool { return in != nil && len(in.file().Units()) > 
 // listedUnits is what .debug_aranges says.
 type listedUnits struct {
 	ranges map[*dw.Unit][]addr.Range
-	spans  dw.Spans[*dw.Unit]
+	spans  spans.Map[*dw.Unit]
 }
 
 func (in *Info) indexListed() *listedUnits {
@@ -85,22 +86,22 @@ func (in *Info) indexListed() *listedUnits {
 	return l
 }
 
-func (in *Info) indexUnlisted() *dw.Spans[*dw.Unit] {
-	spans := new(dw.Spans[*dw.Unit])
+func (in *Info) indexUnlisted() *spans.Map[*dw.Unit] {
+	index := new(spans.Map[*dw.Unit])
 	for _, u := range in.file().Units() {
 		if !u.IsType() && in.listed().ranges[u] == nil {
-			spans.Add(u, u.Root().Ranges()...)
+			index.Add(u, u.Root().Ranges()...)
 		}
 	}
-	spans.Sort()
-	return spans
+	index.Sort()
+	return index
 }
 
 // unit is a compilation unit with the indexes that are built at first use.
 type unit struct {
 	info      *Info
 	raw       *dw.Unit // for split DWARF, the skeleton
-	functions func() *dw.Spans[*body]
+	functions func() *spans.Map[*body]
 	globals   func() map[string][]dw.DIE
 }
 

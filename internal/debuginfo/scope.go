@@ -7,6 +7,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/debuginfo/dw"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 // body is the code of an out-of-line function.
@@ -41,13 +42,13 @@ type source struct {
 	declLine, callLine int
 }
 
-func (u *unit) indexFunctions() *dw.Spans[*body] {
-	spans := new(dw.Spans[*body])
+func (u *unit) indexFunctions() *spans.Map[*body] {
+	index := new(spans.Map[*body])
 	for _, d := range u.raw.Full().Functions() {
-		spans.Add(&body{unit: u, entry: d}, d.Ranges()...)
+		index.Add(&body{unit: u, entry: d}, d.Ranges()...)
 	}
-	spans.Sort()
-	return spans
+	index.Sort()
+	return index
 }
 
 // bodyAt returns the function around pc with its scopes read, or nil.

@@ -121,8 +121,8 @@ func (f *File) Imports() []string {
 	return f.imports.get(func() (names []string) {
 		t := f.dynamicSymbols()
 		for i := range t.len() {
-			if s := t.at(i); s.undefined && s.Name != "" {
-				names = append(names, s.Name)
+			if s := t.get(i); s.undefined && s.name != "" {
+				names = append(names, s.name)
 			}
 		}
 		slices.Sort(names)
@@ -210,13 +210,13 @@ func (f *File) readSlots() map[addr.Virt]string {
 	for r := range f.relocations() {
 		switch r.kind {
 		case elf.R_X86_64_JMP_SLOT, elf.R_X86_64_GLOB_DAT:
-			if s := symbols.at(int(r.symbol)); s.Name != "" {
-				slots[r.at] = s.Name
+			if s := symbols.get(int(r.symbol)); s.name != "" {
+				slots[r.at] = s.name
 			}
 		case elf.R_X86_64_IRELATIVE:
 			slots[r.at] = madeUpName(r.addend)
 			if s := f.symbolTable().startingAt(r.addend); len(s) > 0 {
-				slots[r.at] = s[0].Name
+				slots[r.at] = s[0].name
 			}
 		}
 	}
@@ -246,8 +246,8 @@ func (f *File) storedAddresses(visit func(at, target addr.Virt)) {
 		case elf.R_X86_64_RELATIVE, elf.R_X86_64_IRELATIVE:
 			visit(r.at, r.addend)
 		case elf.R_X86_64_64, elf.R_X86_64_GLOB_DAT:
-			if s := symbols.at(int(r.symbol)); s.defined() {
-				visit(r.at, s.Addr+r.addend)
+			if s := symbols.get(int(r.symbol)); s.defined() {
+				visit(r.at, s.at+r.addend)
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/cfi"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 var le = binary.LittleEndian
@@ -64,7 +65,7 @@ type File struct {
 	segments []elf.Prog64
 	loads    []elf.Prog64
 	sections []*section
-	text     spans[*section] // the executable sections
+	text     spans.Map[*section] // the executable sections
 
 	closeOnce sync.Once
 	mu        sync.Mutex
@@ -77,7 +78,7 @@ type File struct {
 	separate lazy[*File]
 	alt      lazy[*File]
 	frames   lazy[*cfi.Table]
-	symbols  lazy[*symbolTable]
+	symbols  lazy[symbolTable]
 	funcs    lazy[*funcTable]
 	golang   lazy[*goTable]
 	slots    lazy[map[addr.Virt]string]
@@ -243,6 +244,18 @@ func (f *File) Interp() string {
 	return string(cstring(clip(f.data, p.Off, min(p.Filesz, unix.PathMax)), 0))
 }
 
+// Segments returns the loadable segments. Filesz counts only what the file really holds.
+func (f *File) Segments() []elf.ProgHeader {
+	segments := make([]elf.ProgHeader, len(f.loads))
+	for i, p := range f.loads {
+		segments[i] = elf.ProgHeader{
+			Type: elf.PT_LOAD, Flags: elf.ProgFlag(p.Flags), Off: p.Off, Vaddr: p.Vaddr, Paddr: p.Paddr,
+			Filesz: p.Filesz, Memsz: p.Memsz, Align: p.Align,
+		}
+	}
+	return segments
+}
+
 // segment returns the first program header of a type, or an empty one.
 func (f *File) segment(t elf.ProgType) elf.Prog64 {
 	for _, p := range f.segments {
@@ -300,6 +313,9 @@ func (f *File) Bytes(v addr.Virt, n uint64) []byte {
 	}
 	return clip(clip(f.data, p.Off, p.Filesz), uint64(v)-p.Vaddr, n)
 }
+
+// code returns as much of a range as its segment holds.
+func (f *File) code(r addr.Range) []byte { return f.Bytes(r.Start, uint64(r.End-r.Start)) }
 
 // CFI returns the call frame information, which may be empty but is never nil.
 func (f *File) CFI() *cfi.Table {

@@ -2,6 +2,7 @@ package objfile
 
 import (
 	"bytes"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -105,6 +106,16 @@ func TestHeadersAgreeWithReadelf(t *testing.T) {
 			t.Errorf("readelf does not say %q", want)
 		}
 	}
+	if got, want := len(f.Segments()), strings.Count(text, "\n  LOAD "); got != want {
+		t.Errorf("%d segments, want %d", got, want)
+	}
+	for _, p := range f.Segments() {
+		flags := map[elf.ProgFlag]string{elf.PF_R: "R  ", elf.PF_R | elf.PF_X: "R E", elf.PF_R | elf.PF_W: "RW "}[p.Flags]
+		want := fmt.Sprintf(" %#06x %#016x %#016x %#06x %#06x %s %#x\n", p.Off, p.Vaddr, p.Paddr, p.Filesz, p.Memsz, flags, p.Align)
+		if !strings.Contains(text, want) {
+			t.Errorf("readelf does not say %q", want)
+		}
+	}
 }
 
 func TestWithoutSectionHeaders(t *testing.T) {
@@ -177,6 +188,7 @@ func TestMarkers(t *testing.T) {
 func exercise(t *testing.T, f *File) {
 	f.BuildID()
 	f.Interp()
+	f.Segments()
 	f.Needed()
 	f.Soname()
 	f.Imports()
@@ -199,7 +211,6 @@ func exercise(t *testing.T, f *File) {
 			}
 		}
 		f.FuncAt(fn.Entry())
-		f.SymbolAt(fn.Entry())
 		f.ImportAt(fn.Entry())
 		f.GoLine(fn.Entry())
 		f.CFI().Rows(fn.Entry())

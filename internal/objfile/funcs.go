@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 // Func is the code at one entry address, under all its names.
@@ -17,13 +18,12 @@ type Func struct {
 	Aliases []string     // the other names
 	Ranges  []addr.Range // the first starts at the entry; the rest are cold parts
 
-	IFunc      bool // the code is a resolver, which returns the implementation
-	Exported   bool // other files can link to it
-	Global     bool // other source files can call it: it is not static
-	OldVersion bool // only programs linked against an older library call it
-	MadeUp     bool // it has no symbol; the name is fn_<hex address>
-	Go         bool // it is in Go's function table
-	GoAsm      bool // it is Go assembly, or takes its arguments on the stack (ABI0)
+	IFunc    bool // the code is a resolver, which returns the implementation
+	Exported bool // other files can link to it
+	Global   bool // other source files can call it: it is not static
+	MadeUp   bool // it has no symbol; the name is fn_<hex address>
+	Go       bool // it is in Go's function table
+	GoAsm    bool // it is Go assembly, or takes its arguments on the stack (ABI0)
 	// Fragment marks code that is not entered like a function, so that the top
 	// of the stack need not be a return address: a cold part whose owner is
 	// unknown, a signal trampoline, or a PLT. Funcs does not list it.
@@ -49,72 +49,90 @@ func (f *File) Fragments() []*Func { return f.funcTable().fragments }
 
 // FuncAt returns the function or fragment that holds v, or nil. For a cold part
 // it is the owner.
-func (f *File) FuncAt(v addr.Virt) *Func { return f.funcTable().spans.find(v) }
+func (f *File) FuncAt(v addr.Virt) *Func {
+	t := f.funcTable()
+	if fn := t.named.Find(v); fn != nil {
+		return fn
+	}
+	return t.unnamed.Find(v)
+}
 
 type funcTable struct {
 	funcs, fragments []*Func
-	spans            spans[*Func]
+	named, unnamed   spans.Map[*Func] // the code that has a symbol, and the code in its gaps
 }
 
-func (f *File) funcTable() *funcTable {
-	return f.funcs.get(func() *funcTable {
-		all := f.addGoFuncs(f.namedFuncs())
-		f.sizeFuncs(all)
-		all = f.joinNamedParts(all)
-		all = append(all, f.unnamedFuncs(funcSpans(all))...)
-		sortFuncs(all)
-		t := &funcTable{spans: funcSpans(all)}
-		for _, fn := range all {
-			if fn.Fragment {
-				t.fragments = append(t.fragments, fn)
-			} else {
-				t.funcs = append(t.funcs, fn)
-			}
+func (f *File) funcTable() *funcTable { return f.funcs.get(f.readFuncs) }
+
+func (f *File) readFuncs() *funcTable {
+	all := f.addGoFuncs(f.namedFuncs())
+	f.sizeFuncs(all)
+	all = f.joinNamedParts(all)
+
+	t := new(funcTable)
+	count := 0
+	for _, fn := range all {
+		count += len(fn.Ranges)
+	}
+	t.named.Grow(count)
+	for _, fn := range all {
+		t.named.Add(fn, fn.Ranges...)
+	}
+	t.named.Sort()
+
+	all = append(all, f.unnamedFuncs(t)...)
+	t.funcs = all[:0]
+	for _, fn := range all {
+		if fn.Fragment {
+			t.fragments = append(t.fragments, fn)
+		} else {
+			t.funcs = append(t.funcs, fn)
 		}
-		return t
-	})
+	}
+	sortFuncs(t.funcs)
+	sortFuncs(t.fragments)
+	return t
 }
 
 func sortFuncs(all []*Func) {
-	slices.SortStableFunc(all, func(a, b *Func) int { return cmp.Compare(a.Entry(), b.Entry()) })
+	slices.SortFunc(all, func(a, b *Func) int { return cmp.Compare(a.Entry(), b.Entry()) })
 }
 
-func funcSpans(all []*Func) spans[*Func] {
-	list := make(spans[*Func], 0, len(all))
-	var parts spans[*Func]
-	for _, fn := range all {
-		list = append(list, span[*Func]{Range: fn.Ranges[0], value: fn})
-		for _, r := range fn.Ranges[1:] {
-			parts = append(parts, span[*Func]{Range: r, value: fn})
-		}
-	}
-	return append(parts, list...).index()
+// funcCell is the memory of a function and of its first range.
+type funcCell struct {
+	fn    Func
+	first [1]addr.Range
 }
 
-// newFunc allocates a function together with its first range.
-func newFunc(name string, r addr.Range) *Func {
-	both := &struct {
-		Func
-		first [1]addr.Range
-	}{first: [1]addr.Range{r}}
-	both.Symbol, both.Ranges = name, both.first[:]
-	return &both.Func
+func (c *funcCell) init(name string, r addr.Range) *Func {
+	c.first[0] = r
+	c.fn.Symbol, c.fn.Ranges = name, c.first[:]
+	return &c.fn
 }
+
+func newFunc(name string, r addr.Range) *Func { return new(funcCell).init(name, r) }
 
 func madeUpName(v addr.Virt) string { return "fn_" + strconv.FormatUint(uint64(v), 16) }
 
 // namedFuncs makes a function of each group of symbols in the text.
-func (f *File) namedFuncs() (all []*Func) {
-	for rest := f.symbolTable().sorted; len(rest) > 0; {
+func (f *File) namedFuncs() []*Func {
+	const batch = 1024 // functions to an allocation
+	var cells []funcCell
+	rest := f.symbolTable()
+	all := make([]*Func, 0, len(rest))
+	for len(rest) > 0 {
 		group := leadingGroup(rest)
 		rest = rest[len(group):]
-		if !f.inText(group[0].Addr) {
+		if !f.inText(group[0].at) {
 			continue
 		}
 		// Assembly may omit the type, but so do labels of data and of a section's ends.
 		typed := slices.ContainsFunc(group, func(s symbol) bool { return s.isFunc() })
 		if !typed && !f.startsFunction(&group[0]) {
 			continue
+		}
+		if len(cells) == 0 {
+			cells = make([]funcCell, min(batch, 1+len(rest)))
 		}
 		var fn *Func
 		for i := range group {
@@ -123,14 +141,14 @@ func (f *File) namedFuncs() (all []*Func) {
 			case typed && !s.isFunc():
 				continue
 			case fn == nil:
-				fn = newFunc(s.Name, addr.Range{Start: s.Addr, End: s.Addr})
-				fn.IFunc, fn.OldVersion = s.is(elf.STT_GNU_IFUNC), s.old
+				fn, cells = cells[0].init(s.name, addr.Range{Start: s.at, End: s.at}), cells[1:]
+				fn.IFunc = s.is(elf.STT_GNU_IFUNC)
 			default:
-				fn.Aliases = append(fn.Aliases, s.Name)
+				fn.Aliases = append(fn.Aliases, s.name)
 			}
 			fn.Exported = fn.Exported || s.exported
 			fn.Global = fn.Global || !s.local || s.hidden
-			fn.Ranges[0].End = max(fn.Ranges[0].End, s.Addr+addr.Virt(s.Size))
+			fn.Ranges[0].End = max(fn.Ranges[0].End, s.at+addr.Virt(s.size))
 		}
 		all = append(all, fn)
 	}
@@ -141,11 +159,11 @@ func (f *File) startsFunction(s *symbol) bool {
 	if !s.is(elf.STT_NOTYPE) {
 		return false
 	}
-	if s.Addr == f.entry {
+	if s.at == f.entry {
 		return true
 	}
-	fde, ok := f.CFI().FDE(s.Addr)
-	return ok && fde.Start == s.Addr && fde.Rule(s.Addr).AtEntry() && !f.inPLT(s.Addr)
+	fde, ok := f.CFI().FDE(s.at)
+	return ok && fde.Start == s.at && fde.Rule(s.at).AtEntry() && !f.inPLT(s.at)
 }
 
 // sizeFuncs gives an end to the functions without one, and keeps all inside their segments.
@@ -155,7 +173,7 @@ func (f *File) sizeFuncs(all []*Func) {
 		if r.End == r.Start {
 			r.End = f.guessEnd(all, r.Start)
 		}
-		r.End = r.Start + addr.Virt(len(f.Bytes(r.Start, uint64(r.End-r.Start))))
+		r.End = r.Start + addr.Virt(len(f.code(*r)))
 	}
 }
 
@@ -165,20 +183,18 @@ func (f *File) guessEnd(all []*Func, start addr.Virt) addr.Virt {
 		return fde.End
 	}
 	end := addr.Virt(toEnd)
-	if s := f.text.find(start); s != nil {
-		end = addr.Virt(s.Addr + s.Size)
+	if s := f.text.Find(start); s != nil {
+		end = s.addresses().End
 	}
 	if i := sort.Search(len(all), func(i int) bool { return all[i].Entry() > start }); i < len(all) {
 		end = min(end, all[i].Entry())
 	}
-	symbols := f.symbolTable().sorted
-	next := sort.Search(len(symbols), func(i int) bool { return symbols[i].Addr > start })
-	for _, s := range symbols[next:] {
-		if s.Addr >= end {
+	for _, s := range f.symbolTable().from(start + 1) {
+		if s.at >= end {
 			break
 		}
 		if s.is(elf.STT_OBJECT) {
-			end = s.Addr
+			end = s.at
 		}
 	}
 	if next, ok := f.CFI().Next(start); ok {

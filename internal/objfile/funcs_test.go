@@ -27,8 +27,8 @@ func TestFuncShapes(t *testing.T) {
 			t.Error("getenv is not just an import")
 		}
 		table, _ := f.Lookup("table")
-		if s, _ := f.SymbolAt(table.Addr + 31); s != table || table.Size != 32 || f.Bytes(table.Addr+8, 1)[0] != 2 {
-			t.Errorf("table is %+v, and ends in %+v", table, s)
+		if table.Size != 32 || f.Bytes(table.Addr+8, 1)[0] != 2 {
+			t.Errorf("table is %+v", table)
 		}
 		if s, _ := f.Lookup("twin"); !s.Ambiguous {
 			t.Error("two statics are not ambiguous")
@@ -104,11 +104,11 @@ func TestSymbolVersions(t *testing.T) {
 		if fn == nil || fn.Entry() != v || !fn.Exported || fn.Symbol != name && !slices.Contains(fn.Aliases, name) {
 			t.Fatalf("%s is %+v", name, fn)
 		}
-		if s, _ := f.Lookup(name); current && (s.Addr != v || fn.OldVersion) {
+		if s, _ := f.Lookup(name); current && s.Addr != v {
 			t.Errorf("the default %s is at %#x, not %#x; %+v", name, v, s.Addr, fn)
 		}
 	}
-	if both := named(f, "pthread_cond_init"); len(both) != 2 || both[0].OldVersion == both[1].OldVersion {
+	if both := named(f, "pthread_cond_init"); len(both) != 2 {
 		t.Errorf("pthread_cond_init: %v", both)
 	}
 	for _, name := range []string{"fopen", "malloc", "free", "open", "read", "printf", "puts", "strchr", "memcpy", "memcmp", "getenv", "fork", "signal", "strtol", "mmap"} {

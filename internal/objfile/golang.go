@@ -127,7 +127,7 @@ func isGoLabel(name string) bool {
 // withoutPadding drops the int3 bytes after a function. The last instruction may
 // end in such a byte too, but then that byte has a line.
 func (t *goTable) withoutPadding(f *File, r addr.Range) addr.Range {
-	code := f.Bytes(r.Start, uint64(r.End-r.Start))
+	code := f.code(r)
 	end := r.Start + addr.Virt(max(len(bytes.TrimRight(code, "\xcc")), 1))
 	for limit := min(r.End, end+16); end < limit; end++ {
 		if _, line := t.line(end); line == 0 {

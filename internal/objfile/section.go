@@ -31,7 +31,14 @@ type section struct {
 
 func (s *section) is(t elf.SectionType) bool     { return elf.SectionType(s.Type) == t }
 func (s *section) has(flag elf.SectionFlag) bool { return elf.SectionFlag(s.Flags)&flag != 0 }
-func (s *section) contains(v addr.Virt) bool     { return uint64(v)-s.Addr < s.Size }
+
+func (s *section) addresses() addr.Range {
+	return addr.Range{Start: addr.Virt(s.Addr), End: addr.Virt(s.Addr + s.Size)}
+}
+
+func (s *section) isText() bool {
+	return s.has(elf.SHF_EXECINSTR) && s.has(elf.SHF_ALLOC) && !s.is(elf.SHT_NOBITS)
+}
 
 // readSections tolerates any damage: the loader never reads section headers,
 // so a program runs without them.
@@ -58,21 +65,21 @@ func (f *File) readSections(h *elf.Header64) {
 		f.sections = append(f.sections, &section{Section64: s, name: string(name)})
 	}
 	for _, s := range f.sections {
-		if s.has(elf.SHF_EXECINSTR) && s.has(elf.SHF_ALLOC) && !s.is(elf.SHT_NOBITS) {
-			f.text = append(f.text, span[*section]{Range: addr.Range{Start: addr.Virt(s.Addr), End: addr.Virt(s.Addr + s.Size)}, value: s})
+		if s.isText() {
+			f.text.Add(s, s.addresses())
 		}
 	}
-	f.text.index()
+	f.text.Sort()
 }
 
 // inText is stricter than Executable: gold puts the ELF header and read-only
 // data in the executable segment.
 func (f *File) inText(v addr.Virt) bool {
-	return f.Executable(v) && (f.text.find(v) != nil || len(f.sections) == 0 && v != 0)
+	return f.Executable(v) && (f.text.Find(v) != nil || len(f.sections) == 0 && v != 0)
 }
 
 func (f *File) inPLT(v addr.Virt) bool {
-	s := f.text.find(v)
+	s := f.text.Find(v)
 	return s != nil && isPLT(s.name)
 }
 
@@ -127,7 +134,7 @@ func (f *File) Sections(name string) [][]byte {
 // SectionAt returns the name of the section that holds v, or "".
 func (f *File) SectionAt(v addr.Virt) string {
 	for _, s := range f.sections {
-		if s.has(elf.SHF_ALLOC) && !s.has(elf.SHF_TLS) && s.contains(v) {
+		if s.has(elf.SHF_ALLOC) && !s.has(elf.SHF_TLS) && s.addresses().Contains(v) {
 			return s.name
 		}
 	}

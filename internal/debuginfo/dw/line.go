@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 // LineTable maps a unit's addresses to lines. Its program runs only when rows are asked for.
@@ -30,7 +31,7 @@ type sourceFile struct {
 
 type lineRows struct {
 	sequences []Sequence
-	byAddress Spans[Sequence]
+	byAddress spans.Map[Sequence]
 }
 
 // Row is a row of a line table.
