@@ -49,7 +49,12 @@ func specimens(t testing.TB) []specimen {
 
 func (s specimen) open() *Info {
 	role := func(role string) func() dw.Sections {
-		return func() dw.Sections { return func(name string) []byte { return s[role+":"+name] } }
+		return func() dw.Sections {
+			return func(name string, n uint64) []byte {
+				data := s[role+":"+name]
+				return data[:min(n, uint64(len(data)))] // no more than was asked for
+			}
+		}
 	}
 	return newInfo(func(addr.Virt) bool { return true }, func() dw.Source {
 		return dw.Source{Sections: role("main")(), Alt: role("alt"), Package: role("pack")}
@@ -143,6 +148,28 @@ func TestConcurrentUse(t *testing.T) {
 			group.Go(func() { equal(t, "variables", askEverything(t, in), want) })
 		}
 		group.Wait()
+	}
+}
+
+// A stack in the first unit of a library must not cost the inflating of all the others.
+func TestFramesReadNoLaterUnit(t *testing.T) {
+	f := compile(t, "values.c", "gcc -O2")
+	asked := map[string]uint64{}
+	in := newInfo(f.file.Executable, func() dw.Source {
+		return dw.Source{Sections: func(name string, n uint64) []byte {
+			data, _ := f.file.Section(name)
+			asked[name] = max(asked[name], n)
+			return data[:min(n, uint64(len(data)))]
+		}}
+	})
+	pc := f.Info.file().Aranges()[0].Ranges[0].Start
+	if got := in.Frames(pc); len(got) == 0 || !slices.Equal(got, f.Frames(pc)) || !in.Available() {
+		t.Errorf("got %v, want %v", got, f.Frames(pc))
+	}
+	for _, name := range []string{".debug_info", ".debug_line"} {
+		if data, _ := f.file.Section(name); asked[name] == 0 || asked[name] >= uint64(len(data)) {
+			t.Errorf("%d of the %d bytes of %s were asked for", asked[name], len(data), name)
+		}
 	}
 }
 

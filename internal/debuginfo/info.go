@@ -38,7 +38,7 @@ func Open(f *objfile.File) *Info {
 	in := newInfo(f.Executable, func() dw.Source {
 		debug := f.Debug()
 		if debug == nil {
-			return dw.Source{Sections: func(string) []byte { return nil }}
+			return dw.Source{Sections: func(string, uint64) []byte { return nil }}
 		}
 		return dw.Source{
 			Sections: sectionsOf(debug),
@@ -69,27 +69,33 @@ func (in *Info) Close() error {
 }
 
 // Available reports whether the file has DWARF.
-func (in *Info) Available() bool { return in != nil && len(in.file().Units()) > 0 }
+func (in *Info) Available() bool { return in != nil && in.file().HasUnits() }
 
-// listedUnits is what .debug_aranges says.
+// listedUnits is what .debug_aranges says. It is made without reading any unit.
 type listedUnits struct {
-	ranges map[*dw.Unit][]addr.Range
-	spans  spans.Map[*dw.Unit]
+	ranges []dw.UnitRanges
+	spans  spans.Map[*dw.UnitRanges]
 }
 
+// Every unit with a copy of an inline function may claim the one that the linker
+// kept. That is the first unit's, so the indexes are filled in the order of the units.
 func (in *Info) indexListed() *listedUnits {
 	l := &listedUnits{ranges: in.file().Aranges()}
-	for _, u := range in.file().Units() {
-		l.spans.Add(u, l.ranges[u]...)
+	for i := range l.ranges {
+		l.spans.Add(&l.ranges[i], l.ranges[i].Ranges...)
 	}
 	l.spans.Sort()
 	return l
 }
 
 func (in *Info) indexUnlisted() *spans.Map[*dw.Unit] {
+	listed := map[*dw.Unit]bool{}
+	for _, l := range in.listed().ranges {
+		listed[in.file().UnitAt(l.Offset)] = true
+	}
 	index := new(spans.Map[*dw.Unit])
 	for _, u := range in.file().Units() {
-		if !u.IsType() && in.listed().ranges[u] == nil {
+		if !u.IsType() && !listed[u] {
 			index.Add(u, u.Root().Ranges()...)
 		}
 	}
@@ -121,7 +127,10 @@ func (in *Info) unitAt(pc addr.Virt) *unit {
 	if in == nil || !in.executable(pc) {
 		return nil
 	}
-	raw := in.listed().spans.Find(pc)
+	var raw *dw.Unit
+	if l := in.listed().spans.Find(pc); l != nil {
+		raw = in.file().UnitAt(l.Offset)
+	}
 	if raw == nil {
 		raw = in.unlisted().Find(pc)
 	}

@@ -14,10 +14,7 @@ func sectionsOf(f *objfile.File) dw.Sections {
 	if f == nil {
 		return nil
 	}
-	return func(name string) []byte {
-		data, _ := f.Section(name)
-		return data
-	}
+	return f.SectionStart
 }
 
 // splitFiles finds the .dwo and .dwp files of an object.
@@ -69,7 +66,7 @@ func readSplit(path string) dw.Sections {
 		name := ".debug_" + part + ".dwo"
 		sections[name] = slices.Concat(f.Sections(name)...)
 	}
-	return func(name string) []byte { return sections[name] }
+	return func(name string, _ uint64) []byte { return sections[name] }
 }
 
 func (s *splitFiles) close() error {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 
@@ -92,6 +93,33 @@ func TestCompressedSections(t *testing.T) {
 		if got, _ := f.Section(".debug_info"); got != nil {
 			t.Errorf("%s: a false size gives %d bytes", kind, len(got))
 		}
+	}
+}
+
+func TestSectionStart(t *testing.T) {
+	var want []byte
+	for i := 0; len(want) < 5*inflateStep; i++ {
+		want = strconv.AppendInt(want, int64(i), 10)
+	}
+	padded := objcopy(t, shapes(t, "-g"), "--add-section", ".debug_large="+write(t, t.TempDir()+"/large", want))
+	for _, kind := range []string{"zlib", "zlib-gnu", "zstd"} {
+		f := open(t, objcopy(t, padded, "--compress-debug-sections="+kind), Options{})
+		for _, n := range []int{1, inflateStep + 1, 3 * inflateStep} {
+			if got := f.SectionStart(".debug_large", uint64(n)); len(got) < n || len(got) > n+inflateStep || !bytes.HasPrefix(want, got) {
+				t.Errorf("%s: asked for %d bytes, got %d", kind, n, len(got))
+			}
+		}
+		if got, _ := f.Section(".debug_large"); !bytes.Equal(got, want) {
+			t.Errorf("%s: the rest differs", kind)
+		}
+	}
+
+	f, err := Parse(read(t, objcopy(t, padded, "--compress-debug-sections=zlib")), Options{})
+	must(t, err)
+	raw := f.raw(f.section(".debug_large"))
+	raw[len(raw)-1]++
+	if got, _ := f.Section(".debug_large"); got != nil || f.SectionStart(".debug_large", 1) != nil {
+		t.Error("a section with a false checksum has contents")
 	}
 }
 

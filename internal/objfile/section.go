@@ -1,15 +1,8 @@
 package objfile
 
 import (
-	"bytes"
 	"debug/elf"
-	"encoding/binary"
-	"io"
 	"strings"
-
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 )
@@ -17,16 +10,12 @@ import (
 const (
 	maxSections    = 1 << 18
 	maxSectionName = 256
-	// A compressed section may grow to maxInflated bytes, and maxRatio times.
-	// Real debug data grows 3 to 30 times.
-	maxInflated = 4 << 30
-	maxRatio    = 1000
 )
 
 type section struct {
 	elf.Section64
 	name     string
-	inflated lazy[[]byte]
+	inflater lazy[*inflater]
 }
 
 func (s *section) is(t elf.SectionType) bool     { return elf.SectionType(s.Type) == t }
@@ -116,8 +105,12 @@ func (f *File) Section(name string) (data []byte, at addr.Virt) {
 	if s == nil {
 		return nil, 0
 	}
-	return f.contents(s), addr.Virt(s.Addr)
+	return f.contents(s, toEnd), addr.Virt(s.Addr)
 }
+
+// SectionStart is Section for a reader that needs only the first n bytes. It may
+// return more. Of a large compressed section it leaves the rest packed.
+func (f *File) SectionStart(name string, n uint64) []byte { return f.contents(f.section(name), n) }
 
 // Sections returns the contents of every section of a name. A .dwo file has a
 // .debug_info.dwo for each type unit.
@@ -125,7 +118,7 @@ func (f *File) Sections(name string) [][]byte {
 	var all [][]byte
 	for _, s := range f.sections {
 		if s.named(name) {
-			all = append(all, f.contents(s))
+			all = append(all, f.contents(s, toEnd))
 		}
 	}
 	return all
@@ -139,68 +132,4 @@ func (f *File) SectionAt(v addr.Virt) string {
 		}
 	}
 	return ""
-}
-
-func (f *File) contents(s *section) []byte {
-	raw := f.raw(s)
-	var h elf.Chdr64
-	switch {
-	case raw == nil || uint64(len(raw)) != s.Size:
-		return nil
-	case s.has(elf.SHF_COMPRESSED):
-		n, err := binary.Decode(raw, le, &h)
-		if err != nil {
-			return nil
-		}
-		raw = raw[n:]
-	case strings.HasPrefix(s.name, ".zdebug") && len(raw) >= 12 && string(raw[:4]) == "ZLIB":
-		h.Type, h.Size = uint32(elf.COMPRESS_ZLIB), binary.BigEndian.Uint64(raw[4:])
-		raw = raw[12:]
-	default:
-		return raw
-	}
-	return s.inflated.get(func() []byte {
-		defer f.evict(s)
-		return inflate(elf.CompressionType(h.Type), raw, h.Size)
-	})
-}
-
-// evict takes a section's pages out of the process. Reading them brings them back.
-func (f *File) evict(s *section) {
-	if f.osFile != nil { // else the data is not a mapping
-		_ = unix.Madvise(f.data[s.Off&^uint64(unix.Getpagesize()-1):s.Off+s.Size], unix.MADV_DONTNEED)
-	}
-}
-
-func inflate(kind elf.CompressionType, packed []byte, size uint64) []byte {
-	if size > maxInflated || size > uint64(len(packed))*maxRatio+1<<20 {
-		return nil
-	}
-	var r io.Reader
-	switch kind {
-	case elf.COMPRESS_ZLIB:
-		z, err := zlib.NewReader(bytes.NewReader(packed))
-		if err != nil {
-			return nil
-		}
-		r = z
-	case elf.COMPRESS_ZSTD:
-		z, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-		if err != nil {
-			return nil
-		}
-		defer z.Close()
-		r = z
-	default:
-		return nil
-	}
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
-		return nil
-	}
-	// The checksum is verified only at the end of the stream.
-	if _, err := io.ReadFull(r, make([]byte, 1)); err != io.EOF {
-		return nil
-	}
-	return data
 }

@@ -93,7 +93,7 @@ func (t *rawSymbols) get(i int) symbol {
 func (f *File) staticSymbols() rawSymbols {
 	if f != nil {
 		if s := f.section(".symtab"); s != nil && int(s.Link) < len(f.sections) {
-			return rawSymbols{entries: f.contents(s), text: string(f.contents(f.sections[s.Link]))}
+			return rawSymbols{entries: f.contents(s, toEnd), text: string(f.contents(f.sections[s.Link], toEnd))}
 		}
 	}
 	return rawSymbols{}

@@ -105,13 +105,21 @@ func (b *Buf) cstring() []byte {
 	return b.data[b.pos-n-1 : b.pos-1]
 }
 
+// maxLengthSize is the size of an initial length in 64-bit DWARF.
+const maxLengthSize = 12
+
+// length reads an initial length, which also tells the size of offsets in what it covers.
+func (b *Buf) length() (n uint64, offsetSize int) {
+	if n = b.Uint(4); n == 0xffffffff {
+		return b.Uint(8), 8
+	}
+	return n, 4
+}
+
 // unit reads an initial length and passes over what it covers. It returns a reader
 // of that, with the same positions, and the size of offsets in it.
 func (b *Buf) unit() (body Buf, offsetSize int) {
-	n, offsetSize := b.Uint(4), 4
-	if n == 0xffffffff {
-		n, offsetSize = b.Uint(8), 8
-	}
+	n, offsetSize := b.length()
 	start := b.pos
 	if b.Skip(n); b.bad {
 		return Buf{bad: true}, offsetSize

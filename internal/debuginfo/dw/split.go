@@ -20,7 +20,7 @@ func (u *Unit) Full() *Unit {
 		}
 		if found == nil && u.file.source.Split != nil {
 			u.file.source.Split(name, u.Attr(dwarf.AttrCompDir).Text(), func(s Sections) bool {
-				f := newFile(func(id sectionID) []byte { return s(sectionNames[id] + ".dwo") })
+				f := newFile(func(id sectionID, n uint64) []byte { return s(sectionNames[id]+".dwo", n) })
 				f.split = true
 				found = u.adopt(f)
 				return found == nil
@@ -76,8 +76,8 @@ func newPack(s Sections) *dwoPack {
 		return nil
 	}
 	p := &dwoPack{sections: s}
-	p.units.read(p, s(".debug_cu_index"))
-	p.types.read(p, s(".debug_tu_index"))
+	p.units.read(p, s(".debug_cu_index", toEnd))
+	p.types.read(p, s(".debug_tu_index", toEnd))
 	return p
 }
 
@@ -116,8 +116,8 @@ func (x *packIndex) open(signature uint64) *File {
 	if row == 0 {
 		return nil
 	}
-	f := newFile(func(id sectionID) []byte {
-		whole := x.pack.sections(sectionNames[id] + ".dwo")
+	f := newFile(func(id sectionID, _ uint64) []byte {
+		whole := x.pack.sections(sectionNames[id]+".dwo", toEnd)
 		if id == secStr {
 			return whole
 		}

@@ -3,6 +3,7 @@ package dw
 import (
 	"debug/dwarf"
 	"math"
+	"slices"
 	"sync"
 )
 
@@ -52,30 +53,47 @@ type bases struct {
 	addr, strOffsets, rnglists, loclists, ranges uint64
 }
 
-func (f *File) readUnits(id sectionID) []*Unit {
-	var units []*Unit
-	tables := map[abbrevKey]*abbrevTable{}
-	data := f.section(id)
-	for all := NewBuf(data, 0); all.Len() > 0; {
-		start := all.pos
-		b, offsetSize := all.unit()
-		version := int(b.Uint(2))
-		if version < 2 || version > 5 || all.pos-start > math.MaxInt32 {
-			continue
-		}
-		u := &Unit{format: format{version, offsetSize}, file: f, off: uint64(start), data: data[start:all.pos]}
-		if !u.readHeader(&b, id) {
-			continue
-		}
-		u.first = b.pos - start
-		key := abbrevKey{u.abbrevOff, u.format}
-		if tables[key] == nil {
-			tables[key] = new(abbrevTable)
-		}
-		u.abbrevs = tables[key]
-		units = append(units, u)
+// unitList holds the units of a section, as far as they have been asked for.
+type unitList struct {
+	mu      sync.Mutex
+	units   []*Unit
+	next    uint64 // the offset of the first that is unread
+	done    bool
+	abbrevs map[abbrevKey]*abbrevTable
+}
+
+// through returns the units in order: at least one, and all that start at or before off.
+func (l *unitList) through(f *File, id sectionID, off uint64) []*Unit {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if off == toEnd {
+		f.section(id) // so that the checksum of a compressed one is verified first
 	}
-	return units
+	for !l.done && (l.next <= off || l.units == nil) {
+		all := f.frame(id, l.next)
+		b, offsetSize := all.unit()
+		if l.done = all.bad; l.done {
+			break
+		}
+		u := &Unit{format: format{int(b.Uint(2)), offsetSize}, file: f, off: l.next, data: all.data[l.next:all.pos]}
+		l.next = uint64(all.pos)
+		if u.version >= 2 && u.version <= 5 && len(u.data) <= math.MaxInt32 && u.readHeader(&b, id) {
+			u.first = b.pos - int(u.off)
+			l.add(u)
+		}
+	}
+	return slices.Clip(l.units)
+}
+
+func (l *unitList) add(u *Unit) {
+	key := abbrevKey{u.abbrevOff, u.format}
+	if l.abbrevs == nil {
+		l.abbrevs = map[abbrevKey]*abbrevTable{}
+	}
+	if l.abbrevs[key] == nil {
+		l.abbrevs[key] = new(abbrevTable)
+	}
+	u.abbrevs, l.units = l.abbrevs[key], append(l.units, u)
 }
 
 // readHeader reads what follows the version.
