@@ -31,9 +31,8 @@ func (t *Type) readMember(d dw.DIE) Member {
 		Type:       t.info.typeAt(d.Attr(dwarf.AttrType).Ref(), t.Language),
 		Offset:     memberOffset(d),
 		BitSize:    max(d.Attr(dwarf.AttrBitSize).Int(), 0),
-		Align:      d.Attr(dwarf.AttrAlignment).Int(),
-		Base:       d.Tag() == dwarf.TagInheritance,
-		Virtual:    d.Attr(dwarf.AttrVirtuality).Int() != 0,
+		align:      d.Attr(dwarf.AttrAlignment).Int(),
+		virtual:    d.Attr(dwarf.AttrVirtuality).Int() != 0,
 		Artificial: d.Attr(dwarf.AttrArtificial).Flag(),
 	}
 	if m.Offset < 0 {
@@ -95,7 +94,7 @@ func (t *Type) classPassing(depth int) Passing {
 	}
 	verdicts := []Passing{t.specialMembers()}
 	for _, m := range t.Members() {
-		if m.Virtual {
+		if m.virtual {
 			return PassByReference
 		}
 		verdicts = append(verdicts, m.Type.passingAt(depth))

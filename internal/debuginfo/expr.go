@@ -92,7 +92,7 @@ type term struct {
 // pieces returns at least one piece.
 func (e *evaluator) pieces(expr []byte) []Piece {
 	if len(expr) > maxExpression {
-		return unavailable(whyComplex)
+		return unavailable()
 	}
 	var pieces []Piece
 	b := dw.NewBuf(expr, 0)
@@ -100,21 +100,21 @@ func (e *evaluator) pieces(expr []byte) []Piece {
 		op := b.Byte()
 		if op != opPiece && op != opBitPiece {
 			if !e.step(op, &b) {
-				return unavailable(whyComplex)
+				return unavailable()
 			}
 			continue
 		}
 		size := b.ULEB()
 		if op == opBitPiece {
 			if size%8 != 0 {
-				return unavailable(whyComplex)
+				return unavailable()
 			}
 			if size /= 8; b.ULEB() != 0 {
-				e.giveUp(whyComplex)
+				e.giveUp()
 			}
 		}
 		if size > maxPieceSize {
-			return unavailable(whyDamaged)
+			return unavailable()
 		}
 		// Go describes fields of no size, and a Size of 0 would mean the whole.
 		if p := e.finish(); size > 0 {
@@ -124,7 +124,7 @@ func (e *evaluator) pieces(expr []byte) []Piece {
 	}
 	switch {
 	case b.Bad():
-		return unavailable(whyDamaged)
+		return unavailable()
 	case pieces == nil:
 		return []Piece{e.finish()}
 	}
@@ -138,22 +138,18 @@ func (e *evaluator) finish() Piece {
 		return *e.done
 	}
 	if len(e.stack) == 0 {
-		return Piece{Why: whyOptimizedOut}
+		return Piece{Kind: Unavailable}
 	}
 	t := e.pop()
 	if t.constant || t.Kind == Sliced {
-		return Piece{Why: whyComplex}
+		return Piece{Kind: Unavailable}
 	}
 	t.Kind = InMemory
 	return t.Piece
 }
 
-// giveUp makes the piece unavailable. The first reason stands.
-func (e *evaluator) giveUp(why string) {
-	if e.done == nil || e.done.Kind != Unavailable {
-		e.done = &Piece{Why: why}
-	}
-}
+// giveUp makes the piece unavailable, whatever follows.
+func (e *evaluator) giveUp() { e.done = &Piece{Kind: Unavailable} }
 
 func (e *evaluator) settle(p Piece) {
 	if e.done == nil {
@@ -167,7 +163,7 @@ func (e *evaluator) pushConst(n int64) { e.stack = append(e.stack, term{Piece{Of
 
 func (e *evaluator) pop() term {
 	if len(e.stack) == 0 {
-		e.giveUp(whyDamaged)
+		e.giveUp()
 		return term{}
 	}
 	t := e.stack[len(e.stack)-1]
@@ -183,7 +179,7 @@ func (e *evaluator) step(op byte, b *dw.Buf) bool {
 		return true
 	}
 	if e.done != nil {
-		e.giveUp(whyComplex) // only a piece may follow a register or a value
+		e.giveUp() // only a piece may follow a register or a value
 	}
 	switch {
 	case op >= opLit0 && op < opReg0:
@@ -212,10 +208,10 @@ func (e *evaluator) load(op byte, b *dw.Buf) bool {
 	case opConsts:
 		e.pushConst(b.SLEB())
 	case opAddr:
-		e.pushStatic(b.Uint(8), b)
+		e.pushStatic(b.Uint(8))
 	case opAddrx, opGNUAddrIndex:
 		a, _ := e.unit.Address(b.ULEB())
-		e.pushStatic(a, b)
+		e.pushStatic(a)
 	case opRegx:
 		e.settle(Piece{Kind: InRegister, Reg: register(b.ULEB())})
 	case opBregx:
@@ -228,7 +224,7 @@ func (e *evaluator) load(op byte, b *dw.Buf) bool {
 			base = e.frameBase()
 		}
 		if base.Kind == Unavailable {
-			e.giveUp(whyOptimizedOut)
+			e.giveUp()
 		}
 		base.Offset += b.SLEB()
 		e.push(base)
@@ -237,7 +233,7 @@ func (e *evaluator) load(op byte, b *dw.Buf) bool {
 	case opEntryValue, opGNUEntryValue:
 		inner := b.Bytes(b.ULEB())
 		if len(inner) != 1 || inner[0] < opReg0 || inner[0] >= opBreg0 {
-			e.giveUp(whyComplex)
+			e.giveUp()
 			break
 		}
 		e.push(Piece{Base: BaseEntry, Reg: int(inner[0] - opReg0)})
@@ -247,11 +243,9 @@ func (e *evaluator) load(op byte, b *dw.Buf) bool {
 	return true
 }
 
-func (e *evaluator) pushStatic(address uint64, rest *dw.Buf) {
-	// The first thread-local variable's offset looks like a discarded address.
-	next := *rest
-	if op := next.Byte(); dw.Discarded(address) && op != opFormTLSAddress && op != opGNUPushTLSAddress {
-		e.giveUp(whyOptimizedOut)
+func (e *evaluator) pushStatic(address uint64) {
+	if dw.Discarded(address) {
+		e.giveUp()
 	}
 	e.push(Piece{Base: BaseStatic, Offset: int64(address)})
 }
@@ -270,7 +264,7 @@ func (e *evaluator) compute(op byte, b *dw.Buf) bool {
 	case opNeg, opNot:
 		t := e.pop()
 		if !t.constant {
-			e.giveUp(whyComplex)
+			e.giveUp()
 		}
 		if op == opNot {
 			t.Offset++
@@ -279,7 +273,7 @@ func (e *evaluator) compute(op byte, b *dw.Buf) bool {
 	case opDeref, opDerefSize:
 		t := e.pop()
 		if op == opDerefSize && b.Byte() != 8 || t.constant || t.Kind == Sliced {
-			e.giveUp(whyComplex)
+			e.giveUp()
 		}
 		t.Derefs, t.Offset = append(slices.Clip(t.Derefs), t.Offset), 0
 		e.push(t.Piece)
@@ -304,7 +298,7 @@ func (e *evaluator) arithmetic(op byte) {
 	}
 	switch {
 	case !right.constant, left.Kind == Sliced, op == opShl && !left.constant:
-		e.giveUp(whyComplex)
+		e.giveUp()
 	case op == opPlus:
 		left.Offset += right.Offset
 	case op == opMinus:
@@ -317,22 +311,15 @@ func (e *evaluator) arithmetic(op byte) {
 
 // pass gives up the piece and skips the operands of op, if it knows them, so that the other pieces are still found.
 func (e *evaluator) pass(op byte, b *dw.Buf) bool {
-	why := whyComplex
 	switch op {
-	case opFormTLSAddress, opGNUPushTLSAddress:
-		why = whyThreadLocal
+	case opFormTLSAddress, opGNUPushTLSAddress, opGNUUninit:
 	case opConstx, opGNUConstIndex: // a constant that the linker relocates is an offset in thread-local storage
-		why = whyThreadLocal
 		b.ULEB()
 	case opImplicitPointer, opGNUImplicitPointer:
-		why = whyOptimizedOut
 		b.Skip(uint64(e.unit.RefAddrSize()))
 		b.SLEB()
 	case opGNUParameterRef:
-		why = whyOptimizedOut
 		b.Skip(4)
-	case opGNUUninit:
-		why = whyOptimizedOut
 	case opPick:
 		b.Skip(1)
 	case opBra, opSkip:
@@ -353,6 +340,6 @@ func (e *evaluator) pass(op byte, b *dw.Buf) bool {
 			return false
 		}
 	}
-	e.giveUp(why)
+	e.giveUp()
 	return true
 }

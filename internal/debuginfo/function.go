@@ -21,9 +21,6 @@ func (in *Info) FunctionAt(pc addr.Virt) *Function {
 // InnermostAt is like FunctionAt, but returns the innermost inlined copy if there is one.
 func (in *Info) InnermostAt(pc addr.Virt) *Function { return in.unitAt(pc).instanceAt(pc).describe() }
 
-// Caller returns the function that an inlined copy was inlined into, or nil.
-func (f *Function) Caller() *Function { return f.scope.caller().describe() }
-
 // describe returns the Function of an instance, the same each time. It keeps nil.
 func (s *scope) describe() *Function {
 	if s == nil {
@@ -45,10 +42,8 @@ func (s *scope) readFunction() *Function {
 		DeclFile:    s.where().declFile,
 		DeclLine:    s.where().declLine,
 		Entry:       s.start,
-		Ranges:      s.ranges,
 		Inlined:     s.inlined(),
 		Prototyped:  lang != LangC || merged(d, dwarf.AttrPrototyped).Flag(),
-		External:    merged(d, dwarf.AttrExternal).Flag(),
 		HasOrigin:   d.Attr(dwarf.AttrAbstractOrigin).OK(),
 		Convention:  CCNormal,
 		Params:      s.params(lang),
@@ -133,7 +128,7 @@ func (f *Function) PrologueEnd() (addr.Virt, bool) {
 	}
 	// clang, rustc and Go mark the row. gcc starts a second row there, even on the same line.
 	var statements []addr.Virt
-	for _, row := range f.scope.body.unit.rowsIn(addr.Range{Start: f.Entry, End: f.Ranges[0].End}) {
+	for _, row := range f.scope.body.unit.rowsIn(addr.Range{Start: f.Entry, End: f.scope.ranges[0].End}) {
 		if row.PrologueEnd {
 			return row.Addr, true
 		}

@@ -24,7 +24,6 @@ func checkFunctions(t *testing.T, f fixture, build string) {
 	} {
 		fn := f.function(t, name)
 		equal(t, "signature", signature(fn), want)
-		equal(t, name+" is external", fn.External, name != "cloned")
 		equal(t, name+" is optimised", fn.Optimized(), strings.Contains(build, "-O2"))
 		equal(t, "file", fn.DeclFile, testenv.Testdata("dwarf/values.c"))
 		if fn.Language != LangC || !fn.Prototyped || !fn.Described || fn.Inlined {
@@ -43,7 +42,7 @@ func checkFunctions(t *testing.T, f fixture, build string) {
 		equal(t, "n at the entry", fmt.Sprint(got), fmt.Sprint([]Piece{{Kind: InRegister, Reg: 5}}))
 	}
 	if !strings.Contains(build, "-flto") {
-		equal(t, "thread-local", f.Global("per_thread", 0).LocationAt(0).Available(), false)
+		equal(t, "thread-local", f.Global("per_thread", 0).LocationAt(0).Pieces[0].Kind, Unavailable)
 	}
 }
 
@@ -69,7 +68,7 @@ func checkLines(t *testing.T, f fixture) {
 		for line := range marked(t, file, "line "+mark) {
 			for _, site := range f.LineSites("dwarf/"+file, line) {
 				var chain []string
-				for fn := site.Function(); fn != nil; fn = fn.Caller() {
+				for fn := site.Function(); fn != nil; fn = fn.scope.caller().describe() {
 					chain = append(chain, fn.Name)
 				}
 				names = append(names, strings.Join(chain, "<"))

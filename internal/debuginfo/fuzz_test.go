@@ -115,7 +115,7 @@ func askEverything(t testing.TB, in *Info) (variables int) {
 			f.Lines()
 			visit(f.Result)
 		}
-		for _, v := range in.Scope(site.Addr) {
+		for _, v := range in.InnermostAt(site.Addr).Scope(site.Addr) {
 			look(v, site.Addr)
 		}
 	}
@@ -192,7 +192,7 @@ func FuzzExpression(f *testing.F) {
 		e := evaluator{unit: unit}
 		pieces := e.pieces(expr)
 		for _, p := range pieces {
-			if p.Size < 0 || p.Size == 0 && len(pieces) > 1 || (p.Kind == Unavailable) != (p.Why != "") {
+			if p.Size < 0 || p.Size == 0 && len(pieces) > 1 {
 				t.Errorf("%+v", pieces)
 			}
 		}

@@ -52,7 +52,7 @@ func (u *unit) inlinedCopies(match func(name, linkageName string) bool) []Inline
 		}
 		for _, s := range b.scopes {
 			if c := wanted[origin(s.entry)]; c != nil && s.inlined() && b.scopes[0].contains(s.start) && !s.isOwnPart() {
-				c.Entry, c.DeclFile, c.DeclLine, c.scope = s.start, s.where().declFile, s.where().declLine, s
+				c.Entry, c.DeclFile, c.scope = s.start, s.where().declFile, s
 				copies = append(copies, *c)
 			}
 		}

@@ -11,16 +11,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/debuginfo/dw"
 )
 
-// Why a piece is unavailable.
-const (
-	whyOptimizedOut = "optimised out"
-	whyThreadLocal  = "thread-local"
-	whyComplex      = "computed in a way that a probe cannot follow"
-	whyUntracked    = "in a register, but built with -fno-var-tracking"
-	whyDamaged      = "damaged debug data"
-)
-
-func unavailable(why string) []Piece { return []Piece{{Why: why}} }
+// unavailable returns the pieces of a variable of which nothing can be found.
+func unavailable() []Piece { return []Piece{{Kind: Unavailable}} }
 
 // LocationAt returns where the variable is when the instruction at pc is about to run.
 func (v *Variable) LocationAt(pc addr.Virt) Location { return v.locate(pc, false) }
@@ -36,7 +28,7 @@ func (v *Variable) EntryLocation() Location {
 
 func (v *Variable) locate(pc addr.Virt, firstView bool) Location {
 	if v.Absent {
-		return Location{Pieces: unavailable(whyOptimizedOut)}
+		return Location{Pieces: unavailable()}
 	}
 	attr := v.entry.Attr(dwarf.AttrLocation)
 	if !attr.OK() {
@@ -48,7 +40,7 @@ func (v *Variable) locate(pc addr.Virt, firstView bool) Location {
 	}
 	loc := Location{Pieces: e.pieces(expressionAt(attr, pc, firstView)), List: attr.IsList()}
 	if v.scope != nil && !loc.List && slices.ContainsFunc(loc.Pieces, needsRegister) && untracked(v.scope.body.entry.Unit()) {
-		loc.Pieces = unavailable(whyUntracked)
+		loc.Pieces = unavailable()
 	}
 	return loc
 }
@@ -82,7 +74,7 @@ func (v *Variable) withoutLocation() []Piece {
 		if block, ok := c.Block(); ok {
 			return []Piece{{Kind: Constant, Bytes: bytes.Clone(block)}}
 		}
-		return unavailable(whyComplex)
+		return unavailable()
 	}
 	attr := merged(v.entry, dwarf.AttrLocation)
 	if expr, ok := attr.Block(); ok && !v.Param {
@@ -91,7 +83,7 @@ func (v *Variable) withoutLocation() []Piece {
 			return pieces
 		}
 	}
-	return unavailable(whyOptimizedOut)
+	return unavailable()
 }
 
 // expressionAt returns the expression that a location attribute gives for pc, or nil. An entry
@@ -112,14 +104,12 @@ func expressionAt(attr dw.Value, pc addr.Virt, firstView bool) []byte {
 	return expr
 }
 
-// FrameBase returns the frame base at pc as a Computed piece, or an Unavailable one.
-func (f *Function) FrameBase(pc addr.Virt) Piece { return f.scope.body.frameBase(pc) }
-
+// frameBase returns the frame base at pc as a Computed piece, or an Unavailable one.
 func (b *body) frameBase(pc addr.Virt) Piece {
 	e := evaluator{unit: b.entry.Unit()}
 	p := e.pieces(expressionAt(b.entry.Attr(dwarf.AttrFrameBase), pc, false))[0]
 	if p.Kind != InRegister && p.Kind != InMemory {
-		return Piece{Why: whyOptimizedOut}
+		return Piece{Kind: Unavailable}
 	}
 	p.Kind = Computed
 	return p

@@ -83,7 +83,7 @@ func (s *stopped) value(v *Variable) string {
 		}
 		switch p.Kind {
 		case Unavailable:
-			return p.Why
+			return "?"
 		case InRegister:
 			p.Bytes = binary.LittleEndian.AppendUint64(nil, s.register(p.Reg))
 		case Computed:
@@ -174,23 +174,23 @@ func TestExpressions(t *testing.T) {
 		expr []byte
 		want []Piece
 	}{
-		"empty":            {nil, unavailable(whyOptimizedOut)},
+		"empty":            {nil, unavailable()},
 		"through a slot":   {[]byte{opFbreg, 0x78, opDeref, opPlusUconst, 4}, []Piece{{Kind: InMemory, Base: BaseCFA, Derefs: []int64{-8}, Offset: 4}}},
 		"entry value":      {[]byte{opEntryValue, 1, opReg0 + 5, opLit0 + 2, opMinus, opStackValue}, []Piece{{Kind: Computed, Base: BaseEntry, Reg: 5, Offset: -2}}},
-		"negated register": {[]byte{opLit0, opBreg0, 0, opMinus, opStackValue}, unavailable(whyComplex)},
-		"masked register":  {[]byte{opBreg0, 0, opLit0 + 7, opAnd, opStackValue}, unavailable(whyComplex)},
+		"negated register": {[]byte{opLit0, opBreg0, 0, opMinus, opStackValue}, unavailable()},
+		"masked register":  {[]byte{opBreg0, 0, opLit0 + 7, opAnd, opStackValue}, unavailable()},
 		"second byte":      {[]byte{opBreg0, 0, opLit0 + 8, opShr, opConst1u, 255, opAnd, opStackValue}, []Piece{{Kind: Sliced, Shift: 8, Bits: 8}}},
-		"masked away":      {[]byte{opBreg0, 0, opConst1u, 255, opAnd, opLit0 + 8, opShr, opStackValue}, unavailable(whyComplex)},
-		"sum of a slice":   {[]byte{opBreg0, 0, opLit0 + 8, opShr, opPlusUconst, 1, opStackValue}, unavailable(whyComplex)},
-		"slice as address": {[]byte{opBreg0, 0, opLit0 + 8, opShr}, unavailable(whyComplex)},
-		"narrow load":      {[]byte{opBreg0, 0, opDerefSize, 4, opStackValue}, unavailable(whyComplex)},
-		"uninitialised":    {[]byte{opReg0, opGNUUninit}, unavailable(whyComplex)},
-		"discarded":        {[]byte{opAddr, 0, 0, 0, 0, 0, 0, 0, 0}, unavailable(whyOptimizedOut)},
-		"cut short":        {[]byte{opBreg0}, unavailable(whyDamaged)},
+		"masked away":      {[]byte{opBreg0, 0, opConst1u, 255, opAnd, opLit0 + 8, opShr, opStackValue}, unavailable()},
+		"sum of a slice":   {[]byte{opBreg0, 0, opLit0 + 8, opShr, opPlusUconst, 1, opStackValue}, unavailable()},
+		"slice as address": {[]byte{opBreg0, 0, opLit0 + 8, opShr}, unavailable()},
+		"narrow load":      {[]byte{opBreg0, 0, opDerefSize, 4, opStackValue}, unavailable()},
+		"uninitialised":    {[]byte{opReg0, opGNUUninit}, unavailable()},
+		"discarded":        {[]byte{opAddr, 0, 0, 0, 0, 0, 0, 0, 0}, unavailable()},
+		"cut short":        {[]byte{opBreg0}, unavailable()},
 		"negative":         {[]byte{opLit0 + 1, opNot, opStackValue}, []Piece{{Kind: Constant, Bytes: []byte{254, 255, 255, 255, 255, 255, 255, 255}}}},
 		"holes keep their places": {
 			[]byte{opPiece, 2, opBreg0, 0, opDup, opMul, opStackValue, opPiece, 4, opPiece, 0, opRegx, 17, opBitPiece, 64, 0},
-			[]Piece{{Size: 2, Why: whyOptimizedOut}, {Size: 4, Why: whyComplex}, {Kind: InRegister, Size: 8, Reg: 17}},
+			[]Piece{{Size: 2}, {Size: 4}, {Kind: InRegister, Size: 8, Reg: 17}},
 		},
 	} {
 		e := evaluator{frameBase: func() Piece { return Piece{Kind: Computed, Base: BaseCFA} }}

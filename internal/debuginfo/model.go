@@ -41,14 +41,11 @@ type Function struct {
 	Producer    string // the compiler and, from gcc, its flags
 	DeclFile    string
 	DeclLine    int
-
-	Entry  addr.Virt
-	Ranges []addr.Range
+	Entry       addr.Virt
 
 	Inlined    bool // an inlined copy; it has no prologue and follows no ABI
 	Prototyped bool // false only for C functions in the old style, whose arguments are promoted
 	Variadic   bool
-	External   bool
 	// HasOrigin marks an instance of an abstract function. Every clone that gcc makes (.isra,
 	// .constprop, .part) is one, but so is the plain copy of a function that was also inlined,
 	// and so are C++ constructors. DWARF says no more: only the symbol's suffix proves a clone.
@@ -68,13 +65,10 @@ type Function struct {
 type Variable struct {
 	Name       string // empty for an unnamed parameter
 	Type       *Type
-	DeclLine   int
 	Param      bool
 	Artificial bool // made by the compiler: this, __in_chrg, __vtt_parm
 	Result     bool // a result parameter of a Go function
-	External   bool // a global that other objects can name, so that the loader may have moved it
 	Absent     bool // declared, but this instance of the function does not list it
-	Depth      int  // in a Scope: how many scopes lie between the innermost and this variable's
 
 	entry dw.DIE
 	scope *scope // nil for a global
@@ -88,16 +82,6 @@ type Location struct {
 	// address. Otherwise it is the only one for the whole scope, and a stack slot holds the
 	// value only after the prologue.
 	List bool
-}
-
-// Available reports whether any part of the variable can be found.
-func (l Location) Available() bool {
-	for _, p := range l.Pieces {
-		if p.Kind != Unavailable {
-			return true
-		}
-	}
-	return false
 }
 
 // PieceKind says how a piece holds its value.
@@ -140,7 +124,6 @@ type Piece struct {
 	Offset      int64
 	Bytes       []byte // little-endian; a number is extended to at least 8 bytes
 	Shift, Bits int64  // for Sliced
-	Why         string // for Unavailable: "optimised out", "thread-local", …
 }
 
 // LineSite is an address at which a source line starts.
@@ -158,7 +141,6 @@ type InlinedCopy struct {
 	LinkageName string
 	Entry       addr.Virt
 	DeclFile    string
-	DeclLine    int
 
 	scope *scope
 }
@@ -211,10 +193,10 @@ type Member struct {
 	Offset     int64 // in bytes, for a bit-field BitOffset/8; -1 if not fixed, as for a virtual base
 	BitOffset  int64 // of a bit-field's lowest bit, from the start of the struct
 	BitSize    int64 // 0 unless a bit-field
-	Align      int64 // only if the source asked for one
-	Base       bool
-	Virtual    bool // a virtual base
-	Artificial bool // the pointer to the virtual table
+	Artificial bool  // the pointer to the virtual table
+
+	align   int64 // only if the source asked for one
+	virtual bool  // a virtual base
 }
 
 // Enumerator is a named value of an enum.

@@ -187,30 +187,18 @@ func (in *Info) Frames(pc addr.Virt) []Frame {
 	return frames
 }
 
-// Scope returns the parameters and local variables that are visible at pc in the innermost
-// function or inlined copy, innermost first. So the first of a name hides the others.
-func (in *Info) Scope(pc addr.Virt) []*Variable { return in.InnermostAt(pc).Scope(pc) }
-
-// Scope is like Info.Scope, but for this function even if pc is in code inlined into it.
+// Scope returns the function's parameters and local variables that are visible at pc, even
+// if pc is in code inlined into it. The innermost come first, so the first of a name hides the others.
 func (f *Function) Scope(pc addr.Virt) []*Variable {
 	if f == nil {
 		return nil
 	}
 	var visible []*Variable
-	first := f.scope.innermost(pc, true)
-	for s := first; s != f.scope.parent; s = s.parent {
-		variables := s.locals()
-		if s == f.scope {
-			// A local of the outermost block can have a parameter's name only in Rust and Go, where it hides it.
-			variables = append(variables, f.Params...)
-		}
-		for _, v := range variables {
-			inScope := *v
-			inScope.Depth = first.depth - s.depth
-			visible = append(visible, &inScope)
-		}
+	for s := f.scope.innermost(pc, true); s != f.scope.parent; s = s.parent {
+		visible = append(visible, s.locals()...)
 	}
-	return visible
+	// A local of the outermost block can have a parameter's name only in Rust and Go, where it hides it.
+	return append(visible, f.Params...)
 }
 
 // locals returns the variables that a scope declares.
@@ -248,9 +236,7 @@ func (in *Info) variable(d dw.DIE, lang Language) *Variable {
 	v := &Variable{
 		Name:       nameOf(d),
 		Type:       unknownType,
-		DeclLine:   int(merged(d, dwarf.AttrDeclLine).Int()),
 		Artificial: merged(d, dwarf.AttrArtificial).Flag(),
-		External:   merged(d, dwarf.AttrExternal).Flag(),
 		entry:      d,
 	}
 	if t := merged(d, dwarf.AttrType); t.OK() {

@@ -101,7 +101,7 @@ func TestWithoutDWARF(t *testing.T) {
 	f := open(t, testenv.Build(t, "gcc", "dwarf/values.c", testenv.Testdata("dwarf/other.c")))
 	pc := f.file.Entry()
 	for _, in := range []*Info{nil, Open(nil), f.Info} {
-		if in.Available() || in.Frames(pc) != nil || in.FunctionAt(pc) != nil || in.Scope(pc) != nil ||
+		if in.Available() || in.Frames(pc) != nil || in.FunctionAt(pc) != nil || in.InnermostAt(pc) != nil ||
 			in.Global("counter", pc) != nil || in.SourceFiles() != nil || in.FileLines("values.c") != nil ||
 			in.InlinedCopies(func(_, _ string) bool { return true }) != nil || in.Close() != nil {
 			t.Errorf("%v found something", in)

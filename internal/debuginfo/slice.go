@@ -34,7 +34,7 @@ func (e *evaluator) slice(op byte, b *dw.Buf) bool {
 		t.Kind, t.Bits = Sliced, 64
 	}
 	if t.Shift, t.Bits = t.Shift+shift, min(t.Bits-shift, width); t.constant || t.Bits <= 0 {
-		e.giveUp(whyComplex)
+		e.giveUp()
 	}
 	e.stack = append(e.stack, t)
 	return true

@@ -71,7 +71,8 @@ func (n *namer) qualified(t *Type, declarator string) string {
 
 func (n *namer) parameters(t *Type) string {
 	var names []string
-	for _, p := range t.typesOf(dwarf.TagFormalParameter) {
+	for _, d := range childrenTagged(t.entry, dwarf.TagFormalParameter) {
+		p := t.info.typeOf(d.Attr(dwarf.AttrType), t.Language)
 		if names = append(names, n.declare(p, "")); n.budget < 0 {
 			break
 		}

@@ -278,7 +278,7 @@ func (t *Type) naturalAlignment(depth int) int64 {
 	}
 	align, used := int64(1), t.Size()
 	for _, m := range t.Members() {
-		n := max(m.Align, m.Type.alignment(depth))
+		n := max(m.align, m.Type.alignment(depth))
 		if m.BitSize == 0 && m.Offset > 0 && m.Offset%n != 0 {
 			used |= m.Offset
 		}
@@ -327,15 +327,4 @@ func (t *Type) Enumerators() []Enumerator {
 		all = append(all, Enumerator{nameOf(d), n})
 	}
 	return all
-}
-
-// TemplateArgs returns the type arguments of a template's or a generic's instance.
-func (t *Type) TemplateArgs() []*Type { return t.Strip().typesOf(dwarf.TagTemplateTypeParameter) }
-
-func (t *Type) typesOf(tag dwarf.Tag) []*Type {
-	var types []*Type
-	for _, d := range childrenTagged(t.entry, tag) {
-		types = append(types, t.info.typeOf(d.Attr(dwarf.AttrType), t.Language))
-	}
-	return types
 }

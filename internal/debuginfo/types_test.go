@@ -49,7 +49,6 @@ func checkClasses(t *testing.T, f fixture, build string) {
 	if build != "clang -O2 -gdwarf-2" { // which leaves out the underlying type
 		equal(t, "unsigned enum", fmt.Sprint(spelled[7].Type.Enumerators()), "[{Top 4294967280} {Mid 200}]")
 	}
-	equal(t, "template argument", spelled[8].Type.TemplateArgs()[0].Name, "Packed")
 	equal(t, "passing a vector", spelled[8].Type.Passing(), PassByReference)
 }
 

@@ -18,7 +18,6 @@ const (
 const (
 	relaSize   = 24
 	maxDynamic = 1 << 14
-	toEnd      = ^uint64(0) // as a length: all that there is
 )
 
 func (f *File) dynamicEntries() []elf.Dyn64 {

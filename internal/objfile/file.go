@@ -24,24 +24,21 @@ import (
 
 var le = binary.LittleEndian
 
-// The kinds of file that Open refuses, for errors.Is.
-var (
-	ErrScript      = errors.New("not a binary but a script") // errors.As gives a *ScriptError
-	ErrNotELF      = errors.New("not an ELF file")
-	ErrUnsupported = errors.New("only x86-64 programs and libraries are supported")
-)
+// ErrNotELF is wrapped by the error for a file that is no binary, and no script either.
+var ErrNotELF = errors.New("not an ELF file")
+
+var errUnsupported = errors.New("only x86-64 programs and libraries are supported")
 
 // ScriptError is the error for a file that starts with "#!".
 type ScriptError struct {
 	Interpreter string // the first word after "#!"
-	Arg         string // the rest of that line
+	arg         string // the rest of that line
 }
 
 func (e *ScriptError) Error() string {
-	return fmt.Sprintf("%v, run by %q; its interpreter is what can be traced", ErrScript, strings.TrimSpace(e.Interpreter+" "+e.Arg))
+	return fmt.Sprintf("not a binary but a script, run by %q; its interpreter is what can be traced",
+		strings.TrimSpace(e.Interpreter+" "+e.arg))
 }
-
-func (e *ScriptError) Unwrap() error { return ErrScript }
 
 // Options say where a file's debug data is looked for.
 type Options struct {
@@ -106,7 +103,7 @@ func OpenWith(path string, o Options) (*File, error) {
 	}
 	if f.Type != elf.ET_EXEC && f.Type != elf.ET_DYN {
 		_ = f.Close()
-		return nil, fmt.Errorf("%s: an ELF file of type %v, which cannot be run: %w", f.Path, f.Type, ErrUnsupported)
+		return nil, fmt.Errorf("%s: an ELF file of type %v, which cannot be run: %w", f.Path, f.Type, errUnsupported)
 	}
 	return f, nil
 }
@@ -176,7 +173,7 @@ func (f *File) readHeaders() error {
 	if line, ok := bytes.CutPrefix(clip(f.data, 0, 256), []byte("#!")); ok {
 		line, _, _ = bytes.Cut(line, []byte("\n"))
 		name, arg, _ := strings.Cut(strings.TrimSpace(strings.ReplaceAll(string(line), "\t", " ")), " ")
-		return &ScriptError{Interpreter: name, Arg: strings.TrimSpace(arg)}
+		return &ScriptError{Interpreter: name, arg: strings.TrimSpace(arg)}
 	}
 	if !bytes.HasPrefix(f.data, []byte(elf.ELFMAG)) {
 		return ErrNotELF
@@ -187,11 +184,11 @@ func (f *File) readHeaders() error {
 	case err != nil:
 		return errors.New("the file ends inside its ELF header")
 	case elf.Class(h.Ident[elf.EI_CLASS]) != elf.ELFCLASS64:
-		return fmt.Errorf("a 32-bit binary: %w", ErrUnsupported)
+		return fmt.Errorf("a 32-bit binary: %w", errUnsupported)
 	case elf.Data(h.Ident[elf.EI_DATA]) != elf.ELFDATA2LSB:
-		return fmt.Errorf("a binary for a big-endian machine: %w", ErrUnsupported)
+		return fmt.Errorf("a binary for a big-endian machine: %w", errUnsupported)
 	case elf.Machine(h.Machine) != elf.EM_X86_64:
-		return fmt.Errorf("a binary for %s: %w", strings.TrimPrefix(elf.Machine(h.Machine).String(), "EM_"), ErrUnsupported)
+		return fmt.Errorf("a binary for %s: %w", strings.TrimPrefix(elf.Machine(h.Machine).String(), "EM_"), errUnsupported)
 	}
 	f.Type, f.entry = elf.Type(h.Type), addr.Virt(h.Entry)
 	f.segments = table[elf.Prog64](f.data, h.Phoff, uint64(h.Phnum))
@@ -353,8 +350,10 @@ func cstring(b []byte, off uint64) []byte {
 	return s
 }
 
-// maxName bounds a name in a string table.
-const maxName = 1 << 16
+const (
+	maxName = 1 << 16    // bounds a name in a string table
+	toEnd   = ^uint64(0) // as a length: all that there is
+)
 
 // table decodes as many of the n records at off as b holds.
 func table[T any](b []byte, off, n uint64) []T {

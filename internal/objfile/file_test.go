@@ -84,7 +84,7 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	_, err := Open(dir + "/script")
-	if script, ok := errors.AsType[*ScriptError](err); !ok || !errors.Is(err, ErrScript) || script.Interpreter != "/usr/bin/env" {
+	if script, ok := errors.AsType[*ScriptError](err); !ok || script.Interpreter != "/usr/bin/env" {
 		t.Errorf("got %#v", err)
 	}
 	object, err := OpenDebug(dir + "/object")

@@ -129,7 +129,7 @@ func isGoLabel(name string) bool {
 func (t *goTable) withoutPadding(f *File, r addr.Range) addr.Range {
 	code := f.code(r)
 	end := r.Start + addr.Virt(max(len(bytes.TrimRight(code, "\xcc")), 1))
-	for limit := min(r.End, end+16); end < limit; end++ {
+	for limit := min(r.Start+addr.Virt(len(code)), end+16); end < limit; end++ {
 		if _, line := t.line(end); line == 0 {
 			break
 		}

@@ -12,6 +12,8 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+
+	"github.com/gouprobe/gouprobe/internal/addr"
 )
 
 // Sections returns at least the first n bytes of a section, or all of a shorter one, or nil.
@@ -198,7 +200,7 @@ func (f *File) typeEntry(signature uint64) DIE {
 // UnitRanges is the code of the unit at an offset in .debug_info.
 type UnitRanges struct {
 	Offset uint64
-	Ranges []Range
+	Ranges []addr.Range
 }
 
 // Aranges returns, in order, the units with code that .debug_aranges lists. Those are

@@ -230,7 +230,7 @@ func (t *LineTable) run() *lineRows {
 				// Rows at the end address describe no instruction.
 				if rows = rows[:len(rows)-len(rows.From(row.Addr))]; len(rows) > 0 {
 					out.sequences = append(out.sequences, rows)
-					out.byAddress.Add(rows, Range{Start: rows[0].Addr, End: row.Addr})
+					out.byAddress.Add(rows, addr.Range{Start: rows[0].Addr, End: row.Addr})
 				}
 				row, rows, live = initial, nil, false
 			}

@@ -8,24 +8,21 @@ import (
 	"github.com/gouprobe/gouprobe/internal/addr"
 )
 
-// Range is a range of code.
-type Range = addr.Range
-
 // Discarded reports whether an address is one that linkers put in place of
 // those of code and data that they left out: 0, 1, -2 or -1.
 func Discarded(a uint64) bool { return a+2 < 4 }
 
-func appendLive(ranges []Range, low, high uint64) []Range {
+func appendLive(ranges []addr.Range, low, high uint64) []addr.Range {
 	if Discarded(low) || high <= low {
 		return ranges
 	}
-	return append(ranges, Range{Start: addr.Virt(low), End: addr.Virt(high)})
+	return append(ranges, addr.Range{Start: addr.Virt(low), End: addr.Virt(high)})
 }
 
 // Ranges returns the entry's code in the order listed, without empty and discarded ranges.
-func (d DIE) Ranges() []Range {
+func (d DIE) Ranges() []addr.Range {
 	if v := d.Attr(dwarf.AttrRanges); v.OK() {
-		var ranges []Range
+		var ranges []addr.Range
 		for e := range v.rangeList() {
 			ranges = appendLive(ranges, e.Low, e.High)
 		}
