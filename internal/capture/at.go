@@ -3,7 +3,6 @@ package capture
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/debuginfo"
@@ -55,15 +54,24 @@ func (p *Planner) At(pc addr.Virt, at Point, exprs []string) (Capture, []string,
 	s := p.site(pc, at)
 	var requests []request
 	for _, text := range exprs {
-		e, err := parseExpression(text)
-		if err == nil {
-			requests, err = s.appendRequests(requests, e)
-		}
-		if err != nil {
-			return Capture{}, nil, fmt.Errorf("value %q: %w", text, err)
+		var err error
+		if requests, _, err = s.appendText(requests, text); err != nil {
+			return Capture{}, nil, err
 		}
 	}
 	return p.plan(requests)
+}
+
+// appendText parses an expression, and adds the values that it asks for.
+func (s *site) appendText(requests []request, text string) ([]request, expression, error) {
+	e, err := parseExpression(text)
+	if err == nil {
+		requests, err = s.appendRequests(requests, e)
+	}
+	if err != nil {
+		return nil, e, fmt.Errorf("value %q: %w", text, err)
+	}
+	return requests, e, nil
 }
 
 func (s *site) appendRequests(requests []request, e expression) ([]request, error) {
@@ -87,7 +95,7 @@ func (s *site) appendRequests(requests []request, e expression) ([]request, erro
 	}
 	r := request{field: e.fieldName(len(requests)), operand: o, cast: e.cast}
 	if r.label = r.field; e.name == "" && e.body == "$retval" {
-		r.label = ResultName
+		r.label = resultName
 	}
 	return append(requests, r), r.check()
 }
@@ -99,7 +107,7 @@ func (r *request) check() error {
 		return errors.New("an array must be in memory, as in +0(%di):x8[16]")
 	}
 	if r.typ == nil {
-		if p, ok := r.place.find(0); ok && !fetchable(p.at.load().arg(Block)) {
+		if p, ok := r.place.find(0); ok && !fetchable(p.at.load().arg(blockType)) {
 			return errors.New("it is too long for the kernel, which takes 63 characters and offsets of 32 bits")
 		}
 		return nil
@@ -151,7 +159,7 @@ func (b *builder) request(r request) value.Node {
 	if t != nil {
 		form := scalarForm(t)
 		reference := t.Kind == debuginfo.Reference || t.Kind == debuginfo.RvalueReference
-		if size := t.Size(); form == "" || reference || !slices.Contains([]int64{1, 2, 4, 8}, size) {
+		if form == value.FormUnknown || reference || !isIntegerSize(t.Size()) {
 			return b.node(variable{typ: r.typ, place: r.place}, r.offset)
 		}
 		if natural = integerCast(form, t.Size()); form == value.FormUint {

@@ -20,7 +20,7 @@ var (
 	resultBudget = budget{args: 24, bytes: 1216}
 )
 
-// The kernel's limits on one fetch, and the size of a Block.
+// The kernel's limits on one fetch, and the size of a fetch of blockType.
 const (
 	maxFetchText = 63
 	maxDerefs    = 12
@@ -193,7 +193,7 @@ func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool
 		*list, ok = append(*list, index), ok && fits
 	}
 	for offset := 0; offset < n.Len; offset += blockBytes {
-		read(&n.Data, offset, Block)
+		read(&n.Data, offset, blockType)
 	}
 	if form == value.FormCString || form == value.FormString {
 		read(&n.Around, -8, fetch.Word)

@@ -30,11 +30,11 @@ const (
 	MaxStringLen     = 1024
 )
 
-// Block is the only fetch type besides fetch.Word that Params and Results use.
-const Block = "x64[8]"
+// blockType is the only fetch type besides fetch.Word that Params and Results use.
+const blockType = "x64[8]"
 
-// ResultName is the name of a function's only result.
-const ResultName = "ret"
+// resultName is the name of a function's only result.
+const resultName = "ret"
 
 // Options configures a Planner.
 type Options struct {
@@ -121,7 +121,7 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	return p.fit(resultBudget, func(b *builder) []value.Node {
 		b.add(fetch.Register(fetch.AX))
 		if d == nil {
-			return []value.Node{b.scalar(ResultName, value.FormHex, inRegister(fetch.AX), 0, 64)}
+			return []value.Node{b.scalar(resultName, value.FormHex, inRegister(fetch.AX), 0, 64)}
 		}
 		return b.nodes(results)
 	})

@@ -153,7 +153,7 @@ func TestPromisesToTheRecorder(t *testing.T) {
 			t.Errorf("%s: the first result is %s", fn.Symbol, results.Args[0])
 		}
 		for _, a := range slices.Concat(params.Args, results.Args) {
-			if a.Type != fetch.Word && a.Type != Block || a.Reg >= fetch.IP || a.Reg == fetch.SP && len(a.Derefs) == 0 {
+			if a.Type != fetch.Word && a.Type != blockType || a.Reg >= fetch.IP || a.Reg == fetch.SP && len(a.Derefs) == 0 {
 				t.Errorf("%s fetches %s", fn.Symbol, a)
 			}
 		}

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/debuginfo"
@@ -57,9 +58,9 @@ func goSignature(d *debuginfo.Function) (params, results []variable) {
 	reset()
 	for i, v := range out {
 		os, _ := a.place(v.Type)
-		name := ResultName
+		name := resultName
 		if len(out) > 1 {
-			name = goName(v.Name, ResultName+argName(i)[len("arg"):])
+			name = goName(v.Name, resultName+strconv.Itoa(i+1))
 		}
 		if !sound && len(os) > 0 && os[0].level == ofMemory {
 			os = nil
@@ -107,7 +108,7 @@ func isGoClosure(name string) bool {
 // another register. Its locations for larger ones are too often wrong to judge by.
 func goContradicts(v *debuginfo.Variable, os origins) bool {
 	pieces := v.EntryLocation().Pieces
-	if len(os) == 0 || len(os) > 8 || len(pieces) != 1 || scalarForm(v.Type.Strip()) == "" {
+	if len(os) == 0 || len(os) > 8 || len(pieces) != 1 || !isScalar(v.Type.Strip()) {
 		return false
 	}
 	p := pieces[0]

@@ -87,7 +87,7 @@ func (s shaper) number(t *debuginfo.Type, start, width int64) value.Node {
 // referent shows a reference to a number, a pointer or a string as that value.
 func (s shaper) referent(t *debuginfo.Type, offset int64) value.Node {
 	address, ok := s.place.word(offset)
-	if _, isSequence := sequenceOf(t); !ok || !s.follows() || !isSequence && scalarForm(t) == value.FormUnknown {
+	if _, isSequence := sequenceOf(t); !ok || !s.follows() || !isSequence && !isScalar(t) {
 		return value.Node{}
 	}
 	s.place = inMemory(address.doubted())
@@ -103,6 +103,8 @@ func isChar(t *debuginfo.Type) bool {
 	t = t.Strip()
 	return t.Kind == debuginfo.Basic && t.Size() == 1 && (t.Name == "char" || t.Name == "char8_t")
 }
+
+func isScalar(t *debuginfo.Type) bool { return scalarForm(t) != value.FormUnknown }
 
 // scalarForm returns the form of a stripped type that is one number.
 func scalarForm(t *debuginfo.Type) value.Form {

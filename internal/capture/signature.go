@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -57,19 +58,17 @@ func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variab
 	params := slices.DeleteFunc(slices.Clone(d.Params), func(v *debuginfo.Variable) bool {
 		return v.Absent && v.Artificial && v.Name != "this"
 	})
-	unnamed := 0
+	declared := 0
 	for i, os := range p.arrivals(fn, d, params) {
 		v := variable{params[i].Name, params[i].Type, os.place()}
 		switch {
-		case params[i].Artificial && i == 0:
+		case !params[i].Artificial:
+			v.name = cmp.Or(v.name, argName(declared))
+			declared++
+		case i == 0:
 			v.name = "this"
-		case params[i].Artificial:
-			continue
-		case v.name == "":
-			v.name = argName(unnamed)
-			fallthrough
 		default:
-			unnamed++
+			continue
 		}
 		vars = append(vars, v)
 	}
@@ -94,7 +93,7 @@ func (p *Planner) arrivals(fn *objfile.Func, d *debuginfo.Function, params []*de
 	if byLLVM(d) && optimized {
 		slots = p.provenSlots(fn, params, slots, located, code)
 	}
-	if byLLVM(d) || !d.Optimized() {
+	if byLLVM(d) || !optimized {
 		dropShared(located)
 	}
 	for i, s := range slots {
@@ -192,7 +191,7 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 		return nil
 	}
 	pl, regs := resultPlace(d, t)
-	if len(pl) > 0 && !pl[0].memory && !slices.Contains([]int64{1, 2, 4, 8}, t.Size()) && p.mayBeMicrosoft(fn, d) {
+	if len(pl) > 0 && !pl[0].memory && !isIntegerSize(t.Size()) && p.mayBeMicrosoft(fn, d) {
 		pl = nil // that convention has only results of those sizes in a register
 	}
 	// A compiler that knows all callers drops a result that none of them uses.
@@ -207,7 +206,7 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 			pl = nil
 		}
 	}
-	return []variable{{ResultName, d.Result, pl}}
+	return []variable{{resultName, d.Result, pl}}
 }
 
 // mayBeMicrosoft reports whether gcc may have compiled fn with ms_abi, which it
@@ -235,7 +234,7 @@ func resultPlace(d *debuginfo.Function, t *debuginfo.Type) (place, fetch.RegSet)
 	}
 	// Other conventions agree with the ABI on a number, and Rust's on a pointer with a length.
 	_, pair := sequenceOf(t)
-	if pair && d.Language == debuginfo.LangRust && t.Size() == 16 || scalarForm(t) != "" && t.Size() <= 8 && d.Convention != debuginfo.CCNoCall {
+	if pair && d.Language == debuginfo.LangRust && t.Size() == 16 || isScalar(t) && t.Size() <= 8 && d.Convention != debuginfo.CCNoCall {
 		return sysvResult(t)
 	}
 	return nil, 0

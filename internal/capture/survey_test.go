@@ -29,7 +29,9 @@ func TestABIAgreesWithLibc(t *testing.T) {
 		if checkLimits(t, c); c.Layout != nil {
 			for _, n := range c.Layout.Nodes {
 				total++
-				unknown += btoi(n.Form == value.FormUnknown)
+				if n.Form == value.FormUnknown {
+					unknown++
+				}
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -31,16 +30,15 @@ func (p *Planner) Marker(m objfile.Marker, exprs []string) (Capture, []string, e
 	}
 	replaced := map[int]bool{}
 	for _, text := range exprs {
-		e, err := parseExpression(text)
-		if err == nil {
-			requests, err = s.appendRequests(requests, e)
-		}
+		more, e, err := s.appendText(requests, text)
 		if err != nil {
-			return Capture{}, nil, fmt.Errorf("value %q: %w", text, err)
+			return Capture{}, nil, err
 		}
+		requests = more
 		if i := s.operandIndex(e.body); i >= 0 && !replaced[i] && p.opts.Mode != ModeNone {
 			last := len(requests) - 1
-			if requests[i], replaced[i] = requests[last], true; e.name == "" {
+			requests[i], replaced[i] = requests[last], true
+			if e.name == "" {
 				requests[i].field, requests[i].label = argName(i), argName(i)
 			}
 			requests = requests[:last]

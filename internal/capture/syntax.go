@@ -13,7 +13,6 @@ import (
 
 // expression is "[NAME=]BODY[:TYPE]" in perf probe's syntax.
 type expression struct {
-	text string
 	name string
 	body string
 	cast cast
@@ -41,7 +40,7 @@ var (
 )
 
 func parseExpression(text string) (e expression, err error) {
-	e = expression{text: text, body: text}
+	e = expression{body: text}
 	if name, body, ok := strings.Cut(text, "="); ok {
 		if !identifier.MatchString(name) || len(name) > maxFieldName || strings.HasPrefix(name, HelperPrefix) {
 			return e, fmt.Errorf("%q is no name: use at most %d letters, digits and underscores, and no two underscores first",
@@ -86,6 +85,9 @@ func parseCast(text string) (cast, error) {
 	return cast{}, fmt.Errorf("unknown type %q; there are u8 to u64, s8 to s64, x8 to x64, arrays of up to %d of them as in x8[16], "+
 		"string, ustring and bit-fields as in b4@2/32", text, maxArrayLen)
 }
+
+// isIntegerSize reports whether one register, and one of the kernel's types, holds exactly so many bytes.
+func isIntegerSize(n int64) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
 
 // integerCast returns the kernel's type for an integer, as perf probe chooses it.
 func integerCast(form value.Form, size int64) cast {
