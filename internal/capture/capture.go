@@ -127,11 +127,21 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	})
 }
 
-func (p *Planner) rawParams(fn *objfile.Func) Capture {
-	regs := sysvArgs
-	if fn.Go && !fn.GoAsm {
-		regs = goArgs[:len(sysvArgs)]
+// argRegisters returns the registers of a function's integer arguments. It is nil
+// for Go's assembly, which takes them on the stack or as it likes. fn may be nil.
+func argRegisters(fn *objfile.Func) []fetch.Reg {
+	switch {
+	case fn == nil || !fn.Go:
+		return sysvArgs
+	case fn.GoAsm:
+		return nil
 	}
+	return goArgs
+}
+
+func (p *Planner) rawParams(fn *objfile.Func) Capture {
+	regs := argRegisters(fn)
+	regs = regs[:min(len(regs), len(sysvArgs))]
 	return p.fit(paramBudget, func(b *builder) (nodes []value.Node) {
 		for i, r := range regs {
 			nodes = append(nodes, b.scalar(argName(i), value.FormHex, inRegister(r), 0, 64))

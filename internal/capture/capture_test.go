@@ -228,6 +228,20 @@ func TestRawFetchesNeedNoFile(t *testing.T) {
 	}
 }
 
+func TestArgumentsByPositionInGo(t *testing.T) {
+	p := open(t, testenv.Build(t, "go", "values/golang/main.go"), Options{Mode: ModeRegs})
+	for name, want := range map[string][2]string{
+		"main.tSlices":    {"arg1=%ax arg2=%r8 arg3=+8(%sp)", "arg1=%ax arg2=%bx arg3=%cx arg4=%di arg5=%si arg6=%r8"},
+		"runtime.memmove": {"arg1=? arg2=? arg3=?", ""},
+	} {
+		fn := function(t, p, name)
+		c, _, err := p.At(fn.Entry(), AtEntry, []string{"$arg1", "$arg6", "$arg10"})
+		if got := [2]string{sources(c), sources(p.Params(fn))}; err != nil || got != want {
+			t.Errorf("%s: %q (%v), want %q", name, got, err, want)
+		}
+	}
+}
+
 func TestMarkerOperands(t *testing.T) {
 	p, pc := visit(t)
 	counter, _ := p.file.Lookup("counter")

@@ -30,15 +30,10 @@ func (s *site) evaluate(body string) (operand, error) {
 	}
 	if m := numbered.FindStringSubmatch(body); m != nil {
 		n, _ := strconv.ParseInt(m[2], 10, 64)
-		switch {
-		case m[1] == "stack":
+		if m[1] == "stack" {
 			return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * n})), nil
-		case n == 0 || s.at != AtEntry && (s.at == AtReturn || s.symbol == nil):
-			return operand{}, errors.New("$arg1, $arg2 and so on exist only at a function's entry")
-		case n <= int64(len(sysvArgs)):
-			return rawWord(inRegister(sysvArgs[n-1])), nil
 		}
-		return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * (n - int64(len(sysvArgs)))})), nil
+		return s.argument(n)
 	}
 	switch {
 	case body == "$stack":
@@ -57,6 +52,20 @@ func (s *site) evaluate(body string) (operand, error) {
 		return operand{}, err
 	}
 	return s.follow(p)
+}
+
+// argument evaluates $argN, as if all arguments were integers of one word.
+func (s *site) argument(n int64) (operand, error) {
+	regs := argRegisters(s.symbol)
+	switch {
+	case n == 0 || s.at == AtReturn || s.at == AtInsn && s.symbol == nil:
+		return operand{}, errors.New("$arg1, $arg2 and so on exist only at a function's entry")
+	case regs == nil:
+		return rawWord(nil), nil
+	case n <= int64(len(regs)):
+		return rawWord(inRegister(regs[n-1])), nil
+	}
+	return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * (n - int64(len(regs)))})), nil
 }
 
 func parseInteger(text string) (int64, error) {
