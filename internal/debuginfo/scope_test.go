@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os/exec"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
+	"github.com/gouprobe/gouprobe/internal/debuginfo/dw"
 	"github.com/gouprobe/gouprobe/internal/testenv"
 )
 
@@ -95,6 +97,28 @@ func TestLibc(t *testing.T) {
 	fn := f.FunctionAt(getenv.Addr)
 	equal(t, "signature", signature(fn), "char * getenv(const char * name)")
 	equal(t, "name", fmt.Sprint(fn.Params[0].EntryLocation().Pieces), fmt.Sprint([]Piece{{Kind: InRegister, Reg: 5}}))
+}
+
+// A stack in the first unit of a library must not cost the inflating of all the others.
+func TestFramesReadNoLaterUnit(t *testing.T) {
+	f := compile(t, "values.c", "gcc -O2")
+	asked := map[string]uint64{}
+	in := newInfo(f.file.Executable, func() dw.Source {
+		return dw.Source{Sections: func(name string, n uint64) []byte {
+			data, _ := f.file.Section(name)
+			asked[name] = max(asked[name], n)
+			return data[:min(n, uint64(len(data)))]
+		}}
+	})
+	pc := f.Info.file().Aranges()[0].Ranges[0].Start
+	if got := in.Frames(pc); len(got) == 0 || !slices.Equal(got, f.Frames(pc)) || !in.Available() {
+		t.Errorf("got %v, want %v", got, f.Frames(pc))
+	}
+	for _, name := range []string{".debug_info", ".debug_line"} {
+		if data, _ := f.file.Section(name); asked[name] == 0 || asked[name] >= uint64(len(data)) {
+			t.Errorf("%d of the %d bytes of %s were asked for", asked[name], len(data), name)
+		}
+	}
 }
 
 func TestWithoutDWARF(t *testing.T) {
