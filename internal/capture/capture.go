@@ -30,11 +30,11 @@ const (
 	MaxStringLen     = 1024
 )
 
-// Block is the only fetch type besides fetch.Word that Params and Results use.
-const Block = "x64[8]"
+// blockType is the only fetch type besides fetch.Word that Params and Results use.
+const blockType = "x64[8]"
 
-// ResultName is the name of a function's only result.
-const ResultName = "ret"
+// resultName is the name of a function's only result.
+const resultName = "ret"
 
 // Options configures a Planner.
 type Options struct {
@@ -121,17 +121,27 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	return p.fit(resultBudget, func(b *builder) []value.Node {
 		b.add(fetch.Register(fetch.AX))
 		if d == nil {
-			return []value.Node{b.scalar(ResultName, value.FormHex, inRegister(fetch.AX), 0, 64)}
+			return []value.Node{b.scalar(resultName, value.FormHex, inRegister(fetch.AX), 0, 64)}
 		}
 		return b.nodes(results)
 	})
 }
 
-func (p *Planner) rawParams(fn *objfile.Func) Capture {
-	regs := sysvArgs
-	if fn.Go && !fn.GoAsm {
-		regs = goArgs[:len(sysvArgs)]
+// argRegisters returns the registers of a function's integer arguments. It is nil
+// for Go's assembly, which takes them on the stack or as it likes. fn may be nil.
+func argRegisters(fn *objfile.Func) []fetch.Reg {
+	switch {
+	case fn == nil || !fn.Go:
+		return sysvArgs
+	case fn.GoAsm:
+		return nil
 	}
+	return goArgs
+}
+
+func (p *Planner) rawParams(fn *objfile.Func) Capture {
+	regs := argRegisters(fn)
+	regs = regs[:min(len(regs), len(sysvArgs))]
 	return p.fit(paramBudget, func(b *builder) (nodes []value.Node) {
 		for i, r := range regs {
 			nodes = append(nodes, b.scalar(argName(i), value.FormHex, inRegister(r), 0, 64))

@@ -153,7 +153,7 @@ func TestPromisesToTheRecorder(t *testing.T) {
 			t.Errorf("%s: the first result is %s", fn.Symbol, results.Args[0])
 		}
 		for _, a := range slices.Concat(params.Args, results.Args) {
-			if a.Type != fetch.Word && a.Type != Block || a.Reg >= fetch.IP || a.Reg == fetch.SP && len(a.Derefs) == 0 {
+			if a.Type != fetch.Word && a.Type != blockType || a.Reg >= fetch.IP || a.Reg == fetch.SP && len(a.Derefs) == 0 {
 				t.Errorf("%s fetches %s", fn.Symbol, a)
 			}
 		}
@@ -225,6 +225,20 @@ func TestRawFetchesNeedNoFile(t *testing.T) {
 	c, names, err := New(nil, nil, Options{}).At(0, AtEntry, []string{"$arg2", "$arg7:s32", "len=+8(+0($arg1)):u16", "$stack1"})
 	if got := fmt.Sprint(names, c.Args); err != nil || got != "[arg1 arg2 len arg4] [%si:x64 +8(%sp):s32 +8(+0(%di)):u16 +8(%sp):x64]" {
 		t.Error(got, err)
+	}
+}
+
+func TestArgumentsByPositionInGo(t *testing.T) {
+	p := open(t, testenv.Build(t, "go", "values/golang/main.go"), Options{Mode: ModeRegs})
+	for name, want := range map[string][2]string{
+		"main.tSlices":    {"arg1=%ax arg2=%r8 arg3=+8(%sp)", "arg1=%ax arg2=%bx arg3=%cx arg4=%di arg5=%si arg6=%r8"},
+		"runtime.memmove": {"arg1=? arg2=? arg3=?", ""},
+	} {
+		fn := function(t, p, name)
+		c, _, err := p.At(fn.Entry(), AtEntry, []string{"$arg1", "$arg6", "$arg10"})
+		if got := [2]string{sources(c), sources(p.Params(fn))}; err != nil || got != want {
+			t.Errorf("%s: %q (%v), want %q", name, got, err, want)
+		}
 	}
 }
 

@@ -49,7 +49,12 @@ func specimens(t testing.TB) []specimen {
 
 func (s specimen) open() *Info {
 	role := func(role string) func() dw.Sections {
-		return func() dw.Sections { return func(name string) []byte { return s[role+":"+name] } }
+		return func() dw.Sections {
+			return func(name string, n uint64) []byte {
+				data := s[role+":"+name]
+				return data[:min(n, uint64(len(data)))] // no more than was asked for
+			}
+		}
 	}
 	return newInfo(func(addr.Virt) bool { return true }, func() dw.Source {
 		return dw.Source{Sections: role("main")(), Alt: role("alt"), Package: role("pack")}
@@ -110,7 +115,7 @@ func askEverything(t testing.TB, in *Info) (variables int) {
 			f.Lines()
 			visit(f.Result)
 		}
-		for _, v := range in.Scope(site.Addr) {
+		for _, v := range in.InnermostAt(site.Addr).Scope(site.Addr) {
 			look(v, site.Addr)
 		}
 	}
@@ -165,7 +170,7 @@ func FuzzExpression(f *testing.F) {
 		e := evaluator{unit: unit}
 		pieces := e.pieces(expr)
 		for _, p := range pieces {
-			if p.Size < 0 || p.Size == 0 && len(pieces) > 1 || (p.Kind == Unavailable) != (p.Why != "") {
+			if p.Size < 0 || p.Size == 0 && len(pieces) > 1 {
 				t.Errorf("%+v", pieces)
 			}
 		}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os/exec"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
+	"github.com/gouprobe/gouprobe/internal/debuginfo/dw"
 	"github.com/gouprobe/gouprobe/internal/testenv"
 )
 
@@ -97,11 +99,33 @@ func TestLibc(t *testing.T) {
 	equal(t, "name", fmt.Sprint(fn.Params[0].EntryLocation().Pieces), fmt.Sprint([]Piece{{Kind: InRegister, Reg: 5}}))
 }
 
+// A stack in the first unit of a library must not cost the inflating of all the others.
+func TestFramesReadNoLaterUnit(t *testing.T) {
+	f := compile(t, "values.c", "gcc -O2")
+	asked := map[string]uint64{}
+	in := newInfo(f.file.Executable, func() dw.Source {
+		return dw.Source{Sections: func(name string, n uint64) []byte {
+			data, _ := f.file.Section(name)
+			asked[name] = max(asked[name], n)
+			return data[:min(n, uint64(len(data)))]
+		}}
+	})
+	pc := f.Info.file().Aranges()[0].Ranges[0].Start
+	if got := in.Frames(pc); len(got) == 0 || !slices.Equal(got, f.Frames(pc)) || !in.Available() {
+		t.Errorf("got %v, want %v", got, f.Frames(pc))
+	}
+	for _, name := range []string{".debug_info", ".debug_line"} {
+		if data, _ := f.file.Section(name); asked[name] == 0 || asked[name] >= uint64(len(data)) {
+			t.Errorf("%d of the %d bytes of %s were asked for", asked[name], len(data), name)
+		}
+	}
+}
+
 func TestWithoutDWARF(t *testing.T) {
 	f := open(t, testenv.Build(t, "gcc", "dwarf/values.c", testenv.Testdata("dwarf/other.c")))
 	pc := f.file.Entry()
 	for _, in := range []*Info{nil, Open(nil), f.Info} {
-		if in.Available() || in.Frames(pc) != nil || in.FunctionAt(pc) != nil || in.Scope(pc) != nil ||
+		if in.Available() || in.Frames(pc) != nil || in.FunctionAt(pc) != nil || in.InnermostAt(pc) != nil ||
 			in.Global("counter", pc) != nil || in.SourceFiles() != nil || in.FileLines("values.c") != nil ||
 			in.InlinedCopies(func(_, _ string) bool { return true }) != nil || in.Close() != nil {
 			t.Errorf("%v found something", in)

@@ -19,28 +19,26 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/cfi"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 var le = binary.LittleEndian
 
-// The kinds of file that Open refuses, for errors.Is.
-var (
-	ErrScript      = errors.New("not a binary but a script") // errors.As gives a *ScriptError
-	ErrNotELF      = errors.New("not an ELF file")
-	ErrUnsupported = errors.New("only x86-64 programs and libraries are supported")
-)
+// ErrNotELF is wrapped by the error for a file that is no binary, and no script either.
+var ErrNotELF = errors.New("not an ELF file")
+
+var errUnsupported = errors.New("only x86-64 programs and libraries are supported")
 
 // ScriptError is the error for a file that starts with "#!".
 type ScriptError struct {
 	Interpreter string // the first word after "#!"
-	Arg         string // the rest of that line
+	arg         string // the rest of that line
 }
 
 func (e *ScriptError) Error() string {
-	return fmt.Sprintf("%v, run by %q; its interpreter is what can be traced", ErrScript, strings.TrimSpace(e.Interpreter+" "+e.Arg))
+	return fmt.Sprintf("not a binary but a script, run by %q; its interpreter is what can be traced",
+		strings.TrimSpace(e.Interpreter+" "+e.arg))
 }
-
-func (e *ScriptError) Unwrap() error { return ErrScript }
 
 // Options say where a file's debug data is looked for.
 type Options struct {
@@ -64,7 +62,7 @@ type File struct {
 	segments []elf.Prog64
 	loads    []elf.Prog64
 	sections []*section
-	text     spans[*section] // the executable sections
+	text     spans.Map[*section] // the executable sections
 
 	closeOnce sync.Once
 	mu        sync.Mutex
@@ -77,7 +75,7 @@ type File struct {
 	separate lazy[*File]
 	alt      lazy[*File]
 	frames   lazy[*cfi.Table]
-	symbols  lazy[*symbolTable]
+	symbols  lazy[symbolTable]
 	funcs    lazy[*funcTable]
 	golang   lazy[*goTable]
 	slots    lazy[map[addr.Virt]string]
@@ -105,7 +103,7 @@ func OpenWith(path string, o Options) (*File, error) {
 	}
 	if f.Type != elf.ET_EXEC && f.Type != elf.ET_DYN {
 		_ = f.Close()
-		return nil, fmt.Errorf("%s: an ELF file of type %v, which cannot be run: %w", f.Path, f.Type, ErrUnsupported)
+		return nil, fmt.Errorf("%s: an ELF file of type %v, which cannot be run: %w", f.Path, f.Type, errUnsupported)
 	}
 	return f, nil
 }
@@ -175,7 +173,7 @@ func (f *File) readHeaders() error {
 	if line, ok := bytes.CutPrefix(clip(f.data, 0, 256), []byte("#!")); ok {
 		line, _, _ = bytes.Cut(line, []byte("\n"))
 		name, arg, _ := strings.Cut(strings.TrimSpace(strings.ReplaceAll(string(line), "\t", " ")), " ")
-		return &ScriptError{Interpreter: name, Arg: strings.TrimSpace(arg)}
+		return &ScriptError{Interpreter: name, arg: strings.TrimSpace(arg)}
 	}
 	if !bytes.HasPrefix(f.data, []byte(elf.ELFMAG)) {
 		return ErrNotELF
@@ -186,11 +184,11 @@ func (f *File) readHeaders() error {
 	case err != nil:
 		return errors.New("the file ends inside its ELF header")
 	case elf.Class(h.Ident[elf.EI_CLASS]) != elf.ELFCLASS64:
-		return fmt.Errorf("a 32-bit binary: %w", ErrUnsupported)
+		return fmt.Errorf("a 32-bit binary: %w", errUnsupported)
 	case elf.Data(h.Ident[elf.EI_DATA]) != elf.ELFDATA2LSB:
-		return fmt.Errorf("a binary for a big-endian machine: %w", ErrUnsupported)
+		return fmt.Errorf("a binary for a big-endian machine: %w", errUnsupported)
 	case elf.Machine(h.Machine) != elf.EM_X86_64:
-		return fmt.Errorf("a binary for %s: %w", strings.TrimPrefix(elf.Machine(h.Machine).String(), "EM_"), ErrUnsupported)
+		return fmt.Errorf("a binary for %s: %w", strings.TrimPrefix(elf.Machine(h.Machine).String(), "EM_"), errUnsupported)
 	}
 	f.Type, f.entry = elf.Type(h.Type), addr.Virt(h.Entry)
 	f.segments = table[elf.Prog64](f.data, h.Phoff, uint64(h.Phnum))
@@ -241,6 +239,18 @@ func (f *File) Entry() addr.Virt { return f.entry }
 func (f *File) Interp() string {
 	p := f.segment(elf.PT_INTERP)
 	return string(cstring(clip(f.data, p.Off, min(p.Filesz, unix.PathMax)), 0))
+}
+
+// Segments returns the loadable segments. Filesz counts only what the file really holds.
+func (f *File) Segments() []elf.ProgHeader {
+	segments := make([]elf.ProgHeader, len(f.loads))
+	for i, p := range f.loads {
+		segments[i] = elf.ProgHeader{
+			Type: elf.PT_LOAD, Flags: elf.ProgFlag(p.Flags), Off: p.Off, Vaddr: p.Vaddr, Paddr: p.Paddr,
+			Filesz: p.Filesz, Memsz: p.Memsz, Align: p.Align,
+		}
+	}
+	return segments
 }
 
 // segment returns the first program header of a type, or an empty one.
@@ -301,6 +311,9 @@ func (f *File) Bytes(v addr.Virt, n uint64) []byte {
 	return clip(clip(f.data, p.Off, p.Filesz), uint64(v)-p.Vaddr, n)
 }
 
+// code returns as much of a range as its segment holds.
+func (f *File) code(r addr.Range) []byte { return f.Bytes(r.Start, uint64(r.End-r.Start)) }
+
 // CFI returns the call frame information, which may be empty but is never nil.
 func (f *File) CFI() *cfi.Table {
 	return f.frames.get(func() *cfi.Table {
@@ -337,8 +350,10 @@ func cstring(b []byte, off uint64) []byte {
 	return s
 }
 
-// maxName bounds a name in a string table.
-const maxName = 1 << 16
+const (
+	maxName = 1 << 16    // bounds a name in a string table
+	toEnd   = ^uint64(0) // as a length: all that there is
+)
 
 // table decodes as many of the n records at off as b holds.
 func table[T any](b []byte, off, n uint64) []T {

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
+	"github.com/gouprobe/gouprobe/internal/objfile/spans"
 )
 
 // LineTable maps a unit's addresses to lines. Its program runs only when rows are asked for.
@@ -30,7 +31,7 @@ type sourceFile struct {
 
 type lineRows struct {
 	sequences []Sequence
-	byAddress Spans[Sequence]
+	byAddress spans.Map[Sequence]
 }
 
 // Row is a row of a line table.
@@ -64,7 +65,7 @@ func (u *Unit) Lines() *LineTable {
 }
 
 func (u *Unit) readLineHeader(off uint64) *LineTable {
-	all := NewBuf(u.file.section(secLine), off)
+	all := u.file.frame(secLine, off)
 	b, offsetSize := all.unit()
 	f := format{int(b.Uint(2)), offsetSize}
 	if f.version >= 5 {
@@ -229,7 +230,7 @@ func (t *LineTable) run() *lineRows {
 				// Rows at the end address describe no instruction.
 				if rows = rows[:len(rows)-len(rows.From(row.Addr))]; len(rows) > 0 {
 					out.sequences = append(out.sequences, rows)
-					out.byAddress.Add(rows, Range{Start: rows[0].Addr, End: row.Addr})
+					out.byAddress.Add(rows, addr.Range{Start: rows[0].Addr, End: row.Addr})
 				}
 				row, rows, live = initial, nil, false
 			}
