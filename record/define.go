@@ -10,30 +10,54 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 	"github.com/gouprobe/gouprobe/record/internal/layout"
 )
 
-const manySites = 25_000
+// tracefs takes this many probes in about a second, and k times as many in k² seconds.
+const manySites = 10_000
+
+// wantsLinks decides how the calls and returns in some sets are attached.
+func (p *probes) wantsLinks(sets []*selection.Set) (bool, error) {
+	sites := p.inTracefs
+	for _, set := range sets {
+		sites += len(set.Probes)
+	}
+	if p.opts.Attach == attachTracefs || p.opts.Attach == attachAuto && sites <= manySites {
+		return false, nil
+	}
+	why := cmp.Or(p.linkObstacle(), bpfprobe.Supported())
+	switch {
+	case why != nil && p.opts.Attach == attachBPF:
+		return false, fmt.Errorf("--attach bpf: %w", why)
+	case why != nil && sites > 2*manySites:
+		p.opts.Warn(fmt.Sprintf("%d probes take long to attach through tracefs (20,000 take seconds, 100,000 minutes), "+
+			"and the fast way is closed: %v; -f, --exclude and --returns none make them fewer", sites, why))
+	}
+	return why == nil, nil
+}
 
 // define gives the sites of the sets to the kernel, which does nothing with them yet.
 func (p *probes) define(sets []*selection.Set) (*attachment, error) {
-	events := layout.Arrange(sets, p.sites)
+	links, err := p.wantsLinks(sets)
+	if err != nil {
+		return nil, err
+	}
+	events := layout.Arrange(sets, p.sites, links)
 	for _, set := range sets {
 		p.sites += uint32(len(set.Probes))
 		p.drainer.guard.add(set.File)
 	}
-	if p.sites > manySites {
-		p.opts.Warn(fmt.Sprintf("%d probes take long to define, because the kernel compares each with all others: "+
-			"20,000 take seconds, 100,000 minutes; -f, --exclude and --returns none make them fewer", p.sites))
-	}
 	private := make([]tracefs.Event, len(events))
-	// The kernel finds an event by walking the list of all probes to its first.
-	// So each event gets one before any gets a second.
+	// The kernel finds an event by walking the list of all probes to its first. So each event gets
+	// one before any gets a second. A linked event has that one only, for its format and its id.
 	for round := range 2 {
 		for i, e := range events {
 			probes := e.Probes[1:]
 			if round == 0 {
 				private[i], probes = p.lease.NewEvent(), e.Probes[:1]
+			} else if e.Linked {
+				continue
 			}
 			for _, probe := range probes {
 				probe.Event = private[i]
@@ -41,26 +65,37 @@ func (p *probes) define(sets []*selection.Set) (*attachment, error) {
 					return nil, err
 				}
 			}
+			p.inTracefs += len(probes)
 		}
-	}
-	faults, err := p.defineFaults(sets)
-	if err != nil {
-		return nil, err
 	}
 	a := &attachment{sets: sets}
 	for i, e := range events {
-		s, err := p.newSource(private[i], p.publicName(e), e.Stack)
+		s, err := p.uprobeSource(private[i], e)
 		if err != nil {
 			return nil, err
 		}
-		if s.exits, s.uprobe = e.Exits, true; !e.Exits {
-			sampleFrame(&s.attr) // even without stacks, calls must nest rightly after a longjmp
-		}
-		s.attr.Options.ExcludeKernelCallchain = s.attr.SampleFormat.Callchain
 		a.sources = append(a.sources, s)
 	}
+	faults, err := p.defineFaults(sets)
 	a.sources = append(a.sources, faults...)
-	return a, nil
+	return a, err
+}
+
+func (p *probes) uprobeSource(private tracefs.Event, e *layout.Event) (*source, error) {
+	s, err := p.newSource(private, p.publicName(e), e.Stack)
+	if err != nil {
+		return nil, err
+	}
+	if s.exits, s.uprobe = e.Exits, true; !e.Exits {
+		sampleFrame(&s.attr) // even without stacks, calls must nest rightly after a longjmp
+	}
+	s.attr.Options.ExcludeKernelCallchain = s.attr.SampleFormat.Callchain
+	if e.Linked {
+		if s.program, err = p.linker.load(s.format, e.Probes); err != nil {
+			return nil, fmt.Errorf("%w; use --attach tracefs", err)
+		}
+	}
+	return s, nil
 }
 
 // publicName returns the name that perf will show for an event.

@@ -77,13 +77,7 @@ func (d *drainer) identify(tid int, m procfs.Mapping) (segments []elf.ProgHeader
 	}
 	if f, err := objfile.OpenWith(path, objfile.Options{Name: m.Name()}); err == nil {
 		d.out.mappedFile(selection.Identify(f))
-		if headers, err := elf.NewFile(f.OSFile()); err == nil {
-			for _, p := range headers.Progs {
-				if p.Type == elf.PT_LOAD {
-					segments = append(segments, p.ProgHeader)
-				}
-			}
-		}
+		segments = f.Segments()
 		_ = f.Close()
 	}
 	d.side.identified[m.File] = segments

@@ -29,7 +29,7 @@ func newKeeper(p *probes) *keeper { return &keeper{target: p.target, kept: map[i
 func (k *keeper) cover(sources []*source) {
 	k.mu.Lock()
 	for _, s := range sources {
-		if s.uprobe {
+		if s.uprobe && s.program == nil {
 			k.configs = append(k.configs, s.attr.Config)
 		}
 	}

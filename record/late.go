@@ -58,27 +58,61 @@ func newLatecomers(r *Recording) *latecomers {
 	return l
 }
 
-func (l *latecomers) start() {
-	defer l.watcher.Go(l.watch)
+// holdObstacle returns why the target must not be made to wait, or "".
+func (r *Recording) holdObstacle() string {
 	switch {
-	case l.opts.Late == lateWatch:
-		l.noHold = "--late watch does not make the program wait"
-	case !l.target.inherits():
-		l.noHold = "with -a and -t the program is not made to wait"
-	case l.catalog.shunsPtrace != "":
-		l.noHold = l.catalog.shunsPtrace
+	case r.opts.Late != lateHold:
+		return "--late " + r.opts.Late + " does not make the program wait"
+	case !r.target.inherits():
+		return "with -a and -t the program is not made to wait"
+	case r.catalog.shunsPtrace != "":
+		return r.catalog.shunsPtrace
 	case !procfs.Capable(unix.CAP_SYS_PTRACE):
 		// The kernel would ignore set-user-id bits under a tracer without it.
-		l.noHold = "making the program wait needs CAP_SYS_PTRACE"
+		return "making the program wait needs CAP_SYS_PTRACE"
 	}
-	if l.noHold != "" {
+	return ""
+}
+
+// linkObstacle returns why the target's processes cannot all be given links, or nil.
+func (r *Recording) linkObstacle() error {
+	if r.target.all {
+		return nil
+	}
+	why := r.holdObstacle()
+	if r.late != nil {
+		why = r.late.noHold
+	}
+	for _, pid := range r.target.processes() {
+		if headless(pid) {
+			return fmt.Errorf("a BPF link needs the main thread, and that of process %d has exited", pid)
+		}
+		if r.late == nil && procfs.ReadStatus(pid).Int("TracerPid") != 0 {
+			why = fmt.Sprintf("process %d is under a debugger", pid)
+		}
+	}
+	if why != "" {
+		return fmt.Errorf("each new process would have to wait for its BPF links, but %s", why)
+	}
+	return nil
+}
+
+func (l *latecomers) start() {
+	defer l.watcher.Go(l.watch)
+	if l.noHold = l.holdObstacle(); l.noHold != "" {
 		return
 	}
 	var err error
-	l.tracer, err = hold.Start(l.target.processes(), hold.Hooks{Loader: l.loader, Changed: l.held, Exited: l.exited})
+	l.tracer, err = hold.Start(l.target.processes(), hold.Hooks{
+		Loader: l.loader, Changed: l.held, Exited: l.exited, Born: l.probes.linker.born,
+	})
 	if err != nil {
 		l.noHold = err.Error()
-		l.opts.Warn(l.noHold + ", so the first calls of libraries that it loads later may be missed")
+		missed := "the first calls of libraries that it loads later"
+		if l.probes.linker.active() {
+			missed = "its children, and " + missed + ","
+		}
+		l.opts.Warn(l.noHold + ", so " + missed + " may be missed")
 		return
 	}
 	if !l.target.launching() {
@@ -96,6 +130,7 @@ func (l *latecomers) heldAll() {
 }
 
 func (l *latecomers) exited(tid int, status syscall.WaitStatus) {
+	l.probes.linker.ended(tid)
 	l.target.withProcess(func(p *launch.Process) {
 		if tid == p.PID {
 			p.Reaped(status)
@@ -107,6 +142,7 @@ func (l *latecomers) exited(tid int, status syscall.WaitStatus) {
 func (l *latecomers) held(tid int) {
 	l.attaching.Lock()
 	defer l.attaching.Unlock()
+	l.probes.linker.changed(tid)
 	im, err := l.catalog.ofTask(tid, selection.Execed)
 	if err != nil {
 		return // it has been killed, or is a program that cannot be traced
@@ -261,6 +297,7 @@ func (l *latecomers) catchUp(queue []sighting) {
 
 // letGo stops all attaching, and ends the ptrace.
 func (l *latecomers) letGo() {
+	l.probes.linker.expectsHold.Store(false)
 	if l.tracer != nil {
 		l.tracer.Close()
 	}

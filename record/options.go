@@ -36,6 +36,7 @@ type Options struct {
 	Events  []string // -e
 	Objects []string // -x
 	Late    string   // --late
+	Attach  string   // --attach
 
 	CallGraph string   // --call-graph
 	Returns   string   // --returns
@@ -63,6 +64,13 @@ const (
 	lateHold  = "hold"
 	lateWatch = "watch"
 	lateOff   = "off"
+)
+
+// The values of Options.Attach.
+const (
+	attachAuto    = "auto"
+	attachTracefs = "tracefs"
+	attachBPF     = "bpf"
 )
 
 // minSize is the least that MaxSize and KeepLast may be: the largest record.
@@ -111,6 +119,7 @@ func (o *Options) normalize() error {
 	}
 	return errors.Join(
 		oneOf("--late", &o.Late, lateHold, lateWatch, lateOff),
+		oneOf("--attach", &o.Attach, attachAuto, attachTracefs, attachBPF),
 		oneOf("--returns", &o.Returns, "auto", "uretprobe", "insn", "none"),
 		oneOf("--args", &o.Args, "auto", "regs", "none"),
 	)

@@ -16,6 +16,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/tracefs"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
+	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 	"github.com/gouprobe/gouprobe/record/internal/ring"
 )
 
@@ -26,8 +27,12 @@ type probes struct {
 	lease   *tracefs.Lease
 	target  *target
 	drainer *drainer
+	linker  *linker
+	// linkObstacle returns why new processes could not be given their links, or nil.
+	linkObstacle func() error
 
 	sites     uint32         // how many have been numbered
+	inTracefs int            // how many are defined there
 	taken     map[string]int // how often each public name has been given
 	hasFaults bool           // the event for faults is defined
 
@@ -41,7 +46,8 @@ type source struct {
 	name     string
 	attr     perf.Attr
 	format   *tracepoint.Format
-	filter   string // in the syntax of tracefs, or ""
+	filter   string          // in the syntax of tracefs, or ""
+	program  *bpfprobe.Event // nil unless it is attached by links
 	sideband bool
 	uprobe   bool
 	exits    bool // it samples only the ends of calls
@@ -69,7 +75,11 @@ func (p *probes) sideband() *attachment {
 	o.Mmap, o.Mmap2, o.Comm, o.CommExec, o.Task = true, true, true, true, true
 	if p.target.inherits() && !pinToTasks(&s.attr) {
 		p.keeper = newKeeper(p)
-		p.drainer.forked = p.keeper.add
+	}
+	p.drainer.forked = func(pid int) {
+		if p.linker.forked(pid); p.keeper != nil {
+			p.keeper.add(pid)
+		}
 	}
 	return &attachment{sources: []*source{s}}
 }
@@ -82,6 +92,14 @@ func (p *probes) open(a *attachment) error {
 	p.mu.Lock()
 	p.sources = append(p.sources, a.sources...)
 	p.mu.Unlock()
+	for _, s := range a.sources {
+		if s.program == nil {
+			continue
+		}
+		if err := p.openOutputs(s); err != nil {
+			return explainOpen(err, 1, len(p.drainer.cpus))
+		}
+	}
 	// A thread that is born meanwhile inherits none, some or all of the events.
 	// It gets all, and what it then reports twice is filtered out.
 	done := map[int]bool{}
@@ -104,24 +122,47 @@ func (p *probes) open(a *attachment) error {
 
 func (p *probes) openOn(tid int, a *attachment) error {
 	for _, s := range a.sources {
+		if s.program != nil {
+			continue
+		}
 		attr := s.attr
 		attr.Options.Inherit, attr.Options.EnableOnExec = p.target.inherits(), a.onExec
-		for i, cpu := range p.drainer.cpus {
-			buffer := cpu.samples
-			if s.sideband {
-				buffer = cpu.sideband
-			}
-			event, err := perf.Open(&attr, tid, buffer.CPU, nil)
-			if err == nil {
-				s.open = append(s.open, descriptor{event, i})
-				err = event.SetOutput(buffer.Owner)
-			}
-			if err == nil && s.filter != "" {
-				err = setFilter(event, s.filter)
-			}
-			if err != nil {
-				return fmt.Errorf("cannot open %s: %w", s.name, err)
-			}
+		if err := p.openOnEachCPU(s, &attr, tid); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// openOutputs opens the events to which a BPF program writes. They are the
+// CPUs' and not the threads', since the links see to whose hits arrive.
+func (p *probes) openOutputs(s *source) error {
+	attr := s.attr
+	attr.Type, attr.Config = perf.SoftwareEvent, unix.PERF_COUNT_SW_BPF_OUTPUT
+	err := p.openOnEachCPU(s, &attr, everyTask)
+	for _, d := range s.open {
+		fd, _ := d.FD()
+		err = errors.Join(err, s.program.SetOutput(p.drainer.cpus[d.cpu].samples.CPU, fd))
+	}
+	return err
+}
+
+func (p *probes) openOnEachCPU(s *source, attr *perf.Attr, tid int) error {
+	for i, cpu := range p.drainer.cpus {
+		buffer := cpu.samples
+		if s.sideband {
+			buffer = cpu.sideband
+		}
+		event, err := perf.Open(attr, tid, buffer.CPU, nil)
+		if err == nil {
+			s.open = append(s.open, descriptor{event, i})
+			err = event.SetOutput(buffer.Owner)
+		}
+		if err == nil && s.filter != "" {
+			err = setFilter(event, s.filter)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot open %s: %w", s.name, err)
 		}
 	}
 	return nil
@@ -147,16 +188,34 @@ func (p *probes) enable(a *attachment) error {
 	if p.keeper != nil {
 		p.keeper.cover(a.sources)
 	}
-	if err := out.flush(); err != nil || a.onExec {
+	if err := errors.Join(out.flush(), p.link(a)); err != nil {
 		return err
 	}
+	sources := slices.DeleteFunc(slices.Clone(a.sources), func(s *source) bool { return a.onExec && s.program == nil })
 	// Returns come on before calls and go off after them, so that every call that
 	// is seen has its return seen. A thread that is born during the first
 	// enabling can miss it.
 	for _, exits := range []bool{true, true, false, false} {
-		if err := each(a.sources, exits, (*perf.Event).Enable); err != nil {
+		if err := each(sources, exits, (*perf.Event).Enable); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (p *probes) link(a *attachment) error {
+	var programs []*bpfprobe.Event
+	for _, s := range a.sources {
+		if s.program != nil {
+			programs = append(programs, s.program)
+		}
+	}
+	pids := []int{everyProcess}
+	if !p.target.all {
+		pids = p.target.processes()
+	}
+	if err := p.linker.cover(programs, pids); err != nil {
+		return explainOpen(err, len(pids), len(p.drainer.cpus))
 	}
 	return nil
 }
@@ -185,6 +244,16 @@ func (p *probes) disable() {
 func (p *probes) hits() []uint64 {
 	hits := make([]uint64, len(p.drainer.cpus))
 	for _, s := range p.sources {
+		if s.program != nil {
+			byNumber, err := s.program.Hits()
+			if err != nil {
+				return nil
+			}
+			for i, cpu := range p.drainer.cpus {
+				hits[i] += byNumber[cpu.samples.CPU]
+			}
+			continue
+		}
 		for _, d := range s.open {
 			count, err := d.ReadCount()
 			if err != nil || s.attr.SampleFormat.Period {
@@ -204,6 +273,7 @@ func (p *probes) close() {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	var closing sync.WaitGroup
+	closing.Go(p.linker.close)
 	for _, s := range p.sources {
 		closing.Go(func() { // much of the time is spent waiting, which can overlap
 			for _, d := range s.open {

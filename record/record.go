@@ -116,7 +116,7 @@ func (r *Recording) start() error {
 	if r.drainer, err = newDrainer(o, r.target, r.end, largestSlice(sets, wanted)); err != nil {
 		return err
 	}
-	r.probes = &probes{opts: o, fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer}
+	r.probes = &probes{opts: o, fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer, linker: newLinker(r.drainer.warn), linkObstacle: r.linkObstacle}
 	batch, err := r.probes.define(sets)
 	if err != nil {
 		return err
@@ -132,7 +132,7 @@ func (r *Recording) start() error {
 			return err
 		}
 	}
-	if found.openEnded {
+	if found.openEnded || r.probes.linker.active() && !o.All {
 		r.late = newLatecomers(r)
 	}
 
@@ -145,11 +145,11 @@ func (r *Recording) start() error {
 		return err
 	}
 	r.drainer.start()
-	if err := r.probes.enable(batch); err != nil {
-		return err
-	}
 	if r.late != nil {
 		r.late.start()
+	}
+	if err := r.probes.enable(batch); err != nil {
+		return err
 	}
 	return r.target.release()
 }
@@ -250,11 +250,14 @@ func (r *Recording) run() {
 		nothing = r.late.finish()
 	}
 	if left := r.target.survivors(); r.reason == TargetEnded && len(left) > 0 {
-		r.drainer.warn(fmt.Sprintf("the recording ends with its target, but processes that it started run on untraced; "+
-			"to trace them use -p %s", strings.Trim(strings.ReplaceAll(fmt.Sprint(left), " ", ","), "[]")))
+		r.drainer.warn("the recording ends with its target, but processes that it started run on untraced; to trace them use -p " + commaList(left))
 	}
 	r.drainer.settle(r.probes.hits())
 	r.err = errors.Join(r.drainer.out.close(), r.release(), nothing)
+}
+
+func commaList(ids []int) string {
+	return strings.Trim(strings.ReplaceAll(fmt.Sprint(ids), " ", ","), "[]")
 }
 
 func (r *Recording) end(why Reason) {

@@ -1,5 +1,5 @@
-// Package hold keeps a thread waiting after it has mapped new code, until
-// probes are in place there.
+// Package hold keeps a thread waiting after it has mapped new code, and a process
+// at its birth, until probes are in place there.
 //
 // The threads are traced with ptrace, but nothing is written to them: a
 // breakpoint would kill them once the tracer died. Instead each has a perf event
@@ -30,6 +30,9 @@ type Hooks struct {
 	Loader func(tid int) uint64
 	// Changed is called while a task waits after an exec or a change of its libraries.
 	Changed func(tid int)
+	// Born is called while a process waits that has a new main thread: before its
+	// first instruction, or after an exec by another of its threads.
+	Born func(pid int)
 	// Exited is given the status of each task that ends, which a parent in this
 	// process can then no longer collect.
 	Exited func(tid int, status syscall.WaitStatus)
@@ -174,6 +177,9 @@ func (t *Tracer) step() bool {
 func (t *Tracer) resume(tid int, sig unix.Signal, event int) {
 	if _, known := t.triggers[tid]; !known && event != unix.PTRACE_EVENT_EXEC {
 		t.arm(tid, true)
+		if procfs.ReadStatus(tid).Int("Tgid") == tid {
+			t.hooks.Born(tid)
+		}
 	}
 	request, pass := unix.PTRACE_CONT, unix.Signal(0)
 	switch {
@@ -182,6 +188,7 @@ func (t *Tracer) resume(tid int, sig unix.Signal, event int) {
 		if former, err := unix.PtraceGetEventMsg(tid); err == nil && int(former) != tid {
 			t.drop(int(former))
 			t.drop(tid)
+			t.hooks.Born(tid)
 		}
 		t.arm(tid, false)
 		t.hooks.Changed(tid)

@@ -90,7 +90,7 @@ func (t *Tracer) disarm() {
 		}
 	}
 	// A thread that has just been signalled should not get that signal.
-	t.hooks.Changed = func(int) {}
+	t.hooks.Changed, t.hooks.Born = func(int) {}, func(int) {}
 	t.hooks.Loader = func(int) uint64 { return 0 }
 	for range 2 * len(t.triggers) {
 		if !t.step() {

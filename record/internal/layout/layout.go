@@ -17,6 +17,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/probetab"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 )
 
 // Event is one kernel event and its sites.
@@ -25,13 +26,15 @@ type Event struct {
 	Name      string
 	Uretprobe bool
 	Exits     bool // it has no entry and no point
+	Linked    bool // it is to be attached as a BPF program
 	Stack     selection.Stack
 	Probes    []tracefs.Probe // complete but for Event
 }
 
 // Arrange numbers the sites of the sets from firstSite on, completes their
-// tables, and returns the events that hold them.
-func Arrange(sets []*selection.Set, firstSite uint32) []*Event {
+// tables, and returns the events that hold them. With links, those of calls and
+// returns are Linked, but for the few whose fields are too many.
+func Arrange(sets []*selection.Set, firstSite uint32, links bool) []*Event {
 	var groups []*group
 	byShape := map[string]*group{}
 	for _, set := range sets {
@@ -41,6 +44,7 @@ func Arrange(sets []*selection.Set, firstSite uint32) []*Event {
 			m := newMember(&set.Table.Sites[i], &set.Probes[i], firstSite, place)
 			firstSite++
 			s := m.shape()
+			s.linked = links && s.name == "" && s.fitsProgram()
 			key := s.key()
 			if g := byShape[key]; g != nil {
 				g.members = append(g.members, m)
@@ -52,14 +56,18 @@ func Arrange(sets []*selection.Set, firstSite uint32) []*Event {
 	}
 	var events []*Event
 	for _, g := range merge(groups) {
-		for members := range slices.Chunk(g.members, maxSites) {
+		most := maxSites
+		if g.linked {
+			most = len(g.members)
+		}
+		for members := range slices.Chunk(g.members, most) {
 			events = append(events, g.event(members))
 		}
 	}
 	return events
 }
 
-// maxSites bounds an event, because the kernel compares each new site with all that it has.
+// maxSites bounds an event in tracefs, because the kernel compares each new site with all that it has.
 const maxSites = 4096
 
 // member is a site with its fields named.
@@ -127,6 +135,7 @@ type class struct {
 	name             string
 	uretprobe, exits bool
 	chain, slice     bool
+	linked           bool
 }
 
 // shape is what an event samples.
@@ -160,6 +169,23 @@ func roundStack(n int) int {
 	return min((n+step-1)/step*step, selection.MaxSlice)
 }
 
+// rawSize bounds the bytes of the fields.
+func (s shape) rawSize() (size int) {
+	for _, kind := range s.fields {
+		size += 8 * elements(kind)
+	}
+	return size
+}
+
+func (s shape) fitsProgram() bool {
+	for _, kind := range s.fields {
+		if 8*elements(kind) > bpfprobe.MaxField || strings.HasSuffix(kind, "string") {
+			return false
+		}
+	}
+	return s.rawSize() <= bpfprobe.MaxData
+}
+
 func (s shape) key() string {
 	fields := make([]string, 0, len(s.fields))
 	for name, kind := range s.fields {
@@ -178,7 +204,7 @@ type group struct {
 
 func (g *group) event(members []member) *Event {
 	e := &Event{
-		Name: g.name, Uretprobe: g.uretprobe, Exits: g.exits,
+		Name: g.name, Uretprobe: g.uretprobe, Exits: g.exits, Linked: g.linked,
 		Stack: selection.Stack{Chain: g.chain, Bytes: g.stack},
 	}
 	// Fields keep the order that the sites give them, so perf shows a spec's values as typed.

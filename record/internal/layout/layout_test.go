@@ -51,7 +51,7 @@ func TestEverySiteGetsWhatItAskedForInFewEvents(t *testing.T) {
 		set.Table.Sites, set.Probes = append(set.Table.Sites, site), append(set.Probes, probe)
 	}
 
-	events := Arrange([]*selection.Set{set}, firstSite)
+	events := Arrange([]*selection.Set{set}, firstSite, false)
 	if len(events) > eventBudget {
 		t.Errorf("%d events", len(events))
 	}
@@ -86,7 +86,7 @@ func TestUsersNamesDoNotShadowTheTablesOwn(t *testing.T) {
 		Values: slices.Repeat([]fetch.Arg{fetch.Register(fetch.DI)}, 5),
 		Names:  []string{"site", "caller", "n", "n", "a b\n-:x"},
 	}}
-	Arrange([]*selection.Set{set}, 0)
+	Arrange([]*selection.Set{set}, 0, false)
 	if got, want := set.Table.Sites[0].Fields, []string{"site_1", "caller_1", "n", "n_1", "a_b___x"}; !slices.Equal(got, want) {
 		t.Errorf("%q, want %q", got, want)
 	}

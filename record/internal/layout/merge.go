@@ -46,11 +46,7 @@ func union(a, b *group) (shape, bool) {
 		}
 		u.fields[name] = kind
 	}
-	raw := 0
-	for _, kind := range u.fields {
-		raw += 8 * elements(kind)
-	}
-	return u, raw <= maxRaw && len(u.fields) <= tracefs.MaxFields &&
+	return u, u.rawSize() <= maxRaw && (!u.linked || u.fitsProgram()) && len(u.fields) <= tracefs.MaxFields &&
 		max(a.textWith(u), b.textWith(u)) <= tracefs.MaxLine
 }
 
