@@ -129,8 +129,14 @@ func TestKillAtRandomMomentsNeverHarmsTheTarget(t *testing.T) {
 }
 
 func TestKernelRecordedPlusLostIsWhatHappened(t *testing.T) {
+	if checkLossesAddUp(t, "tracefs"); hasLinks(t) {
+		checkLossesAddUp(t, "bpf")
+	}
+}
+
+func checkLossesAddUp(t *testing.T, attach string) {
 	const calls = 2000
-	j, path := startRecord(t, "-m", "1", "-f", "work", "--", puppet(t), "say", "ready", "wait",
+	j, path := startRecord(t, "--attach", attach, "-m", "1", "-f", "work", "--", puppet(t), "say", "ready", "wait",
 		"threads", "2", strconv.Itoa(calls/4), "say", "half", "wait", "call", strconv.Itoa(calls/2), "say", "all", "wait")
 	// The second loss has no record after it, so the kernel never reports it.
 	for _, step := range [][2]string{{"ready", "half"}, {"half", "all"}} {

@@ -11,6 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/probetab"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 )
 
 func emptySet(t *testing.T) *selection.Set {
@@ -32,6 +33,11 @@ func fieldOf(p tracefs.Probe, name string) string {
 }
 
 func TestEverySiteGetsWhatItAskedForInFewEvents(t *testing.T) {
+	t.Run("tracefs", func(t *testing.T) { checkArrangement(t, false) })
+	t.Run("links", func(t *testing.T) { checkArrangement(t, true) })
+}
+
+func checkArrangement(t *testing.T, links bool) {
 	const firstSite = 100
 	random := rand.New(rand.NewPCG(2, 3))
 	set := emptySet(t)
@@ -51,12 +57,20 @@ func TestEverySiteGetsWhatItAskedForInFewEvents(t *testing.T) {
 		set.Table.Sites, set.Probes = append(set.Table.Sites, site), append(set.Probes, probe)
 	}
 
-	events := Arrange([]*selection.Set{set}, firstSite, false)
-	if len(events) > eventBudget {
+	events := Arrange([]*selection.Set{set}, firstSite, links)
+	// The few sites that are too large for a program take events of their own.
+	if len(events) > eventBudget && !links || len(events) > 2*eventBudget {
 		t.Errorf("%d events", len(events))
 	}
 	seen := map[uint64]bool{}
 	for _, e := range events {
+		size := 0
+		for _, f := range e.Probes[0].Fields {
+			size += 8 * elements(f.Arg.Type)
+		}
+		if e.Linked != (links && size <= bpfprobe.MaxData) {
+			t.Errorf("an event with %d bytes of fields has Linked %v", size, e.Linked)
+		}
 		for _, p := range e.Probes {
 			if !slices.EqualFunc(p.Fields, e.Probes[0].Fields, func(a, b tracefs.Field) bool { return a.Name == b.Name && a.Arg.Type == b.Arg.Type }) {
 				t.Fatalf("the kernel would not put these in one event:\n%s\n%s", p, e.Probes[0])

@@ -1,0 +1,189 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/gouprobe/gouprobe/internal/testenv"
+)
+
+// byLinks adds the flag that attaches through BPF.
+func byLinks(flags ...string) []string { return append([]string{"--attach", "bpf"}, flags...) }
+
+// hasLinks reports whether the kernel is new enough. If not, it checks that gouprobe says so.
+func hasLinks(t *testing.T) bool {
+	t.Helper()
+	testenv.Kernel(t)
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	check(t, err)
+	var major, minor int
+	_, err = fmt.Sscanf(string(release), "%d.%d", &major, &minor)
+	if check(t, err); major > 6 || major == 6 && minor >= 12 {
+		return true
+	}
+	o := tryGouprobe(t, "record", "-o", filepath.Join(t.TempDir(), "perf.data"), "--attach", "bpf", "--", puppet(t), "say", "ran")
+	if mentions(t, o.Stderr, "need Linux 6.12"); o.Status != 1 || o.Stdout != "" {
+		t.Errorf("%+v", o)
+	}
+	return false
+}
+
+func needLinks(t *testing.T) {
+	t.Helper()
+	if !hasLinks(t) {
+		testenv.Missing(t, "BPF links need Linux 6.12")
+	}
+}
+
+func expectQuiet(t *testing.T, r recording) {
+	t.Helper()
+	if strings.Contains(r.Stderr, "warning") {
+		t.Errorf("needless warning:\n%s", r.Stderr)
+	}
+}
+
+func TestKernelLinksFollowThreadsChildrenAndExec(t *testing.T) {
+	app := puppet(t, "-DLATE")
+	if !hasLinks(t) {
+		return
+	}
+	for _, c := range []struct {
+		words string
+		calls int
+	}{
+		{"call 3 threads 4 50 children 2 fork call 7 exec APP call 9 exit 5", 3 + 200 + 4 + 7 + 9},
+		// The kernel knows a link's process by its main thread.
+		{"call 1 abdicate sleep 100 children 2 sleep 300 call 5", 1 + 4 + 5},
+		{"call 1 abdicate call 2 exec APP call 4", 1 + 2 + 4},
+	} {
+		r := recordUnharmed(t, byLinks("-f", "work"), strings.Fields(strings.ReplaceAll("APP "+c.words, "APP", app))...)
+		expectWork(t, readEvents(t, r.Path), c.calls)
+		expectQuiet(t, r)
+	}
+}
+
+func TestKernelLinksGiveTheSameValuesAndStacks(t *testing.T) {
+	const coldSource = "values/cold/cold.c"
+	texts, cold := testenv.Build(t, "gcc", stringsSource, "-g", "-O2", "-fno-ipa-cp"), testenv.Build(t, "gcc", coldSource, "-g", "-O2")
+	flow := buildFlow(t, "gcc", "flow.c", "-O2", withFP, "-static")
+	if !hasLinks(t) {
+		return
+	}
+	checkPromises(t, texts, stringsSource, byLinks("-f", "t_*")...)
+	checkPromises(t, cold, coldSource, byLinks("-f", "t_*")...)
+	flowCheck{flags: byLinks(forcedUretprobes.flags...)}.run(t, flow, "one-stack")
+}
+
+func TestLinksInEachLanguage(t *testing.T) {
+	needLinks(t)
+	for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
+		flowCheck{flags: byLinks(), relax: anyDepth}.run(t, buildFlow(t, "gcc", source, "-O2", withoutFP))
+	}
+	flowCheck{flags: byLinks("-f", "main.*"), relax: anyDepth, unordered: true}.run(t, testenv.Build(t, "go", "flow/goroutines/goroutines.go"))
+	const classes = "values/cxx/classes.cc"
+	checkPromises(t, testenv.Build(t, "g++", classes, "-g", "-O0", "-std=c++17"), classes, byLinks("-f", "t_*")...)
+	// These strings are too long for a program, so their sites stay with tracefs.
+	long := record(t, byLinks("--string-len", "1024", "-f", "t_*", "--", testenv.Build(t, "gcc", stringsSource, "-g", "-O0"))...)
+	mentions(t, gouprobe(t, "script", "-G", "-i", long.Path), strings.Repeat("x", 1024), "t_parse__return")
+}
+
+func TestLinksReachLateLibraries(t *testing.T) {
+	needLinks(t)
+	alpha, beta := plugin(t, "alpha"), plugin(t, "beta")
+	r := recordUnharmed(t, byLinks(), puppet(t, "-DLATE"), "load", alpha, "fork", "load", beta, "load", alpha)
+	if counts := callCounts(readEvents(t, r.Path)); counts["alpha"] != 2*pluginCalls || counts["beta"] != pluginCalls {
+		t.Errorf("calls: %v\n%s", counts, r.Stderr)
+	}
+	expectQuiet(t, r)
+	r = recordUnharmed(t, byLinks(), puppet(t, "-DLATE"), "abdicate", "sleep", "100", "load", alpha)
+	mentions(t, r.Stderr, "has exited, so libraries that it loads now may not be traced")
+}
+
+// hasBreakpoints reports whether a process has its own copy of any page of a program's code.
+func hasBreakpoints(t *testing.T, pid, program string) bool {
+	t.Helper()
+	smaps, err := os.ReadFile("/proc/" + pid + "/smaps")
+	check(t, err)
+	m := regexp.MustCompile(`r-xp .* ` + regexp.QuoteMeta(program) + `\n(?s:.*?)Anonymous: +(\d+)`).FindSubmatch(smaps)
+	if m == nil {
+		t.Fatalf("no code of %s in:\n%s", program, smaps)
+	}
+	return string(m[1]) != "0"
+}
+
+func TestLinksLeaveStrangersAlone(t *testing.T) {
+	needLinks(t)
+	app := copyOf(t, puppet(t), "puppet")
+	target, pid := waitingPuppet(t, app, "call", "5", "threads", "3", "10", "children", "2")
+	stranger, strangerPID := waitingPuppet(t, app, "call", "100")
+	j, path := startRecord(t, byLinks("-p", pid, "-f", "work")...)
+	j.await("Ctrl-C ends")
+	if !hasBreakpoints(t, pid, app) || hasBreakpoints(t, strangerPID, app) {
+		t.Error("the target must have breakpoints, and the stranger none")
+	}
+	stranger.finish()
+	target.finish()
+	expectQuiet(t, recording{outcome: j.finish()})
+	expectWork(t, readEvents(t, path), 5+30+4)
+
+	target, _ = waitingPuppet(t, app, "call", "5", "children", "2")
+	r, _ := traceRunning(t, target, byLinks("-a", "-x", app, "-f", "work")...)
+	expectWork(t, readEvents(t, r.Path), 5+4)
+}
+
+func TestKilledRecordersLinksGoWithIt(t *testing.T) {
+	needLinks(t)
+	j, _ := startRecord(t, byLinks("--", puppet(t), "fork", "call", "10", "say", "ready", "wait", "children", "2", "call", "5", "total")...)
+	j.await("ready")
+	check(t, j.Process.Kill())
+	if o := j.finish(); o.Stdout != "ready\ntotal 15\n" {
+		t.Errorf("the target printed %q", o.Stdout)
+	}
+}
+
+func TestLinksNeedTheHold(t *testing.T) {
+	needLinks(t)
+	o := tryGouprobe(t, "record", "-o", filepath.Join(t.TempDir(), "perf.data"), "--attach", "bpf", "--late", "off", "--", puppet(t))
+	if mentions(t, o.Stderr, "--attach bpf", "--late off"); o.Status != 1 {
+		t.Errorf("status %d", o.Status)
+	}
+}
+
+func TestManyFunctionsTakeLinksByThemselves(t *testing.T) {
+	needLinks(t)
+	const functions = 5200
+	var source, calls strings.Builder
+	for i := range functions {
+		fmt.Fprintf(&source, "int f%d(int n) { return n + %[1]d; }\n", i)
+		fmt.Fprintf(&calls, "f%d(1); ", i)
+	}
+	fmt.Fprintf(&source, "#include <stdio.h>\nint main(void) { %s puts(\"ready\"); fflush(stdout); getchar(); }\n", &calls)
+	path := filepath.Join(t.TempDir(), "many.c")
+	check(t, os.WriteFile(path, []byte(source.String()), 0o644))
+	app := strings.TrimSuffix(path, ".c")
+	testenv.Output(t, "gcc", "-g", "-o", app, path)
+
+	j, file := startRecord(t, "--", app)
+	j.await("ready")
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", j.Process.Pid))
+	if !slices.ContainsFunc(descriptors, func(fd string) bool { to, _ := os.Readlink(fd); return strings.Contains(to, "bpf_link") }) {
+		t.Error("the recorder has no link")
+	}
+	j.finish()
+	right := 0
+	for _, e := range only(readEvents(t, file), "return", "") {
+		if n, err := strconv.Atoi(e.Func[1:]); err == nil && fmt.Sprint(e.Ret) == strconv.Itoa(n+1) {
+			right++
+		}
+	}
+	byPerf := strings.Count(testenv.Output(t, "perf", "script", "-G", "-i", file), " arg1=0x1")
+	if right != functions || byPerf < functions {
+		t.Errorf("of %d calls, %d have their result, and perf shows %d", functions, right, byPerf)
+	}
+}
