@@ -3,6 +3,7 @@ package perfdata
 import (
 	"fmt"
 
+	"github.com/gouprobe/gouprobe/perfdata/internal/bundle"
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
@@ -29,7 +30,7 @@ type catalog struct {
 
 	byID     map[uint64]*Event
 	recent   [1024]idEntry // in front of byID; the kernel counts ids up
-	idPlaces [2]int
+	idPlaces idPlaces
 	numbered map[uint32]*Event // by a Writer's index
 	// A pipe may bring names and formats before or after their events.
 	names    []string
@@ -57,7 +58,6 @@ func newCatalog(warn func(string)) *catalog {
 func (c *catalog) warnf(format string, args ...any) {
 	c.warnings++
 	switch {
-	case c.warn == nil:
 	case c.warnings <= maxWarnings:
 		c.warn(fmt.Sprintf(format, args...))
 	case c.warnings == maxWarnings+1:
@@ -93,9 +93,9 @@ func (c *catalog) eventOf(b []byte) (e *Event, known bool) {
 		return nil, false
 	}
 	isSample := recordType(b) == RecordSample
-	place, at := c.idPlaces[0], c.idPlaces[0]
+	place, at := c.idPlaces.inSample, c.idPlaces.inSample
 	if !isSample {
-		place, at = c.idPlaces[1], len(b)-c.idPlaces[1]
+		place, at = c.idPlaces.inOthers, len(b)-c.idPlaces.inOthers
 	}
 	if place == 0 || len(c.byID) == 0 {
 		return c.events[0], false
@@ -176,8 +176,8 @@ func (c *catalog) addFeature(f feature, offset int64) {
 	}
 }
 
-func (c *catalog) addFormats(bundle []byte) error {
-	formats, err := tracepoint.ParseBundle(bundle)
+func (c *catalog) addFormats(data []byte) error {
+	formats, err := bundle.Decode(data)
 	for _, f := range formats {
 		c.formats[f.ID] = f
 		for _, e := range c.awaiting[f.ID] {
@@ -220,56 +220,4 @@ func (c *catalog) updateEvent(b []byte) {
 	if kind == updateName && e != nil && c.afford(len(b)) && (!c.own || e.Name == e.defaultName()) {
 		e.Name = string(wire.UntilNUL(in.Rest))
 	}
-}
-
-// eventNote returns the description that addNote reads.
-func eventNote(e *Event) []byte {
-	b := wire.AppendString(e.Attr.append(le.AppendUint32(nil, uint32(e.Index))), e.Name)
-	if e.Format != nil {
-		b = wire.AppendString(wire.AppendString(b, e.Format.System), e.Format.Text())
-	}
-	return b
-}
-
-func idsNote(e *Event, ids []uint64) []byte {
-	return appendWords(le.AppendUint32(nil, uint32(e.Index)), ids...)
-}
-
-// addNote takes in a Writer's own note. It has a checksum, so it overrules the header.
-func (c *catalog) addNote(kind noteKind, note []byte, offset int64) error {
-	in := wire.Cursor{Rest: note}
-	switch kind {
-	case noteFeature:
-		c.addFeature(splitFeature(note), offset)
-	case noteIDs:
-		if e := c.numbered[in.U32()]; e != nil {
-			c.addIDs(e, in.Rest)
-		}
-	case noteEvent:
-		if !c.afford(len(note)) {
-			return nil
-		}
-		index, attr, name := in.U32(), decodeAttr(in.Bytes(attrSize)), in.String()
-		if in.Short {
-			return errShort
-		}
-		e := c.numbered[index]
-		if e == nil {
-			e = c.addEvent(attr)
-			c.numbered[index] = e
-		}
-		c.setAttr(e, attr)
-		e.Name = name
-		if len(in.Rest) == 0 {
-			return nil
-		}
-		system, text := in.String(), in.String()
-		if e.Format != nil && e.Format.System == system && e.Format.Text() == text || !c.afford(len(text)*costPerByte) {
-			return nil
-		}
-		var err error
-		e.Format, err = tracepoint.Parse(system, text)
-		return err
-	}
-	return nil
 }

@@ -232,7 +232,7 @@ func FuzzReader(f *testing.F) {
 func FuzzNote(f *testing.F) {
 	e := probeEvent("early", 700, 10)
 	f.Add(uint32(noteEvent), eventNote(&e))
-	f.Add(uint32(noteIDs), idsNote(&e, e.IDs))
+	f.Add(uint32(noteIDs), idsNote(&e))
 	for _, feat := range append(testInfo.features(), eventDescFeature([]*Event{&e}), feature{featBuildID, buildIDRecord("/a", []byte{1})}) {
 		f.Add(uint32(noteFeature), feat.tagged())
 	}

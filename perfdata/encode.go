@@ -54,7 +54,8 @@ func flagIf(set bool, bit uint16) uint16 {
 	return 0
 }
 
-// WriteSample writes the fields that the event of o.ID samples.
+// WriteSample writes the fields that the event of o.ID samples. Those that a
+// Sample has no place for, such as a branch stack, are written empty.
 func (w *Writer) WriteSample(o Origin, mode CPUMode, s *Sample) error {
 	e, err := w.eventFor(&o)
 	if err != nil {
@@ -67,7 +68,7 @@ func (w *Writer) WriteSample(o Origin, mode CPUMode, s *Sample) error {
 // WriteMmap writes an MMAP2 record.
 func (w *Writer) WriteMmap(o Origin, m Mmap) error {
 	mode := ModeUser
-	if m.PID == 1<<32-1 {
+	if m.PID == hostPID {
 		mode = ModeKernel
 	}
 	misc := uint16(mode) | flagIf(m.Prot&ProtExec == 0, miscMmapData) | flagIf(m.BuildID != "", miscMmapBuildID)
@@ -103,7 +104,7 @@ func (w *Writer) writeTask(kind RecordType, o Origin, t Task) error {
 	return w.writeWithOrigin(appendWords(b, pair(t.PID, t.ParentPID), pair(t.TID, t.ParentTID), o.Time), o)
 }
 
-// WriteLost writes a LOST record.
+// WriteLost writes a LOST record: count records were dropped before o.Time.
 func (w *Writer) WriteLost(o Origin, count uint64) error {
 	if _, err := w.eventFor(&o); err != nil {
 		return err

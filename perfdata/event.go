@@ -1,5 +1,9 @@
 // Package perfdata reads and writes perf.data, the file format of Linux perf.
 //
+// A [Reader] delivers the records of a file or a pipe in time order. A [Writer]
+// makes recordings that stock perf reads. Structs may gain fields, so name the
+// fields in their literals.
+//
 // The layouts are those of include/uapi/linux/perf_event.h and
 // tools/perf/Documentation/perf.data-file-format.txt in the kernel's source.
 // Only little-endian files are supported.
@@ -21,8 +25,8 @@ type Event struct {
 	Attr Attr
 	// IDs are the kernel's ids for the event: one for each descriptor opened.
 	IDs []uint64
-	// Format describes Sample.Raw. It is nil except for tracepoints, where its
-	// ID equals Attr.Config.
+	// Format describes Sample.Raw, and its ID equals Attr.Config. It is nil
+	// except for tracepoints, and for those too in a file that lacks it.
 	Format *tracepoint.Format
 	// Index counts the file's events from 0. A Writer ignores it.
 	Index int
@@ -56,7 +60,7 @@ type Attr struct {
 	SigData          uint64
 }
 
-// Values of Attr.Type.
+// Some values of Attr.Type.
 const (
 	TypeHardware   = 0
 	TypeSoftware   = 1
@@ -66,7 +70,7 @@ const (
 // ConfigDummy is the Attr.Config of the software event that never samples.
 const ConfigDummy = 9
 
-// Bits of Attr.SampleType.
+// Bits of Attr.SampleType. A Reader steps over the fields that [Sample] and [Origin] have no place for.
 const (
 	SampleIP = 1 << iota
 	SampleTID
@@ -85,29 +89,21 @@ const (
 	SampleIdentifier = 1 << 16
 )
 
-// Bits of Attr.Flags.
+// Bits of Attr.Flags that bear on what a file holds. The others are as in perf_event.h too.
 const (
 	FlagDisabled               = 1 << 0
-	FlagInherit                = 1 << 1
 	FlagExcludeUser            = 1 << 4
 	FlagExcludeKernel          = 1 << 5
-	FlagExcludeHV              = 1 << 6
 	FlagMmap                   = 1 << 8
 	FlagComm                   = 1 << 9
 	FlagFreq                   = 1 << 10
-	FlagEnableOnExec           = 1 << 12
 	FlagTask                   = 1 << 13
-	FlagWatermark              = 1 << 14
-	FlagMmapData               = 1 << 17
 	FlagSampleIDAll            = 1 << 18
-	FlagExcludeGuest           = 1 << 20
 	FlagExcludeCallchainKernel = 1 << 21
 	FlagExcludeCallchainUser   = 1 << 22
 	FlagMmap2                  = 1 << 23
 	FlagCommExec               = 1 << 24
 	FlagUseClockID             = 1 << 25
-	FlagContextSwitch          = 1 << 26
-	FlagBuildID                = 1 << 34
 )
 
 const (

@@ -24,6 +24,22 @@ const (
 	featClockData   = 29
 )
 
+// Info is what a file says about the recording as a whole. Fields that it does not give are zero.
+type Info struct {
+	Cmdline                   []string // the recorder's own
+	Hostname, OSRelease, Arch string   // as uname gives them
+	CPUs                      int
+	// Clock is set if times come from a POSIX clock.
+	Clock *Clock
+}
+
+// Clock ties the times of records to the time of day.
+type Clock struct {
+	ID int32 // as for clock_gettime
+	// Time on that clock and Wall, since the epoch, are one instant in nanoseconds.
+	Time, Wall uint64
+}
+
 type feature struct {
 	id   uint64
 	data []byte
@@ -31,6 +47,16 @@ type feature struct {
 
 // tagged returns the feature as a note or a pipe's record holds it.
 func (f feature) tagged() []byte { return append(appendWords(nil, f.id), f.data...) }
+
+// usedFeature reports whether a Reader may have a use for a feature's contents.
+func usedFeature(id uint64) bool { return id <= featEventDesc || id == featClockData }
+
+// splitFeature is the reverse of feature.tagged.
+func splitFeature(b []byte) feature {
+	c := wire.Cursor{Rest: b}
+	id := c.U64()
+	return feature{id, c.Rest}
+}
 
 var errShort = errors.New("it is cut short")
 
@@ -115,7 +141,6 @@ const maxBuildID = 20
 
 // buildIDRecord returns a struct perf_record_header_build_id. The feature is a series of them.
 func buildIDRecord(path string, id []byte) []byte {
-	const hostPID = 1<<32 - 1
 	b := le.AppendUint32(beginRecord(nil, recordBuildID, uint16(ModeUser)|miscBuildIDSize), hostPID)
 	var field [maxBuildID + 4]byte
 	field[maxBuildID] = byte(copy(field[:maxBuildID], id))

@@ -36,10 +36,9 @@ func probeSample(config uint64, arg int) *Sample {
 	return &Sample{IP: 0x401010, Callchain: []uint64{ContextUser, 0x401010, 0x401234}, Raw: append(raw, "hi\x00"...)}
 }
 
-func addEvent(t fataler, w *Writer, e Event) int {
-	index, err := w.AddEvent(e)
+func addEvent(t fataler, w *Writer, e Event) {
+	_, err := w.AddEvent(e)
 	must(t, err)
-	return index
 }
 
 func noise(seed uint64, n int) []byte {
@@ -57,7 +56,7 @@ const (
 // library on the way. Sample i in time order has arg1 = i. The last third are "late".
 func writeStory(t fataler, w *Writer, perRound, noteSize int) (notes [][]byte) {
 	addEvent(t, w, dummyEvent(1, 2))
-	early := addEvent(t, w, probeEvent("early", 700, 10, 11))
+	addEvent(t, w, probeEvent("early", 700, 10, 11, 12, 13))
 	start := Origin{PID: 42, TID: 42, Time: 1e9}
 	must(t, w.WriteComm(start, Comm{PID: 42, TID: 42, Name: "app", Exec: true}))
 	must(t, w.WriteMmap(start, Mmap{PID: 42, TID: 42, Start: 0x401000, Len: 0x1000, Prot: ProtRead | ProtExec, Flags: 2, Path: "/srv/app"}))
@@ -68,7 +67,6 @@ func writeStory(t fataler, w *Writer, perRound, noteSize int) (notes [][]byte) {
 		switch round {
 		case 2:
 			id, tid = 12, 43
-			must(t, w.AddIDs(early, 12, 13))
 			must(t, w.WriteFork(now, Task{PID: 42, TID: 43, ParentPID: 42, ParentTID: 42}))
 		case 4:
 			config, id = 701, 20

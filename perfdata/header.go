@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-
-	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
 )
 
 const (
@@ -203,13 +201,4 @@ func (c *catalog) readFeatures(f *io.SectionReader, h *fileHeader) {
 		c.addFeature(feature{id, data}, int64(at))
 		at += sectionSize
 	}
-}
-
-func usedFeature(id uint64) bool { return id <= featEventDesc || id == featClockData }
-
-// splitFeature is the reverse of feature.tagged.
-func splitFeature(b []byte) feature {
-	c := wire.Cursor{Rest: b}
-	id := c.U64()
-	return feature{id, c.Rest}
 }

@@ -36,6 +36,7 @@ type offsets struct {
 	end                                  int
 }
 
+// layout is what follows from an Attr about its records. The trailer is the sample id of those that are no samples.
 type layout struct {
 	sample, trailer offsets
 	regsSize        int
@@ -80,13 +81,18 @@ func newOffsets(fields []uint64, sampleType uint64) offsets {
 	return o
 }
 
-// idPlaces returns the id's offset in a sample and its distance from the end
-// of another record, or 0 where there is none. All events of a file agree on them.
-func (l *layout) idPlaces() [2]int {
-	if l.trailer.id == 0 {
-		return [2]int{l.sample.id, 0}
+// idPlaces says where records have their id, or 0 where they have none. All events of a file agree on it.
+type idPlaces struct {
+	inSample int // from the start
+	inOthers int // from the end
+}
+
+func (l *layout) idPlaces() idPlaces {
+	p := idPlaces{inSample: l.sample.id}
+	if l.trailer.id != 0 {
+		p.inOthers = l.trailer.end - l.trailer.id
 	}
-	return [2]int{l.sample.id, l.trailer.end - l.trailer.id}
+	return p
 }
 
 func wordAt(b []byte, offset int) uint64 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
+	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 
 // A note is stored in one or more records of type 65; see docs/format.md.
@@ -22,7 +23,7 @@ type noteKind uint32
 const (
 	noteApplication noteKind = iota + 1
 	noteEvent                // an event's index, attr, name and format
-	noteIDs                  // an event's index and more of its ids
+	noteIDs                  // an event's index and its ids
 	noteFeature              // a feature's number and contents
 	noteEnd                  // the last record of a pipe
 	noteLossless             // the last record of a file that has no LOST record
@@ -85,4 +86,56 @@ func (j *noteJoiner) add(record []byte) (whole bool, err error) {
 	j.data = append(j.data, chunk...)
 	j.open = len(j.data) < int(size)
 	return !j.open, err
+}
+
+// eventNote returns the description that addNote reads.
+func eventNote(e *Event) []byte {
+	b := wire.AppendString(e.Attr.append(le.AppendUint32(nil, uint32(e.Index))), e.Name)
+	if e.Format != nil {
+		b = wire.AppendString(wire.AppendString(b, e.Format.System), e.Format.Text())
+	}
+	return b
+}
+
+func idsNote(e *Event) []byte {
+	return appendWords(le.AppendUint32(nil, uint32(e.Index)), e.IDs...)
+}
+
+// addNote takes in a Writer's own note. It has a checksum, so it overrules the header.
+func (c *catalog) addNote(kind noteKind, note []byte, offset int64) error {
+	in := wire.Cursor{Rest: note}
+	switch kind {
+	case noteFeature:
+		c.addFeature(splitFeature(note), offset)
+	case noteIDs:
+		if e := c.numbered[in.U32()]; e != nil {
+			c.addIDs(e, in.Rest)
+		}
+	case noteEvent:
+		if !c.afford(len(note)) {
+			return nil
+		}
+		index, attr, name := in.U32(), decodeAttr(in.Bytes(attrSize)), in.String()
+		if in.Short {
+			return errShort
+		}
+		e := c.numbered[index]
+		if e == nil {
+			e = c.addEvent(attr)
+			c.numbered[index] = e
+		}
+		c.setAttr(e, attr)
+		e.Name = name
+		if len(in.Rest) == 0 {
+			return nil
+		}
+		system, text := in.String(), in.String()
+		if e.Format != nil && e.Format.System == system && e.Format.Text() == text || !c.afford(len(text)*costPerByte) {
+			return nil
+		}
+		var err error
+		e.Format, err = tracepoint.Parse(system, text)
+		return err
+	}
+	return nil
 }

@@ -150,7 +150,7 @@ func (m *merger) load(r *run) error {
 		return errChanged
 	}
 	var e *Event
-	if idAt := m.catalog.idPlaces[0]; recordType(b) == RecordSample && idAt != 0 && idAt+8 <= size {
+	if idAt := m.catalog.idPlaces.inSample; recordType(b) == RecordSample && idAt != 0 && idAt+8 <= size {
 		e = m.catalog.lookup(le.Uint64(b[idAt:])) // the usual case, inline
 	}
 	if e == nil {

@@ -1,38 +1,31 @@
 package perfdata
 
 import (
+	"github.com/gouprobe/gouprobe/perfdata/internal/bundle"
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
-	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 
-// announcement stands for the ids of an event from some index on.
-type announcement struct {
-	event *Event
-	from  int
-}
-
 // announce tells a perf that reads the pipe about new events. It cannot add
-// ids to an event, so later ids make a second event of the same name for it.
+// ids to an event, so those that one record has no room for make a second event of the same name.
 func (w *Writer) announce() error {
 	const maxIDs = (maxRecordSize - headerSize - attrSize) / 8
 	var attrs, names []byte
-	var events []*Event
-	for _, a := range w.unannounced {
-		events = append(events, a.event)
-		ids := a.event.IDs[a.from:]
+	events := w.unannounced
+	for _, e := range events {
+		ids := e.IDs
 		for first := true; first || len(ids) > 0; first = false {
 			n := min(len(ids), maxIDs)
-			attrs = append(attrs, sealRecord(appendWords(a.event.Attr.append(beginRecord(nil, recordAttr, 0)), ids[:n]...))...)
+			attrs = append(attrs, sealRecord(appendWords(e.Attr.append(beginRecord(nil, recordAttr, 0)), ids[:n]...))...)
 			if n > 0 {
 				b := appendWords(beginRecord(nil, recordEventUpdate, 0), updateName, ids[0])
-				names = append(names, sealRecord(appendName(b, a.event.Name))...)
+				names = append(names, sealRecord(appendName(b, e.Name))...)
 			}
 			ids = ids[n:]
 		}
 	}
 	w.unannounced = nil
 	if formats := formatsOf(events); len(formats) > 0 {
-		attrs = append(attrs, w.tracingDataRecord(tracepoint.Bundle(formats))...)
+		attrs = append(attrs, w.tracingDataRecord(bundle.Encode(formats))...)
 	}
 	return w.flush(append(attrs, names...))
 }
@@ -50,15 +43,15 @@ func featureRecord(f feature) []byte {
 // resets its count of the tracing data read (trace_data_size in
 // util/trace-event-read.c), and accepts only that running total as the size. So
 // from the second record on, the true size is in the field that perf leaves unused.
-func (w *Writer) tracingDataRecord(bundle []byte) []byte {
+func (w *Writer) tracingDataRecord(data []byte) []byte {
 	first := w.bundled == 0
-	w.bundled += len(bundle)
+	w.bundled += len(data)
 	padding := -w.bundled & 7
-	bundle = append(bundle, make([]byte, padding)...)
-	trueSize := uint32(len(bundle))
+	data = append(data, make([]byte, padding)...)
+	trueSize := uint32(len(data))
 	if first {
 		trueSize = 0
 	}
 	b := appendWords(beginRecord(nil, recordTracingData, 0), pair(uint32(w.bundled+padding), trueSize))
-	return append(sealRecord(b), bundle...)
+	return append(sealRecord(b), data...)
 }

@@ -6,30 +6,35 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/gouprobe/gouprobe/internal/stackdelta"
 )
 
-// ReaderOptions configures a Reader.
+// ReaderOptions configures a Reader. The zero value is ready for use.
+//
+// The functions run within Open, NewReader or Next, on the goroutine that called
+// it. They must not call Next or Close.
 type ReaderOptions struct {
 	// FileOrder delivers records as they are stored, not by time.
 	FileOrder bool
-	// Warn is told of damage, with its offset. The Reader carries on with the
-	// whole records that it can find.
+	// Warn is told of damage and of a missing end, in a sentence for the user.
+	// Neither is an error: the Reader carries on with the whole records that it can find.
 	Warn func(string)
-	// Idle is called before each read from a pipe, which may block.
+	// Idle is called before each read from an input that cannot seek, which may block.
 	Idle func()
 }
 
-// Reader reads a recording in file or pipe mode, in bounded memory.
+// Reader reads a recording in file or pipe mode, in bounded memory. It is not
+// safe for concurrent use, and it must be closed: a goroutine reads ahead of Next.
 //
 // Records come in time order, and those of equal time in file order. Records
 // without a time, notes among them, come as soon as they are read: before all
 // that follow them in the file, and perhaps before some that precede them.
 //
-// A goroutine reads ahead of Next, until the end or Close. The options' functions
-// are called, and a pipe is read, only while Next runs.
+// The results of Events, Info and BuildIDs, and each Event, belong to the Reader
+// and must not be changed. Next may add to them; Close leaves them as they are.
 type Reader struct {
 	name     string
 	owned    []*os.File
@@ -58,8 +63,12 @@ func Open(path string, o ReaderOptions) (*Reader, error) {
 	return newReader(&Reader{name: path, owned: []*os.File{f}}, f, o)
 }
 
-// NewReader reads a recording from in. A recording in file mode is first
-// copied to a scratch file if in cannot seek.
+// NewReader reads a recording from the present position of in.
+//
+// If in is an [io.Seeker] and an [io.ReaderAt], as a regular file is, it may be
+// read from another goroutine at any time until Close. Any other input is read
+// only while NewReader or Next runs, and if it is in file mode, NewReader copies
+// all of it to a scratch file.
 func NewReader(in io.Reader, o ReaderOptions) (*Reader, error) {
 	return newReader(&Reader{name: "the recording"}, in, o)
 }
@@ -135,7 +144,7 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 			return err
 		}
 	}
-	start, end, err := r.sorter.scanner.readHeader(file)
+	start, end, err := r.catalog.readHeader(file)
 	*s = stream{source: io.NewSectionReader(file, start, end-start), offset: start, buffer: s.buffer}
 	r.sorter.file, r.sorter.scanner.outer = file, s
 	mark := noteRecords(noteLossless, nil)
@@ -155,8 +164,8 @@ func (r *Reader) copyToScratch(in io.Reader) (*io.SectionReader, error) {
 	return io.NewSectionReader(f, 0, size), err
 }
 
-// Next returns the next record, which is valid until the next call. At the end
-// it returns io.EOF.
+// Next returns the next record, which is valid until the next call of Next or
+// Close. At the end it returns [io.EOF], and after Close [fs.ErrClosed]. Any error is final.
 func (r *Reader) Next() (*Record, error) {
 	for r.next == len(r.records) {
 		if r.err != nil {
@@ -196,7 +205,8 @@ func (r *Reader) Events() []*Event { return r.catalog.events }
 // Info returns what is known so far about the recording.
 func (r *Reader) Info() Info { return r.catalog.info }
 
-// Lossless reports whether the writer has promised that there is no LOST record.
+// Lossless reports whether the recording is known to have no LOST record, by
+// [Writer.MarkLossless]. False says nothing.
 func (r *Reader) Lossless() bool { return r.lossless }
 
 // BuildIDs returns the build ids known so far, in hex, by path. perf keeps at
@@ -211,6 +221,6 @@ func (r *Reader) Close() error {
 	for _, f := range r.owned {
 		err = cmp.Or(err, f.Close())
 	}
-	r.owned, r.records, r.next, r.err = nil, nil, 0, errClosed
+	r.owned, r.records, r.next, r.err = nil, nil, 0, r.wrap(fs.ErrClosed)
 	return err
 }

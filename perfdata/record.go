@@ -5,8 +5,8 @@ import "math/bits"
 // RecordType is a PERF_RECORD_… number.
 type RecordType uint32
 
-// The types that a Reader decodes. It passes the kernel's other records, and
-// those of perf's that it has no use for, through with only Bytes and Origin.
+// The types that a Reader decodes. The kernel's other records come with their
+// Origin and Bytes; those of perf's that the Reader has no use for, with Bytes.
 const (
 	RecordMmap        RecordType = 1
 	RecordLost        RecordType = 2
@@ -38,6 +38,7 @@ const (
 const (
 	headerSize    = 8 // of a record: type, misc, size
 	maxRecordSize = 1<<16 - 1
+	hostPID       = 1<<32 - 1 // stands for the kernel
 
 	miscCPUMode     = 7
 	miscMmapData    = 1 << 13
@@ -72,21 +73,23 @@ type Origin struct {
 	// ID is one of the event's IDs. A Writer takes 0 for the first id of its
 	// first event.
 	ID       uint64
-	Time     uint64
+	Time     uint64 // in nanoseconds; see Info.Clock
 	PID, TID uint32
 	CPU      uint32
 }
 
 // Record is one record of a file. Of the fields from Sample on, only the one
-// that belongs to Type is set; the others hold leftovers. A Reader reuses the
-// record and every slice in it.
+// that belongs to Type is set; the others hold leftovers.
+//
+// A Reader reuses the record and every slice in it, so copy what must outlast
+// the next call of Next or Close. Its strings and its Event may be kept.
 type Record struct {
 	Type RecordType
-	Misc uint16
+	Misc uint16 // the header's PERF_RECORD_MISC_… bits
 	Origin
 	// Event is set for every sample. It may be nil for other records.
 	Event *Event
-	// Bytes is the whole record as Writer.WriteRaw takes it; nil for a note.
+	// Bytes is the whole record as it is stored, and as Writer.WriteRaw takes it; nil for a note.
 	Bytes []byte
 
 	Sample Sample // RecordSample
@@ -96,7 +99,7 @@ type Record struct {
 	// Lost belongs to RecordLost and RecordLostSamples. The sum over a file
 	// counts each lost record once.
 	Lost uint64
-	Note []byte // RecordNote
+	Note []byte // RecordNote: what Writer.WriteNote was given
 }
 
 // Mode returns the mode of a sample's IP or of a mapping.
@@ -112,7 +115,8 @@ type Sample struct {
 	// Raw is a tracepoint's data. It may end in padding.
 	Raw  []byte
 	Regs Regs
-	// Stack is the user stack from the stack pointer up, as far as the kernel could read it.
+	// Stack is the user stack from the stack pointer up, as far as the kernel could
+	// read it. A Reader restores the unchanged part that gouprobe's recorder leaves out.
 	Stack []byte
 }
 
@@ -153,7 +157,7 @@ func (r *Regs) Get(n int) (uint64, bool) {
 // Mmap is a new mapping. PID is 1<<32-1 for the kernel's own.
 type Mmap struct {
 	PID, TID           uint32
-	Start, Len, Offset uint64
+	Start, Len, Offset uint64 // Offset is that of Start in the file
 	// A mapping has either a device and inode or a build id, in hex.
 	Major, Minor      uint32
 	Inode, Generation uint64
@@ -186,22 +190,6 @@ type Task struct {
 	// Existing marks a fork made up for a thread that was already running. It
 	// does not inherit its parent's mappings.
 	Existing bool
-}
-
-// Info is what a file says about the recording as a whole.
-type Info struct {
-	Cmdline                   []string
-	Hostname, OSRelease, Arch string
-	CPUs                      int
-	// Clock is set if times come from a POSIX clock.
-	Clock *Clock
-}
-
-// Clock ties the times of records to the time of day.
-type Clock struct {
-	ID int32 // as for clock_gettime
-	// Time on that clock and Wall, since the epoch, are one instant in nanoseconds.
-	Time, Wall uint64
 }
 
 // beginRecord starts a record in b's memory. sealRecord completes it.

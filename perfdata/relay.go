@@ -41,7 +41,8 @@ func newRelay() *relay {
 }
 
 // take gives back the last records, and returns the next and the error that
-// follows them. The first call starts the maker, whose last result is that error.
+// follows them. The first call starts the maker, whose result is that error,
+// and the call that returns it must be the last.
 func (r *relay) take(maker func() error) ([]Record, error) {
 	if b := r.held; b == nil {
 		for range batches - 1 {
@@ -51,7 +52,7 @@ func (r *relay) take(maker func() error) ([]Record, error) {
 		go r.run(maker)
 	} else {
 		if b.fault != nil {
-			panic(b.fault)
+			panic(b.fault) // at every later call too
 		}
 		meeting := b.meeting
 		r.empty <- b
@@ -60,12 +61,8 @@ func (r *relay) take(maker func() error) ([]Record, error) {
 			r.met <- struct{}{}
 		}
 	}
-	b, ok := <-r.full
-	if !ok {
-		return nil, errClosed
-	}
-	r.held = b
-	return b.records, b.err
+	r.held = <-r.full
+	return r.held.records, r.held.err
 }
 
 func (r *relay) run(maker func() error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"runtime"
 	"testing"
 	"testing/synctest"
@@ -46,7 +47,7 @@ func TestCloseEndsTheReadingAhead(t *testing.T) {
 					must(t, err)
 				}
 				must(t, errors.Join(r.Close(), r.Close()))
-				if _, err := r.Next(); !errors.Is(err, errClosed) {
+				if _, err := r.Next(); !errors.Is(err, fs.ErrClosed) {
 					t.Errorf("%s: after Close, Next gives %v", m.name, err)
 				}
 			})

@@ -126,7 +126,7 @@ func (s *scanner) restOfRun() (samples []byte, last uint64) {
 	if s.packed {
 		in = s.inner
 	}
-	rest, last, idAt := in.rest, s.time, s.idPlaces[0]
+	rest, last, idAt := in.rest, s.time, s.idPlaces.inSample
 	for idAt != 0 && len(rest) >= headerSize && recordType(rest) == RecordSample {
 		size := recordSize(rest)
 		if size > len(rest) || size < idAt+8 || size%8 != 0 {
@@ -176,7 +176,7 @@ func (s *scanner) check(b []byte, doubt bool) bool {
 			return false
 		}
 		s.time = wordAt(b, e.layout.sample.time)
-		return !doubt || known || s.idPlaces[0] == 0 || len(s.byID) == 0
+		return !doubt || known || s.idPlaces.inSample == 0 || len(s.byID) == 0
 	}
 	trailer := e.trailerOf(b)
 	if trailer == nil {

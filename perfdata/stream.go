@@ -57,3 +57,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	}
 	return copy(p, s.take(min(len(p), len(s.rest)))), nil
 }
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

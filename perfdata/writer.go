@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 
+	"github.com/gouprobe/gouprobe/perfdata/internal/bundle"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 
@@ -19,19 +21,20 @@ const (
 	maxNameSize    = 32 << 10
 )
 
-var errClosed = errors.New("the recording is closed")
-
 // WriterOptions configures a Writer.
 type WriterOptions struct {
+	// Info is stored at the start of the recording. Fields that are zero are left out.
 	Info Info
 	// Compress stores records with zstd.
 	Compress bool
 }
 
-// Writer writes a recording. It is not safe for concurrent use.
+// Writer writes a recording. It is not safe for concurrent use. It buffers
+// records, and keeps none of the slices that it is given.
 //
-// After a failed write every method returns that error, and Close makes a
-// readable file of the records that fit. A refused argument does no such harm.
+// After a failed write no more is accepted, and Close makes a readable file of
+// the records that fit. A refused argument does no such harm. After Close, the
+// error is [fs.ErrClosed].
 type Writer struct {
 	out  io.Writer
 	file io.WriterAt // nil in pipe mode
@@ -52,11 +55,12 @@ type Writer struct {
 	events   []*Event
 	byID     map[uint64]*Event
 	// unannounced is what a pipe must tell perf before the next record.
-	unannounced []announcement
+	unannounced []*Event
 	bundled     int // bytes of tracing data announced
 }
 
-// NewWriter starts a recording in file mode, in an empty file.
+// NewWriter starts a recording in file mode, in an empty file. Stock perf reads
+// it only after Close; a Reader also reads what has been flushed.
 func NewWriter(f io.WriterAt, o WriterOptions) (*Writer, error) {
 	return newWriter(&Writer{out: io.NewOffsetWriter(f, 0), file: f}, newFileHeader(0).bytes(), o)
 }
@@ -88,23 +92,31 @@ func newWriter(w *Writer, start []byte, o WriterOptions) (*Writer, error) {
 	return w, nil
 }
 
-// AddEvent declares an event, at any time before its first record, and returns
-// its index. Events that differ in SampleType need SampleIdentifier.
+// AddEvent declares an event with all its ids, at any time before its first
+// record, and returns the Index that a Reader will give it. Events that differ
+// in SampleType need SampleIdentifier. The Writer keeps e.Format, which must not
+// change before Close.
 func (w *Writer) AddEvent(e Event) (int, error) {
 	ids := e.IDs
 	e.Index, e.IDs, e.layout = len(w.events), nil, newLayout(&e.Attr)
 	e.Name = cmp.Or(e.Name, e.defaultName())
-	if err := cmp.Or(w.err, w.checkEvent(&e), w.checkIDs(&e, ids)); err != nil {
+	if err := cmp.Or(w.err, w.checkEvent(&e), w.checkIDs(e.Name, ids)); err != nil {
 		return 0, err
+	}
+	for _, id := range ids {
+		if w.byID[id] == nil {
+			w.byID[id], e.IDs = &e, append(e.IDs, id)
+		}
 	}
 	w.events = append(w.events, &e)
-	if err := w.put(noteRecords(noteEvent, eventNote(&e))); err != nil {
-		return 0, err
-	}
 	if w.file == nil {
-		w.unannounced = append(w.unannounced, announcement{event: &e})
+		w.unannounced = append(w.unannounced, &e)
 	}
-	return e.Index, w.AddIDs(e.Index, ids...)
+	notes := noteRecords(noteEvent, eventNote(&e))
+	if len(e.IDs) > 0 {
+		notes = append(notes, noteRecords(noteIDs, idsNote(&e))...)
+	}
+	return e.Index, w.put(notes)
 }
 
 // checkEvent refuses what would make perf refuse the file.
@@ -125,38 +137,13 @@ func (w *Writer) checkEvent(e *Event) error {
 	return nil
 }
 
-func (w *Writer) checkIDs(e *Event, ids []uint64) error {
+func (w *Writer) checkIDs(name string, ids []uint64) error {
 	for _, id := range ids {
-		if other := w.byID[id]; other != nil && other != e {
-			return fmt.Errorf("id %d of event %q already belongs to %q", id, e.Name, other.Name)
+		if other := w.byID[id]; other != nil {
+			return fmt.Errorf("id %d of event %q already belongs to %q", id, name, other.Name)
 		}
 	}
 	return nil
-}
-
-// AddIDs gives an event more ids, before the first record that has one of them.
-func (w *Writer) AddIDs(event int, ids ...uint64) error {
-	if event < 0 || event >= len(w.events) {
-		return fmt.Errorf("there is no event %d", event)
-	}
-	e := w.events[event]
-	if err := cmp.Or(w.err, w.checkIDs(e, ids)); err != nil {
-		return err
-	}
-	before := len(e.IDs)
-	for _, id := range ids {
-		if w.byID[id] == nil {
-			w.byID[id] = e
-			e.IDs = append(e.IDs, id)
-		}
-	}
-	if len(e.IDs) == before {
-		return nil
-	}
-	if w.file == nil && !slices.ContainsFunc(w.unannounced, func(a announcement) bool { return a.event == e }) {
-		w.unannounced = append(w.unannounced, announcement{e, before})
-	}
-	return w.put(noteRecords(noteIDs, idsNote(e, e.IDs[before:])))
 }
 
 // AddBuildID stores the build id, in hex, of a mapped file. Like the kernel,
@@ -187,7 +174,8 @@ func (w *Writer) WriteNote(note []byte) error {
 }
 
 // WriteRaw writes records as they are, such as the two parts of a ring that
-// has wrapped. The parts together must be whole records.
+// has wrapped. The parts together must be whole records of events that have been
+// added; the Writer does not check that.
 func (w *Writer) WriteRaw(parts ...[]byte) error {
 	if len(w.unannounced) > 0 {
 		if err := w.announce(); err != nil {
@@ -250,7 +238,7 @@ func (w *Writer) FinishRound() error {
 	return w.flush(sealRecord(beginRecord(w.scratch, RecordRound, 0)))
 }
 
-// Size returns the size of the recording so far. With compression it leaves out what is not flushed.
+// Size returns the bytes in the recording so far. With compression it leaves out what is not flushed.
 func (w *Writer) Size() int64 {
 	if w.packer != nil {
 		return w.size
@@ -305,7 +293,7 @@ func (w *Writer) write(parts ...[]byte) error {
 func (w *Writer) trailer(h *fileHeader) []byte {
 	features := append(slices.Clone(w.features), eventDescFeature(w.events))
 	if formats := formatsOf(w.events); len(formats) > 0 {
-		features = append(features, feature{featTracingData, tracepoint.Bundle(formats)})
+		features = append(features, feature{featTracingData, bundle.Encode(formats)})
 	}
 	if len(w.buildIDs) > 0 {
 		features = append(features, feature{featBuildID, w.buildIDs})
@@ -323,7 +311,7 @@ func formatsOf(events []*Event) (formats []*tracepoint.Format) {
 }
 
 // MarkLossless promises that the recording has no LOST record and will get
-// none. Close stores that where [Reader.Lossless] finds it at once.
+// none. In file mode, Close stores that where [Reader.Lossless] finds it at once.
 func (w *Writer) MarkLossless() { w.lossless = true }
 
 // Close completes the recording and returns the first error of any write. It
@@ -342,7 +330,7 @@ func (w *Writer) Close() error {
 	} else {
 		err = cmp.Or(w.WriteRaw(noteRecords(noteEnd, nil)), w.Flush())
 	}
-	w.closed, w.err = true, cmp.Or(err, errClosed)
+	w.closed, w.err = true, cmp.Or(err, fs.ErrClosed)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"reflect"
 	"slices"
 	"strings"
@@ -63,8 +64,8 @@ func TestFinishedAndKilledWriter(t *testing.T) {
 			equal(t, "size", w.Size(), int64(len(f.data)))
 			checkStory(t, readAll(bytes.NewReader(f.data), ReaderOptions{}).clean(t), 5000, notes)
 			checkStory(t, readAll(bytes.NewBuffer(f.data), ReaderOptions{}).clean(t), 5000, notes)
-			if w.WriteNote(nil) == nil {
-				t.Error("wrote after Close")
+			if err := w.WriteNote(nil); !errors.Is(err, fs.ErrClosed) {
+				t.Errorf("after Close, a write gives %v", err)
 			}
 		})
 	}
@@ -239,7 +240,6 @@ func TestWriterRefusesWhatPerfWould(t *testing.T) {
 	_, refusals["needs a format"] = w.AddEvent(Event{Attr: probeEvent("p", 1).Attr})
 	_, refusals["told apart"] = w.AddEvent(Event{Attr: Attr{SampleType: SampleIP}})
 	_, refusals["already belongs"] = w.AddEvent(dummyEvent(1))
-	refusals["no event 5"] = w.AddIDs(5, 2)
 	refusals["no event has id 9"] = w.WriteSample(Origin{ID: 9}, ModeUser, &Sample{})
 	refusals["build id"] = w.AddBuildID("/a", "xyz")
 	for want, err := range refusals {

@@ -117,10 +117,6 @@ func (u *unpacker) expandFrame(piece []byte) (b []byte, err error) {
 	return u.frame, nil
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 // expandStream yields output, and nil when it needs the next piece.
 func (u *unpacker) expandStream(yield func([]byte) bool) {
 	stopped := false

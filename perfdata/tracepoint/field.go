@@ -14,10 +14,10 @@ type Kind uint8
 
 // The kinds of field.
 const (
-	Scalar  Kind = iota
-	Array        // in place; with Size 0, it runs to the end of the data
-	DataLoc      // a length and an offset from the start of the data
-	RelLoc       // a length and an offset from the end of the field
+	Scalar  Kind = iota // one value, in place
+	Array               // in place; with Size 0, it runs to the end of the data
+	DataLoc             // a length and an offset from the start of the data
+	RelLoc              // a length and an offset from the end of the field
 )
 
 // Field is one value in a tracepoint's data. Its accessors take that data, a
@@ -27,7 +27,7 @@ type Field struct {
 	// Type is the C type, or for all kinds but Scalar that of an element.
 	Type         string
 	Kind         Kind
-	Offset, Size int
+	Offset, Size int // in bytes; for DataLoc and RelLoc, of the word that locates the value
 	// Len is the number of elements of an Array, or 0 if the format gives none.
 	Len    int
 	Signed bool
@@ -74,8 +74,8 @@ func (f *Field) Bytes(raw []byte) ([]byte, bool) {
 	return raw[start : start+size], true
 }
 
-// Text returns a string field without its NUL. It reports false for a string
-// that a probe failed to read, which the kernel stores with length 0.
+// Text returns a string field as part of raw, without its NUL. It reports false
+// for a string that a probe failed to read, which the kernel stores with length 0.
 func (f *Field) Text(raw []byte) ([]byte, bool) {
 	b, _ := f.Bytes(raw)
 	if len(b) == 0 {
@@ -84,7 +84,8 @@ func (f *Field) Text(raw []byte) ([]byte, bool) {
 	return wire.UntilNUL(b), true
 }
 
-// Uint returns a field of 1, 2, 4 or 8 bytes, extended with zeros.
+// Uint returns a field of 1, 2, 4 or 8 bytes, extended with zeros. It reports
+// false for any other size.
 func (f *Field) Uint(raw []byte) (uint64, bool) {
 	b, _ := f.inPlace(raw)
 	switch len(b) {

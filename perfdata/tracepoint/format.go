@@ -1,5 +1,7 @@
 // Package tracepoint reads and writes the kernel's descriptions of tracepoint
-// data: the format files of tracefs, and perf's bundle of them.
+// data, the format files of tracefs, and finds the values in such data.
+//
+// No method changes a Format or a Field, so they may be shared between goroutines.
 package tracepoint
 
 import (
@@ -12,7 +14,7 @@ import (
 // Format describes the data of one tracepoint.
 type Format struct {
 	System, Name string
-	ID           uint64
+	ID           uint64 // the config of its perf event
 	// Fields includes the common_… fields that start every tracepoint.
 	Fields []Field
 	// Print is the text after "print fmt: ".
@@ -95,7 +97,8 @@ func (f *Field) declare(whole string) {
 
 var locPrefixes = [...]string{DataLoc: "__data_loc ", RelLoc: "__rel_loc "}
 
-// Field returns the field with the given name, or nil.
+// Field returns the element of f.Fields with the given name, or nil. It
+// searches, so keep the result rather than ask for each sample.
 func (f *Format) Field(name string) *Field {
 	for i := range f.Fields {
 		if f.Fields[i].Name == name {

@@ -79,32 +79,19 @@ func TestBadFormats(t *testing.T) {
 	}
 }
 
-func TestBundle(t *testing.T) {
-	a := parse(t, "a", text)
-	want := []*Format{a, a.Renamed("a", "second", 2), a.Renamed("b", "third", 3)}
-	data := Bundle(append(want, a))
-	if got, err := ParseBundle(data); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
-	}
-	for cut := range len(data) - 16 { // the last 16 bytes are not needed
-		if _, err := ParseBundle(data[:cut]); err == nil {
-			t.Fatalf("no error when cut at %d", cut)
+func FuzzFormat(f *testing.F) {
+	f.Add(text, []byte(raw))
+	f.Fuzz(func(t *testing.T, text string, raw []byte) {
+		format, err := Parse("sys", text)
+		if err != nil {
+			return
 		}
-	}
-}
-
-func FuzzBundle(f *testing.F) {
-	f.Add(Bundle([]*Format{parse(f, "sys", text)}), []byte(raw))
-	f.Fuzz(func(t *testing.T, bundle, raw []byte) {
-		formats, _ := ParseBundle(bundle)
-		for _, format := range formats {
-			for i := range format.Fields {
-				format.Fields[i].Int(raw)
-				format.Fields[i].Text(raw)
-			}
-			if again := parse(t, format.System, format.Text()); !reflect.DeepEqual(again.Fields, format.Fields) {
-				t.Errorf("%+v became %+v", format.Fields, again.Fields)
-			}
+		for i := range format.Fields {
+			format.Fields[i].Int(raw)
+			format.Fields[i].Text(raw)
+		}
+		if again := parse(t, format.System, format.Text()); !reflect.DeepEqual(again.Fields, format.Fields) {
+			t.Errorf("%+v became %+v", format.Fields, again.Fields)
 		}
 	})
 }

@@ -1,17 +1,22 @@
-package tracepoint
+// Package bundle reads and writes perf's TRACING_DATA: the formats of a
+// recording's tracepoints. The layout is that of perf's util/trace-event-info.c.
+package bundle
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
+	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 
-// The layout of a bundle is that of perf's util/trace-event-info.c.
+var le = binary.LittleEndian
+
 const (
-	bundleMagic = "\x17\x08\x44tracing"
+	magic = "\x17\x08\x44tracing"
 
 	// These describe ftrace's ring, which no recording holds, but perf insists on them.
 	headerPage = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n" +
@@ -21,9 +26,9 @@ const (
 	headerEvent = "# compressed entry header\n\ttype_len    :    5 bits\n\ttime_delta  :   27 bits\n\tarray       :   32 bits\n"
 )
 
-// Bundle returns perf's TRACING_DATA for the formats. Of those with one ID it keeps the first.
-func Bundle(formats []*Format) []byte {
-	systems := map[string][]*Format{}
+// Encode returns the bundle of the formats. Of those with one ID it keeps the first.
+func Encode(formats []*tracepoint.Format) []byte {
+	systems := map[string][]*tracepoint.Format{}
 	seen := map[uint64]bool{}
 	for _, f := range formats {
 		if !seen[f.ID] {
@@ -31,7 +36,7 @@ func Bundle(formats []*Format) []byte {
 			systems[f.System] = append(systems[f.System], f)
 		}
 	}
-	b := []byte(bundleMagic + "0.6\x00")
+	b := []byte(magic + "0.6\x00")
 	b = append(b, 0, 8)          // little-endian, size of a long
 	b = le.AppendUint32(b, 4096) // page size
 	b = appendFile(append(b, "header_page\x00"...), headerPage)
@@ -52,10 +57,10 @@ func appendFile(b []byte, text string) []byte {
 	return append(le.AppendUint64(b, uint64(len(text))), text...)
 }
 
-// ParseBundle parses perf's TRACING_DATA. Along with an error it returns the
+// Decode parses a bundle. Along with an error it returns the
 // formats that it could read.
-func ParseBundle(data []byte) ([]*Format, error) {
-	rest, ok := bytes.CutPrefix(data, []byte(bundleMagic))
+func Decode(data []byte) ([]*tracepoint.Format, error) {
+	rest, ok := bytes.CutPrefix(data, []byte(magic))
 	if !ok {
 		return nil, errors.New("tracing data lacks its magic number")
 	}
@@ -68,11 +73,11 @@ func ParseBundle(data []byte) ([]*Format, error) {
 		c.CString()
 		c.Bytes(c.U64())
 	}
-	var formats []*Format
+	var formats []*tracepoint.Format
 	var failure error
 	parseSystem := func(system string) {
 		for n := c.U32(); n > 0 && !c.Short; n-- {
-			if f, err := Parse(system, string(c.Bytes(c.U64()))); err != nil {
+			if f, err := tracepoint.Parse(system, string(c.Bytes(c.U64()))); err != nil {
 				failure = err
 			} else {
 				formats = append(formats, f)
