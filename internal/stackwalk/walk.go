@@ -292,8 +292,12 @@ func (w *Walker) Ending() Ending {
 	if w.ending != Cut {
 		return w.ending
 	}
-	// Only libc's start-up code lies beyond main's caller.
+	// Only libc's start-up code lies beyond main's caller. The usual end is
+	// tried first, as it spares the reading of libc's symbols.
 	const startupFrames = 4
+	if n := len(w.locs); n >= 2 && w.locs[n-2].Symbol().Symbol == "main" {
+		return ThreadRoot
+	}
 	for i := len(w.locs) - 1; i >= max(0, len(w.locs)-startupFrames); i-- {
 		switch w.locs[i].Symbol().Symbol {
 		case "main":
