@@ -86,6 +86,20 @@ func (c *catalog) lookup(id uint64) *Event {
 	return slot.event
 }
 
+// leadingSample returns the whole sample that b starts with and the event that
+// it names, or no event. It is the fast path of eventOf.
+func (c *catalog) leadingSample(b []byte) ([]byte, *Event) {
+	idAt := c.idPlaces.inSample
+	if idAt == 0 || len(b) < headerSize || recordType(b) != RecordSample {
+		return nil, nil
+	}
+	size := recordSize(b)
+	if size > len(b) || size < idAt+8 {
+		return nil, nil
+	}
+	return b[:size:size], c.lookup(le.Uint64(b[idAt : idAt+8]))
+}
+
 // eventOf returns the event whose layout a record of the kernel's has, or nil.
 // known tells that the record names it by id.
 func (c *catalog) eventOf(b []byte) (e *Event, known bool) {

@@ -122,16 +122,6 @@ func (a *Attr) readWords() (fixed, each uint64) {
 	return uint64(bits.OnesCount64(a.ReadFormat & readTimes)), 1 + uint64(bits.OnesCount64(a.ReadFormat&(readID|readLost)))
 }
 
-// span is a part of a record.
-type span struct{ start, end int }
-
-func (s span) of(b []byte) []byte {
-	if s.start == s.end {
-		return nil
-	}
-	return b[s.start:s.end:s.end]
-}
-
 // countAt returns the length at an offset. One that is not in b, or absurd,
 // comes back as a length that no record holds.
 func countAt(b []byte, at int) int {
@@ -141,9 +131,10 @@ func countAt(b []byte, at int) int {
 	return int(min(le.Uint64(b[at:at+8]), maxRecordSize))
 }
 
-// measure finds the fields of a sample that vary in size; regs starts with their
-// ABI. spare is the number of bytes left over, which is negative if the record is too short.
-func (e *Event) measure(b []byte) (callchain, raw, regs, stack span, spare int) {
+// readTail goes through the fields of a sample that vary in size, and stores them
+// in s, unless that is nil. It returns how many bytes are left over, or less than
+// 0 if the record is too short.
+func (e *Event) readTail(b []byte, s *Sample) (spare int) {
 	a, fields, at := &e.Attr, e.Attr.SampleType, e.layout.sample.end
 	if fields&SampleRead != 0 {
 		fixed, each := a.readWords()
@@ -154,60 +145,57 @@ func (e *Event) measure(b []byte) (callchain, raw, regs, stack span, spare int) 
 		at += 8 * (int(fixed) + counters*int(each))
 	}
 	if fields&SampleCallchain != 0 {
-		callchain = span{at + 8, at + 8 + 8*countAt(b, at)}
-		at = callchain.end
+		start := at + 8
+		if at = start + 8*countAt(b, at); s != nil && at <= len(b) {
+			s.Callchain = asWords(b[start:at])
+		}
 	}
 	if fields&SampleRaw != 0 {
-		size := maxRecordSize
-		if at+4 <= len(b) {
-			size = int(min(le.Uint32(b[at:at+4]), maxRecordSize))
+		start := at + 4
+		if start > len(b) {
+			return -1
 		}
-		raw = span{at + 4, at + 4 + size}
-		at = raw.end
+		if at = start + int(min(le.Uint32(b[at:start]), maxRecordSize)); s != nil && at <= len(b) {
+			s.Raw = b[start:at:at]
+		}
 	}
 	if fields&SampleBranchStack != 0 {
 		each := 3 + int(a.BranchSampleType/branchCounters&1)
 		at += 8 * (1 + int(a.BranchSampleType/branchIndex&1) + each*countAt(b, at))
 	}
 	if fields&SampleRegsUser != 0 {
-		if countAt(b, at) != 0 {
-			regs = span{at, at + 8 + e.layout.regsSize}
-			at += e.layout.regsSize
+		abi := countAt(b, at)
+		if at += 8; abi != 0 {
+			start := at
+			if at += e.layout.regsSize; s != nil && at <= len(b) {
+				s.Regs.ABI, s.Regs.Mask, s.Regs.Values = uint64(abi), a.SampleRegsUser, asWords(b[start:at])
+			}
 		}
-		at += 8
 	}
 	if fields&SampleStackUser != 0 {
 		size := countAt(b, at)
 		if at += 8; size != 0 {
 			used := countAt(b, at+size)
-			if used > size {
-				return callchain, raw, regs, stack, -1
+			if used > size || at+size > len(b) {
+				return -1
 			}
-			stack = span{at, at + used}
+			if s != nil {
+				s.Stack = b[at : at+used : at+used]
+			}
 			at += size + 8
 		}
 	}
-	return callchain, raw, regs, stack, len(b) - at
+	return len(b) - at
 }
 
-// spare returns the last result of measure.
-func (e *Event) spare(b []byte) int {
-	_, _, _, _, spare := e.measure(b)
-	return spare
-}
+// spare checks a sample as readTail does, without decoding it.
+func (e *Event) spare(b []byte) int { return e.readTail(b, nil) }
 
 // decodeSample reports whether b is long enough for the event's fields.
 func (e *Event) decodeSample(b []byte, r *Record) bool {
-	callchain, raw, regs, stack, spare := e.measure(b)
-	if spare < 0 {
-		return false
-	}
 	s, at := &r.Sample, &e.layout.sample
-	s.Callchain, s.Raw, s.Stack = asWords(callchain.of(b)), raw.of(b), stack.of(b)
-	if words := asWords(regs.of(b)); len(words) > 0 {
-		s.Regs.ABI, s.Regs.Mask, s.Regs.Values = words[0], e.Attr.SampleRegsUser, words[1:]
-	} else {
-		s.Regs = Regs{}
+	if *s = (Sample{}); e.readTail(b, s) < 0 {
+		return false
 	}
 	at.decodeOrigin(b, &r.Origin)
 	s.IP, s.Addr, s.Period = wordAt(b, at.ip), wordAt(b, at.addr), wordAt(b, at.period)
@@ -244,7 +232,7 @@ func (e *Event) appendFixed(b []byte, fields []uint64, o Origin, s *Sample) []by
 	return b
 }
 
-// appendTail is the reverse of measure. Fields that Sample lacks are left empty.
+// appendTail is the reverse of readTail. Fields that Sample lacks are left empty.
 func (e *Event) appendTail(b []byte, s *Sample) []byte {
 	a := &e.Attr
 	zeros := func(words uint64) { b = append(b, make([]byte, 8*words)...) }

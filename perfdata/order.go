@@ -117,9 +117,18 @@ func (m *merger) finishAll() {
 // due reports whether the first record of heap[0] is due. Until none is, only later ones may be added.
 func (m *merger) due() bool { return len(m.heap) > 0 && m.heap[0].time <= m.limit }
 
-// advance drops the first record of r, which is heap[0].
-func (m *merger) advance(r *run) error {
-	if r.at += int64(r.size); r.at == r.end {
+// aloneBefore returns a time before which all records of heap[0] are due, and ahead of all others.
+func (m *merger) aloneBefore() uint64 {
+	time := m.limit
+	for _, child := range m.heap[1:min(3, len(m.heap))] {
+		time = min(time, child.time)
+	}
+	return time
+}
+
+// advance drops the first size bytes of r, which is heap[0].
+func (m *merger) advance(r *run, size int) error {
+	if r.at += int64(size); r.at == r.end {
 		last := len(m.heap) - 1
 		m.heap[0], m.heap = m.heap[last], m.heap[:last]
 		m.spare = append(m.spare, r)
@@ -149,10 +158,7 @@ func (m *merger) load(r *run) error {
 	if size < headerSize || recordType(b) >= firstUserRecord {
 		return errChanged
 	}
-	var e *Event
-	if idAt := m.catalog.idPlaces.inSample; recordType(b) == RecordSample && idAt != 0 && idAt+8 <= size {
-		e = m.catalog.lookup(le.Uint64(b[idAt:])) // the usual case, inline
-	}
+	_, e := m.catalog.leadingSample(b)
 	if e == nil {
 		e, _ = m.catalog.eventOf(b)
 	}

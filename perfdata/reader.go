@@ -19,6 +19,9 @@ import (
 type ReaderOptions struct {
 	// FileOrder delivers records as they are stored, not by time.
 	FileOrder bool
+	// Skim leaves the Sample and the Bytes of each sample empty. That is faster,
+	// for a pass that needs only to know who took samples and when.
+	Skim bool
 	// Warn is told of damage and of a missing end, in a sentence for the user.
 	// Neither is an error: the Reader carries on with the whole records that it can find.
 	Warn func(string)
@@ -80,7 +83,7 @@ func newReader(r *Reader, in io.Reader, o ReaderOptions) (*Reader, error) {
 			r.sorter.meet(func() { o.Warn(text) })
 		}
 	})
-	r.sorter = newSorter(r.catalog, r.relay, o.FileOrder)
+	r.sorter = newSorter(r.catalog, r.relay, o)
 	if err := r.start(in, o.Idle); err != nil {
 		_ = r.Close()
 		return nil, r.wrap(err)
@@ -114,6 +117,7 @@ func seekable(in io.Reader) (*io.SectionReader, error) {
 	return io.NewSectionReader(f, start, end-start), cmp.Or(startErr, endErr)
 }
 
+// start reads the header, and gives the sorter the records that follow it.
 func (r *Reader) start(in io.Reader, idle func()) error {
 	file, err := seekable(in)
 	if err != nil {
@@ -128,7 +132,7 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 			return in.Read(p)
 		})
 	}
-	s := newStream(source, 0)
+	s := newStream(source)
 	s.has(pipeHeaderSize)
 	if err := cmp.Or(s.err, checkMagic(s.rest)); err != nil {
 		return err
@@ -147,11 +151,16 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 	start, end, err := r.catalog.readHeader(file)
 	*s = stream{source: io.NewSectionReader(file, start, end-start), offset: start, buffer: s.buffer}
 	r.sorter.file, r.sorter.scanner.outer = file, s
+	r.lossless = endsLossless(file, end)
+	return err
+}
+
+// endsLossless reports whether the records that end at an offset do so with a Writer's promise.
+func endsLossless(file io.ReaderAt, end int64) bool {
 	mark := noteRecords(noteLossless, nil)
 	last := make([]byte, len(mark))
 	_, _ = file.ReadAt(last, end-int64(len(last))) // what cannot be read is no mark
-	r.lossless = bytes.Equal(last, mark)
-	return err
+	return bytes.Equal(last, mark)
 }
 
 func (r *Reader) copyToScratch(in io.Reader) (*io.SectionReader, error) {

@@ -1,9 +1,14 @@
 package perfdata
 
-import "runtime"
+import (
+	"runtime"
 
+	"golang.org/x/sys/cpu"
+)
+
+// The batches in flight must outlast the waking of a sleeping core, or the two take turns.
 const (
-	batches      = 4
+	batches      = 8
 	batchRecords = 512
 	batchBlocks  = 3
 	blockSize    = maxRecordSize + 1
@@ -22,20 +27,25 @@ type batch struct {
 
 // relay carries records from the goroutine that makes them to the one that takes them.
 type relay struct {
-	filling *batch // the maker's; nil until it starts
-	held    *batch // the taker's
+	running bool  // the maker has started
+	held    batch // the taker's
+
+	// The maker writes these for every record, so they share no cache line with the taker's.
+	_       cpu.CacheLinePad
+	filling batch
+	_       cpu.CacheLinePad
 
 	blocks [][]byte // free ones
 	copies []byte   // the block that keep fills
 
-	full, empty chan *batch
+	full, empty chan batch
 	met         chan struct{}
 	stopped     chan struct{}
 }
 
 func newRelay() *relay {
 	return &relay{
-		full: make(chan *batch, batches), empty: make(chan *batch, batches),
+		full: make(chan batch, batches), empty: make(chan batch, batches),
 		met: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 }
@@ -44,11 +54,11 @@ func newRelay() *relay {
 // follows them. The first call starts the maker, whose result is that error,
 // and the call that returns it must be the last.
 func (r *relay) take(maker func() error) ([]Record, error) {
-	if b := r.held; b == nil {
+	if b := r.held; !r.running {
 		for range batches - 1 {
-			r.empty <- new(batch)
+			r.empty <- batch{}
 		}
-		r.filling = new(batch)
+		r.running = true
 		go r.run(maker)
 	} else {
 		if b.fault != nil {
@@ -70,7 +80,7 @@ func (r *relay) run(maker func() error) {
 	defer func() {
 		// The taker may have a way to report a panic.
 		if fault := recover(); fault != nil {
-			r.full <- &batch{fault: fault}
+			r.full <- batch{fault: fault}
 		}
 	}()
 	err := maker()
@@ -80,13 +90,13 @@ func (r *relay) run(maker func() error) {
 
 // stop ends the maker, and waits for that.
 func (r *relay) stop() {
-	if r.held == nil {
+	if !r.running {
 		return
 	}
-	r.held = nil
 	close(r.stopped)
 	for range r.full {
 	}
+	*r = relay{}
 }
 
 // add returns a new record to fill in.
@@ -94,7 +104,7 @@ func (r *relay) add() *Record {
 	if len(r.filling.records) == batchRecords {
 		r.send()
 	}
-	b := r.filling
+	b := &r.filling
 	n := len(b.records)
 	if b.records == nil {
 		b.records = make([]Record, 0, batchRecords)
@@ -142,8 +152,10 @@ func (r *relay) send() {
 	r.full <- r.filling
 	b := receive(r.empty, r.stopped)
 	r.blocks = append(r.blocks, b.blocks...)
-	*b = batch{records: b.records[:0], blocks: b.blocks[:0]}
-	r.filling = b
+	if last := len(b.records) - 1; last >= 0 {
+		b.records[last].Note = nil // a note ends its batch, and may be large
+	}
+	r.filling = batch{records: b.records[:0], blocks: b.blocks[:0]}
 }
 
 // meet waits until the taker is done with all records so far, and has it call f,
@@ -153,7 +165,7 @@ func (r *relay) meet(f func()) {
 	if f == nil {
 		f = func() {}
 	}
-	if r.filling == nil {
+	if !r.running {
 		f() // there is only the taker yet
 		return
 	}

@@ -126,21 +126,17 @@ func (s *scanner) restOfRun() (samples []byte, last uint64) {
 	if s.packed {
 		in = s.inner
 	}
-	rest, last, idAt := in.rest, s.time, s.idPlaces.inSample
-	for idAt != 0 && len(rest) >= headerSize && recordType(rest) == RecordSample {
-		size := recordSize(rest)
-		if size > len(rest) || size < idAt+8 || size%8 != 0 {
+	rest, last := in.rest, s.time
+	for {
+		b, e := s.leadingSample(rest)
+		if e == nil || len(b)%8 != 0 || e.spare(b) != 0 {
 			break
 		}
-		e := s.lookup(le.Uint64(rest[idAt:]))
-		if e == nil || e.spare(rest[:size]) != 0 {
-			break
-		}
-		time := wordAt(rest, e.layout.sample.time)
+		time := wordAt(b, e.layout.sample.time)
 		if time < last || time == math.MaxUint64 {
 			break
 		}
-		rest, last = rest[size:], time
+		rest, last = rest[len(b):], time
 	}
 	return in.take(len(in.rest) - len(rest)), last
 }
@@ -247,7 +243,7 @@ func (s *scanner) userRecord(in *stream) (deliver bool) {
 		_, err = io.CopyN(io.Discard, in, int64(min(le.Uint64(body), math.MaxInt64)))
 	case recordCompressed, recordCompressed2:
 		if s.inner == nil {
-			s.inner = newStream(&s.unpacker, 0)
+			s.inner = newStream(&s.unpacker)
 		}
 		piece, _ := compressedPiece(s.bytes)
 		s.unpacker.feed(piece, s.own)

@@ -10,6 +10,7 @@ import (
 // records that are due, and decodes them into the relay.
 type sorter struct {
 	fileOrder bool
+	skim      bool
 	file      io.ReaderAt // nil if the input cannot be read twice
 
 	scanner scanner
@@ -23,8 +24,8 @@ type sorter struct {
 	uncovered uint64 // counts of LOST records that no summary has repeated yet
 }
 
-func newSorter(c *catalog, to *relay, fileOrder bool) *sorter {
-	o := &sorter{fileOrder: fileOrder, merger: merger{catalog: c, relay: to}, relay: to}
+func newSorter(c *catalog, to *relay, opts ReaderOptions) *sorter {
+	o := &sorter{fileOrder: opts.FileOrder, skim: opts.Skim, merger: merger{catalog: c, relay: to}, relay: to}
 	o.scanner = scanner{catalog: c, meet: o.meet}
 	return o
 }
@@ -101,14 +102,33 @@ func (o *sorter) passCurrent() {
 		o.relay.send() // notes can be large, so they do not pile up
 		return
 	}
-	b := o.relay.keep(s.bytes)
-	record := o.relay.add()
-	o.decoder.decode(record, b, s.event) // the scanner has checked it
-	if s.kind == RecordLostSamples && s.time == 0 && s.event.Attr.ReadFormat&readLost != 0 {
+	record := o.pass(s.bytes, s.event, false)
+	if record != nil && s.kind == RecordLostSamples && s.time == 0 && s.event.Attr.ReadFormat&readLost != 0 {
 		// perf ends with each event's total, which includes what LOST records told.
 		repeated := min(record.Lost, o.uncovered)
 		record.Lost, o.uncovered = record.Lost-repeated, o.uncovered-repeated
 	}
+}
+
+// pass decodes a record into the relay; lasts says that b is in one of its blocks.
+// The scanner has checked the record, so this fails only if the file has changed.
+func (o *sorter) pass(b []byte, e *Event, lasts bool) *Record {
+	if o.skim && recordType(b) == RecordSample {
+		record := o.relay.add()
+		record.Type, record.Misc, record.Event, record.Bytes = RecordSample, recordMisc(b), e, nil
+		e.layout.sample.decodeOrigin(b, &record.Origin)
+		return record
+	}
+	if !lasts {
+		b = o.relay.keep(b)
+	}
+	record := o.relay.add()
+	if !o.decoder.decode(record, b, e) {
+		o.relay.dropLast()
+		o.err = errChanged
+		return nil
+	}
+	return record
 }
 
 // everything is more bytes than a file has.
@@ -124,26 +144,54 @@ func (o *sorter) passDue(size int) {
 			continue
 		}
 		b := r.ahead()[:r.size:r.size]
-		if size -= len(b); !r.borrows() {
-			b = o.relay.keep(b)
-		}
-		record := o.relay.add()
-		if !o.decoder.decode(record, b, r.event) {
-			o.relay.dropLast()
-			o.err = errChanged
+		record := o.pass(b, r.event, r.borrows())
+		if record == nil {
 			return
 		}
+		passed := len(b)
 		if record.Type == RecordSample {
 			if r.time < o.lastTime {
 				o.late++
+			} else {
+				passed += o.passStreak(r)
 			}
 			o.lastTime = r.time
 		}
-		o.err = m.advance(r)
+		size -= passed
+		o.err = m.advance(r, passed)
 	}
 	if m.limit != 0 && !m.due() {
 		m.rest()
 	}
+}
+
+// passStreak is the fast path of passDue. It passes on the samples in the window
+// of r that follow its first before any other run is due, and returns their size.
+func (o *sorter) passStreak(r *run) int {
+	if !r.borrows() || o.skim {
+		return 0
+	}
+	c, until := o.merger.catalog, o.merger.aloneBefore()
+	all := r.ahead()[r.size:]
+	rest := all
+	for {
+		b, e := c.leadingSample(rest)
+		if e == nil || len(b) < e.layout.sample.end {
+			break
+		}
+		time := wordAt(b, e.layout.sample.time)
+		if time >= until {
+			break
+		}
+		record := o.relay.add()
+		if !e.decodeSample(b, record) {
+			o.relay.dropLast()
+			break
+		}
+		record.Type, record.Misc, record.Bytes, record.Event = RecordSample, recordMisc(b), b, e
+		r.time, rest = time, rest[len(b):]
+	}
+	return len(all) - len(rest)
 }
 
 func (o *sorter) close() {

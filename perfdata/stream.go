@@ -18,8 +18,8 @@ type stream struct {
 	err    error  // other than the end
 }
 
-func newStream(source io.Reader, offset int64) *stream {
-	return &stream{source: source, offset: offset, buffer: make([]byte, streamBufferSize)}
+func newStream(source io.Reader) *stream {
+	return &stream{source: source, buffer: make([]byte, streamBufferSize)}
 }
 
 // has reports whether n bytes are there. It waits for no more than that, and may move rest.
