@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -46,6 +47,47 @@ func TestOrderIsStableSort(t *testing.T) {
 		}
 		equal(t, "order", got, want)
 	})
+}
+
+// Rings of several windows, whose times often tie, take the path for streaks.
+func TestLongRunsAreMergedStably(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	for _, m := range modes {
+		var f memFile
+		w := m.writer(t, &f)
+		addEvent(t, w, probeEvent("early", 700, 10))
+		for round := range uint64(4) {
+			for range 5 {
+				time := 1 + 30*round
+				must(t, w.WriteRaw(ringOf(1500, func(int) uint64 {
+					if random.IntN(40) == 0 {
+						time = min(time+1, 30*round+45)
+					}
+					return time
+				})))
+			}
+			must(t, w.FinishRound())
+		}
+		must(t, w.Close())
+		want := readAll(bytes.NewReader(f.data), ReaderOptions{FileOrder: true}).clean(t).samples()
+		slices.SortStableFunc(want, func(a, b Record) int { return cmp.Compare(a.Time, b.Time) })
+		equal(t, m.name, readAll(bytes.NewReader(f.data), ReaderOptions{}).clean(t).samples(), want)
+	}
+}
+
+func TestSkimLeavesOutOnlyTheSamplesContents(t *testing.T) {
+	for _, m := range modes {
+		data := story(t, m, 2000, 10)
+		for _, fileOrder := range []bool{false, true} {
+			want := readAll(bytes.NewReader(data), ReaderOptions{FileOrder: fileOrder}).clean(t).records
+			for i := range want {
+				if want[i].Type == RecordSample {
+					want[i].Sample, want[i].Bytes = Sample{}, nil
+				}
+			}
+			equal(t, m.name, readAll(bytes.NewReader(data), ReaderOptions{FileOrder: fileOrder, Skim: true}).clean(t).records, want)
+		}
+	}
 }
 
 // interleaved returns a recording whose rings each cover their whole round. Times count from 1.

@@ -149,7 +149,7 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 		}
 	}
 	start, end, err := r.catalog.readHeader(file)
-	*s = stream{source: io.NewSectionReader(file, start, end-start), offset: start, buffer: s.buffer}
+	s.confine(file, start, end, newMapping(file, r.catalog.events))
 	r.sorter.file, r.sorter.scanner.outer = file, s
 	r.lossless = endsLossless(file, end)
 	return err

@@ -298,3 +298,10 @@ func (s *scanner) tracingData(in *stream, body []byte) error {
 	}
 	return nil
 }
+
+func (s *scanner) close() {
+	s.unpacker.close()
+	if s.outer != nil {
+		s.outer.mapping.close()
+	}
+}

@@ -37,7 +37,9 @@ func (o *sorter) meet(f func()) {
 }
 
 // run passes on all records, and returns io.EOF or what stopped it.
-func (o *sorter) run() error {
+func (o *sorter) run() error { return catchFault(o.passAll) }
+
+func (o *sorter) passAll() error {
 	s, m := &o.scanner, &o.merger
 	for o.err == nil && s.next() {
 		if o.place(); !m.full() {
@@ -195,6 +197,6 @@ func (o *sorter) passStreak(r *run) int {
 }
 
 func (o *sorter) close() {
-	o.scanner.unpacker.close()
+	o.scanner.close()
 	o.merger.spool.close()
 }

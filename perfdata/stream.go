@@ -13,19 +13,32 @@ const streamBufferSize = 256 << 10
 type stream struct {
 	source io.Reader
 	buffer []byte
-	rest   []byte // the unread part of buffer
+	rest   []byte // the unread part of buffer, or of mapping
 	offset int64  // of rest
 	err    error  // other than the end
+
+	// These are set by confine. While there is a mapping, it stands in for source.
+	file    *io.SectionReader
+	end     int64
+	mapping *mapping
 }
 
 func newStream(source io.Reader) *stream {
 	return &stream{source: source, buffer: make([]byte, streamBufferSize)}
 }
 
+// confine makes the stream start afresh on a part of a file; m may be nil.
+func (s *stream) confine(file *io.SectionReader, start, end int64, m *mapping) {
+	*s = stream{source: io.NewSectionReader(file, start, end-start), buffer: s.buffer, offset: start, file: file, end: end, mapping: m}
+}
+
 // has reports whether n bytes are there. It waits for no more than that, and may move rest.
 func (s *stream) has(n int) bool { return len(s.rest) >= n || s.fill(n) }
 
 func (s *stream) fill(n int) bool {
+	if s.mapping != nil {
+		return s.remap(n)
+	}
 	if s.err != nil {
 		return false
 	}
@@ -38,6 +51,18 @@ func (s *stream) fill(n int) bool {
 		s.err = err
 	}
 	return err == nil
+}
+
+func (s *stream) remap(n int) bool {
+	if s.offset+int64(len(s.rest)) == s.end {
+		return false
+	}
+	var err error
+	if s.rest, err = s.mapping.move(s.offset, s.end); err != nil {
+		s.confine(s.file, s.offset, s.end, nil) // not every file system can map
+		return s.fill(n)
+	}
+	return len(s.rest) >= n
 }
 
 // take consumes n bytes that are there. They are valid until the next call of has.

@@ -73,7 +73,8 @@ func (p *packer) compress(b []byte) bool {
 // it anywhere, with plain records between the pieces. The decoder only pulls
 // its input, so it runs as a coroutine that pauses when a piece is used up.
 type unpacker struct {
-	input   []byte // the rest of the current piece
+	piece   []byte // a copy of the current one, as catchFault does not cover the coroutine
+	input   []byte // the rest of it
 	output  []byte
 	in, out int64
 	err     error // why the current piece was given up
@@ -100,7 +101,8 @@ func (u *unpacker) feed(piece []byte, whole bool) {
 		if u.resume == nil {
 			u.resume, u.stop = iter.Pull(u.expandStream)
 		}
-		u.input, u.broken = piece, false
+		u.piece = append(u.piece[:0], piece...)
+		u.input, u.broken = u.piece, false
 	}
 }
 
