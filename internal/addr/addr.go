@@ -1,4 +1,5 @@
-// Package addr keeps apart the three numbers that name one byte of code.
+// Package addr keeps apart the numbers that name one byte of code. The third of
+// them, its address in a running process, is a plain uint64, as samples hold it.
 package addr
 
 // Virt is an address as the linker assigned it: what objdump and readelf print.
@@ -6,9 +7,6 @@ type Virt uint64
 
 // Off is an offset in an object file: what the kernel wants for a uprobe.
 type Off uint64
-
-// Run is an address in a running process: what samples hold.
-type Run uint64
 
 // Range is the half-open interval [Start, End) of link-time addresses.
 type Range struct {

@@ -10,9 +10,8 @@ import (
 // FDE describes one stretch of code: a function, or one part of it.
 type FDE struct {
 	addr.Range
-	LSDA        addr.Virt // its table of handlers and cleanups, or 0
-	Personality bool      // the unwinder calls a language's routine for its frames
-	Signal      bool      // it is a signal trampoline
+	LSDA   addr.Virt // its table of handlers and cleanups, or 0
+	Signal bool      // it is a signal trampoline
 
 	cie     *cie
 	program cursor
@@ -26,7 +25,6 @@ type cie struct {
 	augmented    bool // its FDEs have augmentation data
 	addrEncoding byte
 	lsdaEncoding byte
-	personality  bool
 	signal       bool
 	initial      state
 }
@@ -104,7 +102,7 @@ func (s *frameSection) parseFDE(e entry) (FDE, bool) {
 		return FDE{}, false
 	}
 	c := e.body
-	f := FDE{Personality: common.personality, Signal: common.signal, cie: common}
+	f := FDE{Signal: common.signal, cie: common}
 	f.Start = c.pointer(common.addrEncoding)
 	f.End = f.Start + c.pointer(common.addrEncoding&peFormatMask)
 	if common.augmented {
@@ -170,8 +168,7 @@ func parseCIE(c cursor) *cie {
 		case 'L':
 			common.lsdaEncoding = data.byte()
 		case 'P':
-			data.pointer(data.byte() & peFormatMask)
-			common.personality = true
+			data.pointer(data.byte() & peFormatMask) // the personality routine
 		case 'S':
 			common.signal = true
 		default:

@@ -49,8 +49,7 @@ func (s *Regs) Set(r Reg, v uint64) {
 	s.Known |= 1 << r
 }
 
-// Forget makes a register unknown.
-func (s *Regs) Forget(r Reg) { s.Known &^= 1 << r }
+func (s *Regs) forget(r Reg) { s.Known &^= 1 << r }
 
 // Status is the outcome of a step.
 type Status uint8
@@ -63,10 +62,6 @@ const (
 	NoRegister        // a register that is needed is unknown
 	BadCFI            // the rule makes no sense
 )
-
-func (s Status) String() string {
-	return [...]string{"ok", "outermost frame", "memory not in the sample", "register unknown", "bad CFI"}[min(s, BadCFI)]
-}
 
 // Kind says how the caller's value of a register is found.
 type Kind uint8
@@ -176,7 +171,7 @@ func (r *Rule) stepPlain(regs *Regs, cfa uint64, read func(uint64) (uint64, bool
 		if v, ok := read(slot); ok {
 			regs.Set(rr.Reg, v)
 		} else if !popped(slot, sp) {
-			regs.Forget(rr.Reg)
+			regs.forget(rr.Reg)
 		}
 	}
 	regs.Set(RIP, ip)
@@ -195,7 +190,7 @@ func (r *Rule) stepAny(regs *Regs, cfa uint64, read func(uint64) (uint64, bool))
 	if !r.Signal {
 		caller.Known &= calleeSaved
 	}
-	caller.Forget(RIP)
+	caller.forget(RIP)
 	caller.Set(RSP, cfa)
 	for _, rr := range r.Regs {
 		v, status := rr.recover(regs, cfa, read)
@@ -205,7 +200,7 @@ func (r *Rule) stepAny(regs *Regs, cfa uint64, read func(uint64) (uint64, bool))
 		case rr.Reg == RIP || rr.Reg == RSP:
 			return status
 		default:
-			caller.Forget(rr.Reg)
+			caller.forget(rr.Reg)
 		}
 	}
 	if k := r.Reg(RIP).Kind; k == Unspecified || k == SameValue {

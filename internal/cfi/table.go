@@ -138,16 +138,6 @@ func (t *Table) FDEs() []FDE {
 	return all
 }
 
-// Ranges returns the code that each FDE covers, sorted.
-func (t *Table) Ranges() []addr.Range {
-	var ranges []addr.Range
-	for _, f := range t.FDEs() {
-		ranges = append(ranges, f.Range)
-	}
-	slices.SortFunc(ranges, func(a, b addr.Range) int { return cmp.Compare(a.Start, b.Start) })
-	return ranges
-}
-
 // Rule returns the rule in force before the instruction at pc runs; for a
 // return address, pass that address minus one. It is false if no FDE covers pc.
 // Each call runs the FDE's instructions, so keep the result.

@@ -1,6 +1,7 @@
 package cfi
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"math/rand/v2"
@@ -131,8 +132,8 @@ func compareWithReadelf(t *testing.T, path string) {
 		}
 	}
 	slices.SortFunc(ranges, func(a, b addr.Range) int { return int(a.Start) - int(b.Start) })
-	if count < 10 || !slices.Equal(table.Ranges(), ranges) {
-		t.Errorf("%d rows compared; %d FDEs, want %d", count, len(table.Ranges()), len(ranges))
+	if count < 10 || !slices.Equal(rangesOf(table), ranges) {
+		t.Errorf("%d rows compared; %d FDEs, want %d", count, len(rangesOf(table)), len(ranges))
 	}
 	for i, r := range ranges[:len(ranges)-1] {
 		_, covered := table.Rule(r.End)
@@ -142,13 +143,22 @@ func compareWithReadelf(t *testing.T, path string) {
 	}
 }
 
+// rangesOf returns the code that each FDE covers, sorted.
+func rangesOf(table *Table) (ranges []addr.Range) {
+	for _, f := range table.FDEs() {
+		ranges = append(ranges, f.Range)
+	}
+	slices.SortFunc(ranges, func(a, b addr.Range) int { return cmp.Compare(a.Start, b.Start) })
+	return ranges
+}
+
 func TestHandlersAgreeWithReadelf(t *testing.T) {
 	path := libc(t)
 	text := testenv.Output(t, "readelf", "--debug-dump=frames,no-follow-links", path)
 	want := len(regexp.MustCompile(`pc=.*\n +Augmentation data: +(00 )*([1-9a-f].|0[^0])`).FindAllString(text, -1))
 	got := 0
 	for _, f := range New(sectionsOf(t, path)).FDEs() {
-		if f.LSDA != 0 && f.Personality {
+		if f.LSDA != 0 {
 			got++
 		}
 	}
@@ -160,14 +170,14 @@ func TestHandlersAgreeWithReadelf(t *testing.T) {
 // exercise runs all that the sections describe.
 func exercise(t *testing.T, eh, header, debug []byte) {
 	table := New(Sections{EHFrame: eh, EHFrameAddr: 0x2000, Header: header, HeaderAddr: 0x1000, DebugFrame: func() []byte { return debug }})
-	for _, r := range table.Ranges() {
+	for _, r := range rangesOf(table) {
 		table.Rule(r.End - 1)
 		table.Next(r.Start)
 		for _, row := range table.Rows(r.Start) {
 			before := allKnown()
 			regs := before
 			if _, status := row.Rule.Step(&regs, func(a uint64) (uint64, bool) { return a, a%3 != 0 }); status != OK && regs != before {
-				t.Errorf("a step that ended in %q changed the registers", status)
+				t.Errorf("a step that ended in status %d changed the registers", status)
 			}
 		}
 	}
