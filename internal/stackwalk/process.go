@@ -123,6 +123,9 @@ func (p *Process) locate(address, isReturn uint64) *Location {
 	return recent.loc
 }
 
+// Unmapped returns the location of an instruction in memory that the recording does not describe.
+func (u *Unwinder) Unmapped(address uint64) *Location { return u.location(nil, place{addr: address}) }
+
 func (u *Unwinder) location(m *Mapping, at place) *Location {
 	if m == nil {
 		return &Location{Addr: at.addr, code: &code{isReturn: at.isReturn}, hash: mix(at.addr)}

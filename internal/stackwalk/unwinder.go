@@ -1,5 +1,7 @@
 // Package stackwalk does the work of package unwind. It also lets package report
 // follow a walk frame by frame, and add what a probe's own fields say.
+//
+// What Stack, Location, Frame and Mapping export is public, through unwind's aliases.
 package stackwalk
 
 import (

@@ -137,6 +137,11 @@ func (w *Walker) splitChain(rec *perfdata.Record) (ip uint64, ok bool) {
 		context = perfdata.ContextUser
 	}
 	w.chain = nil
+	if rec.Mode() > perfdata.ModeUser {
+		// A guest's address would get the name of whatever the host has there.
+		w.locs = append(w.locs, w.p.u.Unmapped(s.IP))
+		return 0, false
+	}
 	for i, address := range s.Callchain {
 		if address >= perfdata.ContextMax {
 			context = address
@@ -151,7 +156,7 @@ func (w *Walker) splitChain(rec *perfdata.Record) (ip uint64, ok bool) {
 	case inUser && len(w.locs) == 0:
 		return s.IP, true
 	case len(w.locs) == 0:
-		w.locs = append(w.locs, w.p.u.kernelLocation(place{addr: s.IP}))
+		w.locs = append(w.locs, w.p.u.InKernel(s.IP))
 	}
 	if !ok {
 		return w.regs.Get(cfi.RIP)

@@ -174,6 +174,18 @@ func TestChainsWithoutRegisters(t *testing.T) {
 	}
 }
 
+func TestGuestsGetNoNamesFromTheHost(t *testing.T) {
+	const guestKernel, guestUser = 4, 5
+	w := newWorld(t, stackwalk.Options{})
+	for mode, ip := range map[uint16]string{guestKernel: "0xffffffff81000010", guestUser: "inner+4"} {
+		rec := w.sample(ip + " again>inner")
+		rec.Misc = mode
+		if s := w.Stack(rec); s.Len != 1 || !s.Truncated || s.Loc.Addr != w.at(ip) || s.Loc.Mapping != nil {
+			t.Errorf("mode %d: %q, starting in %+v", mode, spell(s), s.Loc.Mapping)
+		}
+	}
+}
+
 func TestSlices(t *testing.T) {
 	w := newWorld(t, stackwalk.Options{})
 	var stack []byte
