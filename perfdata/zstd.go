@@ -73,7 +73,8 @@ func (p *packer) compress(b []byte) bool {
 // it anywhere, with plain records between the pieces. The decoder only pulls
 // its input, so it runs as a coroutine that pauses when a piece is used up.
 type unpacker struct {
-	input   []byte // the rest of the current piece
+	piece   []byte // a copy of the current one, as catchFault does not cover the coroutine
+	input   []byte // the rest of it
 	output  []byte
 	in, out int64
 	err     error // why the current piece was given up
@@ -100,7 +101,8 @@ func (u *unpacker) feed(piece []byte, whole bool) {
 		if u.resume == nil {
 			u.resume, u.stop = iter.Pull(u.expandStream)
 		}
-		u.input, u.broken = piece, false
+		u.piece = append(u.piece[:0], piece...)
+		u.input, u.broken = u.piece, false
 	}
 }
 
@@ -116,10 +118,6 @@ func (u *unpacker) expandFrame(piece []byte) (b []byte, err error) {
 	}
 	return u.frame, nil
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 // expandStream yields output, and nil when it needs the next piece.
 func (u *unpacker) expandStream(yield func([]byte) bool) {

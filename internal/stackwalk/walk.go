@@ -137,6 +137,11 @@ func (w *Walker) splitChain(rec *perfdata.Record) (ip uint64, ok bool) {
 		context = perfdata.ContextUser
 	}
 	w.chain = nil
+	if rec.Mode() > perfdata.ModeUser {
+		// A guest's address would get the name of whatever the host has there.
+		w.locs = append(w.locs, w.p.u.Unmapped(s.IP))
+		return 0, false
+	}
 	for i, address := range s.Callchain {
 		if address >= perfdata.ContextMax {
 			context = address
@@ -151,7 +156,7 @@ func (w *Walker) splitChain(rec *perfdata.Record) (ip uint64, ok bool) {
 	case inUser && len(w.locs) == 0:
 		return s.IP, true
 	case len(w.locs) == 0:
-		w.locs = append(w.locs, w.p.u.kernelLocation(place{addr: s.IP}))
+		w.locs = append(w.locs, w.p.u.InKernel(s.IP))
 	}
 	if !ok {
 		return w.regs.Get(cfi.RIP)
@@ -292,8 +297,12 @@ func (w *Walker) Ending() Ending {
 	if w.ending != Cut {
 		return w.ending
 	}
-	// Only libc's start-up code lies beyond main's caller.
+	// Only libc's start-up code lies beyond main's caller. The usual end is
+	// tried first, as it spares the reading of libc's symbols.
 	const startupFrames = 4
+	if n := len(w.locs); n >= 2 && w.locs[n-2].Symbol().Symbol == "main" {
+		return ThreadRoot
+	}
 	for i := len(w.locs) - 1; i >= max(0, len(w.locs)-startupFrames); i-- {
 		switch w.locs[i].Symbol().Symbol {
 		case "main":
