@@ -129,15 +129,15 @@ func TestKillAtRandomMomentsNeverHarmsTheTarget(t *testing.T) {
 }
 
 func TestKernelRecordedPlusLostIsWhatHappened(t *testing.T) {
-	if checkLossesAddUp(t, "tracefs"); hasLinks(t) {
-		checkLossesAddUp(t, "bpf")
+	if checkLossesAddUp(t, "tracefs", "threads 2 500"); hasLinks(t) {
+		checkLossesAddUp(t, "bpf", "call 1000") // a new thread would wait for the stopped recorder
 	}
 }
 
-func checkLossesAddUp(t *testing.T, attach string) {
+func checkLossesAddUp(t *testing.T, attach, firstHalf string) {
 	const calls = 2000
-	j, path := startRecord(t, "--attach", attach, "-m", "1", "-f", "work", "--", puppet(t), "say", "ready", "wait",
-		"threads", "2", strconv.Itoa(calls/4), "say", "half", "wait", "call", strconv.Itoa(calls/2), "say", "all", "wait")
+	words := strings.Fields("say ready wait " + firstHalf + " say half wait call 1000 say all wait")
+	j, path := startRecord(t, append([]string{"--attach", attach, "-m", "1", "-f", "work", "--", puppet(t)}, words...)...)
 	// The second loss has no record after it, so the kernel never reports it.
 	for _, step := range [][2]string{{"ready", "half"}, {"half", "all"}} {
 		j.await(step[0])

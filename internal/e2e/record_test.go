@@ -113,6 +113,12 @@ func TestKernelThreadsChildrenAndExecAreFollowed(t *testing.T) {
 	app := puppet(t, "-DLATE")
 	r := recordUnharmed(t, nil, app, "call", "3", "threads", "4", "50", "fork", "call", "7", "exec", app, "call", "9", "total", "exit", "5")
 	expectWork(t, readEvents(t, r.Path), 3+200+7+9)
+	// An exec by another thread than the main one changes that thread's id.
+	r = recordUnharmed(t, nil, app, "call", "1", "abdicate", "call", "2", "exec", app, "call", "4", "load", plugin(t, "alpha"))
+	events := readEvents(t, r.Path)
+	if expectWork(t, events, 1+2+4); callCounts(events)["alpha"] != pluginCalls {
+		t.Errorf("calls: %v", callCounts(events))
+	}
 }
 
 func TestKernelExitingGrandchildrenLeaveTheProbesInPlace(t *testing.T) {

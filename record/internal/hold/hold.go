@@ -163,7 +163,13 @@ func (t *Tracer) step() bool {
 	}
 	tid := int(info.pid)
 	if info.code == cldTrapped {
-		t.resume(tid, unix.Signal(info.status&0xff), int(info.status>>8))
+		sig, event := unix.Signal(info.status&0xff), int(info.status>>8)
+		if event == unix.PTRACE_EVENT_EXEC {
+			// It has no signal to cancel. And where the exec has changed the thread's id,
+			// the kernel refuses every request until the stop is collected.
+			_ = waitid(unix.P_PID, tid, &info, flags|unix.WSTOPPED)
+		}
+		t.resume(tid, sig, event)
 		return true
 	}
 	var status syscall.WaitStatus
