@@ -30,12 +30,14 @@ type output struct {
 
 	maxSize int64
 	full    bool
-	reserve int64   // of maxSize, for what the writer adds at its close
-	flight  *flight // nil unless only the last samples are kept
+	reserve int64 // of maxSize, for what the writer adds at its close
+	// unwritten sums up, for each CPU, what has found no room since its first record of a loss.
+	unwritten map[int]uint64
+	flight    *flight // nil unless only the last samples are kept
 }
 
 func createOutput(o *Options) (*output, error) {
-	out := &output{maxSize: o.MaxSize, reserve: 4 << 10}
+	out := &output{maxSize: o.MaxSize, reserve: int64(4<<10 + 256*runtime.NumCPU()), unwritten: map[int]uint64{}}
 	if o.KeepLast > 0 {
 		out.flight = &flight{limit: o.KeepLast}
 	}
@@ -209,8 +211,12 @@ func (o *output) writeLost(cpu int, time, count uint64) {
 // other CPUs may have later samples, which must not be paired across the gap.
 func (o *output) omit(cpu int, t ring.Tally) {
 	o.counts.Omitted += t.Samples
-	if t != (ring.Tally{}) {
-		o.writeLost(cpu, ring.Now(), t.Samples+t.Lost)
+	if _, marked := o.unwritten[cpu]; marked {
+		o.unwritten[cpu] += t.Samples + t.Lost // a record for each piece of a backlog would outgrow the reserve
+	} else if t != (ring.Tally{}) {
+		if o.writeLost(cpu, ring.Now(), t.Samples+t.Lost); o.full {
+			o.unwritten[cpu] = 0
+		}
 	}
 }
 
@@ -245,6 +251,11 @@ func (o *output) flush() error {
 func (o *output) close() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	for cpu, count := range o.unwritten {
+		if count > 0 {
+			o.writeLost(cpu, ring.Now(), count)
+		}
+	}
 	if o.counts.Lost+o.counts.Omitted == 0 {
 		o.w.MarkLossless()
 	}

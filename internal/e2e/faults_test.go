@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -139,15 +140,8 @@ func checkLossesAddUp(t *testing.T, attach, firstHalf string) {
 	words := strings.Fields("say ready wait " + firstHalf + " say half wait call 1000 say all wait")
 	j, path := startRecord(t, append([]string{"--attach", attach, "-m", "1", "-f", "work", "--", puppet(t)}, words...)...)
 	// The second loss has no record after it, so the kernel never reports it.
-	for _, step := range [][2]string{{"ready", "half"}, {"half", "all"}} {
-		j.await(step[0])
-		time.Sleep(300 * time.Millisecond)
-		check(t, j.Process.Signal(syscall.SIGSTOP))
-		_, err := j.Input.Write([]byte("\n"))
-		check(t, err)
-		j.await(step[1])
-		check(t, j.Process.Signal(syscall.SIGCONT))
-	}
+	whileStopped(t, j, "ready", "half")
+	whileStopped(t, j, "half", "all")
 	o := j.finish()
 	figures := regexp.MustCompile(`wrote (\d+) events .* (\d+) lost`).FindStringSubmatch(strings.ReplaceAll(o.Stderr, ",", ""))
 	if figures == nil {
@@ -156,14 +150,29 @@ func checkLossesAddUp(t *testing.T, attach, firstHalf string) {
 	recorded, _ := strconv.Atoi(figures[1])
 	lost, _ := strconv.Atoi(figures[2])
 	events := readEvents(t, path)
-	inFile := 0
-	for _, e := range only(events, "lost", "") {
-		inFile += int(e.Count)
-	}
-	if recorded+lost != 2*calls || lost == 0 || inFile != lost {
+	if inFile := lostIn(events); recorded+lost != 2*calls || lost == 0 || inFile != lost {
 		t.Errorf("%d recorded and %d lost (%d in the file) of %d", recorded, lost, inFile, 2*calls)
 	}
 	expectTruePairs(t, events)
+}
+
+// whileStopped lets a waiting puppet run from one of its words to another, while its recorder is stopped.
+func whileStopped(t *testing.T, j *job, from, to string) {
+	t.Helper()
+	j.await(from)
+	time.Sleep(300 * time.Millisecond)
+	check(t, j.Process.Signal(syscall.SIGSTOP))
+	_, err := j.Input.Write([]byte("\n"))
+	check(t, err)
+	j.await(to)
+	check(t, j.Process.Signal(syscall.SIGCONT))
+}
+
+func lostIn(events []traceEvent) (lost int) {
+	for _, e := range only(events, "lost", "") {
+		lost += int(e.Count)
+	}
+	return lost
 }
 
 // expectTruePairs checks that each timed return of work belongs to the call before it.
@@ -225,6 +234,18 @@ func TestMaxSize(t *testing.T) {
 		t.Errorf("%d bytes", size)
 	}
 	expectTruePairs(t, readEvents(t, r.Path))
+
+	// All that waits in the rings when the file gets full is marked as lost, in little room.
+	const calls = 5000
+	j, path := startRecord(t, "--max-size", "200K", "--call-graph", "dwarf,32768", "-m", "512M", "-f", "work", "--",
+		puppet(t), "say", "ready", "wait", "call", strconv.Itoa(calls), "say", "all", "wait")
+	whileStopped(t, j, "ready", "all")
+	j.finish()
+	events := readEvents(t, path)
+	marks := len(only(events, "lost", ""))
+	if size := sizeOf(t, path); size > 200<<10 || marks > 2*runtime.NumCPU() || len(events)-marks+lostIn(events) < 2*calls {
+		t.Errorf("%d bytes, with %d events, of which %d mark %d lost", size, len(events), marks, lostIn(events))
+	}
 }
 
 func TestKeepLast(t *testing.T) {
