@@ -12,9 +12,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/objfile"
 	"github.com/gouprobe/gouprobe/internal/plan"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // catalog applies the selection to the target's objects as they become known.
@@ -199,7 +199,7 @@ func (c *catalog) observe(im *image) {
 	if c.opts.All {
 		return
 	}
-	program := plan.Survey(im.objects, plan.SurveyOptions{})
+	program := im.program()
 	c.loads = c.loads || program.LoadsCode()
 	c.execs = c.execs || program.Execs()
 	c.strangers = c.strangers || c.execs
@@ -230,7 +230,8 @@ func (c *catalog) plan(im *image) ([]*selection.Set, error) {
 		}
 		c.planned[f] = true
 		if program == nil {
-			program = plan.Survey(im.objects, plan.SurveyOptions{Strangers: c.strangers})
+			program = im.program()
+			program.Strangers = c.strangers
 			c.selector.NoUretprobes = c.dangerTo(im, program)
 		}
 		set, err := c.selector.Select(f, program)

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/perfdata"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // describeRunning makes up the records that the kernel would have written had

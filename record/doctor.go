@@ -9,10 +9,11 @@ import (
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 	"github.com/gouprobe/gouprobe/record/internal/calibrate"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 	"github.com/gouprobe/gouprobe/record/internal/ring"
 )
 
@@ -33,7 +34,7 @@ func Diagnose() []Finding {
 		checkPerfEvents(),
 	}
 	findings = append(findings, checkTracefs()...)
-	findings = append(findings, checkLockedMemory(), checkDescriptors())
+	findings = append(findings, checkLinks(), checkLockedMemory(), checkDescriptors())
 	if launch.SeccompSeesUretprobes() {
 		return append(findings, Finding{
 			Topic: "seccomp", Found: "filters kill programs at uretprobes, so those that may have one get slower probes",
@@ -131,6 +132,13 @@ func trialRemedy(err error) string {
 		return perfRemedy()
 	}
 	return "gouprobe needs Linux 5.10 or later, built with CONFIG_UPROBE_EVENTS"
+}
+
+func checkLinks() Finding {
+	if err := bpfprobe.Supported(); err != nil {
+		return Finding{Topic: "BPF links", Found: err.Error(), Remedy: "only many thousands of functions need them, to be attached fast"}
+	}
+	return Finding{Topic: "BPF links", Found: "available"}
 }
 
 func checkLockedMemory() Finding {

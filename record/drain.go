@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/stackdelta"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 	"github.com/gouprobe/gouprobe/record/internal/ring"
 )
 

@@ -10,9 +10,10 @@ import (
 	"syscall"
 
 	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/plan"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // image is the objects of one process.
@@ -23,6 +24,15 @@ type image struct {
 	// incomplete is why some of the process's objects may be missing, or nil.
 	incomplete error
 	task       int // a thread of the process, or 0 if it does not exist yet
+	survey     *plan.Program
+}
+
+// program returns what the code of the process can do. The objects must all have been added.
+func (im *image) program() *plan.Program {
+	if im.survey == nil {
+		im.survey = plan.Survey(im.objects)
+	}
+	return im.survey
 }
 
 func (im *image) add(f *objfile.File) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // kernelStack returns how kernel events sample the user stack. They mostly
@@ -47,6 +47,8 @@ func (p *probes) defineKernel(wanted []selection.KernelEvent, stack selection.St
 			}
 			// These count nanoseconds, not hits, and would make a sample for each.
 			s.attr.SampleFormat.Period = strings.HasPrefix(s.name, "sched:sched_stat_")
+			// These also count in the task that is woken, which some kernels then do not sample.
+			s.countsMore = s.attr.SampleFormat.Period || strings.HasPrefix(s.name, "sched:sched_wak")
 			sources = append(sources, s)
 		}
 	}

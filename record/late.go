@@ -3,21 +3,19 @@ package record
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/selection"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/hold"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // latecomers attaches to the objects that the target loads or execs later.
@@ -35,26 +33,14 @@ type latecomers struct {
 	loaders   map[*objfile.File]uint64
 	anchors   []*perf.Event
 
-	queueMu sync.Mutex
-	queue   []sighting
-	queued  map[procfs.FileID]bool
-	arrived chan struct{}
-	quit    chan struct{}
-	watcher sync.WaitGroup
-}
-
-// sighting is a mapping that the kernel has reported.
-type sighting struct {
-	tid int
-	procfs.Mapping
+	sightings *sightings
+	quit      chan struct{}
+	watcher   sync.WaitGroup
 }
 
 func newLatecomers(r *Recording) *latecomers {
-	l := &latecomers{
-		Recording: r, loaders: map[*objfile.File]uint64{}, queued: map[procfs.FileID]bool{},
-		arrived: make(chan struct{}, 1), quit: make(chan struct{}),
-	}
-	r.drainer.mapped = l.sighted
+	l := &latecomers{Recording: r, loaders: map[*objfile.File]uint64{}, sightings: newSightings(), quit: make(chan struct{})}
+	r.drainer.mapped = l.sightings.add
 	return l
 }
 
@@ -226,75 +212,6 @@ func (l *latecomers) defineLoader(f *objfile.File) uint64 {
 	return format.ID
 }
 
-// sighted is called by the drainer, which must not wait.
-func (l *latecomers) sighted(tid int, m procfs.Mapping) {
-	l.queueMu.Lock()
-	defer l.queueMu.Unlock()
-	if !l.queued[m.File] {
-		l.queued[m.File] = true
-		l.queue = append(l.queue, sighting{tid, m})
-		select {
-		case l.arrived <- struct{}{}:
-		default:
-		}
-	}
-}
-
-func (l *latecomers) takeQueue() []sighting {
-	l.queueMu.Lock()
-	defer l.queueMu.Unlock()
-	queue := l.queue
-	l.queue = nil
-	return queue
-}
-
-func (l *latecomers) watch() {
-	var headStart time.Duration
-	if l.tracer != nil {
-		headStart = 500 * time.Millisecond // a library is mapped some time before its loader stops
-	}
-	for {
-		select {
-		case <-l.quit:
-			return
-		case <-l.arrived:
-		}
-		queue := l.takeQueue()
-		select {
-		case <-l.quit:
-		case <-time.After(headStart):
-		}
-		l.catchUp(queue)
-	}
-}
-
-// catchUp attaches to objects for which no thread has waited.
-func (l *latecomers) catchUp(queue []sighting) {
-	l.attaching.Lock()
-	defer l.attaching.Unlock()
-	for _, s := range queue {
-		f, _ := l.catalog.openMapped(s.tid, s.Mapping)
-		if f == nil || l.catalog.planned[f] {
-			continue
-		}
-		im, _ := l.catalog.ofTask(s.tid, selection.Execed)
-		if isProgram(f) {
-			im = l.catalog.ofProgram(f, selection.Execed, launch.Command{}) // its libraries may be yet to come
-		} else if !slices.Contains(im.objects, f) {
-			l.catalog.strangers = true
-			im = &image{objects: []*objfile.File{f}}
-		}
-		for _, set := range l.attach(im) {
-			why := l.noHold
-			if why == "" {
-				why = "the thread that loaded it could not be made to wait"
-			}
-			l.drainer.warn(fmt.Sprintf("the first calls in %s may be missing: %s; give its path with -x to trace it from the start",
-				names.Escape(set.File.Path), why))
-		}
-	}
-}
-
 // letGo stops all attaching, and ends the ptrace.
 func (l *latecomers) letGo() {
 	l.probes.linker.expectsHold.Store(false)
@@ -310,7 +227,7 @@ func (l *latecomers) letGo() {
 
 // finish reports what has never matched. That is an error if nothing at all was traced.
 func (l *latecomers) finish() error {
-	l.catchUp(l.takeQueue())
+	l.catchUp(l.sightings.take())
 	closeAll(l.anchors)
 	for _, f := range l.catalog.overlooked() {
 		l.opts.Warn(fmt.Sprintf("the command ran %[1]s, which is not traced; to trace it, add -x %[1]s", names.Escape(f.Path)))

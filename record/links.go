@@ -9,10 +9,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // everyProcess stands for all processes in a link.

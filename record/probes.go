@@ -51,7 +51,9 @@ type source struct {
 	sideband bool
 	uprobe   bool
 	exits    bool // it samples only the ends of calls
-	open     []descriptor
+	// countsMore says that its count is not the number of its samples.
+	countsMore bool
+	open       []descriptor
 }
 
 type descriptor struct {
@@ -256,7 +258,7 @@ func (p *probes) hits() []uint64 {
 		}
 		for _, d := range s.open {
 			count, err := d.ReadCount()
-			if err != nil || s.attr.SampleFormat.Period {
+			if err != nil || s.countsMore {
 				return nil
 			}
 			hits[d.cpu] += count.Value

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/perfdata"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // sidebandState is what the drainer remembers of mappings, names, forks and exits.

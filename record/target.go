@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
 )
 
 // everyTask stands for all tasks in perf_event_open.

@@ -228,17 +228,20 @@ func (e traceEvent) funcs() []string {
 // readEvents returns a recording's events. The flags go to "gouprobe script".
 func readEvents(t testing.TB, path string, flags ...string) []traceEvent {
 	t.Helper()
-	lines := json.NewDecoder(strings.NewReader(gouprobe(t, append([]string{"script", "--json", "-i", path}, flags...)...)))
-	lines.UseNumber()
-	var events []traceEvent
-	for lines.More() {
-		var e traceEvent
-		if err := lines.Decode(&e); err != nil {
-			t.Fatalf("event %d of %s: %v", len(events), path, err)
+	return jsonLines[traceEvent](t, gouprobe(t, append([]string{"script", "--json", "-i", path}, flags...)...))
+}
+
+func jsonLines[T any](t testing.TB, text string) (values []T) {
+	t.Helper()
+	lines := json.NewDecoder(strings.NewReader(text))
+	for lines.UseNumber(); lines.More(); {
+		var value T
+		if err := lines.Decode(&value); err != nil {
+			t.Fatalf("line %d: %v", len(values)+1, err)
 		}
-		events = append(events, e)
+		values = append(values, value)
 	}
-	return events
+	return values
 }
 
 // only returns the events of one type and, unless it is "", one function.

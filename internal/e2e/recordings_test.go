@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,20 +21,10 @@ func TestKeptRecordingsStillRead(t *testing.T) {
 		kept, err := os.ReadFile(strings.TrimSuffix(path, ".data") + ".jsonl")
 		check(t, err)
 		got := gouprobe(t, "script", "--json", "--symfs", t.TempDir(), "-i", path)
-		if err := includes(jsonLines(t, got), jsonLines(t, string(kept))); err != nil {
+		if err := includes(jsonLines[any](t, got), jsonLines[any](t, string(kept))); err != nil {
 			t.Errorf("%s: event%v", path, err)
 		}
 	}
-}
-
-func jsonLines(t *testing.T, text string) (values []any) {
-	t.Helper()
-	lines := json.NewDecoder(strings.NewReader(text))
-	for lines.UseNumber(); lines.More(); {
-		values = append(values, nil)
-		check(t, lines.Decode(&values[len(values)-1]))
-	}
-	return values
 }
 
 // includes returns where got differs from want, other than by further members of objects.

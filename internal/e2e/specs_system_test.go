@@ -167,6 +167,14 @@ func TestKernelTracepoints(t *testing.T) {
 	}
 }
 
+func TestKernelWakeupsOfASleeperAreNoLosses(t *testing.T) {
+	t.Parallel()
+	r := recordUnharmed(t, eventFlags("sched:sched_wak*"), puppet(t), "tick", "20", "children", "3")
+	if events := readEvents(t, r.Path); len(events) == 0 || lostIn(events) > 0 {
+		t.Errorf("%d events, and %d lost", len(events), lostIn(events))
+	}
+}
+
 func TestKernelKprobes(t *testing.T) {
 	t.Parallel()
 	testenv.Kernel(t)

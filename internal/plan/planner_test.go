@@ -276,7 +276,7 @@ func FuzzPlan(f *testing.F) {
 		if err != nil {
 			return
 		}
-		program := Survey([]*objfile.File{file}, SurveyOptions{})
+		program := Survey([]*objfile.File{file})
 		p := program.Planner(file)
 		for _, fn := range file.Funcs() {
 			program.Uretprobe(file, fn)

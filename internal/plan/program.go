@@ -12,15 +12,11 @@ import (
 	"github.com/gouprobe/gouprobe/internal/objfile"
 )
 
-// SurveyOptions say what is known of a program beyond its objects.
-type SurveyOptions struct {
-	// Strangers is set if unknown programs may map the shared libraries.
-	Strangers bool
-}
-
 // Program is the objects of one process. It is not safe for concurrent use.
 type Program struct {
-	opts     SurveyOptions
+	// Strangers says that unknown programs may map the shared libraries.
+	Strangers bool
+
 	objects  []*Planner
 	planners map[*objfile.File]*Planner
 	imported nameSet
@@ -36,9 +32,9 @@ type Program struct {
 }
 
 // Survey returns the program that consists of the given objects.
-func Survey(objects []*objfile.File, o SurveyOptions) *Program {
+func Survey(objects []*objfile.File) *Program {
 	p := &Program{
-		opts: o, planners: map[*objfile.File]*Planner{}, imported: nameSet{}, used: map[string]bool{},
+		planners: map[*objfile.File]*Planner{}, imported: nameSet{}, used: map[string]bool{},
 		defined: map[string][]located{}, reach: map[*Planner]*reachability{},
 	}
 	for _, f := range objects {
@@ -124,7 +120,7 @@ func (p *Program) Uretprobe(f *objfile.File, fn *objfile.Func) (safe bool, why s
 func (p *Program) objectBan(f *objfile.File) string {
 	switch {
 	case !isLibrary(f):
-	case p.opts.Strangers:
+	case p.Strangers:
 		return "unknown programs may use this library"
 	case isSystem(f) && p.Execs():
 		return "the program starts others, which may use this library"

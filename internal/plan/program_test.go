@@ -52,7 +52,7 @@ func TestUretprobe(t *testing.T) {
 				if strings.Contains(c.flags, "-static") {
 					objects = objects[:1]
 				}
-				program := Survey(objects, SurveyOptions{})
+				program := Survey(objects)
 				checkSafe(t, program, f, true, c.safe)
 				checkSafe(t, program, f, false, c.unsafe)
 				if got := program.LoadsCode(); got != (c.flags == "-DDLOPEN") {
@@ -68,18 +68,19 @@ func TestUretprobe(t *testing.T) {
 
 func TestUretprobeInLibraries(t *testing.T) {
 	libc, calm, execs := library(t, "libc.so.6"), build(t, "hazards.c", "gcc -O0 -DLONGJMP"), build(t, "hazards.c", "gcc -O0 -DEXEC")
-	program := Survey([]*objfile.File{calm, libc}, SurveyOptions{})
+	program := Survey([]*objfile.File{calm, libc})
 	checkSafe(t, program, libc, true, "getpid abs")
 	checkSafe(t, program, libc, false, "qsort vfork _setjmp dlopen dlsym swapcontext pthread_exit read")
-	checkSafe(t, Survey([]*objfile.File{calm, libc}, SurveyOptions{Strangers: true}), libc, false, "getpid")
-	program = Survey([]*objfile.File{execs, libc}, SurveyOptions{})
+	program.Strangers = true
+	checkSafe(t, program, libc, false, "getpid")
+	program = Survey([]*objfile.File{execs, libc})
 	checkSafe(t, program, libc, false, "getpid")
 	checkSafe(t, program, execs, true, "through")
 }
 
 func TestUretprobeWithoutNames(t *testing.T) {
 	for _, f := range []*objfile.File{build(t, "hazards.c", "gcc -O2 -static -s"), build(t, "grows/grows.go", "go -ldflags=-s")} {
-		program := Survey([]*objfile.File{f}, SurveyOptions{})
+		program := Survey([]*objfile.File{f})
 		for _, fn := range f.Funcs() {
 			if safe, _ := program.Uretprobe(f, fn); safe {
 				t.Fatalf("%s: %s is safe", f.Path, fn.Symbol)
@@ -91,7 +92,7 @@ func TestUretprobeWithoutNames(t *testing.T) {
 func TestExceptions(t *testing.T) {
 	for _, command := range []string{"g++ -O2", "clang++ -O0", "g++ -O2 -static-libstdc++ -static-libgcc"} {
 		f := build(t, "throws.cc", command)
-		program := Survey([]*objfile.File{f, library(t, "libstdc++.so.6"), library(t, "libc.so.6")}, SurveyOptions{})
+		program := Survey([]*objfile.File{f, library(t, "libstdc++.so.6"), library(t, "libc.so.6")})
 		checkSafe(t, program, f, true, "leaf calm")
 		checkSafe(t, program, f, false, "thrower between catcher main")
 
@@ -107,7 +108,7 @@ func TestExceptions(t *testing.T) {
 
 func TestRust(t *testing.T) {
 	f := build(t, "panics.rs", "rustc -O")
-	program := Survey([]*objfile.File{f, library(t, "libc.so.6")}, SurveyOptions{})
+	program := Survey([]*objfile.File{f, library(t, "libc.so.6")})
 	checkSafe(t, program, f, true, "panics::calm")
 	checkSafe(t, program, f, false, "panics::risky panics::main")
 	var own []string

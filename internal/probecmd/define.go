@@ -201,7 +201,8 @@ func (d *definer) survey() {
 		}
 	}
 	d.libraries = objects[1:]
-	d.program = plan.Survey(objects, plan.SurveyOptions{Strangers: true})
+	d.program = plan.Survey(objects)
+	d.program.Strangers = true
 }
 
 // Add defines the probes of all specs, or of none.

@@ -1,17 +1,16 @@
 package stackwalk
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -88,13 +87,8 @@ func (u *Unwinder) kernelSymbols() []Symbol {
 	if k.anchorAt == 0 || !u.sameKernel() {
 		return nil
 	}
-	f, err := os.Open("/proc/kallsyms")
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = f.Close() }()
 	// Modules move at each boot, and only a random address proves that the boot is the same.
-	symbols, anchorAt := parseKallsyms(bufio.NewScanner(f), k.anchor, k.anchorAt != fixedText)
+	symbols, anchorAt := runningFunctions(k.anchor, k.anchorAt != fixedText)
 	switch anchorAt {
 	case k.anchorAt:
 		return symbols
@@ -106,18 +100,14 @@ func (u *Unwinder) kernelSymbols() []Symbol {
 	return nil
 }
 
-func parseKallsyms(lines *bufio.Scanner, anchor string, modules bool) (symbols []Symbol, anchorAt uint64) {
-	for lines.Scan() {
-		fields := strings.Fields(lines.Text()) // address, type, name, [module]
-		if len(fields) < 3 {
-			continue
+// runningFunctions returns the running kernel's functions in order, and the address of the symbol called anchor.
+func runningFunctions(anchor string, modules bool) (symbols []Symbol, anchorAt uint64) {
+	for s := range procfs.KernelSymbols {
+		if s.Name == anchor {
+			anchorAt = s.Addr
 		}
-		start, err := strconv.ParseUint(fields[0], 16, 64)
-		if fields[2] == anchor {
-			anchorAt = start
-		}
-		if err == nil && strings.Contains("tTwW", fields[1]) && (modules || len(fields) == 3) {
-			symbols = append(symbols, Symbol{Name: fields[2], Start: start})
+		if s.Code && (modules || !s.InModule) {
+			symbols = append(symbols, Symbol{Name: s.Name, Start: s.Addr})
 		}
 	}
 	slices.SortStableFunc(symbols, func(a, b Symbol) int { return cmp.Compare(a.Start, b.Start) })

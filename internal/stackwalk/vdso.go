@@ -2,10 +2,10 @@ package stackwalk
 
 import (
 	"os"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 )
 
 const vdsoPath = "[vdso]"
@@ -24,25 +24,17 @@ func (o *object) openVDSO() *objfile.File {
 }
 
 func ownVDSO() []byte {
-	maps, err := os.ReadFile("/proc/self/maps")
+	code, _ := procfs.Code(os.Getpid())
+	i := slices.IndexFunc(code, func(m procfs.Mapping) bool { return m.Path == vdsoPath })
+	if i < 0 {
+		return nil
+	}
+	mem, err := os.Open("/proc/self/mem")
 	if err != nil {
 		return nil
 	}
-	for line := range strings.Lines(string(maps)) {
-		if !strings.HasSuffix(line, " "+vdsoPath+"\n") {
-			continue
-		}
-		from, to, _ := strings.Cut(strings.Fields(line)[0], "-")
-		start, _ := strconv.ParseInt(from, 16, 64)
-		end, _ := strconv.ParseInt(to, 16, 64)
-		mem, err := os.Open("/proc/self/mem")
-		if err != nil {
-			return nil
-		}
-		image := make([]byte, max(end-start, 0))
-		n, _ := mem.ReadAt(image, start)
-		_ = mem.Close()
-		return image[:n]
-	}
-	return nil
+	defer func() { _ = mem.Close() }()
+	image := make([]byte, code[i].End-code[i].Start)
+	n, _ := mem.ReadAt(image, int64(code[i].Start))
+	return image[:n]
 }

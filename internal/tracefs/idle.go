@@ -3,15 +3,14 @@ package tracefs
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/procfs"
 )
 
 // removeIdle removes events whose perf descriptors are all closed.
@@ -43,33 +42,17 @@ const exitPatience = 20 * time.Second
 
 // awaitExits waits for the tasks that are exiting now to have let go of their events.
 func awaitExits() error {
-	tasks, _ := filepath.Glob("/proc/[0-9]*/task/[0-9]*")
+	var tasks []int
+	for _, pid := range procfs.Processes() {
+		tasks = append(tasks, procfs.Threads(pid)...)
+	}
 	for deadline := time.Now().Add(exitPatience); ; time.Sleep(time.Millisecond) {
-		tasks = slices.DeleteFunc(tasks, func(task string) bool { return !exiting(task) })
+		tasks = slices.DeleteFunc(tasks, func(tid int) bool { return !procfs.Exiting(tid) })
 		if len(tasks) == 0 {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("task %s is stuck in its exit, so the probes stay defined, and idle, until the next run", filepath.Base(tasks[0]))
+			return fmt.Errorf("task %d is stuck in its exit, so the probes stay defined, and idle, until the next run", tasks[0])
 		}
 	}
-}
-
-// exiting reports whether a task has begun its exit and is not yet a zombie.
-func exiting(task string) bool {
-	stat, _ := os.ReadFile(task + "/stat")
-	// The fields after the name: state, ppid, pgrp, session, tty, tpgid, flags.
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	if len(fields) < 7 || fields[0] == "Z" || fields[0] == "X" {
-		return false
-	}
-	const pfExiting = 4
-	flags, _ := strconv.ParseUint(fields[6], 10, 64)
-	if flags&pfExiting == 0 {
-		return false
-	}
-	// A pid namespace's init waits here for all its processes, for however long,
-	// and past the point where it had events.
-	waitsIn, _ := os.ReadFile(task + "/wchan")
-	return fields[0] != "S" || !slices.Contains([]string{"do_wait", "zap_pid_ns_processes"}, string(waitsIn))
 }

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/record/internal/procfs"
+	"github.com/gouprobe/gouprobe/internal/procfs"
 )
 
 // Hooks are called one at a time.

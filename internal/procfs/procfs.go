@@ -2,7 +2,6 @@
 package procfs
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -73,18 +72,6 @@ func Capable(capability int) bool { return ReadStatus(os.Getpid()).Bit("CapEff",
 func Comm(tid int) string {
 	data, _ := os.ReadFile(Path(tid, "comm"))
 	return strings.TrimSuffix(string(data), "\n")
-}
-
-// StackBottom returns the main thread's stack pointer at its exec, or 0.
-func StackBottom(pid int) uint64 {
-	data, _ := os.ReadFile(Path(pid, "stat"))
-	const startstack = 28 - 3 // proc_pid_stat(5) counts from 1, and the name is field 2
-	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
-	if len(fields) <= startstack {
-		return 0
-	}
-	bottom, _ := strconv.ParseUint(fields[startstack], 10, 64)
-	return bottom
 }
 
 // LiveThread returns a thread through which to look at a process. Once the

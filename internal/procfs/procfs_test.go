@@ -1,9 +1,12 @@
 package procfs
 
 import (
+	"fmt"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -31,6 +34,22 @@ func TestOwnCodeLeadsToOwnFile(t *testing.T) {
 	}
 }
 
+func TestStackBottomSurvivesAnOddName(t *testing.T) {
+	comm := Path(os.Getpid(), "comm")
+	name := Comm(os.Getpid())
+	want := StackBottom(os.Getpid())
+	if err := os.WriteFile(comm, []byte("a) Z 1 (b"), 0); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = os.WriteFile(comm, []byte(name), 0) }()
+	maps, _ := os.ReadFile(Path(os.Getpid(), "maps"))
+	var start, end uint64
+	_, _ = fmt.Sscanf(string(regexp.MustCompile(`(?m)^.*\[stack\]`).Find(maps)), "%x-%x", &start, &end)
+	if got := StackBottom(os.Getpid()); got != want || got < start || got >= end {
+		t.Errorf("%#x, and %#x before; the stack is %#x-%#x", got, want, start, end)
+	}
+}
+
 func TestCPUsWithHoles(t *testing.T) {
 	if got, err := parseCPUs("0-2,5,8-9"); err != nil || !slices.Equal(got, []int{0, 1, 2, 5, 8, 9}) {
 		t.Errorf("%v, %v", got, err)
@@ -40,9 +59,13 @@ func TestCPUsWithHoles(t *testing.T) {
 func FuzzParsers(f *testing.F) {
 	f.Add("7f00-7f80 r-xp 00001000 fe:01 42 /bin/sh")
 	f.Add("0-3,7")
+	f.Add("ffffffffc0001000 t probe\t[module]")
 	f.Fuzz(func(t *testing.T, text string) {
 		if m, ok := parseMapping(text); ok && len(m.Path) > len(text) {
 			t.Errorf("path %q", m.Path)
+		}
+		if s, ok := parseKernelSymbol(text); ok && (s.Name == "" || !strings.Contains(text, s.Name)) {
+			t.Errorf("symbol %q", s.Name)
 		}
 		if cpus, err := parseCPUs(text); err != nil && cpus != nil {
 			t.Errorf("%v along with %v", cpus, err)
