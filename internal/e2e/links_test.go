@@ -187,3 +187,26 @@ func TestManyFunctionsTakeLinksByThemselves(t *testing.T) {
 		t.Errorf("of %d calls, %d have their result, and perf shows %d", functions, right, byPerf)
 	}
 }
+
+// Where the kernel preempts a program in the middle of a sample, another thread runs it on the same CPU.
+func TestKernelLinksKeepThreadsApart(t *testing.T) {
+	const threads, each = 4, 5000
+	app := puppet(t)
+	if !hasLinks(t) {
+		return
+	}
+	r := record(t, byLinks("-f", "work", "--call-graph", "none", "--", app, "threads", strconv.Itoa(threads), strconv.Itoa(each))...)
+	events := readEvents(t, r.Path)
+	expectWork(t, events, threads*each)
+	given, wrong := map[int]string{}, 0
+	for _, e := range events {
+		if e.Type == "call" {
+			given[e.TID] = fmt.Sprint(e.Args["n"])
+		} else if e.Type == "return" && fmt.Sprint(e.Ret) != given[e.TID] {
+			wrong++
+		}
+	}
+	if wrong > 0 || len(given) != threads {
+		t.Errorf("%d calls in %d threads return another number than they were given", wrong, len(given))
+	}
+}
