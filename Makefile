@@ -34,6 +34,7 @@ test:
 test-stress:
 	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 30m -v -run 'TestKillAtRandom|TestBusyServer' ./internal/e2e
 	RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
+	.ci/kernels backports
 
 test-kernels:
 	.ci/kernels

@@ -14,27 +14,26 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/layout"
 )
 
-// tracefs takes this many probes in about a second, and k times as many in k² seconds.
-const manySites = 10_000
+// tracefs takes this many probes in about four seconds, and k times as many in k² times that.
+const manySites = 20_000
 
 // wantsLinks decides how the calls and returns in some sets are attached.
 func (p *probes) wantsLinks(sets []*selection.Set) (bool, error) {
-	sites := p.inTracefs
+	if p.opts.Attach == attachBPF {
+		if why := cmp.Or(p.linkObstacle(), bpfprobe.Supported()); why != nil {
+			return false, fmt.Errorf("--attach bpf: %w", why)
+		}
+		return true, nil
+	}
+	sites := int(p.sites)
 	for _, set := range sets {
 		sites += len(set.Probes)
 	}
-	if p.opts.Attach == attachTracefs || p.opts.Attach == attachAuto && sites <= manySites {
-		return false, nil
+	if sites > manySites && p.sites <= manySites {
+		p.opts.Warn(fmt.Sprintf("%d probes take long to attach (20,000 take seconds, 100,000 minutes); "+
+			"-f, --exclude and --returns none make them fewer, and the experimental --attach bpf takes any number fast", sites))
 	}
-	why := cmp.Or(p.linkObstacle(), bpfprobe.Supported())
-	switch {
-	case why != nil && p.opts.Attach == attachBPF:
-		return false, fmt.Errorf("--attach bpf: %w", why)
-	case why != nil && sites > 2*manySites:
-		p.opts.Warn(fmt.Sprintf("%d probes take long to attach through tracefs (20,000 take seconds, 100,000 minutes), "+
-			"and the fast way is closed: %v; -f, --exclude and --returns none make them fewer", sites, why))
-	}
-	return why == nil, nil
+	return false, nil
 }
 
 // define gives the sites of the sets to the kernel, which does nothing with them yet.
@@ -65,7 +64,6 @@ func (p *probes) define(sets []*selection.Set) (*attachment, error) {
 					return nil, err
 				}
 			}
-			p.inTracefs += len(probes)
 		}
 	}
 	a := &attachment{sets: sets}

@@ -136,7 +136,7 @@ func trialRemedy(err error) string {
 
 func checkLinks() Finding {
 	if err := bpfprobe.Supported(); err != nil {
-		return Finding{Topic: "BPF links", Found: err.Error(), Remedy: "only many thousands of functions need them, to be attached fast"}
+		return Finding{Topic: "BPF links", Found: err.Error(), Remedy: "only --attach bpf needs them"}
 	}
 	return Finding{Topic: "BPF links", Found: "available"}
 }

@@ -68,7 +68,6 @@ const (
 
 // The values of Options.Attach.
 const (
-	attachAuto    = "auto"
 	attachTracefs = "tracefs"
 	attachBPF     = "bpf"
 )
@@ -119,7 +118,7 @@ func (o *Options) normalize() error {
 	}
 	return errors.Join(
 		oneOf("--late", &o.Late, lateHold, lateWatch, lateOff),
-		oneOf("--attach", &o.Attach, attachAuto, attachTracefs, attachBPF),
+		oneOf("--attach", &o.Attach, attachTracefs, attachBPF),
 		oneOf("--returns", &o.Returns, "auto", "uretprobe", "insn", "none"),
 		oneOf("--args", &o.Args, "auto", "regs", "none"),
 	)

@@ -32,7 +32,6 @@ type probes struct {
 	linkObstacle func() error
 
 	sites     uint32         // how many have been numbered
-	inTracefs int            // how many are defined there
 	taken     map[string]int // how often each public name has been given
 	hasFaults bool           // the event for faults is defined
 

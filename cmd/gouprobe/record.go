@@ -56,7 +56,7 @@ func newRecordCommand() *cobra.Command {
 	f.IntVar(&o.StringLen, "string-len", capture.DefaultStringLen, "record up to `BYTES` of each string")
 	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
-	f.StringVar(&o.Attach, "attach", "auto", "attach probes by `MODE`: tracefs, bpf, or auto, which is bpf for over 10,000")
+	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf, which is experimental and fast for many thousands")
 	f.StringVar(&o.User, "user", "", "run the command as `USER`")
 	f.DurationVar(&o.Duration, "duration", 0, "stop after `TIME`, such as 10s")
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")

@@ -155,7 +155,7 @@ func TestLinksNeedTheHold(t *testing.T) {
 	}
 }
 
-func TestManyFunctionsTakeLinksByThemselves(t *testing.T) {
+func TestLinksTakeManyFunctions(t *testing.T) {
 	needLinks(t)
 	const functions = 5200
 	var source, calls strings.Builder
@@ -169,7 +169,7 @@ func TestManyFunctionsTakeLinksByThemselves(t *testing.T) {
 	app := strings.TrimSuffix(path, ".c")
 	testenv.Output(t, "gcc", "-g", "-o", app, path)
 
-	j, file := startRecord(t, "--", app)
+	j, file := startRecord(t, byLinks("--", app)...)
 	j.await("ready")
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", j.Process.Pid))
 	if !slices.ContainsFunc(descriptors, func(fd string) bool { to, _ := os.Readlink(fd); return strings.Contains(to, "bpf_link") }) {

@@ -177,9 +177,14 @@ func (p *program) place(label string) {
 	p.emit(asm.Instruction{OpCode: asm.Ja.Op(asm.ImmSource)}.WithSymbol(label))
 }
 
+// finish ends the program with a tail call that is never reached. Without one, Linux 6.13 and later
+// give it a stack for each CPU, not each thread, and a thread that preempts it overwrites its sample.
 func (p *program) finish() asm.Instructions {
 	p.place(end)
-	return append(p.insns, asm.Mov.Imm(asm.R0, 0), asm.Return()) // any other result may remove the probe
+	out := p.newLabel()
+	p.emit(asm.Mov.Imm(asm.R0, 0), // any other result may remove the probe
+		asm.JEq.Imm(asm.R0, 0, out), asm.FnTailCall.Call(), asm.Return().WithSymbol(out))
+	return p.insns
 }
 
 // point makes a register point into the stack.
