@@ -75,7 +75,9 @@ func (b *bench) attachTime() {
 	b.probe(many, functions[:50]...)
 	s := b.inTurn(3, b.wall(b.record, nil, many), b.wall(b.perf, []string{"-g"}, many))
 	b.compare("a whole recording, 2,000 functions", " s", s[0], "`perf record -g`, 50 functions", s[1], 0.25)
+}
 
+func (b *bench) nodeAttachTime() {
 	// The functions of the optimising compiler are many, and "node --version" calls few of them.
 	node := b.node()
 	var symbols []string
@@ -88,15 +90,20 @@ func (b *bench) attachTime() {
 		}
 	})
 	b.probe(node, symbols...)
-	flags := []string{"-f", "_ZN2v88internal[4-8]*"}
 	var traced float64
-	ours := func() float64 {
-		u := b.record("attach.data", flags, node, "--version")
-		traced = b.figure(u.stderr, `from (\d+) functions`)
-		return u.seconds
+	ours := func(attach string) func() float64 {
+		return func() float64 {
+			u := b.record("attach.data", []string{"--attach", attach, "-f", "_ZN2v88internal[3-9]*", "-f", "_ZN2v88internal20*"}, node, "--version")
+			if traced = b.figure(u.stderr, `from (\d+) functions`); traced < 20_000 {
+				b.fail(fmt.Errorf("the patterns match only %.0f functions of this node", traced))
+			}
+			return u.seconds
+		}
 	}
-	s = b.inTurn(1, ours, b.wall(b.perf, []string{"-g"}, node, "--version")) // once is enough where one side takes a minute
-	b.compare(fmt.Sprintf("attach and detach, %.0f functions of node", traced), " s", s[0], "`perf record -g`, 100 functions", s[1], 1)
+	s := b.inTurn(3, ours("bpf"), b.wall(b.perf, []string{"-g"}, node, "--version"))
+	slow := b.inTurn(1, ours("tracefs"))[0] // it takes minutes
+	b.compare(fmt.Sprintf("attach and detach, %.0f functions of node", traced), " s", slow, "`perf record -g`, 100 functions", s[1], 1)
+	b.compare("the same, `--attach bpf`", " s", s[0], "the same", s[1], 1)
 }
 
 // hugeDWARF returns a program with over 100 MB of debug data: many copies of one unit, and then main's.

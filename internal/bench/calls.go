@@ -32,23 +32,28 @@ func (b *bench) perCall(trace runner, program string, calls int, flags ...string
 	}
 }
 
+// A machine's speed drifts over seconds, so many short rounds are fairer than few long ones.
+const shortRounds = 15
+
 func (b *bench) callCost() {
-	const calls = 500_000
+	const calls = 200_000
 	push := b.pushLoop()
 	b.probe(push, "leaf")
-	s := b.inTurn(5,
+	s := b.inTurn(shortRounds,
 		b.perCall(b.record, push, calls, leaf...),
 		b.perCall(b.perf, push, calls, "-g"),
 		b.perCall(b.record, push, calls, "-f", "leaf", "--args", "none"),
 		b.perCall(b.record, push, calls, "-f", "leaf", "--call-graph", "none"),
-		b.perCall(b.perf, push, calls))
+		b.perCall(b.perf, push, calls),
+		b.perCall(b.record, push, calls, "-f", "leaf", "--call-graph", "none", "--args", "none"))
 	b.compare("call and return with stacks, `push` entry", " ns", s[0], "`perf record -g`", s[1], 0.8)
 	b.compare("the same, without stacks", " ns", s[3], "`perf record`", s[4], 1)
+	b.compare("the same, without stacks or arguments", " ns", s[5], "the same", s[4], 0)
 	b.compare("the same, with stacks: four integer arguments", " ns", s[0], "`--args none`", s[2], 1.1)
 
 	endbr := b.loop("endbr", "-fno-omit-frame-pointer", "-fcf-protection=full")
 	b.probe(endbr, "leaf")
-	s = b.inTurn(5, b.perCall(b.record, endbr, calls/5, leaf...), b.perCall(b.perf, endbr, calls/5, "-g"))
+	s = b.inTurn(shortRounds, b.perCall(b.record, endbr, calls/5, leaf...), b.perCall(b.perf, endbr, calls/5, "-g"))
 	b.compare("call and return with stacks, `endbr64` entry", " ns", s[0], "`perf record -g`", s[1], 0.4)
 }
 
@@ -56,8 +61,15 @@ func (b *bench) framelessCost() {
 	const calls = 200_000
 	program := b.framelessLoop()
 	b.probe(program, "leaf")
-	s := b.inTurn(5, b.perCall(b.record, program, calls, leaf...), b.perCall(b.perf, program, calls, "--call-graph", "dwarf"))
-	b.compare("call and return with stacks, no frame pointers", " ns", s[0], "`perf record --call-graph dwarf`", s[1], 0.7)
+	var lost series
+	perf := func(file string, flags []string, command ...string) usage {
+		u := b.perf(file, flags, command...)
+		lost = append(lost, 100-100*b.figure(u.stderr, `\((\d+) samples\)`)/(2*calls))
+		return u
+	}
+	s := b.inTurn(5, b.perCall(b.record, program, calls, leaf...), b.perCall(perf, program, calls, "--call-graph", "dwarf"))
+	peer := fmt.Sprintf("`perf record --call-graph dwarf`, which loses %.0f%% of its samples", lost.median())
+	b.compare("call and return with stacks, no frame pointers", " ns", s[0], peer, s[1], 0.7)
 }
 
 func (b *bench) otherTracers() {
@@ -118,7 +130,7 @@ func (b *bench) realProgram(name string, limit float64, command ...string) {
 	added := func(trace runner, flags ...string) func() float64 {
 		return func() float64 { return (b.elapsed(trace("real.data", flags, command...)) - bare) / 1e6 }
 	}
-	s := b.inTurn(3, added(b.record), added(b.record, flags...), added(b.perf, "-g"), added(b.record, "--returns", "uretprobe"))
+	s := b.inTurn(5, added(b.record), added(b.record, flags...), added(b.perf, "-g"), added(b.record, "--returns", "uretprobe"))
 	peer := fmt.Sprintf("`perf record -g`, hottest 50 (%.0f%% of the calls)", 100*hotCalls/calls)
 	b.compare(fmt.Sprintf("time added to %s, every function (%.0f%% of the calls by `ret` probes)", name, 100*retCalls/calls),
 		" ms", s[0], peer, s[2], limit)

@@ -33,6 +33,7 @@ var sections = []struct {
 	{"real", (*bench).realPrograms},
 	{"sites", (*bench).emulatedSites},
 	{"attach", (*bench).attachTime},
+	{"node", (*bench).nodeAttachTime},
 	{"start", (*bench).startTime},
 	{"loss", (*bench).fullRate},
 	{"views", (*bench).views},
@@ -42,7 +43,7 @@ var sections = []struct {
 
 func main() {
 	only := flag.String("only", "", "run the sections that match this `regexp`")
-	rounds := flag.Int("rounds", 3, "how often each side runs")
+	rounds := flag.Int("rounds", shortRounds, "how often each side runs at most")
 	flag.Parse()
 	if err := run(*only, *rounds); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

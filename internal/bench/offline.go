@@ -28,7 +28,7 @@ func (b *bench) views() {
 	// With a chain at each call, both tools print the same stacks, and perf has none to unwind.
 	b.record("views.data", []string{"-f", "leaf", "--call-graph", "fp"}, b.pushLoop(), "1000000")
 	file := b.path("views.data")
-	r := b.read(3, b.view("script", "views.data"), []string{"perf", "script", "-i", file},
+	r := b.read(5, b.view("script", "views.data"), []string{"perf", "script", "-i", file},
 		b.view("report", "views.data"), b.view("pprof", "views.data", "-o", "/dev/null"), []string{"perf", "report", "--stdio", "-i", file})
 	b.compare("`script` with stacks, a million calls", " s", r[0].seconds, "`perf script`", r[1].seconds, 0.25)
 	for i, name := range []string{"`report`", "`pprof`"} {
@@ -41,7 +41,7 @@ func (b *bench) unwinding() {
 	program := b.framelessLoop()
 	b.probe(program, "leaf")
 	b.perf("dwarf.data", []string{"--call-graph", "dwarf"}, program, "20000")
-	r := b.read(3, b.view("script", "dwarf.data", "--no-inline"), []string{"perf", "script", "--no-inline", "-i", b.path("dwarf.data")})
+	r := b.read(shortRounds, b.view("script", "dwarf.data", "--no-inline"), []string{"perf", "script", "--no-inline", "-i", b.path("dwarf.data")})
 	b.compare("unwinding a DWARF recording of perf's, `--no-inline`", " s", r[0].seconds, "`perf script --no-inline`", r[1].seconds, 0.25)
 }
 
