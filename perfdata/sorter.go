@@ -50,7 +50,7 @@ func (o *sorter) passAll() error {
 		}
 	}
 	if o.flush(); o.err == nil && o.late > 0 {
-		cause := "the file is damaged, or its rounds are wrong or too large"
+		cause := "a CPU was held up while it wrote them, or the file is damaged, or its rounds are too large"
 		if err := m.spool.fileErr; err != nil {
 			cause = err.Error()
 		}

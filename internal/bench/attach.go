@@ -93,7 +93,7 @@ func (b *bench) nodeAttachTime() {
 	var traced float64
 	ours := func(attach string) func() float64 {
 		return func() float64 {
-			u := b.record("attach.data", []string{"--attach", attach, "-f", "_ZN2v88internal[3-9]*", "-f", "_ZN2v88internal20*"}, node, "--version")
+			u := b.record("attach.data", []string{"--attach", attach, "-f", "_ZN2v88internal[3-9]*", "-f", "_ZN2v88internal2[0-3]*"}, node, "--version")
 			if traced = b.figure(u.stderr, `from (\d+) functions`); traced < 20_000 {
 				b.fail(fmt.Errorf("the patterns match only %.0f functions of this node", traced))
 			}
