@@ -14,7 +14,7 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/layout"
 )
 
-// tracefs takes this many probes in about four seconds, and k times as many in k² times that.
+// tracefs takes seconds for this many probes, and k² times as long for k times as many.
 const manySites = 20_000
 
 // wantsLinks decides how the calls and returns in some sets are attached.
