@@ -68,7 +68,7 @@ func newRecordCommand() *cobra.Command {
 	completeWith(cmd, "call-graph", "auto", "fp", "dwarf", "none")
 	completeWith(cmd, "returns", "auto", "uretprobe", "insn", "none")
 	completeWith(cmd, "args", "auto", "regs", "none")
-	completeWith(cmd, "attach", "auto", "tracefs", "bpf")
+	completeWith(cmd, "attach", "tracefs", "bpf")
 	completeWith(cmd, "late", "hold", "watch", "off")
 	return cmd
 }
