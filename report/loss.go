@@ -127,7 +127,7 @@ func (l *losses) lookAhead() {
 	if st, err := os.Stat(path); err != nil || !st.Mode().IsRegular() {
 		return
 	}
-	src, err := perfdata.Open(path, perfdata.ReaderOptions{FileOrder: true})
+	src, err := perfdata.Open(path, perfdata.ReaderOptions{FileOrder: true, Skim: true})
 	if err != nil {
 		return
 	}

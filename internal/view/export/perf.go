@@ -51,7 +51,7 @@ type perfFile struct {
 // its returns, and with whole call chains. The stream must have Source.Reread.
 func Perf(w io.Writer, events *stream.Stream) (err error) {
 	f := &perfFile{ids: map[string]uint64{}, userOnly: perfdata.FlagExcludeKernel}
-	if f.source, err = perfdata.Open(events.Path, perfdata.ReaderOptions{}); err != nil {
+	if f.source, err = perfdata.Open(events.Path, perfdata.ReaderOptions{Skim: true}); err != nil {
 		return err
 	}
 	defer func() { _ = f.source.Close() }()
