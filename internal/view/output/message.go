@@ -1,6 +1,7 @@
 package output
 
 import (
+	"encoding/binary"
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -12,12 +13,7 @@ import (
 type Message []byte
 
 // Varint appends a bare number. Unlike protowire's, it is small enough to be inlined.
-func (m Message) Varint(n uint64) Message {
-	for ; n >= 0x80; n >>= 7 {
-		m = append(m, byte(n)|0x80)
-	}
-	return append(m, byte(n))
-}
+func (m Message) Varint(n uint64) Message { return binary.AppendUvarint(m, n) }
 
 func (m Message) tag(field protowire.Number, kind protowire.Type) Message {
 	return m.Varint(uint64(field)<<3 | uint64(kind))
