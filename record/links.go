@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -150,7 +149,10 @@ func headless(pid int) bool {
 func (l *linker) changed(tid int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if pid := procfs.ReadStatus(tid).Int("Tgid"); len(l.events) > 0 && headless(pid) {
+	if len(l.events) == 0 {
+		return
+	}
+	if pid := procfs.ReadStatus(tid).Int("Tgid"); headless(pid) {
 		l.warn(fmt.Sprintf("the main thread of process %d has exited, so libraries that it loads now may not be traced; use --attach tracefs", pid))
 	}
 }
@@ -167,7 +169,7 @@ func (l *linker) close() {
 	defer l.mu.Unlock()
 	links := l.spent
 	for _, p := range l.linked {
-		links = slices.Concat(links, p.links)
+		links = append(links, p.links...)
 	}
 	closeLinks(links)
 	l.closing.Wait()
