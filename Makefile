@@ -28,13 +28,13 @@ deps:
 	SUDO=$(SUDO) .ci/deps
 
 # Tests skip what they lack the tools or the privileges for, and say so with -v.
+# Those that could harm a kernel run only under QEMU, in test-kernels and test-stress.
 test:
 	go test -timeout 20m ./...
 
 test-stress:
-	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 30m -v -run 'TestKillAtRandom|TestBusyServer' ./internal/e2e
+	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
 	RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
-	.ci/kernels backports
 
 test-kernels:
 	.ci/kernels

@@ -1,7 +1,8 @@
 // Package e2e_test runs the gouprobe binary on real programs, against the real kernel.
 //
-// Tests whose names begin with TestKernel also run on older kernels, in a
-// virtual machine that has their fixtures and busybox, but no compiler or judge.
+// Tests whose names begin with TestKernel also run on other kernels, in a
+// virtual machine that has their fixtures, busybox and perf, but no compiler.
+// Those that begin with TestGuest could harm a kernel, and run only there.
 package e2e_test
 
 import (
@@ -27,9 +28,6 @@ import (
 // gouprobePath is the binary under test.
 var gouprobePath = os.Getenv("GOUPROBE_TEST_BINARY")
 
-// inGuest says that this is the virtual machine.
-var inGuest = os.Getenv("GOUPROBE_TEST_GUEST") != ""
-
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
@@ -52,7 +50,7 @@ func buildAndRun(m *testing.M) int {
 }
 
 // patience is how long anything may take before it counts as hung.
-const patience = 4 * time.Minute
+var patience = time.Duration(repeats(4, 55)) * time.Minute
 
 // outcome is what a program did. Status is 128+N for signal N.
 type outcome struct {
@@ -93,6 +91,8 @@ func startJob(t testing.TB, argv []string, adjust ...func(*exec.Cmd)) *job {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	j := &job{Cmd: exec.CommandContext(ctx, argv[0], argv[1:]...), t: t}
 	j.Stdout, j.Stderr, j.WaitDelay = &j.Out, &j.Complaint, 10*time.Second
+	// Not even a test that fails may kill a recorder, unless that ignores the request to end.
+	j.Cancel = func() error { return j.Process.Signal(syscall.SIGTERM) }
 	// A session of its own keeps the developer's terminal out of the test.
 	j.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	for _, f := range adjust {

@@ -19,7 +19,7 @@ func byLinks(flags ...string) []string { return append([]string{"--attach", "bpf
 // hasLinks reports whether the kernel is new enough. If not, it checks that gouprobe says so.
 func hasLinks(t *testing.T) bool {
 	t.Helper()
-	testenv.Kernel(t)
+	testenv.Guest(t)
 	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
 	check(t, err)
 	var major, minor int
@@ -34,13 +34,6 @@ func hasLinks(t *testing.T) bool {
 	return false
 }
 
-func needLinks(t *testing.T) {
-	t.Helper()
-	if !hasLinks(t) {
-		testenv.Missing(t, "BPF links need Linux 6.12")
-	}
-}
-
 func expectQuiet(t *testing.T, r recording) {
 	t.Helper()
 	if strings.Contains(r.Stderr, "warning") {
@@ -48,7 +41,7 @@ func expectQuiet(t *testing.T, r recording) {
 	}
 }
 
-func TestKernelLinksFollowThreadsChildrenAndExec(t *testing.T) {
+func TestGuestLinksFollowThreadsChildrenAndExec(t *testing.T) {
 	app := puppet(t, "-DLATE")
 	if !hasLinks(t) {
 		return
@@ -68,7 +61,7 @@ func TestKernelLinksFollowThreadsChildrenAndExec(t *testing.T) {
 	}
 }
 
-func TestKernelLinksGiveTheSameValuesAndStacks(t *testing.T) {
+func TestGuestLinksGiveTheSameValuesAndStacks(t *testing.T) {
 	const coldSource = "values/cold/cold.c"
 	texts, cold := testenv.Build(t, "gcc", stringsSource, "-g", "-O2", "-fno-ipa-cp"), testenv.Build(t, "gcc", coldSource, "-g", "-O2")
 	flow := buildFlow(t, "gcc", "flow.c", "-O2", withFP, "-static")
@@ -80,28 +73,38 @@ func TestKernelLinksGiveTheSameValuesAndStacks(t *testing.T) {
 	flowCheck{flags: byLinks(forcedUretprobes.flags...)}.run(t, flow, "one-stack")
 }
 
-func TestLinksInEachLanguage(t *testing.T) {
-	needLinks(t)
+func TestGuestLinksInEachLanguage(t *testing.T) {
+	var flows []string
 	for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
-		flowCheck{flags: byLinks(), relax: anyDepth}.run(t, buildFlow(t, "gcc", source, "-O2", withoutFP))
+		flows = append(flows, buildFlow(t, "gcc", source, "-O2", withoutFP))
 	}
-	flowCheck{flags: byLinks("-f", "main.*"), relax: anyDepth, unordered: true}.run(t, testenv.Build(t, "go", "flow/goroutines/goroutines.go"))
-	const classes = "values/cxx/classes.cc"
-	checkPromises(t, testenv.Build(t, "g++", classes, "-g", "-O0", "-std=c++17"), classes, byLinks("-f", "t_*")...)
+	const classesSource = "values/cxx/classes.cc"
+	goroutines := testenv.Build(t, "go", "flow/goroutines/goroutines.go")
+	classes, texts := testenv.Build(t, "g++", classesSource, "-g", "-O0", "-std=c++17"), testenv.Build(t, "gcc", stringsSource, "-g", "-O0")
+	if !hasLinks(t) {
+		return
+	}
+	for _, flow := range flows {
+		flowCheck{flags: byLinks(), relax: anyDepth}.run(t, flow)
+	}
+	flowCheck{flags: byLinks("-f", "main.*"), relax: anyDepth, unordered: true}.run(t, goroutines)
+	checkPromises(t, classes, classesSource, byLinks("-f", "t_*")...)
 	// These strings are too long for a program, so their sites stay with tracefs.
-	long := record(t, byLinks("--string-len", "1024", "-f", "t_*", "--", testenv.Build(t, "gcc", stringsSource, "-g", "-O0"))...)
+	long := record(t, byLinks("--string-len", "1024", "-f", "t_*", "--", texts)...)
 	mentions(t, gouprobe(t, "script", "-G", "-i", long.Path), strings.Repeat("x", 1024), "t_parse__return")
 }
 
-func TestLinksReachLateLibraries(t *testing.T) {
-	needLinks(t)
-	alpha, beta := plugin(t, "alpha"), plugin(t, "beta")
-	r := recordUnharmed(t, byLinks(), puppet(t, "-DLATE"), "load", alpha, "fork", "load", beta, "load", alpha)
+func TestGuestLinksReachLateLibraries(t *testing.T) {
+	app, alpha, beta := puppet(t, "-DLATE"), plugin(t, "alpha"), plugin(t, "beta")
+	if !hasLinks(t) {
+		return
+	}
+	r := recordUnharmed(t, byLinks(), app, "load", alpha, "fork", "load", beta, "load", alpha)
 	if counts := callCounts(readEvents(t, r.Path)); counts["alpha"] != 2*pluginCalls || counts["beta"] != pluginCalls {
 		t.Errorf("calls: %v\n%s", counts, r.Stderr)
 	}
 	expectQuiet(t, r)
-	r = recordUnharmed(t, byLinks(), puppet(t, "-DLATE"), "abdicate", "sleep", "100", "load", alpha)
+	r = recordUnharmed(t, byLinks(), app, "abdicate", "sleep", "100", "load", alpha)
 	mentions(t, r.Stderr, "has exited, so libraries that it loads now may not be traced")
 }
 
@@ -117,9 +120,11 @@ func hasBreakpoints(t *testing.T, pid, program string) bool {
 	return string(m[1]) != "0"
 }
 
-func TestLinksLeaveStrangersAlone(t *testing.T) {
-	needLinks(t)
+func TestGuestLinksLeaveStrangersAlone(t *testing.T) {
 	app := copyOf(t, puppet(t), "puppet")
+	if !hasLinks(t) {
+		return
+	}
 	target, pid := waitingPuppet(t, app, "call", "5", "threads", "3", "10", "children", "2")
 	stranger, strangerPID := waitingPuppet(t, app, "call", "100")
 	j, path := startRecord(t, byLinks("-p", pid, "-f", "work")...)
@@ -137,9 +142,12 @@ func TestLinksLeaveStrangersAlone(t *testing.T) {
 	expectWork(t, readEvents(t, r.Path), 5+4)
 }
 
-func TestKilledRecordersLinksGoWithIt(t *testing.T) {
-	needLinks(t)
-	j, _ := startRecord(t, byLinks("--", puppet(t), "fork", "call", "10", "say", "ready", "wait", "children", "2", "call", "5", "total")...)
+func TestGuestKilledRecordersLinksGoWithIt(t *testing.T) {
+	app := puppet(t)
+	if !hasLinks(t) {
+		return
+	}
+	j, _ := startRecord(t, byLinks("--", app, "fork", "call", "10", "say", "ready", "wait", "children", "2", "call", "5", "total")...)
 	j.await("ready")
 	check(t, j.Process.Kill())
 	if o := j.finish(); o.Stdout != "ready\ntotal 15\n" {
@@ -147,28 +155,23 @@ func TestKilledRecordersLinksGoWithIt(t *testing.T) {
 	}
 }
 
-func TestLinksNeedTheHold(t *testing.T) {
-	needLinks(t)
-	o := tryGouprobe(t, "record", "-o", filepath.Join(t.TempDir(), "perf.data"), "--attach", "bpf", "--late", "off", "--", puppet(t))
+func TestGuestLinksNeedTheHold(t *testing.T) {
+	app := puppet(t)
+	if !hasLinks(t) {
+		return
+	}
+	o := tryGouprobe(t, "record", "-o", filepath.Join(t.TempDir(), "perf.data"), "--attach", "bpf", "--late", "off", "--", app)
 	if mentions(t, o.Stderr, "--attach bpf", "--late off"); o.Status != 1 {
 		t.Errorf("status %d", o.Status)
 	}
 }
 
-func TestLinksTakeManyFunctions(t *testing.T) {
-	needLinks(t)
-	const functions = 5200
-	var source, calls strings.Builder
-	for i := range functions {
-		fmt.Fprintf(&source, "int f%d(int n) { return n + %[1]d; }\n", i)
-		fmt.Fprintf(&calls, "f%d(1); ", i)
+func TestGuestLinksTakeManyFunctions(t *testing.T) {
+	const functions = 5000
+	app := testenv.Build(t, "gcc", "many/many.c", "-g")
+	if !hasLinks(t) {
+		return
 	}
-	fmt.Fprintf(&source, "#include <stdio.h>\nint main(void) { %s puts(\"ready\"); fflush(stdout); getchar(); }\n", &calls)
-	path := filepath.Join(t.TempDir(), "many.c")
-	check(t, os.WriteFile(path, []byte(source.String()), 0o644))
-	app := strings.TrimSuffix(path, ".c")
-	testenv.Output(t, "gcc", "-g", "-o", app, path)
-
 	j, file := startRecord(t, byLinks("--", app)...)
 	j.await("ready")
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", j.Process.Pid))
@@ -189,7 +192,7 @@ func TestLinksTakeManyFunctions(t *testing.T) {
 }
 
 // Where the kernel preempts a program in the middle of a sample, another thread runs it on the same CPU.
-func TestKernelLinksKeepThreadsApart(t *testing.T) {
+func TestGuestLinksKeepThreadsApart(t *testing.T) {
 	const threads, each = 4, 5000
 	app := puppet(t)
 	if !hasLinks(t) {
@@ -208,5 +211,11 @@ func TestKernelLinksKeepThreadsApart(t *testing.T) {
 	}
 	if wrong > 0 || len(given) != threads {
 		t.Errorf("%d calls in %d threads return another number than they were given", wrong, len(given))
+	}
+}
+
+func TestGuestLinksCountTheirLosses(t *testing.T) {
+	if puppet(t); hasLinks(t) {
+		checkLossesAddUp(t, "bpf", "call 1000") // a new thread would wait for the stopped recorder
 	}
 }

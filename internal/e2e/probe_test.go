@@ -224,8 +224,12 @@ func TestProbeLeavesRecordersAlone(t *testing.T) {
 	if listed := gouprobe(t, "probe", "--list"); !hasProbes(t, lease) || strings.Contains(listed, lease) {
 		t.Errorf("the recorder's group is %q, and the list has\n%s", lease, listed)
 	}
-	mentions(t, tryGouprobe(t, "probe", "--del", lease+":*").Stderr, "no probe matches")
-	mentions(t, tryGouprobe(t, "probe", "-x", puppet(t), lease+":mine=work").Stderr, "running recorders")
+	mentions(t, tryGouprobe(t, "probe", "--del", "*"+lease+"*:*").Stderr, "no probe matches")
+	for e := range privateEvents(t) {
+		if strings.Contains(e.Group, lease) {
+			mentions(t, tryGouprobe(t, "probe", "-x", puppet(t), e.Group+":mine=work").Stderr, "running recorders")
+		}
+	}
 	target.finish()
 	recorder.finish()
 }

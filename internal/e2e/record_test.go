@@ -78,14 +78,14 @@ func privateEvents(t testing.TB) map[tracefs.Event]bool {
 	check(t, err)
 	events := map[tracefs.Event]bool{}
 	for _, p := range list {
-		if tracefs.Leased(p.Event) {
+		if strings.Contains(p.Event.Group, "gouprobe_run_") {
 			events[p.Event] = true
 		}
 	}
 	return events
 }
 
-// leaseOf returns the tracefs group of a running recorder, from the lock that it holds.
+// leaseOf returns the number in the name of a running recorder's tracefs group, from the lock that it holds.
 func leaseOf(t testing.TB, pid int) string {
 	t.Helper()
 	infos, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pid))
@@ -93,16 +93,19 @@ func leaseOf(t testing.TB, pid int) string {
 		info, _ := os.ReadFile(path)
 		if m := regexp.MustCompile(`OFDLCK.* (\d+) \d+\n`).FindSubmatch(info); m != nil {
 			token, _ := strconv.ParseInt(string(m[1]), 10, 64)
-			return fmt.Sprintf("gouprobe_run_%012x", token)
+			return fmt.Sprintf("%012x", token)
 		}
 	}
 	return ""
 }
 
-func hasProbes(t testing.TB, group string) bool {
+func hasProbes(t testing.TB, lease string) bool {
 	t.Helper()
+	if lease == "" {
+		t.Fatal("the recorder has no lease")
+	}
 	for e := range privateEvents(t) {
-		if e.Group == group {
+		if strings.Contains(e.Group, lease) {
 			return true
 		}
 	}

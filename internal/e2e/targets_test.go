@@ -134,9 +134,6 @@ func TestKernelLateLibrariesAreTracedFromTheirConstructors(t *testing.T) {
 	if strings.Contains(r.Stderr, "warning") {
 		t.Errorf("needless warning:\n%s", r.Stderr)
 	}
-	if t.Failed() || inGuest {
-		return
-	}
 	if n := len(regexp.MustCompile(`(?m)^\s+[0-9a-f]+ beta\+0x`).FindAllString(testenv.Output(t, "perf", "script", "-i", r.Path), -1)); n != pluginCalls {
 		t.Errorf("perf shows %d calls of beta", n)
 	}

@@ -69,7 +69,7 @@ func TestViewsExportForPerf(t *testing.T) {
 			t.Fatal("no sample reaches the file")
 		}
 	}
-	_ = j.Process.Kill()
+	killed = copyOf(t, killed, "perf.data") // as a recorder would leave it that was killed now
 	j.finish()
 
 	for _, path := range []string{whole, killed} {

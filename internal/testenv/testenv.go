@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -67,6 +68,26 @@ func Kernel(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		Missing(t, "attaching probes needs root")
+	}
+}
+
+// InGuest reports whether this is the throw-away machine that .ci/kernels boots.
+// It goes by the kernel's command line, which no stray variable can set.
+func InGuest() bool {
+	line, _ := os.ReadFile("/proc/cmdline")
+	return slices.Contains(strings.Fields(string(line)), "gouprobe_guest")
+}
+
+// Guest must be called by each test that could crash or hang the kernel: those
+// of BPF links, of killed recorders and of the kernel's known faults. Anywhere but
+// in a guest it skips the test, which must have built its fixtures by then.
+func Guest(t testing.TB) {
+	t.Helper()
+	if !strings.HasPrefix(t.Name(), "TestGuest") {
+		t.Fatal("no guest would run this test: its name must begin with TestGuest")
+	}
+	if !InGuest() {
+		t.Skip(`it could harm the kernel, so only "make test-kernels" runs it`)
 	}
 }
 
