@@ -54,10 +54,10 @@ fuzz:
 		done; \
 	done
 
-# ONLY narrows the rows by a regular expression.
+# ONLY narrows the rows by a regular expression. LINKS=1 adds BPF links, which are for throw-away machines.
 bench: bin/gouprobe
 	go build -o .cache/bench/bench ./internal/bench
-	$(SUDO) .cache/bench/bench -only '$(ONLY)'
+	$(SUDO) .cache/bench/bench -only '$(ONLY)' $(if $(LINKS),-links)
 
 # Builds the man pages, which takes Go; "sudo make install" after "make" then takes none.
 .cache/man/gouprobe.1: $(SOURCES)

@@ -1,10 +1,12 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +16,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/plan"
 	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/selection"
+	"github.com/gouprobe/gouprobe/record/internal/codewatch"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
 )
 
@@ -24,14 +27,17 @@ type catalog struct {
 	selector *selection.Selector
 	named    []*objfile.File // by path, with -x
 	planned  map[*objfile.File]bool
-	found    bool // some site has been planned
-	// strangers says that programs of which nothing is known may map the libraries.
+	running  []int // the processes that ran before the recording, while their objects are planned
+	found    bool  // some site has been planned
+	// strangers says that processes of which nothing is known may run the traced code.
 	strangers bool
 	// loads and execs say what the target's known code can do.
 	loads, execs bool
 	// shunsPtrace is why the target must not be traced with ptrace, or "".
 	shunsPtrace   string
 	seccompDanger func() bool
+	// hasShadowStacks says whether the machine offers them.
+	hasShadowStacks func() bool
 }
 
 func newCatalog(selector *selection.Selector, o *Options) *catalog {
@@ -42,6 +48,7 @@ func newCatalog(selector *selection.Selector, o *Options) *catalog {
 		},
 		opts: o, selector: selector, planned: map[*objfile.File]bool{},
 		strangers: o.All, seccompDanger: sync.OnceValue(launch.SeccompSeesUretprobes),
+		hasShadowStacks: sync.OnceValue(procfs.OffersShadowStacks),
 	}
 }
 
@@ -57,6 +64,8 @@ func (c *catalog) first(t *target) (findings, error) {
 	if !c.selector.NeedsObjects() {
 		return found, nil
 	}
+	c.running = t.running()
+	defer func() { c.running = nil }()
 	for _, path := range c.selector.Paths() {
 		f, err := c.openPath(path)
 		if err != nil {
@@ -99,6 +108,15 @@ func (c *catalog) first(t *target) (findings, error) {
 		c.opts.Warn(fmt.Sprintf("so far %v (objects that are loaded later are searched too)", err))
 	}
 	return found, nil
+}
+
+// namedPaths returns the files that the user gave by path.
+func (c *catalog) namedPaths() map[string]*objfile.File {
+	paths := map[string]*objfile.File{}
+	for i, f := range c.named {
+		paths[c.selector.Paths()[i]] = f
+	}
+	return paths
 }
 
 // problems returns what is wrong with the selection so far.
@@ -176,7 +194,7 @@ func (c *catalog) imageAround(f *objfile.File, t *target) *image {
 	}
 	for _, pid := range t.running() {
 		// One that runs already shows its libraries, also in another mount namespace.
-		if exe, err := os.Stat(procfs.Path(pid, "exe")); err == nil && sameFile(f, exe) {
+		if exe, err := os.Stat(procfs.Path(pid, "exe")); err == nil && f.Is(exe) {
 			if im, err := c.ofTask(pid, selection.Execed); err == nil && im.main == f {
 				return im
 			}
@@ -187,11 +205,6 @@ func (c *catalog) imageAround(f *objfile.File, t *target) *image {
 		command = *t.command
 	}
 	return c.ofProgram(f, selection.Execed, command)
-}
-
-func sameFile(f *objfile.File, other os.FileInfo) bool {
-	st, err := f.OSFile().Stat()
-	return err == nil && os.SameFile(st, other)
 }
 
 // observe notes what a process of the target is able to do.
@@ -231,8 +244,12 @@ func (c *catalog) plan(im *image) ([]*selection.Set, error) {
 		c.planned[f] = true
 		if program == nil {
 			program = im.program()
-			program.Strangers = c.strangers
 			c.selector.NoUretprobes = c.dangerTo(im, program)
+		}
+		planner := program.Planner(f)
+		planner.Shadow = c.shadowStacks(im)
+		for _, pid := range c.running {
+			planner.Alter(codewatch.Alterations(f, pid)...)
 		}
 		set, err := c.selector.Select(f, program)
 		if err != nil {
@@ -252,14 +269,33 @@ func (c *catalog) dangerTo(im *image, program *plan.Program) string {
 		c.opts.Warn(names.Escape(im.incomplete.Error()) + "; libraries may be missing from the trace")
 		return "not all of the program's libraries are known"
 	}
-	task := im.task
-	if task == 0 {
-		task = os.Getpid() // filters are inherited
-	}
-	sandboxed := c.opts.All || im.main == nil || im.main.Interp() == "" || procfs.ReadStatus(task).Int("Seccomp") != 0 ||
-		slices.ContainsFunc([]string{"prctl", "syscall", "seccomp_load"}, program.Imports)
-	if sandboxed && c.seccompDanger() {
+	status := procfs.ReadStatus(cmp.Or(im.task, os.Getpid())) // a command inherits seccomp filters
+	switch why := program.SignalHandlers(); {
+	case why != "":
+		return why
+	case c.strangers:
+		return "other programs may run this code, and nothing is known of them"
+	case im.task != 0 && status.CatchesSignals():
+		return "the process has a signal handler, which may interrupt any function"
+	case c.shadowStacks(im) == plan.ShadowOn:
+		return "the process has shadow stacks, which some kernels do not keep in step with a uretprobe"
+	case (status.Int("Seccomp") != 0 || program.Imports("prctl")) && c.seccompDanger():
 		return "on this kernel a seccomp filter would kill the program at a uretprobe"
 	}
 	return ""
+}
+
+// shadowStacks says whether the image's process has them. glibc turns them on at the start, if a tunable asks for it.
+func (c *catalog) shadowStacks(im *image) plan.ShadowStacks {
+	switch {
+	case !c.hasShadowStacks():
+		return plan.ShadowOff
+	case im.task != 0 && procfs.ReadStatus(im.task).ShadowStack(), im.task == 0 && asksForShadowStacks(os.Getenv("GLIBC_TUNABLES")):
+		return plan.ShadowOn
+	}
+	return plan.ShadowPossible
+}
+
+func asksForShadowStacks(tunables string) bool {
+	return regexp.MustCompile(`hwcaps=([^:]*,)?SHSTK|x86_shstk=(on|permissive)`).MatchString(tunables)
 }

@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,7 +62,7 @@ func (p *probes) define(sets []*selection.Set) (*attachment, error) {
 			for _, probe := range probes {
 				probe.Event = private[i]
 				if err := cmp.Or(p.opts.cancelled(), p.lease.Add(probe)); err != nil {
-					return nil, err
+					return nil, explainOpen(err, 1, len(p.drainer.cpus))
 				}
 			}
 		}
@@ -75,15 +76,21 @@ func (p *probes) define(sets []*selection.Set) (*attachment, error) {
 		a.sources = append(a.sources, s)
 	}
 	faults, err := p.defineFaults(sets)
-	a.sources = append(a.sources, faults...)
+	a.sources = slices.Concat(a.sources, faults, p.defineCodeEvents(sets))
 	return a, err
 }
 
 func (p *probes) uprobeSource(private tracefs.Event, e *layout.Event) (*source, error) {
+	if !e.Linked {
+		if _, err := p.lease.Activate(private); err != nil {
+			return nil, explainOpen(fmt.Errorf("cannot open the probes: %w", err), 1, len(p.drainer.cpus))
+		}
+	}
 	s, err := p.newSource(private, p.publicName(e), e.Stack)
 	if err != nil {
 		return nil, err
 	}
+	s.format = e.WithText(s.format)
 	if s.exits, s.uprobe = e.Exits, true; !e.Exits {
 		sampleFrame(&s.attr) // even without stacks, calls must nest rightly after a longjmp
 	}

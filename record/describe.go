@@ -39,6 +39,7 @@ func (d *drainer) describeProcess(pid int) {
 	origin.TID = uint32(tid)
 	mappings, _ := procfs.Code(tid) // a process that has ended has no samples either
 	for _, m := range mappings {
+		d.code.Mapped(0, pid, m)
 		if d.describeFile(origin, m); m.Path == "" {
 			m.Path = "//anon"
 		}

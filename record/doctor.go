@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/elastic/go-perf"
@@ -109,8 +110,8 @@ func checkTracefs() []Finding {
 	if err != nil {
 		return append(findings, failed("uprobes", err))
 	}
-	defer func() { _ = lease.Close() }()
-	trial := calibrate.Start(fs, lease)
+	defer lease.Close()
+	trial := calibrate.Start(lease)
 	defer trial.Close()
 	if cost, ok := trial.Cost(); ok {
 		findings = append(findings, Finding{Topic: "uprobes", Found: fmt.Sprintf(
@@ -118,6 +119,7 @@ func checkTracefs() []Finding {
 	} else {
 		findings = append(findings, Finding{"uprobes", "a trial failed: " + trial.Err().Error(), trialRemedy(trial.Err()), true})
 	}
+	findings = append(findings, checkLeftovers(fs, lease.Leftovers))
 
 	kprobes, err := fs.Kprobes()
 	if err != nil {
@@ -125,6 +127,28 @@ func checkTracefs() []Finding {
 	}
 	_ = kprobes.Close()
 	return append(findings, Finding{Topic: "kprobes", Found: "available"})
+}
+
+// checkLeftovers lists the definitions that gouprobe does not dare to remove.
+func checkLeftovers(fs *tracefs.FS, left []tracefs.Leftover) Finding {
+	var lines []string
+	for _, l := range left {
+		lines = append(lines, fmt.Sprintf("%s: a dead recorder's event that is %v", l.Event.Group, l.Why))
+	}
+	if uprobes, err := fs.Uprobes(); err == nil {
+		list, _ := uprobes.List()
+		for e, n := range tracefs.CountProbes(list) {
+			if n > 1 && !tracefs.Leased(e) {
+				lines = append(lines, fmt.Sprintf("%s: a lasting event of %d probes, which cannot be shown to be idle", e, n))
+			}
+		}
+		_ = uprobes.Close()
+	}
+	if len(lines) == 0 {
+		return Finding{Topic: "leftovers", Found: "none"}
+	}
+	slices.Sort(lines)
+	return Finding{Topic: "leftovers", Found: strings.Join(slices.Compact(lines), "\n"), Remedy: "they cost nothing while they are idle; " + tracefs.RemoveAllAdvice}
 }
 
 func trialRemedy(err error) string {

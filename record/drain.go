@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/procfs"
 	"github.com/gouprobe/gouprobe/internal/stackdelta"
+	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
+	"github.com/gouprobe/gouprobe/record/internal/codewatch"
 	"github.com/gouprobe/gouprobe/record/internal/ring"
 )
 
@@ -42,6 +45,7 @@ type drainer struct {
 	out      *output
 	end      func(Reason)
 	guard    guard
+	code     *codewatch.Watch
 	cpus     []*cpuRings
 	ringSize int
 
@@ -60,15 +64,30 @@ type drainer struct {
 	trimmed []byte
 	pending bool // a reader still holds back the last round's records
 	side    sidebandState
+	// codeFormats holds the tracepoints that serve the code watch, by their ids.
+	codeFormats map[uint16]*tracepoint.Format
+}
+
+// ringKind says which of a CPU's rings an event writes to.
+type ringKind int
+
+const (
+	sampleRing   ringKind = iota
+	sidebandRing          // mappings, names, forks and exits
+	codeRing              // samples for the code watch
+)
+
+func (c *cpuRings) ring(kind ringKind) *ring.Ring {
+	return [...]*ring.Ring{c.samples, c.sideband, c.code}[kind]
 }
 
 type cpuRings struct {
-	samples, sideband *ring.Ring
-	seen              ring.Tally
-	echoes            ring.Echoes
-	image             stackdelta.Image
-	lastSideband      sidebandMark
-	nearlyFull        bool // when it was last drained
+	samples, sideband, code *ring.Ring
+	seen                    ring.Tally
+	echoes                  ring.Echoes
+	image                   stackdelta.Image
+	lastSideband            sidebandMark
+	nearlyFull              bool // when it was last drained
 }
 
 func newDrainer(o *Options, t *target, end func(Reason), largestSlice int) (*drainer, error) {
@@ -77,6 +96,7 @@ func newDrainer(o *Options, t *target, end func(Reason), largestSlice int) (*dra
 		return nil, err
 	}
 	d := &drainer{opts: o, target: t, end: end, eventOf: map[uint64]int{}, side: newSidebandState()}
+	d.code, d.codeFormats = codewatch.New(), map[uint16]*tracepoint.Format{}
 	d.trimmer = ring.Trimmer{Slices: map[uint64]ring.Slice{}, Bottom: d.side.stackBottom}
 	wanted := int(o.RingSize)
 	if wanted == 0 {
@@ -119,26 +139,34 @@ func (d *drainer) mapRings(cpus []int) error {
 		side = min(side, d.ringSize) // memory is short
 	}
 	for _, cpu := range cpus {
-		samples, err := ring.Open(cpu, d.ringSize, min(d.ringSize/4, maxWatermark))
+		c := &cpuRings{}
+		d.cpus = append(d.cpus, c)
+		var err error
+		if c.samples, err = ring.Open(cpu, d.ringSize, min(d.ringSize/4, maxWatermark)); err == nil {
+			c.sideband, err = ring.Open(cpu, side, 1) // forks and new libraries must be acted on at once
+		}
+		if size := max(side/2, os.Getpagesize()); err == nil {
+			c.code, err = ring.Open(cpu, size, size/4)
+		}
 		if err != nil {
 			d.unmap()
 			return err
 		}
-		// Forks and new libraries must be acted on at once.
-		sideband, err := ring.Open(cpu, side, 1)
-		if err != nil {
-			_ = samples.Close()
-			d.unmap()
-			return err
-		}
-		d.cpus = append(d.cpus, &cpuRings{samples: samples, sideband: sideband})
 	}
 	return nil
 }
 
-func (d *drainer) unmap() {
+// rings returns the rings that are open.
+func (d *drainer) rings() (all []*ring.Ring) {
 	for _, c := range d.cpus {
-		_, _ = c.samples.Close(), c.sideband.Close()
+		all = append(all, c.samples, c.sideband, c.code)
+	}
+	return slices.DeleteFunc(all, func(r *ring.Ring) bool { return r == nil })
+}
+
+func (d *drainer) unmap() {
+	for _, r := range d.rings() {
+		_ = r.Close()
 	}
 	d.cpus = nil
 }
@@ -174,17 +202,17 @@ func (d *drainer) loop() {
 	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20)
 
 	fds := []unix.PollFd{{Fd: int32(d.wake), Events: unix.POLLIN}}
-	for _, c := range d.cpus {
-		for _, r := range []*ring.Ring{c.samples, c.sideband} {
-			fds = append(fds, unix.PollFd{Fd: int32(r.FD), Events: unix.POLLIN})
-		}
+	for _, r := range d.rings() {
+		fds = append(fds, unix.PollFd{Fd: int32(r.FD), Events: unix.POLLIN})
 	}
 	tidied := time.Now()
 	for fds[0].Revents == 0 {
 		_, _ = unix.Poll(fds, int(drainInterval.Milliseconds())) // after EINTR a round does no harm
+		began := ring.Now()
 		d.round()
 		if time.Since(tidied) >= drainInterval {
 			tidied = time.Now()
+			d.checkCode(began)
 			d.target.prune()
 			if f := d.guard.wanted(); f != nil {
 				d.warn(names.Escape(f.Path) + " is about to be overwritten, which would leave the probes in the wrong places, " +
@@ -193,6 +221,17 @@ func (d *drainer) loop() {
 			}
 			_ = d.out.flush() // the next round sees an error
 		}
+	}
+}
+
+// checkCode warns of probes that have ceased to work before a time, up to which all records have been read.
+func (d *drainer) checkCode(before uint64) {
+	for _, text := range d.code.Judge(before, gone) {
+		d.warn(text)
+	}
+	for _, path := range d.guard.replaced() {
+		d.warn(names.Escape(path) + " has been replaced by another file, which is not traced wherever it is started or loaded; " +
+			"to trace it, record again")
 	}
 }
 
@@ -211,6 +250,7 @@ func (d *drainer) round() {
 	wrote := false
 	for _, c := range d.cpus {
 		wrote = d.drainSideband(c) || wrote
+		d.drainCodeEvents(c)
 	}
 	for _, c := range d.cpus {
 		wrote = d.drainSamples(c) || wrote

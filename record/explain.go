@@ -27,7 +27,7 @@ func (c *catalog) tell(set *selection.Set) {
 		c.opts.Warn(names.Escape(caveat))
 	}
 	if set.Risky > 0 {
-		c.opts.Warn(fmt.Sprintf("--returns uretprobe may crash the program in %d functions of %s; --returns auto is safe", set.Risky, path))
+		c.opts.Warn(fmt.Sprintf("--returns uretprobe may crash the program, or stall other tracers, in %d functions of %s; --returns auto is safe", set.Risky, path))
 	}
 	if c.opts.Explain != nil {
 		for i := range set.Table.Sites {

@@ -133,6 +133,10 @@ func (s *shelf) ofTask(tid int, role selection.Role) (*image, error) {
 			im.incomplete = err
 		}
 	}
+	if im.main == nil && len(mappings) > 0 { // it has replaced all its code by a copy
+		im.main, _ = s.openPath(procfs.Path(tid, "exe"))
+		im.add(im.main)
+	}
 	return im, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/names"
@@ -77,6 +78,7 @@ func (p *probes) tracepoints(w selection.KernelEvent) ([]kernelEvent, error) {
 	if len(found) == 0 {
 		return nil, w.Explain(have)
 	}
+	p.warnOfStrings(found)
 	return found, nil
 }
 
@@ -103,19 +105,27 @@ func (p *probes) kprobes(w selection.KernelEvent) ([]kernelEvent, error) {
 
 	var found []kernelEvent
 	var refused []error
+	parts := oneStringEach(w.Fields)
+	if len(parts) > 1 {
+		p.opts.Warn(fmt.Sprintf("-e %s: several strings could overflow the kernel's buffer, so each further one has an event of its own, "+
+			"numbered from _1", names.Escape(w.Text)))
+	}
 	for _, function := range matches {
-		probe := tracefs.Probe{Event: p.lease.NewEvent(), Kernel: true, Place: function, Return: w.Return}
-		for _, f := range w.Fields {
-			probe.Fields = append(probe.Fields, tracefs.Field(f))
+		for i, fields := range parts {
+			probe := tracefs.Probe{Event: p.lease.NewEvent(), Kernel: true, Place: function, Return: w.Return, Fields: fields}
+			if err := p.lease.Add(probe); err != nil {
+				refused = append(refused, err)
+				break
+			}
+			suffix := ""
+			if w.Return {
+				suffix = "__return"
+			}
+			if i > 0 {
+				suffix += "_" + strconv.Itoa(i)
+			}
+			found = append(found, kernelEvent{probe.Event, "probe:" + tracefs.Identifier(function, tracefs.MaxName-len(suffix)) + suffix})
 		}
-		if err := p.lease.Add(probe); err != nil {
-			refused = append(refused, err)
-			continue
-		}
-		if w.Return {
-			function += "__return"
-		}
-		found = append(found, kernelEvent{probe.Event, "probe:" + tracefs.Identifier(function, tracefs.MaxName)})
 	}
 	switch {
 	case len(matches) == 0:
@@ -127,4 +137,34 @@ func (p *probes) kprobes(w selection.KernelEvent) ([]kernelEvent, error) {
 		p.opts.Warn(err.Error())
 	}
 	return found, nil
+}
+
+// oneStringEach splits a kprobe's fields, so that no sample exceeds the two pages of perf_trace_buf_alloc:
+// a string can take one. Blocks would not do, since a kprobe leaves stale bytes where it cannot read.
+func oneStringEach(fields []selection.Field) [][]tracefs.Field {
+	parts := [][]tracefs.Field{nil}
+	hasString := false
+	for _, f := range fields {
+		if f.Arg.Unbounded() && hasString {
+			parts = append(parts, []tracefs.Field{tracefs.Field(f)})
+			continue
+		}
+		parts[0], hasString = append(parts[0], tracefs.Field(f)), hasString || f.Arg.Unbounded()
+	}
+	return parts
+}
+
+// warnOfStrings tells of lasting uprobes that are about to be recorded with strings of the kernel's own type.
+func (p *probes) warnOfStrings(events []kernelEvent) {
+	uprobes, err := p.fs.Uprobes()
+	if err != nil {
+		return
+	}
+	defer func() { _ = uprobes.Close() }()
+	list, _ := uprobes.List()
+	for _, e := range events {
+		if slices.ContainsFunc(list, func(d tracefs.Defined) bool { return d.Event == e.actual && d.Unbounded() }) {
+			p.opts.Warn(e.public + ": " + tracefs.UnboundedWarning)
+		}
+	}
 }

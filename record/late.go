@@ -6,7 +6,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/names"
@@ -31,7 +30,6 @@ type latecomers struct {
 	attaching sync.Mutex // guards the catalog and all below
 	closed    bool
 	loaders   map[*objfile.File]uint64
-	anchors   []*perf.Event
 
 	sightings *sightings
 	quit      chan struct{}
@@ -199,15 +197,9 @@ func (l *latecomers) defineLoader(f *objfile.File) uint64 {
 	if l.lease.Add(probe) != nil {
 		return 0
 	}
-	format, err := l.fs.Format(probe.Event)
+	format, err := l.lease.Activate(probe.Event)
 	if err != nil {
 		return 0
-	}
-	// One that stays open spares each thread the slow closing of an event's last descriptor.
-	attr := &perf.Attr{Label: "anchor", Type: perf.TracepointEvent, Config: format.ID}
-	attr.Options = perf.Options{Disabled: true, EnableOnExec: true}
-	if anchor, err := perf.Open(attr, unix.Getpid(), perf.AnyCPU, nil); err == nil {
-		l.anchors = append(l.anchors, anchor)
 	}
 	return format.ID
 }
@@ -228,7 +220,6 @@ func (l *latecomers) letGo() {
 // finish reports what has never matched. That is an error if nothing at all was traced.
 func (l *latecomers) finish() error {
 	l.catchUp(l.sightings.take())
-	closeAll(l.anchors)
 	for _, f := range l.catalog.overlooked() {
 		l.opts.Warn(fmt.Sprintf("the command ran %[1]s, which is not traced; to trace it, add -x %[1]s", names.Escape(f.Path)))
 	}
@@ -240,9 +231,4 @@ func (l *latecomers) finish() error {
 		l.opts.Warn(err.Error())
 	}
 	return nil
-}
-
-func (l *latecomers) close() {
-	l.letGo()
-	closeAll(l.anchors)
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"os"
 	"slices"
 	"sync"
 
@@ -18,6 +19,7 @@ import (
 type guard struct {
 	mu    sync.Mutex
 	files []*objfile.File
+	named map[string]*objfile.File // by the paths that the user gave
 }
 
 // add does what it can: a lease takes the file's owner or CAP_LEASE, and a file system that has them.
@@ -45,4 +47,17 @@ func (g *guard) wanted() *objfile.File {
 	f := g.files[i]
 	g.files = nil
 	return f
+}
+
+// replaced returns the user's paths that have come to name another file, each once.
+func (g *guard) replaced() (paths []string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for path, f := range g.named {
+		if now, err := os.Stat(path); err == nil && !f.Is(now) {
+			paths = append(paths, path)
+			delete(g.named, path)
+		}
+	}
+	return paths
 }

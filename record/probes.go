@@ -31,9 +31,10 @@ type probes struct {
 	// linkObstacle returns why new processes could not be given their links, or nil.
 	linkObstacle func() error
 
-	sites     uint32         // how many have been numbered
-	taken     map[string]int // how often each public name has been given
-	hasFaults bool           // the event for faults is defined
+	sites     uint32                 // how many have been numbered
+	taken     map[string]int         // how often each public name has been given
+	hasFaults bool                   // the event for faults is defined
+	watched   map[tracefs.Event]bool // the tracepoints that serve the code watch
 
 	mu      sync.Mutex
 	sources []*source
@@ -42,14 +43,14 @@ type probes struct {
 
 // source is one event of the file, with its descriptors for each task and CPU.
 type source struct {
-	name     string
-	attr     perf.Attr
-	format   *tracepoint.Format
-	filter   string          // in the syntax of tracefs, or ""
-	program  *bpfprobe.Event // nil unless it is attached by links
-	sideband bool
-	uprobe   bool
-	exits    bool // it samples only the ends of calls
+	name    string
+	attr    perf.Attr
+	format  *tracepoint.Format
+	filter  string          // in the syntax of tracefs, or ""
+	program *bpfprobe.Event // nil unless it is attached by links
+	ring    ringKind
+	uprobe  bool
+	exits   bool // it samples only the ends of calls
 	// countsMore says that its count is not the number of its samples.
 	countsMore bool
 	open       []descriptor
@@ -71,7 +72,7 @@ type attachment struct {
 
 // sideband returns the event that reports mappings, names, forks and exits.
 func (p *probes) sideband() *attachment {
-	s := &source{name: "dummy:u", sideband: true, attr: baseAttr(perf.SoftwareEvent, perfdata.ConfigDummy)}
+	s := &source{name: "dummy:u", ring: sidebandRing, attr: baseAttr(perf.SoftwareEvent, perfdata.ConfigDummy)}
 	o := &s.attr.Options
 	o.Mmap, o.Mmap2, o.Comm, o.CommExec, o.Task = true, true, true, true, true
 	if p.target.inherits() && !pinToTasks(&s.attr) {
@@ -150,10 +151,7 @@ func (p *probes) openOutputs(s *source) error {
 
 func (p *probes) openOnEachCPU(s *source, attr *perf.Attr, tid int) error {
 	for i, cpu := range p.drainer.cpus {
-		buffer := cpu.samples
-		if s.sideband {
-			buffer = cpu.sideband
-		}
+		buffer := cpu.ring(s.ring)
 		event, err := perf.Open(attr, tid, buffer.CPU, nil)
 		if err == nil {
 			s.open = append(s.open, descriptor{event, i})
@@ -176,6 +174,9 @@ func (p *probes) enable(a *attachment) error {
 		out.note(probetab.Note{Table: &set.Table})
 	}
 	for _, s := range a.sources {
+		if s.ring == codeRing {
+			continue
+		}
 		e := perfdata.Event{Name: s.name, Attr: fileAttr(&s.attr), Format: s.format}
 		for _, d := range s.open {
 			id, _ := d.ID() // go-perf has it since the open
@@ -245,6 +246,9 @@ func (p *probes) disable() {
 func (p *probes) hits() []uint64 {
 	hits := make([]uint64, len(p.drainer.cpus))
 	for _, s := range p.sources {
+		if s.ring != sampleRing {
+			continue
+		}
 		if s.program != nil {
 			byNumber, err := s.program.Hits()
 			if err != nil {

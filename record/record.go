@@ -7,6 +7,7 @@ package record
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -105,7 +106,7 @@ func (r *Recording) start() error {
 	}
 	raiseDescriptorLimit() // only now, so that the command keeps its own
 	if selector.NeedsObjects() {
-		r.trial = calibrate.Start(r.fs, r.lease)
+		r.trial = calibrate.Start(r.lease)
 	}
 
 	found, err := r.catalog.first(r.target)
@@ -116,7 +117,9 @@ func (r *Recording) start() error {
 	if r.drainer, err = newDrainer(o, r.target, r.end, largestSlice(sets, wanted)); err != nil {
 		return err
 	}
-	r.probes = &probes{opts: o, fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer, linker: newLinker(r.drainer.warn), linkObstacle: r.linkObstacle}
+	r.drainer.guard.named = r.catalog.namedPaths()
+	r.probes = &probes{opts: o, fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer, linker: newLinker(r.drainer.warn), linkObstacle: r.linkObstacle,
+		watched: map[tracefs.Event]bool{}}
 	batch, err := r.probes.define(sets)
 	if err != nil {
 		return err
@@ -168,7 +171,7 @@ func (r *Recording) openKernel() (err error) {
 // begin creates the file and writes all that must precede the first sample.
 func (r *Recording) begin(sideband *attachment, kernel bool) error {
 	o := &r.opts
-	if st, err := os.Stat(o.Output); err == nil && slices.ContainsFunc(r.catalog.files, func(f *objfile.File) bool { return sameFile(f, st) }) {
+	if st, err := os.Stat(o.Output); err == nil && slices.ContainsFunc(r.catalog.files, func(f *objfile.File) bool { return f.Is(st) }) {
 		return fmt.Errorf("%q is part of the program to trace; choose another file with -o", o.Output)
 	}
 	out, err := createOutput(o)
@@ -190,7 +193,7 @@ func (r *Recording) begin(sideband *attachment, kernel bool) error {
 // abandon undoes as much of start as was done.
 func (r *Recording) abandon() {
 	if r.late != nil {
-		r.late.close()
+		r.late.letGo()
 	}
 	if r.target != nil {
 		r.target.abort()
@@ -201,11 +204,11 @@ func (r *Recording) abandon() {
 			_ = r.drainer.out.close()
 		}
 	}
-	_ = r.release()
+	r.release()
 }
 
 // release gives everything back to the kernel.
-func (r *Recording) release() (err error) {
+func (r *Recording) release() {
 	// Closing an event holds a lock that the target needs to fork and to exit, so the trial's have waited.
 	r.trial.Close()
 	if r.probes != nil {
@@ -215,7 +218,9 @@ func (r *Recording) release() (err error) {
 		r.drainer.close()
 	}
 	if r.lease != nil {
-		err = r.lease.Close()
+		if left := r.lease.Close(); len(left) > 0 {
+			r.opts.Warn(fmt.Sprintf(`some probes stay defined, since their event is %v; a later run removes them, and "gouprobe doctor" lists them`, left[0].Why))
+		}
 	}
 	if r.fs != nil {
 		_ = r.fs.Close()
@@ -223,7 +228,6 @@ func (r *Recording) release() (err error) {
 	if r.catalog != nil {
 		r.catalog.close()
 	}
-	return err
 }
 
 func (r *Recording) run() {
@@ -245,6 +249,7 @@ func (r *Recording) run() {
 	}
 	r.probes.disable()
 	r.drainer.stop()
+	r.drainer.checkCode(math.MaxUint64)
 	var nothing error
 	if r.late != nil {
 		nothing = r.late.finish()
@@ -253,7 +258,8 @@ func (r *Recording) run() {
 		r.drainer.warn("the recording ends with its target, but processes that it started run on untraced; to trace them use -p " + commaList(left))
 	}
 	r.drainer.settle(r.probes.hits())
-	r.err = errors.Join(r.drainer.out.close(), r.release(), nothing)
+	r.err = errors.Join(r.drainer.out.close(), nothing)
+	r.release()
 }
 
 func commaList(ids []int) string {

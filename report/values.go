@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/value"
@@ -70,7 +71,7 @@ func (e *Event) decode() []Value {
 	case v.layout != nil:
 		r.fetched = r.fetched[:0]
 		for _, f := range v.fields {
-			r.fetched = append(r.fetched, fetchedBytes(f, raw))
+			r.fetched = append(r.fetched, fetchedBytes(r.rec.Event.Format, f, raw))
 		}
 		for _, name := range v.registers {
 			r.fetched = append(r.fetched, registerBytes(name, &r.rec.Sample.Regs))
@@ -83,12 +84,12 @@ func (e *Event) decode() []Value {
 	return r.values
 }
 
-func fetchedBytes(f *tracepoint.Field, raw []byte) []byte {
+func fetchedBytes(format *tracepoint.Format, f *tracepoint.Field, raw []byte) []byte {
 	if f == nil {
 		return nil
 	}
 	read := f.Bytes
-	if f.Kind == tracepoint.DataLoc && f.IsString() {
+	if f.Kind == tracepoint.DataLoc && f.IsString() && !cutByKernel(format, f, raw) {
 		read = f.Text
 	}
 	if b, ok := read(raw); ok {
@@ -97,13 +98,30 @@ func fetchedBytes(f *tracepoint.Field, raw []byte) []byte {
 	return nil
 }
 
+// cutByKernel reports whether a probe's string has filled all its room, and so may go on. A kprobe has a
+// page for each string (fetch_store_strlen), and a uprobe one for all its fields (prepare_uprobe_buffer).
+func cutByKernel(format *tracepoint.Format, f *tracepoint.Field, raw []byte) bool {
+	const page = 4096
+	location, _ := f.Uint(raw)
+	start, size := int(location&0xffff), int(location>>16)
+	if f.Kind != tracepoint.DataLoc || size == 0 || start+size < page {
+		return false
+	}
+	last := cmp.Or(format.Field("__probe_ret_ip"), format.Field("__probe_ip")) // of the kernel's own fields
+	return last != nil && (size >= page || start+size == last.Offset+last.Size+page)
+}
+
 // fieldValue decodes a field of a tracepoint or of one of perf's probes.
 func fieldValue(format *tracepoint.Format, f *tracepoint.Field, raw []byte) Value {
 	if f.IsString() {
-		if text, ok := f.Text(raw); ok {
-			return value.String(f.Name, string(text))
+		text, ok := f.Text(raw)
+		switch {
+		case !ok:
+			return value.Unknown(f.Name)
+		case cutByKernel(format, f, raw):
+			return value.CutString(f.Name, text)
 		}
-		return value.Unknown(f.Name)
+		return value.String(f.Name, string(text))
 	}
 	if f.Kind == tracepoint.Scalar {
 		if n, ok := f.Int(raw); ok {

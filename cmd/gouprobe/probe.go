@@ -51,7 +51,7 @@ func newProbeCommand() *cobra.Command {
 	flags.StringArrayVarP(&add, "add", "a", nil, "add a lasting probe at `SPEC`; repeatable")
 	flags.StringVarP(&list, "list", "l", "", "list the lasting probes that match `GLOB`")
 	flags.StringArrayVarP(&del, "del", "d", nil, "remove the lasting probes that match `GLOB`, as in [GROUP:]NAME")
-	flags.BoolVarP(&c.Force, "force", "f", false, "add a return probe that may crash the program; number a name that is taken")
+	flags.BoolVarP(&c.Force, "force", "f", false, "make %return a uretprobe, which may crash the program; number a name that is taken")
 	flags.BoolVar(&c.NoDemangle, "no-demangle", false, "list symbols as they are in the file")
 	addDebugDirFlag(cmd, &c.DebugDirs)
 	flags.Lookup("funcs").NoOptDefVal = "*"

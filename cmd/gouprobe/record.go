@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"runtime/debug"
 
@@ -53,7 +54,8 @@ func newRecordCommand() *cobra.Command {
 	f.BoolP("stacks", "g", false, "accepted as in perf; stacks are on by default")
 	f.StringVar(&o.Returns, "returns", "auto", "observe returns by `MODE`: auto, uretprobe, insn or none")
 	f.StringVar(&o.Args, "args", "auto", "record arguments and results by `MODE`: auto, regs or none")
-	f.IntVar(&o.StringLen, "string-len", capture.DefaultStringLen, "record up to `BYTES` of each string")
+	f.IntVar(&o.StringLen, "string-len", 0, fmt.Sprintf("record up to `BYTES` of each string (default %d, and %d with :string)",
+		capture.DefaultStringLen, capture.MaxStringLen))
 	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf, which is experimental and fast for many thousands")

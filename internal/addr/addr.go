@@ -2,6 +2,11 @@
 // them, its address in a running process, is a plain uint64, as samples hold it.
 package addr
 
+import (
+	"cmp"
+	"slices"
+)
+
 // Virt is an address as the linker assigned it: what objdump and readelf print.
 type Virt uint64
 
@@ -16,3 +21,16 @@ type Range struct {
 
 // Contains reports whether v lies in r.
 func (r Range) Contains(v Virt) bool { return r.Start <= v && v < r.End }
+
+// Union returns the addresses of some ranges as ranges that are sorted and apart. It reorders its argument.
+func Union(ranges []Range) (union []Range) {
+	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
+	for _, r := range ranges {
+		if last := len(union) - 1; last >= 0 && r.Start <= union[last].End {
+			union[last].End = max(union[last].End, r.End)
+		} else if r.Start < r.End {
+			union = append(union, r)
+		}
+	}
+	return union
+}

@@ -100,10 +100,12 @@ func (b *bench) nodeAttachTime() {
 			return u.seconds
 		}
 	}
-	s := b.inTurn(3, ours("bpf"), b.wall(b.perf, []string{"-g"}, node, "--version"))
+	peer := b.inTurn(3, b.wall(b.perf, []string{"-g"}, node, "--version"))[0]
 	slow := b.inTurn(1, ours("tracefs"))[0] // it takes minutes
-	b.compare(fmt.Sprintf("attach and detach, %.0f functions of node", traced), " s", slow, "`perf record -g`, 100 functions", s[1], 1)
-	b.compare("the same, `--attach bpf`", " s", s[0], "the same", s[1], 1)
+	b.compare(fmt.Sprintf("attach and detach, %.0f functions of node", traced), " s", slow, "`perf record -g`, 100 functions", peer, 1)
+	if b.links {
+		b.compare("the same, `--attach bpf`", " s", b.inTurn(3, ours("bpf"))[0], "the same", peer, 1)
+	}
 }
 
 // hugeDWARF returns a program with over 100 MB of debug data: many copies of one unit, and then main's.

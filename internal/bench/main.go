@@ -18,6 +18,7 @@ import (
 type bench struct {
 	gouprobe, testdata, work string
 	rounds                   int
+	links                    bool
 	peer                     *peerProbes
 	err                      error
 	missed                   int
@@ -44,14 +45,15 @@ var sections = []struct {
 func main() {
 	only := flag.String("only", "", "run the sections that match this `regexp`")
 	rounds := flag.Int("rounds", shortRounds, "how often each side runs at most")
+	links := flag.Bool("links", false, "also measure BPF links, on a machine that may crash")
 	flag.Parse()
-	if err := run(*only, *rounds); err != nil {
+	if err := run(*only, *rounds, *links); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(only string, rounds int) error {
+func run(only string, rounds int, links bool) error {
 	chosen, err := regexp.Compile(only)
 	if err != nil {
 		return err
@@ -62,7 +64,7 @@ func run(only string, rounds int) error {
 	}
 	b := &bench{
 		gouprobe: filepath.Join(root, "bin/gouprobe"), testdata: filepath.Join(root, "testdata"),
-		work: filepath.Join(root, ".cache/bench"), rounds: rounds,
+		work: filepath.Join(root, ".cache/bench"), rounds: rounds, links: links,
 	}
 	if b.peer, err = newPeerProbes(); err != nil {
 		return err

@@ -3,6 +3,7 @@ package capture
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/debuginfo"
@@ -150,7 +151,7 @@ func (b *builder) request(r request) value.Node {
 	}
 	switch {
 	case c.form == value.FormKString:
-		return b.kernelString(r, t != nil && t.Kind == debuginfo.Array)
+		return b.namedString(r, t != nil && t.Kind == debuginfo.Array)
 	case c.kernel != "":
 		return b.field(r, c)
 	}
@@ -233,8 +234,8 @@ func (b *builder) indexed(r request, c cast) value.Node {
 	return value.Node{Form: c.form, Bits: []value.Bits{{Fetch: data, Width: int(8 * c.size), Index: index, Scale: int(r.scale)}}}
 }
 
-// kernelString returns the node of a fetch of type string, which stock perf can print.
-func (b *builder) kernelString(r request, array bool) value.Node {
+// namedString returns the node of a value with :string.
+func (b *builder) namedString(r request, array bool) value.Node {
 	text, ok := r.place.address(r.offset)
 	if !array && (!ok || !r.textAtAddress) {
 		text, ok = r.place.word(r.offset)
@@ -242,14 +243,25 @@ func (b *builder) kernelString(r request, array bool) value.Node {
 	if !ok || r.index != nil {
 		return value.Node{}
 	}
-	// The pointer tells NULL from a bad address, and the first word a string that
-	// is too long for the kernel from one that is not there.
-	data, ok1 := b.addNamed(r.field, text.load().arg(r.cast.kernel))
-	first, ok2 := b.add(text.load().arg(fetch.Word))
-	n := b.scalar("", value.FormKString, computed(text), 0, 64)
-	if !ok1 || !ok2 {
+	if b.opts.KernelStrings {
+		b.addNamed(r.field, text.load().arg(r.cast.kernel))
 		return value.Node{}
 	}
-	n.Data = []int{data, first}
+	n := b.scalar("", value.FormCString, computed(text), 0, 64)
+	n.Len = b.namedLen
+	// The blocks are as long as the kernel allows, because perf shows only the first.
+	for offset := 0; offset < n.Len; offset += 8 * maxArrayLen {
+		block := text.plus(int64(offset)).load().arg(fmt.Sprintf("x64[%d]", min((n.Len-offset+7)/8, maxArrayLen)))
+		block.Text = true
+		name := r.field
+		if offset > 0 {
+			name = HelperPrefix + strconv.Itoa(len(b.args))
+		}
+		i, fits := b.addNamed(name, block)
+		n.Data, ok = append(n.Data, i), ok && fits
+	}
+	if !b.around(&n, text) || !ok {
+		return value.Node{}
+	}
 	return n
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/fetch"
 	"github.com/gouprobe/gouprobe/internal/value"
@@ -30,6 +29,7 @@ const (
 // detail says how much of what pointers lead to is fetched.
 type detail struct {
 	stringLen int  // 0: strings are shown as pointers
+	namedLen  int  // of the strings that the user asks for with :string
 	nested    bool // also for the members of structs
 }
 
@@ -52,7 +52,7 @@ func (o *object) fit(limit budget, plan func(*builder) []value.Node) Capture {
 }
 
 func (o *object) fitNamed(limit budget, plan func(*builder) []value.Node) (Capture, []string) {
-	for d := (detail{o.opts.StringLen, true}); ; {
+	for d := (detail{o.opts.StringLen, o.namedLimit, true}); ; {
 		b := builder{object: o, detail: d, left: limit, index: map[string]int{}}
 		nodes := plan(&b)
 		switch {
@@ -60,12 +60,13 @@ func (o *object) fitNamed(limit budget, plan func(*builder) []value.Node) (Captu
 			return Capture{}, nil
 		case !b.overflow || d.stringLen == 0:
 			return Capture{Args: b.args, Layout: &value.Layout{Nodes: distinct(nodes)}}, b.names
-		case d.stringLen > blockBytes:
-			d.stringLen = max(blockBytes, d.stringLen/2)
+		case d.namedLen > blockBytes:
+			d.namedLen = max(blockBytes, d.namedLen/2)
+			d.stringLen = min(d.stringLen, d.namedLen)
 		case d.nested:
 			d.nested = false
 		default:
-			d.stringLen = 0
+			d.stringLen, d.namedLen = 0, min(d.namedLen, 8)
 		}
 	}
 }
@@ -98,11 +99,7 @@ func (b *builder) add(a fetch.Arg) (int, bool) {
 }
 
 func (b *builder) addNamed(name string, a fetch.Arg) (int, bool) {
-	size := 8
-	if strings.HasSuffix(a.Type, "]") {
-		c, _ := parseCast(a.Type)
-		size = max(size, int(c.size*c.count))
-	}
+	size := a.Size()
 	if !fetchable(a) {
 		return 0, false
 	}
@@ -178,8 +175,8 @@ func (b *builder) scalar(name string, form value.Form, pl place, start, width in
 // contents returns the node of what the pointer at byte i of a place leads to,
 // in one of the forms that have Data.
 //
-// The kernel's "string" type is of no use here: it has no bound, and a long
-// string costs the whole sample. Blocks have one, but read as zeros where the
+// The kernel's "string" type is of no use here: it has no bound, and long
+// strings overflow its buffer. Blocks have one, but read as zeros where the
 // memory is not there; the words around them help to tell that from real zeros.
 func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool) {
 	pointer, ok := pl.word(i)
@@ -188,16 +185,20 @@ func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool
 		return n, false
 	}
 	n.Len = b.stringLen
-	read := func(list *[]int, offset int, typ string) {
-		index, fits := b.add(pointer.plus(int64(offset)).load().arg(typ))
-		*list, ok = append(*list, index), ok && fits
-	}
 	for offset := 0; offset < n.Len; offset += blockBytes {
-		read(&n.Data, offset, blockType)
+		index, fits := b.add(pointer.plus(int64(offset)).load().arg(blockType))
+		n.Data, ok = append(n.Data, index), ok && fits
 	}
 	if form == value.FormCString || form == value.FormString {
-		read(&n.Around, -8, fetch.Word)
-		read(&n.Around, n.Len, fetch.Word)
+		ok = b.around(&n, pointer) && ok
 	}
 	return n, ok
+}
+
+// around adds the words on either side of the text at pointer.
+func (b *builder) around(n *value.Node, pointer expr) bool {
+	before, ok1 := b.add(pointer.plus(-8).load().arg(fetch.Word))
+	after, ok2 := b.add(pointer.plus(int64(n.Len)).load().arg(fetch.Word))
+	n.Around = []int{before, after}
+	return ok1 && ok2
 }

@@ -6,6 +6,7 @@
 package capture
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/gouprobe/gouprobe/internal/debuginfo"
@@ -38,8 +39,12 @@ const resultName = "ret"
 
 // Options configures a Planner.
 type Options struct {
-	Mode      Mode
-	StringLen int // 0 means DefaultStringLen
+	Mode Mode
+	// StringLen bounds strings. 0 means DefaultStringLen, and MaxStringLen where the user writes :string.
+	StringLen int
+	// KernelStrings makes :string the kernel's own type, which has no bound. It is for
+	// probes that are read without a layout, where a block could not be told from text.
+	KernelStrings bool
 }
 
 // Capture is what one probe fetches, and how to read it.
@@ -57,21 +62,22 @@ type Planner struct {
 
 // object is what the planners of one file share.
 type object struct {
-	file  *objfile.File
-	info  *debuginfo.Info
-	opts  Options
-	types value.Types
-	enums map[enumKey]int
-	refs  *references // lazy
+	file *objfile.File
+	info *debuginfo.Info
+	opts Options
+	// namedLimit bounds the strings that the user asks for with :string.
+	namedLimit int
+	types      value.Types
+	enums      map[enumKey]int
+	refs       *references // lazy
 }
 
 // New returns a planner for f. With a nil f, only At works, on raw fetches.
 func New(f *objfile.File, info *debuginfo.Info, o Options) *Planner {
-	if o.StringLen <= 0 {
-		o.StringLen = DefaultStringLen
-	}
-	o.StringLen = min(o.StringLen, MaxStringLen)
-	return &Planner{object: &object{file: f, info: info, opts: o, enums: map[enumKey]int{}}}
+	o.StringLen = min(max(o.StringLen, 0), MaxStringLen)
+	namedLimit := cmp.Or(o.StringLen, MaxStringLen)
+	o.StringLen = cmp.Or(o.StringLen, DefaultStringLen)
+	return &Planner{object: &object{file: f, info: info, opts: o, namedLimit: namedLimit, enums: map[enumKey]int{}}}
 }
 
 // In returns a planner whose At and Vars look names up in fn, even where code

@@ -163,13 +163,13 @@ func TestPromisesToTheRecorder(t *testing.T) {
 	}
 }
 
-func visit(t testing.TB) (*Planner, addr.Virt) {
-	p := open(t, testenv.Build(t, "gcc", "values/exprs/exprs.c", "-gdwarf-4", "-O2"), Options{})
+func visit(t testing.TB, o Options) (*Planner, addr.Virt) {
+	p := open(t, testenv.Build(t, "gcc", "values/exprs/exprs.c", "-gdwarf-4", "-O2"), o)
 	return p, function(t, p, "visit").Entry()
 }
 
 func TestFieldsAreAsPerfDefinesThem(t *testing.T) {
-	p, pc := visit(t)
+	p, pc := visit(t, Options{KernelStrings: true})
 	exprs := []string{"p", "p->id", "n=p->next->in.x", "a[2]", "p->name:string", "state:u8", "x=%cx:u16"}
 	c, names, err := p.At(pc, AtEntry, exprs)
 	if err != nil {
@@ -188,7 +188,7 @@ func TestFieldsAreAsPerfDefinesThem(t *testing.T) {
 }
 
 func TestBadExpressions(t *testing.T) {
-	p, pc := visit(t)
+	p, pc := visit(t, Options{})
 	for expr, want := range map[string]string{
 		"lcoal":             "there are: p, a, state, local",
 		"p->di":             `no member "di" in struct node; there are: id, in, next, name, tag, slots`,
@@ -214,7 +214,7 @@ func TestBadExpressions(t *testing.T) {
 }
 
 func TestVars(t *testing.T) {
-	p, pc := visit(t)
+	p, pc := visit(t, Options{})
 	want := []Var{{"p", "struct node *", true}, {"a", "int *", true}, {"state", "enum state", true}, {"local", "int", false}}
 	if got := p.Vars(pc, AtEntry); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -243,7 +243,7 @@ func TestArgumentsByPositionInGo(t *testing.T) {
 }
 
 func TestMarkerOperands(t *testing.T) {
-	p, pc := visit(t)
+	p, pc := visit(t, Options{})
 	counter, _ := p.file.Lookup("counter")
 	for operand, want := range map[string]string{
 		"-4@%r9d":              "%r9:s32",
@@ -267,7 +267,7 @@ func TestMarkerOperands(t *testing.T) {
 }
 
 func FuzzMarker(f *testing.F) {
-	p, pc := visit(f)
+	p, pc := visit(f, Options{})
 	f.Add("-4@(%rdi,%rsi,4) -4@8+counter(%rip) -4@$-5 8f@%rax 1@%ah", "s=arg1:string")
 	f.Add("8@head(,%rax,8) 8@%rdi", "+8(arg2):b3@2/8")
 	f.Fuzz(func(t *testing.T, operands, expr string) {
@@ -279,7 +279,7 @@ func FuzzMarker(f *testing.F) {
 }
 
 func FuzzExpression(f *testing.F) {
-	p, pc := visit(f)
+	p, pc := visit(f, Options{})
 	for _, s := range []string{"n=p->next->slots[1]:x64", "&head.in", "+8(-0x10(%sp)):u8[4]", "@counter", "$vars", `\5`, "$retval", "@+0x10"} {
 		f.Add(s, uint8(0))
 	}
@@ -298,7 +298,7 @@ func FuzzMangled(f *testing.F) {
 	for _, s := range []string{"_ZNK3Box3getEi", "_ZN3BoxC2ERKi", "_Z1fIJilEEvDpT_", "_Z1fPKcz"} {
 		f.Add(s)
 	}
-	p, pc := visit(f)
+	p, pc := visit(f, Options{})
 	f.Fuzz(func(t *testing.T, symbol string) {
 		fn := *p.file.FuncAt(pc)
 		fn.Symbol = symbol

@@ -68,7 +68,10 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	if !talk.Quiet {
 		screen.say("waiting for the command, which is no longer traced")
 	}
-	s.until(r.Exited(), false)
+	if s.until(r.Exited(), false); r.ExitStatus() == 128+int(syscall.SIGTRAP) {
+		screen.say("the command died of SIGTRAP; if it copied its own code while it was traced, the copy kept the probes' breakpoints, " +
+			"so leave out what it copies with --exclude")
+	}
 	if err != nil {
 		return 1, nil
 	}

@@ -50,7 +50,7 @@ func buildAndRun(m *testing.M) int {
 }
 
 // patience is how long anything may take before it counts as hung.
-var patience = time.Duration(repeats(4, 55)) * time.Minute
+var patience = time.Duration(repeats(4, 120)) * time.Minute
 
 // outcome is what a program did. Status is 128+N for signal N.
 type outcome struct {

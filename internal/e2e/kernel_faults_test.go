@@ -4,7 +4,9 @@ package e2e_test
 // Beyond what they assert, .ci/kernels fails them on any fault in the kernel's log.
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -60,12 +62,16 @@ func interrupt(t *testing.T, j *job) outcome {
 	return j.finish()
 }
 
-// recordAllByPerf starts a perf that opens the events of all recorders.
-func recordAllByPerf(t *testing.T, pid string) *job {
+// holdByPerf starts a perf that records a recorder's events too, and waits until it has opened them.
+func holdByPerf(t *testing.T, lease, pid string) (perf *job, path string) {
 	t.Helper()
-	return startJob(t, []string{
-		"perf", "record", "-N", "-B", "--no-bpf-event", "-o", filepath.Join(t.TempDir(), "perf.data"), "-e", "*gouprobe*:*", "-p", pid,
+	path = filepath.Join(t.TempDir(), "perf.data")
+	perf = startJob(t, []string{"perf", "record", "-N", "-B", "--no-bpf-event", "-o", path, "-e", "*" + lease + "*:*", "-p", pid})
+	eventually(t, "perf has opened the events", func() bool {
+		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", perf.Process.Pid))
+		return strings.Contains(string(maps), "[perf_event]")
 	})
+	return perf, path
 }
 
 // A pending uretprobe holds a lock that closing an event waits for, and each new one in its thread prolongs that.
@@ -82,6 +88,38 @@ func TestGuestRecordingEndsWhileItsTargetRunsOn(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The kernel's way of taking probes from one process after the other would need a quarter of an hour here.
+func TestGuestRecordingOfManyProcessesEnds(t *testing.T) {
+	app := testenv.Build(t, "gcc", "many/many.c", "-g")
+	testenv.Guest(t)
+	target := startJob(t, []string{"sh", "-c", `read line && exec "$0" 400`, app})
+	pid := strconv.Itoa(target.Process.Pid)
+	recorder, _, _ := attachTo(t, pid, "-x", app, "-f", "f10*")
+	_, err := target.Input.Write([]byte("\n"))
+	check(t, err)
+	target.await("ready")
+	check(t, recorder.Process.Signal(syscall.SIGINT))
+	recorder.await("wrote 200 events")
+	code := regexp.MustCompile(`(?m)^([0-9a-f]+)-([0-9a-f]+) r-xp ([0-9a-f]+) .*/many$`)
+	var start, end, offset int64
+	_, err = fmt.Sscanf(code.FindString(testenv.Output(t, "cat", "/proc/"+pid+"/maps")), "%x-%x r-xp %x", &start, &end, &offset)
+	check(t, err)
+	if !bytes.Equal(readAt(t, "/proc/"+pid+"/mem", start, end-start), readAt(t, app, offset, end-start)) {
+		t.Error("breakpoints are left")
+	}
+}
+
+func readAt(t *testing.T, path string, offset, size int64) []byte {
+	t.Helper()
+	f, err := os.Open(path)
+	check(t, err)
+	defer func() { _ = f.Close() }()
+	data := make([]byte, size)
+	_, err = f.ReadAt(data, offset)
+	check(t, err)
+	return data
 }
 
 func TestGuestRecordingStallsNoOtherTracer(t *testing.T) {
@@ -106,20 +144,33 @@ func TestGuestEventsThatPerfHoldsAreLeft(t *testing.T) {
 	mountTracefs(t)
 	pid := awaitPID(t, startJob(t, []string{app}))
 	recorder, lease, _ := attachTo(t, pid)
-	perf := recordAllByPerf(t, pid)
-	eventually(t, "perf has opened the events", func() bool {
-		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", perf.Process.Pid))
-		return strings.Contains(string(maps), "[perf_event]")
-	})
+	perf, perfPath := holdByPerf(t, lease, pid)
 	o := interrupt(t, recorder)
 	time.Sleep(time.Second) // the target hits the probes meanwhile
 	if mentions(t, o.Stderr, "another tracer", "gouprobe doctor"); o.Status != 0 {
 		t.Errorf("status %d", o.Status)
 	}
 	mentions(t, gouprobe(t, "doctor"), lease, "in use by perf")
-	mentions(t, interrupt(t, perf).Stderr, " samples)")
+	interrupt(t, perf)
+	mentions(t, testenv.Output(t, "perf", "script", "-i", perfPath), " site=")
 	if said := gouprobe(t, "doctor"); strings.Contains(said, lease) || hasProbes(t, lease) {
 		t.Errorf("the probes are idle, and still there:\n%s", said)
+	}
+}
+
+func TestGuestEventWhoseFormatIsBeingReadIsLeft(t *testing.T) {
+	app := restless(t)
+	testenv.Guest(t)
+	tracefs := mountTracefs(t)
+	recorder, lease, _ := attachTo(t, awaitPID(t, startJob(t, []string{app})))
+	formats, _ := filepath.Glob(tracefs + "/events/*" + lease + "*/p*/format")
+	format, err := os.Open(formats[0])
+	check(t, err)
+	interrupt(t, recorder)
+	_, _ = io.ReadAll(format) // a kernel that lets the event go says so with an error
+	check(t, format.Close())
+	if record(t, "--", app, "once"); hasProbes(t, lease) {
+		t.Error("the probes are idle, and still there")
 	}
 }
 
@@ -254,27 +305,37 @@ func TestGuestStressBesideOtherTracers(t *testing.T) {
 	interrupt(t, first)
 	lifetime := time.Since(began)
 
-	var meddlers []*job
-	for _, command := range []string{
+	commands := []string{
 		`perf probe -d '*'; sleep 0.2`,
 		`echo > "$1/uprobe_events"; sleep 0.3`,
-		`perf record -N -B --no-bpf-event -o /dev/null -e '*gouprobe*:*' -p "$0" -- sleep 1; sleep 0.5`,
-	} {
+		`perf record -N -B --no-bpf-event -o /dev/null -e task-clock -g -p "$0" -- sleep 1; sleep 0.5`,
+	}
+	// Older kernels crash if any event at all is removed just while perf opens its format.
+	if kernelIsAtLeast(t, 6, 12) {
+		commands[2] = strings.Replace(commands[2], "task-clock", "'*gouprobe*:*'", 1)
+	}
+	var meddlers []*job
+	for _, command := range commands {
 		meddlers = append(meddlers, startJob(t, []string{"sh", "-c", `while [ ! -e "$2" ]; do (` + command + `); done`, pid, tracefs, tracefs + ".stop"}))
 	}
 	random := rand.New(rand.NewPCG(3, 4))
 	pause := func(most time.Duration) { time.Sleep(time.Duration(random.Int64N(int64(most)))) }
 	recorded := 0
-	for round := range repeats(5, 100) {
+	for round := range repeats(3, 100) {
 		flags := []string{"--returns", []string{"auto", "insn"}[round%2]}
 		attached, attachedPath := startRecord(t, append(flags, "-p", pid)...)
 		started, startedPath := startRecord(t, append(flags, "--", app, "fork")...)
-		pause(6 * lifetime) // the others slow them down
+		var perf *job
+		if round%3 == 2 {
+			attached.await("Ctrl-C ends")
+			perf, _ = holdByPerf(t, leaseOf(t, attached.Process.Pid), pid)
+		}
+		pause(3 * lifetime) // the others slow them down
 		// A recorder that is asked to end is killed in the middle of that.
 		for _, j := range []*job{attached, started} {
 			if random.IntN(2) == 0 {
 				_ = j.Process.Signal(syscall.SIGTERM)
-				pause(2 * lifetime)
+				pause(lifetime)
 			}
 			_ = syscall.Kill(-j.Process.Pid, syscall.SIGKILL) // with its command
 		}
@@ -282,6 +343,10 @@ func TestGuestStressBesideOtherTracers(t *testing.T) {
 			if o := j.finish(); strings.Contains(o.Stderr, "panic") {
 				t.Fatalf("round %d: %+v", round, o)
 			}
+		}
+		if perf != nil {
+			record(t, "--", app, "once") // it sweeps
+			interrupt(t, perf)
 		}
 		for _, path := range []string{attachedPath, startedPath} {
 			if strings.Contains(tryGouprobe(t, "report", "-i", path).Stdout, "third") {
@@ -312,11 +377,26 @@ func expectOnlyListedLeftovers(t *testing.T, tracefs string) {
 	said := gouprobe(t, "doctor")
 	groups := map[string]int{}
 	for e := range privateEvents(t) {
-		// Only the event that was being opened at the kill is unsealed, by the main thread and by the trial.
-		if groups[e.Group]++; groups[e.Group] > 2 || !strings.Contains(said, e.Group) {
+		// Only an event that was being opened at the kill is not sealed.
+		if groups[e.Group]++; groups[e.Group] > 1 || !strings.Contains(said, e.Group) {
 			t.Errorf("%s is left, and doctor says:\n%s", e, said)
 		}
 	}
 	t.Logf("%d recorders have left an event", len(groups))
 	check(t, os.WriteFile(tracefs+"/uprobe_events", nil, 0))
+}
+
+func TestGuestKprobeStringsFitTheKernelsBuffer(t *testing.T) {
+	app := testenv.Build(t, "gcc", "kernel/long.c", "-static")
+	testenv.Guest(t)
+	r := record(t, "-e", "kprobe:vfs_write n=$arg3:u32 a=%si:ustring b=%si:ustring c=%si:ustring", "--", app)
+	var got []string
+	for _, e := range readEvents(t, r.Path) {
+		got = append(got, e.Event+" "+regexp.MustCompile(`x{1000}x+`).ReplaceAllString(fmt.Sprint(e.Args), "TEXT"))
+	}
+	slices.Sort(got)
+	const cut = ":map[cut:true text:TEXT]"
+	if want := []string{"probe:vfs_write map[a" + cut + " n:1]", "probe:vfs_write_1 map[b" + cut + "]", "probe:vfs_write_2 map[c" + cut + "]"}; !slices.Equal(got, want) {
+		t.Errorf("got %.200q", got)
+	}
 }

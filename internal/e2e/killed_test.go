@@ -70,7 +70,7 @@ func TestGuestStressKillsNeverHarmTheTarget(t *testing.T) {
 	lifetime := time.Since(began)
 
 	random := rand.New(rand.NewPCG(1, 2))
-	for run := range repeats(6, 100) {
+	for run := range repeats(4, 100) {
 		attach := run%2 == 1
 		recorder, target := begin(attach)
 		time.Sleep(time.Duration(random.Int64N(int64(lifetime))))

@@ -16,15 +16,21 @@ import (
 // byLinks adds the flag that attaches through BPF.
 func byLinks(flags ...string) []string { return append([]string{"--attach", "bpf"}, flags...) }
 
+func kernelIsAtLeast(t *testing.T, major, minor int) bool {
+	t.Helper()
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	check(t, err)
+	have := make([]int, 2)
+	_, err = fmt.Sscanf(string(release), "%d.%d", &have[0], &have[1])
+	check(t, err)
+	return slices.Compare(have, []int{major, minor}) >= 0
+}
+
 // hasLinks reports whether the kernel is new enough. If not, it checks that gouprobe says so.
 func hasLinks(t *testing.T) bool {
 	t.Helper()
 	testenv.Guest(t)
-	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
-	check(t, err)
-	var major, minor int
-	_, err = fmt.Sscanf(string(release), "%d.%d", &major, &minor)
-	if check(t, err); major > 6 || major == 6 && minor >= 12 {
+	if kernelIsAtLeast(t, 6, 12) {
 		return true
 	}
 	o := tryGouprobe(t, "record", "-o", filepath.Join(t.TempDir(), "perf.data"), "--attach", "bpf", "--", puppet(t), "say", "ran")

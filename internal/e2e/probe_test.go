@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"regexp"
@@ -67,7 +68,7 @@ func TestProbeListsLines(t *testing.T) {
 	}
 }
 
-// Where both tools take a spec, they must put it at the same offsets under the same name.
+// Where both tools take a spec, they must put it at the same offsets under the same name. perf's %return is a uretprobe.
 func TestProbeDefinesAsPerfDoes(t *testing.T) {
 	t.Parallel()
 	testenv.Kernel(t)
@@ -79,7 +80,7 @@ func TestProbeDefinesAsPerfDoes(t *testing.T) {
 		"weigh", "weigh%return", "weigh+4", "weigh:5", "weigh@lines.c:5", taggedLine(t, "total"), "fi*", "fi*%return",
 		"g:e=weigh%return", "twice", "twice:2", "0x1139", "weigh:5 total it->next->id table[2] s=it->label:string scale:x32",
 	} {
-		got, want := gouprobe(t, "probe", "-x", program, "-D", spec), perfProbe(t, "-x", program, "-D", spec)
+		got, want := gouprobe(t, "probe", "-x", program, "--force", "-D", spec), perfProbe(t, "-x", program, "-D", spec)
 		if !slices.Equal(sorted(got), sorted(want)) {
 			t.Errorf("%s\n got %s\nperf %s", spec, got, want)
 		}
@@ -128,6 +129,7 @@ func TestSameHitsAndValuesAsPerf(t *testing.T) {
 	perfProbe(t, args...)
 	defer perfProbe(t, "--del", group+":*")
 	mentions(t, tryGouprobe(t, "probe", "--del", group+":twice_L2").Stderr, "has 2 probes")
+	mentions(t, gouprobe(t, "doctor"), group+":twice_L2: a lasting event of 2 probes")
 	fields := []string{"scale", "id", "label", "table", "arg1", "total", "n", "sum", "weight", "cx", "r"}
 	theirs := recordWithPerf(t, group, program)
 	want := perfHits(t, theirs, fields...)
@@ -175,7 +177,7 @@ func TestLastingProbes(t *testing.T) {
 		gouprobe(t, "probe", "-x", program, "--add", "twice n", "--add", "second%return r=$retval")
 		refused("exists already", "-a", "first", "-a", "weigh:5")
 		if suffix == "" {
-			mentions(t, list(), ":weigh_L5 (on weigh:5@lines.c in "+program+" with total)", "(on second%return@lines.c in ")
+			mentions(t, list(), ":weigh_L5 (on weigh:5@lines.c in "+program+" with total)", ":second__return (on second:")
 			mentions(t, perfProbe(t, "--list", group+":*"), "(on weigh:5@")
 		}
 		got := perfHits(t, recordWithPerf(t, group, program), "total", "r")
@@ -201,18 +203,36 @@ func TestLastingMarker(t *testing.T) {
 	}
 }
 
-func TestLastingUretprobeMustBeSafe(t *testing.T) {
+func TestLastingReturnIsNoUretprobeUnlessForced(t *testing.T) {
 	t.Parallel()
 	shapes, group := ownProgram(t, specProgram(t, "g++", "cxx/shapes.cc"), "")
-	mentions(t, tryGouprobe(t, "probe", "-x", shapes, "risky%return").Stderr, "may crash the program", "--force")
+	gouprobe(t, "probe", "-x", shapes, "risky%return r=$retval:s32")
+	want := specHits(readEvents(t, recordUnharmed(t, eventFlags("risky%return r=$retval:s32"), shapes).Path))
+	if got := specHits(readEvents(t, recordUnharmed(t, eventFlags(group+":*"), shapes).Path)); len(got) != 1 || !maps.Equal(got, want) {
+		t.Errorf("the lasting probe has the hits %v, want %v", got, want)
+	}
 	stock, goGroup := ownProgram(t, testenv.Build(t, "go", "specs/golang/stock.go"), "")
 	mentions(t, tryGouprobe(t, "probe", "-x", stock, "--force", "main.main%return").Stderr, "would harm the program")
-	if left := gouprobe(t, "probe", "--list", group+":*") + gouprobe(t, "probe", "--list", goGroup+":*"); left != "" {
+	if left := gouprobe(t, "probe", "--list", goGroup+":*"); left != "" {
 		t.Errorf("refused, yet defined: %s", left)
 	}
-	for _, want := range []string{":risky__return ", ":risky__return_1 "} {
-		mentions(t, gouprobe(t, "probe", "-x", shapes, "--force", "risky%return"), want)
+	o := tryGouprobe(t, "probe", "-x", shapes, "--force", "risky%return")
+	mentions(t, o.Stdout+o.Stderr, ":risky__return_1 (on risky%return@", "may crash the program")
+
+	flow := testenv.Build(t, "gcc", "plan/hazards.c", "-O2")
+	o = tryGouprobe(t, "probe", "-x", flow, "-D", "chooses%return")
+	if mentions(t, o.Stderr, "each is an event of its own"); strings.Count(o.Stdout, "p:probe_hazards/chooses__return") < 2 {
+		t.Errorf("%+v", o)
 	}
+}
+
+func TestLastingStringsAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	program, group := ownProgram(t, specProgram(t, "gcc", "lines/lines.c", "-O0"), "")
+	const warning = "does not bound a :string"
+	mentions(t, tryGouprobe(t, "probe", "-x", program, "weigh it->label:string").Stderr, warning)
+	mentions(t, recordUnharmed(t, eventFlags(group+":*"), program).Stderr, warning)
+	expectQuiet(t, recording{outcome: tryGouprobe(t, "probe", "-x", program, "first n")})
 }
 
 func TestProbeLeavesRecordersAlone(t *testing.T) {

@@ -326,15 +326,6 @@ func TestDaemonThatOutlivesTheCommandIsNamed(t *testing.T) {
 	mentions(t, j.Complaint.String(), "run on untraced", "-p "+strings.Trim(j.Out.String(), "pid .\n"))
 }
 
-// The kernel keeps one list of pending uretprobes for a thread. These programs
-// leave and resume frames in ways that no import gives away.
-func TestHiddenHazardsGetNoUretprobe(t *testing.T) {
-	for _, level := range []string{"-O0", "-O2"} {
-		recordUnharmed(t, nil, testenv.Build(t, "gcc", "record/jumping.c", level))
-		recordUnharmed(t, nil, testenv.Build(t, "g++", "record/faulting.cc", level, "-fnon-call-exceptions"))
-	}
-}
-
 func TestInlinedAndFoldedCodeIsMentioned(t *testing.T) {
 	app := testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2", "-fno-ipa-icf", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all")
 	r := record(t, "-f", "twice", "-f", "width", "-f", "main", "--", app)
@@ -345,7 +336,7 @@ func TestInlinedAndFoldedCodeIsMentioned(t *testing.T) {
 
 func TestStacksStayWholeWhereLittleOfThemIsStored(t *testing.T) {
 	const calls = 20000
-	r := record(t, "-f", "work", "--", puppet(t, "-fomit-frame-pointer"), "threads", "2", strconv.Itoa(calls/4), "call", strconv.Itoa(calls/2))
+	r := record(t, "--returns", "uretprobe", "-f", "work", "--", puppet(t, "-fomit-frame-pointer"), "threads", "2", strconv.Itoa(calls/4), "call", strconv.Itoa(calls/2))
 	events := readEvents(t, r.Path)
 	stacks := map[string]int{}
 	for _, e := range only(events, "call", "work") {

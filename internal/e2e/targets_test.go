@@ -134,7 +134,7 @@ func TestKernelLateLibrariesAreTracedFromTheirConstructors(t *testing.T) {
 	if strings.Contains(r.Stderr, "warning") {
 		t.Errorf("needless warning:\n%s", r.Stderr)
 	}
-	if n := len(regexp.MustCompile(`(?m)^\s+[0-9a-f]+ beta\+0x`).FindAllString(testenv.Output(t, "perf", "script", "-i", r.Path), -1)); n != pluginCalls {
+	if n := len(regexp.MustCompile(`(?m)^\s+[0-9a-f]+ beta\+0x`).FindAllString(testenv.Output(t, "perf", "script", "--no-inline", "-i", r.Path), -1)); n != pluginCalls {
 		t.Errorf("perf shows %d calls of beta", n)
 	}
 }

@@ -222,13 +222,17 @@ func TestValuesOfMarkersOnlyIfNamed(t *testing.T) {
 	}
 }
 
-func TestValuesOfKernelStrings(t *testing.T) {
-	r := record(t, "-e", "t_text s=s:string", "--", testenv.Build(t, "gcc", stringsSource, "-g", "-O0"))
-	got := listedValues(t, r.Path)
-	sameValues(t, slices.Delete(got, 2, 3)[:7], []string{
-		"t_text s=NULL", "t_text s=0x1<unreadable>", "t_text s=PTR<unreadable>",
-		`t_text s="xxxxxxxx"...`, `t_text s="xxx"...`, `t_text s="xx"`, `t_text s=""`,
-	})
+func TestKernelValuesOfNamedStrings(t *testing.T) {
+	program := testenv.Build(t, "gcc", stringsSource, "-g", "-O0")
+	for flags, length := range map[string]int{"-q": 1024, "--string-len=21": 21} {
+		r := record(t, flags, "-e", "t_text s=s:string", "--", program)
+		got := listedValues(t, r.Path)
+		sameValues(t, slices.Delete(got, 2, 3)[:7], []string{
+			"t_text s=NULL", "t_text s=0x1<unreadable>", "t_text s=PTR<empty or unreadable>",
+			`t_text s="` + strings.Repeat("x", length) + `"...`, `t_text s="xxx"...`, `t_text s="xx"`, `t_text s=""`,
+		})
+		mentions(t, testenv.Output(t, "perf", "script", "-G", "-i", r.Path), ` s="xx"`, ` s="`+strings.Repeat("x", min((length+7)&^7, 512))+`"`)
+	}
 }
 
 func TestValuesOutOfScopeCostNoHits(t *testing.T) {

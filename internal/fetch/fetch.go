@@ -3,7 +3,9 @@ package fetch
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // Reg is a register that a probe can read. The first sixteen are numbered as
@@ -84,6 +86,18 @@ type Arg struct {
 	Const  uint64
 	Derefs []int64
 	Type   string // as the kernel spells it: Word, "s32", "string", "x64[8]"
+	Text   bool   // the words of an array hold characters
+}
+
+// Size returns how many bytes of a sample the fetch takes, counting at least a word.
+func (a Arg) Size() int {
+	item, length, isArray := strings.Cut(strings.TrimSuffix(a.Type, "]"), "[")
+	if !isArray {
+		return 8
+	}
+	bits, _ := strconv.Atoi(strings.TrimLeft(item, "usx"))
+	count, _ := strconv.Atoi(length)
+	return max(8, bits/8*count)
 }
 
 // Register returns the fetch of a whole register.
@@ -104,4 +118,25 @@ func (a Arg) String() string {
 		s = fmt.Sprintf("%+d(%s)", offset, s)
 	}
 	return s + ":" + a.Type
+}
+
+// Unbounded reports whether the fetch is of the kernel's types string or ustring.
+func (a Arg) Unbounded() bool { return strings.HasSuffix(a.Type, "string") }
+
+// Is reports whether the fetch is of the register itself, and of no memory.
+func (a Arg) Is(r Reg) bool { return a.Source == FromReg && a.Reg == r && len(a.Derefs) == 0 }
+
+// Rebased adds to the offsets of all reads through a register. It fails if the register itself is fetched.
+func Rebased(args []Arg, base Reg, offset int64) ([]Arg, bool) {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if arg.Is(base) {
+			return nil, false
+		}
+		if arg.Source == FromReg && arg.Reg == base {
+			args[i].Derefs = slices.Clone(arg.Derefs)
+			args[i].Derefs[0] += offset
+		}
+	}
+	return args, true
 }

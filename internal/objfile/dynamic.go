@@ -250,11 +250,23 @@ func (f *File) storedAddresses(visit func(at, target addr.Virt)) {
 			}
 		}
 	}
-	word := func(at addr.Virt) {
+	f.packedRelocations(func(at addr.Virt) {
 		if b := f.Bytes(at, 8); len(b) == 8 {
 			visit(at, addr.Virt(le.Uint64(b)))
 		}
+	})
+	if f.Type != elf.ET_EXEC {
+		return
 	}
+	for at, data := range f.dataRegions() {
+		for i := int(-at & 7); i+8 <= len(data); i += 8 {
+			visit(at+addr.Virt(i), addr.Virt(le.Uint64(data[i:])))
+		}
+	}
+}
+
+// packedRelocations visits the words to which the loader adds the load address by DT_RELR.
+func (f *File) packedRelocations(word func(at addr.Virt)) {
 	// In RELR an even word is an address, and an odd one a bitmap of the 63 words that follow.
 	var next addr.Virt
 	budget := len(f.data) / 8
@@ -272,14 +284,6 @@ func (f *File) storedAddresses(visit func(at, target addr.Virt)) {
 			}
 		}
 		next += 63 * 8
-	}
-	if f.Type != elf.ET_EXEC {
-		return
-	}
-	for at, data := range f.dataRegions() {
-		for i := int(-at & 7); i+8 <= len(data); i += 8 {
-			visit(at+addr.Virt(i), addr.Virt(le.Uint64(data[i:])))
-		}
 	}
 }
 

@@ -132,7 +132,8 @@ func openELF(path string, o Options) (*File, error) {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s: %w: it is empty", o.Name, ErrNotELF)
 	}
-	data, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_PRIVATE)
+	// A private mapping could be given the breakpoints of uprobes (valid_vma in kernel/events/uprobes.c).
+	data, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("map %s: %w", o.Name, err)
@@ -231,6 +232,12 @@ func (f *File) Close() error {
 
 // OSFile returns the open file, which f owns. It is nil after Parse.
 func (f *File) OSFile() *os.File { return f.osFile }
+
+// Is reports whether f is the file that another look has found.
+func (f *File) Is(other os.FileInfo) bool {
+	st, err := f.osFile.Stat()
+	return err == nil && os.SameFile(st, other)
+}
 
 // Entry returns the address at which the program starts.
 func (f *File) Entry() addr.Virt { return f.entry }

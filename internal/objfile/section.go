@@ -67,6 +67,21 @@ func (f *File) inText(v addr.Virt) bool {
 	return f.Executable(v) && (f.text.Find(v) != nil || len(f.sections) == 0 && v != 0)
 }
 
+// Text returns where the file has instructions: its executable sections or, without sections, segments.
+func (f *File) Text() (ranges []addr.Range) {
+	for _, s := range f.sections {
+		if s.isText() {
+			ranges = append(ranges, s.addresses())
+		}
+	}
+	for i := range f.loads {
+		if p := &f.loads[i]; len(f.sections) == 0 && isCode(p) {
+			ranges = append(ranges, addr.Range{Start: addr.Virt(p.Vaddr), End: addr.Virt(p.Vaddr + p.Filesz)})
+		}
+	}
+	return ranges
+}
+
 func (f *File) inPLT(v addr.Virt) bool {
 	s := f.text.Find(v)
 	return s != nil && isPLT(s.name)

@@ -76,7 +76,7 @@ func KernelValues(s *spec.Spec) ([]tracefs.Field, error) {
 	if s.Return {
 		at = capture.AtReturn
 	}
-	planner := capture.New(nil, nil, capture.Options{})
+	planner := capture.New(nil, nil, capture.Options{KernelStrings: true})
 	values, err := planValues(s, func(exprs []string) (capture.Capture, []string, error) { return planner.At(0, at, exprs) })
 	return values.Fields(), err
 }

@@ -106,13 +106,16 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 	if err := probeable(b, &b.Insts[head]); err != nil {
 		return Site{}, fmt.Errorf("%w, and no later one can stand in for it", err)
 	}
+	if b.Insts[head].Calls() && p.Shadow != ShadowOff {
+		return Site{}, errors.New("it starts with a call, where a probe would crash a program with shadow stacks")
+	}
 	return Site{}, errors.New("its first instruction belongs to another symbol or to a USDT marker")
 }
 
 // suits reports whether in can be the entry site, given that it runs once per call.
 func (p *Planner) suits(b *flow.Body, in *flow.Inst, pushed int64, req Request) bool {
 	switch {
-	case in.Unprobeable() != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr):
+	case in.Unprobeable() != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr), in.Calls() && p.Shadow != ShadowOff:
 		return false
 	case pushed == 0:
 		// The kernel replaces the return address before it runs the instruction, so a call suits too.

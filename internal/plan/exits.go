@@ -49,6 +49,9 @@ func (p *Planner) exitSites(b *flow.Body) ([]Site, error) {
 		if err != nil {
 			return nil, err
 		}
+		if in.Calls() && p.Shadow != ShadowOff { // a retpoline that is expanded in line
+			return nil, fmt.Errorf("it leaves by a call at %#x, where a probe would crash a program with shadow stacks", in.Addr)
+		}
 		if !p.claim(b, in) {
 			return nil, fmt.Errorf("it shares its exit at %#x with another function", in.Addr)
 		}

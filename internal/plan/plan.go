@@ -4,9 +4,12 @@ package plan
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/fetch"
+	"github.com/gouprobe/gouprobe/internal/objfile"
 	"github.com/gouprobe/gouprobe/internal/probetab"
 )
 
@@ -48,6 +51,48 @@ type Site struct {
 	// Faults are the instructions before an entry site that access memory through
 	// a pointer. Each has the Addr, Pushed and Holder that an entry site would have there.
 	Faults []Site
+}
+
+// Loops reports whether the site is a jump back to the first instruction.
+func (s Site) Loops() bool { return s.Exit == probetab.ExitLoop || s.Exit == probetab.ExitCondLoop }
+
+// MayStay reports whether the site is a jump that only sometimes leaves the function.
+func (s Site) MayStay() bool {
+	return s.Exit == probetab.ExitCondTail || s.Exit == probetab.ExitIndirect
+}
+
+// AllExits returns the sites besides the entry, with the uretprobe as one of them.
+func (p Plan) AllExits() []Site {
+	if p.Returns != probetab.ReturnsUretprobe {
+		return p.Exits
+	}
+	return append(slices.Clip(p.Exits), Site{Addr: p.Entry.Addr, Exit: probetab.ExitUretprobe})
+}
+
+// Ends returns the sites where a call may end, of which there is at least one.
+func (p Plan) Ends() ([]Site, error) {
+	ends := slices.DeleteFunc(append(slices.Clone(p.AllExits()), p.Entry), func(s Site) bool { return s.Exit == "" || s.Loops() })
+	switch {
+	case p.Returns == probetab.ReturnsNone:
+		return nil, fmt.Errorf("its returns cannot be observed: %s", p.Why)
+	case len(ends) == 0:
+		return nil, errors.New("it never returns")
+	}
+	return ends, nil
+}
+
+// AtEnds restates fetches that hold just after fn has returned for the plan's ends.
+func (p Plan) AtEnds(fn *objfile.Func, args []fetch.Arg) ([]fetch.Arg, error) {
+	// Go never has a uretprobe, so its results on the stack are planned for the ret.
+	if p.Returns == probetab.ReturnsUretprobe || fn.Go {
+		return args, nil
+	}
+	// At a ret, the return address is still on the stack and not yet in rip.
+	args, ok := fetch.Rebased(args, fetch.SP, 8)
+	if !ok || slices.ContainsFunc(args, func(arg fetch.Arg) bool { return arg.Source == fetch.FromReg && arg.Reg == fetch.IP }) {
+		return nil, errors.New("%sp and %ip cannot be shown, because its returns are probed at its ret instructions")
+	}
+	return args, nil
 }
 
 // ErrValues means that a function can be traced only without Request.Need and Request.NeedStack.

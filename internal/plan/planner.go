@@ -17,6 +17,8 @@ import (
 type Planner struct {
 	// HostTraced says that the program which uses this library has most of its functions traced.
 	HostTraced bool
+	// Shadow says whether the code runs with shadow stacks.
+	Shadow ShadowStacks
 
 	file      *objfile.File
 	code      *flow.Object
@@ -27,6 +29,17 @@ type Planner struct {
 	signals  *signalHandlers
 }
 
+// ShadowStacks says how likely a process is to have them. A probe on a call is fatal there on most
+// kernels: branch_emulate_op pushes the return address only on the ordinary stack, so the callee's ret faults.
+type ShadowStacks uint8
+
+// The likelihoods.
+const (
+	ShadowOff      ShadowStacks = iota
+	ShadowPossible              // no entry site is put on a call
+	ShadowOn                    // nor any that the user asks for
+)
+
 // New returns a planner for f. It reads only what later calls need.
 func New(f *objfile.File) *Planner {
 	return &Planner{
@@ -34,6 +47,9 @@ func New(f *objfile.File) *Planner {
 		summaries: map[*objfile.Func]*summary{}, borrowed: map[addr.Virt]*objfile.Func{},
 	}
 }
+
+// Alter tells the planner of code that is not the file's in some process. Call it before anything else.
+func (p *Planner) Alter(altered ...objfile.Alteration) { p.code.Alter(altered...) }
 
 // Func plans the probes that trace fn's calls. An error says why it cannot be traced.
 func (p *Planner) Func(fn *objfile.Func, req Request) (Plan, error) {
@@ -148,6 +164,8 @@ func (p *Planner) Point(v addr.Virt) (stepped bool, err error) {
 	var before, after *flow.Inst
 	for i := range b.Insts {
 		switch in := &b.Insts[i]; {
+		case in.Addr == v && p.Shadow == ShadowOn && in.Calls():
+			return false, fmt.Errorf("the instruction at %#x is a call, where a probe would crash a program with shadow stacks; probe the callee or another instruction", v)
 		case in.Addr == v:
 			return !in.Emulated(), probeable(b, in)
 		case in.Addr < v && (before == nil || in.Addr > before.Addr):

@@ -277,9 +277,11 @@ func FuzzPlan(f *testing.F) {
 			return
 		}
 		program := Survey([]*objfile.File{file})
+		program.SignalHandlers()
 		p := program.Planner(file)
+		prover := p.Prover(nil)
 		for _, fn := range file.Funcs() {
-			program.Uretprobe(file, fn)
+			prover.Unproved(fn)
 			plan, err := p.Func(fn, insn)
 			if err != nil {
 				continue

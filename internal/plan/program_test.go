@@ -10,94 +10,11 @@ import (
 	"github.com/gouprobe/gouprobe/internal/probetab"
 )
 
-func checkSafe(t *testing.T, program *Program, f *objfile.File, want bool, names string) {
-	t.Helper()
-	for name := range strings.FieldsSeq(names) {
-		if safe, why := program.Uretprobe(f, function(t, f, name)); safe != want || why == "" {
-			t.Errorf("%s: safe is %v: %s", name, safe, why)
-		}
-	}
-}
-
-func TestUretprobe(t *testing.T) {
-	const (
-		closed    = " leaf pure odd even array "
-		open      = " through sorts "
-		hazardous = " pong ping hazard main "
-		all       = closed + open + hazardous + "sleeps in_handler"
-	)
-	libc := library(t, "libc.so.6")
-	for _, c := range []struct{ flags, safe, unsafe string }{
-		{"-DLONGJMP", all, "who _start"},
-		{"-DDLSYM", all, "who"},
-		{"-DBACKTRACE", closed + "sleeps", open + hazardous + "who"},
-		{"-DBACKTRACE -fno-pie -no-pie", closed, open + hazardous},
-		{"-DCONTEXT", closed + "sleeps", open + hazardous},
-		{"-DSWITCH", closed, open + hazardous},
-		{"-DGRANDPARENT -w", closed, open + hazardous},
-		{"-DCANCEL", closed, open + hazardous + "sleeps"},
-		{"-DDLOPEN", closed, open + hazardous + "sleeps"},
-		{"-DASYNC", "", all},
-		{"-DHANDLER", "", all},
-		{"-DHANDLER -fno-plt", "", all},
-		{"-DHANDLER -fno-pie -no-pie", "", all},
-		{"-DALTSTACK", closed + open + hazardous, "in_handler handle"},
-		{"-DCONTEXT -static", "leaf odd", open + hazardous},
-		{"-DHANDLER -static", "", all},
-	} {
-		for _, compiler := range []string{"gcc -O0", "clang -O2"} {
-			t.Run(compiler+" "+c.flags, func(t *testing.T) {
-				f := build(t, "hazards.c", compiler+" "+c.flags)
-				objects := []*objfile.File{f, libc}
-				if strings.Contains(c.flags, "-static") {
-					objects = objects[:1]
-				}
-				program := Survey(objects)
-				checkSafe(t, program, f, true, c.safe)
-				checkSafe(t, program, f, false, c.unsafe)
-				if got := program.LoadsCode(); got != (c.flags == "-DDLOPEN") {
-					t.Errorf("LoadsCode is %v", got)
-				}
-				if c.flags == "-DDLSYM" {
-					checkSafe(t, program, f, compiler == "gcc -O0", "finds") // a tail call if optimised
-				}
-			})
-		}
-	}
-}
-
-func TestUretprobeInLibraries(t *testing.T) {
-	libc, calm, execs := library(t, "libc.so.6"), build(t, "hazards.c", "gcc -O0 -DLONGJMP"), build(t, "hazards.c", "gcc -O0 -DEXEC")
-	program := Survey([]*objfile.File{calm, libc})
-	checkSafe(t, program, libc, true, "getpid abs")
-	checkSafe(t, program, libc, false, "qsort vfork _setjmp dlopen dlsym swapcontext pthread_exit read")
-	program.Strangers = true
-	checkSafe(t, program, libc, false, "getpid")
-	program = Survey([]*objfile.File{execs, libc})
-	checkSafe(t, program, libc, false, "getpid")
-	checkSafe(t, program, execs, true, "through")
-}
-
-func TestUretprobeWithoutNames(t *testing.T) {
-	for _, f := range []*objfile.File{build(t, "hazards.c", "gcc -O2 -static -s"), build(t, "grows/grows.go", "go -ldflags=-s")} {
-		program := Survey([]*objfile.File{f})
-		for _, fn := range f.Funcs() {
-			if safe, _ := program.Uretprobe(f, fn); safe {
-				t.Fatalf("%s: %s is safe", f.Path, fn.Symbol)
-			}
-		}
-	}
-}
-
 func TestExceptions(t *testing.T) {
 	for _, command := range []string{"g++ -O2", "clang++ -O0", "g++ -O2 -static-libstdc++ -static-libgcc"} {
 		f := build(t, "throws.cc", command)
-		program := Survey([]*objfile.File{f, library(t, "libstdc++.so.6"), library(t, "libc.so.6")})
-		checkSafe(t, program, f, true, "leaf calm")
-		checkSafe(t, program, f, false, "thrower between catcher main")
-
 		// The handler is reached by no branch, yet it is code.
-		b, err := program.Planner(f).code.Body(function(t, f, "catcher"))
+		b, err := New(f).code.Body(function(t, f, "catcher"))
 		if err != nil || b.Doubt != "" || !slices.ContainsFunc(b.Insts, func(in flow.Inst) bool {
 			return in.Callee != nil && in.Callee.Is("__cxa_end_catch")
 		}) {
@@ -109,8 +26,6 @@ func TestExceptions(t *testing.T) {
 func TestRust(t *testing.T) {
 	f := build(t, "panics.rs", "rustc -O")
 	program := Survey([]*objfile.File{f, library(t, "libc.so.6")})
-	checkSafe(t, program, f, true, "panics::calm")
-	checkSafe(t, program, f, false, "panics::risky panics::main")
 	var own []string
 	for _, fn := range f.Funcs() {
 		if Boilerplate(f, fn) {

@@ -9,13 +9,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/plan/flow"
 )
 
-// signalHandlers is the functions that an object may install as signal handlers.
-type signalHandlers struct {
-	funcs   []*objfile.Func
-	unknown bool // there may be others
-	// unresolved says that some installation has no function in sight: it may take one from a variable.
-	unresolved bool
-}
+// signalHandlers is the functions that an object seems to install as signal handlers.
+// It is a guess, and serves only to size their stack samples.
+type signalHandlers struct{ funcs []*objfile.Func }
 
 // maxWrappers is through how many functions a handler is followed on its way to sigaction.
 const maxWrappers = 2
@@ -62,30 +58,19 @@ func isInstaller(name string) bool { return slices.Contains(installers, name) }
 // findHandlers looks for handlers among the functions whose addresses at.fn takes.
 // If there is none, at.fn may be a wrapper that is given one, so its callers are next.
 func (p *Planner) findHandlers(at installation, depth int, seen map[installation]bool) {
-	if at.fn == nil {
-		p.signals.unknown = true
-		return
-	}
-	if seen[at] || at.fn.Symbol == "abort" || named(at.fn, isInstaller) || isRustOverflow(at.fn.Symbol) {
+	if at.fn == nil || seen[at] || at.fn.Symbol == "abort" || named(at.fn, isInstaller) || isRustOverflow(at.fn.Symbol) {
 		return
 	}
 	seen[at] = true
 	b, err := p.code.Body(at.fn)
-	if err != nil {
-		p.signals.unknown = true
+	if err != nil || at.wrapper == nil && p.addPlainHandlers(b) || p.addCandidates(at, b.Addresses()) {
 		return
 	}
-	if at.wrapper == nil && p.addPlainHandlers(b) || p.addCandidates(at, b.Addresses()) {
-		return
-	}
-	followed := false
 	for _, ref := range p.code.Refs(at.fn) {
 		if depth < maxWrappers && ref.From != nil && ref.Kind != flow.ByAddress {
 			p.findHandlers(installation{ref.From, at.fn}, depth+1, seen)
-			followed = true
 		}
 	}
-	p.signals.unresolved = p.signals.unresolved || !followed
 }
 
 // addCandidates adds the addresses that are not plainly meant for something else, and reports whether there are any.
@@ -135,54 +120,4 @@ func (h *signalHandlers) add(fn *objfile.Func) {
 	if !slices.Contains(h.funcs, fn) {
 		h.funcs = append(h.funcs, fn)
 	}
-}
-
-// handlerReach is the functions that may run on an alternate signal stack. A
-// uretprobe that is hit there, above the thread's own stack, makes the kernel take
-// all pending returns for dead, and the program then dies at the next of them.
-type handlerReach struct {
-	all     bool
-	runtime bool // any function of the C runtime
-	funcs   map[located]bool
-}
-
-func (r handlerReach) covers(l located) bool {
-	return r.all || r.funcs[l] || r.runtime && isRuntime(l.planner.file) || isRustOverflow(l.fn.Symbol)
-}
-
-func (p *Program) findHandlerReach() handlerReach {
-	r := handlerReach{funcs: map[located]bool{}}
-	if !p.Imports("sigaltstack") {
-		return r
-	}
-	var queue []located
-	for _, o := range p.users() {
-		handlers := o.signalHandlers()
-		r.all = r.all || handlers.unknown
-		for _, fn := range handlers.funcs {
-			queue = append(queue, located{o, fn})
-		}
-	}
-	for ; len(queue) > 0 && !r.all; queue = queue[1:] {
-		l := queue[0]
-		if isRuntime(l.planner.file) {
-			r.runtime = true
-		}
-		if r.funcs[l] || isRuntime(l.planner.file) {
-			continue
-		}
-		r.funcs[l] = true
-		s := l.planner.summary(l.fn)
-		r.all = s.indirect
-		for _, c := range s.callees {
-			if c.Func != nil {
-				queue = append(queue, located{l.planner, c.Func})
-				continue
-			}
-			queue = append(queue, p.definitions(c.Import)...)
-			// The C library may call back. So does exit, but nothing pending returns after it.
-			r.all = r.all || p.unsafeInHandler(c.Import) != "" && !p.interposed(c.Import)
-		}
-	}
-	return r
 }

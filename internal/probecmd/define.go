@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/addr"
 	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/objfile"
 	"github.com/gouprobe/gouprobe/internal/place"
 	"github.com/gouprobe/gouprobe/internal/plan"
+	"github.com/gouprobe/gouprobe/internal/probetab"
 	"github.com/gouprobe/gouprobe/internal/spec"
 	"github.com/gouprobe/gouprobe/internal/tracefs"
 )
@@ -27,16 +25,11 @@ type definer struct {
 	used   map[tracefs.Event]bool // by this command
 	// serials has the next number to try after each plain name.
 	serials map[tracefs.Event]int
-
-	program   *plan.Program // surveyed for the first uretprobe
-	libraries []*objfile.File
-	missing   string // a library that the survey lacks
 }
 
 // Definitions prints the lines that Add would write to uprobe_events.
 func (c Command) Definitions(texts []string) error {
 	return c.with(func(f place.Finder) error {
-		c.Force = true // a risk is told, and harms nobody here
 		probes, err := c.define(f, texts, nil)
 		if err != nil {
 			return err
@@ -55,11 +48,6 @@ func (c Command) Definitions(texts []string) error {
 
 func (c Command) define(f place.Finder, texts []string, taken map[tracefs.Event]bool) ([]tracefs.Probe, error) {
 	d := &definer{Command: c, finder: f, taken: taken, used: map[tracefs.Event]bool{}, serials: map[tracefs.Event]int{}}
-	defer func() {
-		for _, library := range d.libraries {
-			_ = library.Close()
-		}
-	}()
 	for _, text := range texts {
 		if err := d.spec(text); err != nil {
 			return nil, err
@@ -75,22 +63,20 @@ func (d *definer) spec(text string) error {
 	}
 	var failure error
 	var skipped []string
+	before := len(d.probes)
 	for _, p := range places {
-		probe, err := d.probe(s, p)
+		probes, err := d.probesAt(s, p)
 		if err != nil {
 			failure = cmp.Or(failure, place.Failure(s, p, err))
 			skipped = append(skipped, fmt.Sprintf("left out %s: %v", names.Escape(names.Short(p.Symbol)), place.Reason(p, err)))
 			continue
 		}
-		if s.Return {
-			if err := d.checkRisk(s, p); err != nil {
+		for _, probe := range probes {
+			if probe.Event, err = d.event(s, p); err != nil {
 				return err
 			}
+			d.probes = append(d.probes, probe)
 		}
-		if probe.Event, err = d.event(s, p); err != nil {
-			return err
-		}
-		d.probes = append(d.probes, probe)
 	}
 	if len(skipped) == len(places) {
 		return failure
@@ -98,44 +84,95 @@ func (d *definer) spec(text string) error {
 	for _, line := range skipped {
 		d.Warn(line)
 	}
+	if slices.ContainsFunc(d.probes[before:], tracefs.Probe.Unbounded) {
+		d.Warn(fmt.Sprintf("%q: %s", text, tracefs.UnboundedWarning))
+	}
 	return nil
 }
 
-// probe returns the definition at p, but for its event.
-func (d *definer) probe(s *spec.Spec, p place.Place) (tracefs.Probe, error) {
-	f := d.finder.File
-	probe := tracefs.Probe{Return: s.Return, Place: f.Path}
+// probesAt returns the definitions for p, but for their events.
+func (d *definer) probesAt(s *spec.Spec, p place.Place) ([]tracefs.Probe, error) {
 	if p.Refused != nil {
-		return probe, p.Refused
+		return nil, p.Refused
 	}
-	if s.Return {
+	values, err := d.values(s, p)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Return && !d.Force:
+		return d.probesAtExits(p, values)
+	}
+	probe := d.probe(p.Addr, values)
+	if p.Marker != nil && p.Marker.Semaphore != 0 {
+		probe.Semaphore, _ = d.finder.File.Offset(p.Marker.Semaphore)
+	}
+	if probe.Return = s.Return; s.Return {
 		if why := d.finder.Planner.Harmful(p.Func); why != "" {
-			return probe, fmt.Errorf(`a uretprobe would harm the program: %s; "gouprobe record -e" sees returns without one`, why)
+			return nil, fmt.Errorf("a uretprobe would harm the program: %s; leave out --force", why)
 		}
+		d.Warn(fmt.Sprintf("a uretprobe on %s may crash the program, if that throws or switches stacks during a call", p))
 	}
+	return []tracefs.Probe{probe}, nil
+}
+
+// probesAtExits does without a uretprobe. Any process may run into a lasting probe, so none can be proved safe.
+func (d *definer) probesAtExits(p place.Place, values place.Values) ([]tracefs.Probe, error) {
+	planned, err := d.finder.Planner.Func(p.Func, plan.Request{Returns: probetab.ReturnsInsn})
+	if err != nil {
+		return nil, err
+	}
+	ends, err := planned.Ends()
+	if err == nil && slices.ContainsFunc(ends, plan.Site.MayStay) {
+		err = errors.New(`it has a jump that is only sometimes a return, which "gouprobe record -e" can tell`)
+	}
+	if err == nil {
+		values.Args, err = planned.AtEnds(p.Func, values.Args)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; --force adds a uretprobe, which may crash the program", err)
+	}
+	var probes []tracefs.Probe
+	for _, end := range ends {
+		probe := d.probe(end.Addr, values)
+		if end.Exit == probetab.ExitTail {
+			probe.Fields = nil // the result is yet to be computed
+			d.Warn(fmt.Sprintf("%s ends in a jump to another function, at %#x; that event comes early and has no values", p, end.Addr))
+		}
+		probes = append(probes, probe)
+	}
+	if len(ends) > 1 {
+		d.Warn(fmt.Sprintf("%s has %d exits, and each is an event of its own; record them all to see every return", p, len(ends)))
+	}
+	return probes, nil
+}
+
+func (d *definer) probe(at addr.Virt, values place.Values) tracefs.Probe {
+	f := d.finder.File
+	probe := tracefs.Probe{Place: f.Path, Fields: values.Fields()}
 	if !tracefs.Spellable(f.Path) {
 		probe.Place = tracefs.Through(f.OSFile())
 	}
-	probe.Offset, _ = f.Offset(p.Addr) // the planner has read the instruction there
-	if p.Marker != nil && p.Marker.Semaphore != 0 {
-		probe.Semaphore, _ = f.Offset(p.Marker.Semaphore)
-	}
+	probe.Offset, _ = f.Offset(at) // the planner has read the instruction there
+	return probe
+}
+
+// values plans what the spec names, each of which must have a field.
+func (d *definer) values(s *spec.Spec, p place.Place) (place.Values, error) {
 	if len(s.Values) == 0 && p.Marker == nil {
-		return probe, nil
+		return place.Values{}, nil
 	}
 	values, err := d.finder.Values(s, p)
 	if err != nil {
-		return probe, err
+		return values, err
 	}
-	probe.Fields = values.Fields()
 	for _, v := range s.Values {
 		alone := *s
 		alone.Values = []spec.Part{v}
 		if values, err := d.finder.Values(&alone, p); err == nil && len(values.Fields()) == 0 {
-			return probe, s.Errorf(v, "no field can hold this: it is optimised out, or more than a number or a string")
+			return values, s.Errorf(v, "no field can hold this: it is optimised out, or more than a number or a string")
 		}
 	}
-	return probe, nil
+	return values, nil
 }
 
 // event names the probe at p. Each gets an event of its own, because only then
@@ -156,53 +193,6 @@ func (d *definer) event(s *spec.Spec, p place.Place) (tracefs.Event, error) {
 			return e, nil
 		}
 	}
-}
-
-// checkRisk refuses a uretprobe that an unwinder or a stack switch could meet.
-func (d *definer) checkRisk(s *spec.Spec, p place.Place) error {
-	if d.program == nil {
-		d.survey()
-	}
-	safe, why := d.program.Uretprobe(d.finder.File, p.Func)
-	if safe && d.missing != "" {
-		safe, why = false, "its library "+strconv.Quote(d.missing)+" was not found, and may throw exceptions"
-	}
-	switch {
-	case safe:
-		return nil
-	case d.Force:
-		d.Warn(fmt.Sprintf("a uretprobe on %s may crash the program: %s", p, why))
-		return nil
-	}
-	return s.Errorf(s.Place, `a uretprobe on %s may crash the program: %s; "gouprobe record -e" sees returns safely, and --force adds it all the same`, p, why)
-}
-
-// survey looks at the object with all that it needs. Any program may come to run into a lasting probe.
-func (d *definer) survey() {
-	objects := []*objfile.File{d.finder.File}
-	home := filepath.Dir(d.finder.File.Path)
-	dirs := append(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), home, filepath.Join(home, "../lib"))
-	seen := map[string]bool{}
-	for i := 0; i < len(objects); i++ {
-		for _, name := range objects[i].Needed() {
-			if seen[name] {
-				continue
-			}
-			seen[name] = true
-			path, found := name, filepath.IsAbs(name)
-			if !found {
-				path, _ = findLibrary(name, dirs)
-			}
-			if library, err := objfile.Open(path); err == nil {
-				objects = append(objects, library)
-			} else {
-				d.missing = name
-			}
-		}
-	}
-	d.libraries = objects[1:]
-	d.program = plan.Survey(objects)
-	d.program.Strangers = true
 }
 
 // Add defines the probes of all specs, or of none.

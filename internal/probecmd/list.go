@@ -155,8 +155,8 @@ func (c Command) Delete(glob string) error {
 			n := sites[p.Event]
 			if sites[p.Event] = 0; n > 1 {
 				// The kernel frees all but the last probe without checking that the event is idle.
-				errs = append(errs, fmt.Errorf("%s has %d probes, and removing it while it is recorded can crash the kernel; "+
-					`make sure that nothing records it, then use "perf probe --del"`, p.Event, n))
+				errs = append(errs, fmt.Errorf("%s has %d probes, and removing it while it is recorded can crash the kernel; %s",
+					p.Event, n, tracefs.RemoveAllAdvice))
 			}
 			if n != 1 {
 				continue

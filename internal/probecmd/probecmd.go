@@ -25,7 +25,7 @@ type Command struct {
 	Object     string // a path, or the name of a program or a library
 	DebugDirs  []string
 	NoDemangle bool
-	// Force allows a uretprobe that may do harm, and renames an event whose name is taken.
+	// Force observes a return by a uretprobe, which may do harm, and renames an event whose name is taken.
 	Force bool
 	Out   io.Writer
 	Warn  func(string)
@@ -47,7 +47,7 @@ func (c Command) with(do func(place.Finder) error) error {
 	defer func() { _ = f.Close() }()
 	info := debuginfo.Open(f)
 	defer func() { _ = info.Close() }()
-	return do(place.Finder{File: f, Info: info, Planner: plan.New(f), Capture: capture.New(f, info, capture.Options{})})
+	return do(place.Finder{File: f, Info: info, Planner: plan.New(f), Capture: capture.New(f, info, capture.Options{KernelStrings: true})})
 }
 
 // locate returns the real path of a file, of a program in PATH, or of a system library.
@@ -56,7 +56,7 @@ func locate(name string) (string, error) {
 	if _, err := os.Stat(name); err != nil && !strings.Contains(name, "/") {
 		if program, err := exec.LookPath(name); err == nil {
 			path = program
-		} else if library, ok := findLibrary(name, nil); ok {
+		} else if library, ok := findLibrary(name); ok {
 			path = library
 		}
 	}
@@ -74,9 +74,8 @@ var libraryDirs = []string{
 	"/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib",
 }
 
-// findLibrary looks in the given folders and then in the system's.
-func findLibrary(name string, dirs []string) (string, bool) {
-	for _, dir := range append(dirs, libraryDirs...) {
+func findLibrary(name string) (string, bool) {
+	for _, dir := range libraryDirs {
 		path := filepath.Join(dir, name)
 		if st, err := os.Stat(path); err == nil && st.Mode().IsRegular() {
 			return path, true

@@ -12,6 +12,7 @@ type Mapping struct {
 	Start, End, Offset uint64
 	File               FileID
 	Path               string // "" for anonymous memory; "[vdso]" and the like
+	Writable           bool
 }
 
 // FileID tells the files of mappings apart.
@@ -39,7 +40,7 @@ func parseMapping(line string) (m Mapping, executable bool) {
 	}
 	_, err := fmt.Sscanf(strings.Join([]string{f[0], f[2], f[3], f[4]}, " "), "%x-%x %x %x:%x %d",
 		&m.Start, &m.End, &m.Offset, &m.File.Major, &m.File.Minor, &m.File.Inode)
-	if len(f) == 6 {
+	if m.Writable = f[1][1] == 'w'; len(f) == 6 {
 		m.Path = strings.ReplaceAll(strings.TrimLeft(f[5], " "), `\012`, "\n")
 	}
 	return m, err == nil

@@ -2,6 +2,7 @@
 package procfs
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"os"
@@ -63,6 +64,33 @@ func (s Status) Bit(key string, bit int) bool {
 func (s Status) Alive() bool {
 	state := s.Text("State")
 	return state != "" && state[0] != 'Z' && state[0] != 'X'
+}
+
+// CatchesSignals reports whether the process has a handler for any signal but the two that glibc keeps for itself.
+func (s Status) CatchesSignals() bool {
+	const glibcs = 3 << 31
+	mask, _ := strconv.ParseUint(s.Text("SigCgt"), 16, 64)
+	return mask&^glibcs != 0
+}
+
+// ShadowStack reports whether the task runs with a shadow stack.
+func (s Status) ShadowStack() bool {
+	return slices.Contains(strings.Fields(s.Text("x86_Thread_features")), "shstk")
+}
+
+// OffersShadowStacks reports whether the CPU and the kernel let a program have shadow stacks.
+func OffersShadowStacks() bool {
+	f, err := os.Open("/proc/cpuinfo")
+	if err != nil {
+		return true
+	}
+	defer func() { _ = f.Close() }()
+	for lines := bufio.NewScanner(f); lines.Scan(); {
+		if words := strings.Fields(lines.Text()); len(words) > 0 && words[0] == "flags" {
+			return slices.Contains(words, "user_shstk") // the first CPU stands for all
+		}
+	}
+	return false
 }
 
 // Capable reports whether this process has a capability.

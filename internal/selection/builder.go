@@ -11,6 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/objfile"
 	"github.com/gouprobe/gouprobe/internal/plan"
 	"github.com/gouprobe/gouprobe/internal/probetab"
+	"github.com/gouprobe/gouprobe/internal/value"
 )
 
 // builder collects the sites of one object.
@@ -19,7 +20,7 @@ type builder struct {
 	opts     *Options
 	file     *objfile.File
 	info     *debuginfo.Info
-	program  *plan.Program
+	prover   *plan.Prover
 	planner  *plan.Planner
 	values   *capture.Planner
 	set      Set
@@ -31,10 +32,10 @@ type builder struct {
 func newBuilder(s *Selector, f *objfile.File, program *plan.Program) *builder {
 	info := debuginfo.Open(f)
 	return &builder{
-		selector: s, opts: &s.opts, file: f, info: info, program: program,
+		selector: s, opts: &s.opts, file: f, info: info,
 		planner: program.Planner(f),
 		values:  capture.New(f, info, s.opts.Values),
-		set:     Set{File: f, Table: probetab.Table{Object: Identify(f)}},
+		set:     Set{File: f, Table: probetab.Table{Object: Identify(f)}, MovesPages: program.MovesPages()},
 		entries: map[*objfile.Func]int{},
 	}
 }
@@ -103,10 +104,13 @@ func (b *builder) addCalls(c choice, params, results capture.Capture) error {
 	}
 	if site.Exit == probetab.ExitRet {
 		site.Results, probe.Results = results.Layout, results.Args
+		if size(params.Args)+size(results.Args) > maxValueBytes {
+			site.Results, probe.Results = &value.Layout{Nodes: []value.Node{{Name: "ret"}}}, nil // shown as unknown
+		}
 	}
 	b.add(site, probe)
 
-	for _, exit := range exits(p) {
+	for _, exit := range p.AllExits() {
 		site, probe := b.site(index, exit)
 		if exit.Exit == probetab.ExitRet || exit.Exit == probetab.ExitUretprobe {
 			site.Values, probe.Values = results.Layout, results.Args
@@ -116,6 +120,16 @@ func (b *builder) addCalls(c choice, params, results capture.Capture) error {
 	return nil
 }
 
+// maxValueBytes keeps a sample with both arguments and results under PERF_MAX_TRACE_SIZE, which is 2048 on older kernels.
+const maxValueBytes = 1920
+
+func size(args []fetch.Arg) (bytes int) {
+	for _, arg := range args {
+		bytes += arg.Size()
+	}
+	return bytes
+}
+
 // faults says where a call can crash before its entry site, and where its arguments are then.
 func (b *builder) faults(entry plan.Site, args []fetch.Arg) []probetab.Fault {
 	var faults []probetab.Fault
@@ -123,21 +137,13 @@ func (b *builder) faults(entry plan.Site, args []fetch.Arg) []probetab.Fault {
 		f := probetab.Fault{Addr: at.Addr, Pushed: at.Pushed, Regs: make([]string, len(args))}
 		f.Offset, _ = b.file.Offset(at.Addr)
 		for i, arg := range atSite(args, at) {
-			if bare(arg, arg.Reg) && arg.Reg < fetch.IP && arg.Reg != fetch.SP && arg.Type == fetch.Word {
+			if arg.Is(arg.Reg) && arg.Reg < fetch.IP && arg.Reg != fetch.SP && arg.Type == fetch.Word {
 				f.Regs[i] = arg.Reg.String()
 			}
 		}
 		faults = append(faults, f)
 	}
 	return faults
-}
-
-// exits returns a plan's sites besides its entry, with the uretprobe as one of them.
-func exits(p plan.Plan) []plan.Site {
-	if p.Returns != probetab.ReturnsUretprobe {
-		return p.Exits
-	}
-	return append(slices.Clip(p.Exits), plan.Site{Addr: p.Entry.Addr, Exit: probetab.ExitUretprobe})
 }
 
 // request decides how to observe fn's returns, and says why.
@@ -156,13 +162,12 @@ func (b *builder) returns(fn *objfile.Func) (way probetab.Returns, why string) {
 	if !b.opts.AutoReturns && b.opts.Returns != probetab.ReturnsUretprobe {
 		return b.opts.Returns, "as asked"
 	}
-	safe, why := false, b.selector.NoUretprobes
-	if why == "" {
-		safe, why = b.program.Uretprobe(b.file, fn)
+	if why = b.selector.NoUretprobes; why == "" {
+		why = b.prover.Unproved(fn)
 	}
 	switch {
-	case safe:
-		return probetab.ReturnsUretprobe, why
+	case why == "":
+		return probetab.ReturnsUretprobe, "all that can run before it returns is known and harmless"
 	case b.opts.AutoReturns:
 		return probetab.ReturnsInsn, why
 	}

@@ -74,15 +74,13 @@ func (e *events) reachesSystem(f *objfile.File) bool {
 }
 
 // add adds the sites of all specs in the builder's object.
-func (e *events) add(b *builder) error {
+func (e *events) add(b *builder, finder place.Finder, targets []*target) error {
 	if !b.opts.AutoReturns && b.opts.Returns == probetab.ReturnsNone {
 		// A return that the user names is observed in any case.
 		opts := *b.opts
 		opts.AutoReturns, b.opts = true, &opts
 	}
-	a := &adder{builder: b, events: e, holders: map[*objfile.Func]int{},
-		finder: place.Finder{File: b.file, Info: b.info, Planner: b.planner, Capture: b.values}}
-	a.targets = e.find(a.finder, patterns(b.opts.Exclude))
+	a := &adder{builder: b, events: e, finder: finder, targets: targets, holders: map[*objfile.Func]int{}}
 	if err := tooMany(a.targets); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package selection
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
@@ -61,7 +60,7 @@ func (a *adder) addNamedCalls(h halves) error {
 	if h.params.Args, err = movedBy(h.params.Args, p.Entry.Addr-t.Addr); err != nil {
 		return err
 	}
-	if h.results.Args, err = atReturn(h.results.Args, t.Func, p); err != nil {
+	if h.results.Args, err = p.AtEnds(t.Func, h.results.Args); err != nil {
 		return err
 	}
 	first := len(a.set.Probes)
@@ -92,7 +91,7 @@ func (a *adder) addEntry(t *target) error {
 	if err != nil || t.event.Kind != spec.Function || t.event.Offset.Given() {
 		return a.addPoint(t)
 	}
-	if loops(p.Entry) || slices.ContainsFunc(p.Exits, loops) {
+	if p.Entry.Loops() || slices.ContainsFunc(p.Exits, plan.Site.Loops) {
 		return a.addNamedCalls(halves{entry: t, params: params})
 	}
 	// A later site is only cheaper, unless the first will not do. It must not cost
@@ -124,17 +123,15 @@ func (a *adder) addReturn(t *target) error {
 	if err != nil {
 		return err
 	}
-	ends := slices.DeleteFunc(append(slices.Clone(exits(p)), p.Entry), func(s plan.Site) bool { return s.Exit == "" || loops(s) })
+	ends, err := p.Ends()
 	switch {
-	case p.Returns == probetab.ReturnsNone:
-		return fmt.Errorf("its returns cannot be observed: %s", p.Why)
-	case len(ends) == 0:
-		return errors.New("it never returns")
-	case slices.ContainsFunc(ends, mayStay):
+	case err != nil:
+		return err
+	case slices.ContainsFunc(ends, plan.Site.MayStay):
 		// Whether such a jump leaves is decided when calls are paired.
 		return a.addNamedCalls(halves{ret: t, results: results})
 	}
-	if results.Args, err = atReturn(results.Args, t.Func, p); err != nil {
+	if results.Args, err = p.AtEnds(t.Func, results.Args); err != nil {
 		return err
 	}
 	for _, end := range ends {
@@ -151,54 +148,15 @@ func (a *adder) addReturn(t *target) error {
 	return nil
 }
 
-func loops(s plan.Site) bool { return s.Exit == probetab.ExitLoop || s.Exit == probetab.ExitCondLoop }
-
-func mayStay(s plan.Site) bool {
-	return s.Exit == probetab.ExitCondTail || s.Exit == probetab.ExitIndirect
-}
-
 // movedBy prepares fetches for an entry probe that sits some bytes into its
 // function. atSite does the rest: registers that have moved, and the stack.
 func movedBy(args []fetch.Arg, distance addr.Virt) ([]fetch.Arg, error) {
 	if distance == 0 {
 		return args, nil
 	}
-	args, ok := rebased(args, fetch.IP, -int64(distance))
-	if !ok || slices.ContainsFunc(args, func(arg fetch.Arg) bool { return bare(arg, fetch.SP) || bare(arg, fetch.Flags) }) {
+	args, ok := fetch.Rebased(args, fetch.IP, -int64(distance))
+	if !ok || slices.ContainsFunc(args, func(arg fetch.Arg) bool { return arg.Is(fetch.SP) || arg.Is(fetch.Flags) }) {
 		return nil, errors.New("a value holds only at the first instruction")
 	}
 	return args, nil
-}
-
-// atReturn restates fetches that hold in a uretprobe for the exits of a plan.
-func atReturn(args []fetch.Arg, fn *objfile.Func, p plan.Plan) ([]fetch.Arg, error) {
-	// Go never has a uretprobe, so its results on the stack are planned for the ret.
-	if p.Returns == probetab.ReturnsUretprobe || fn.Go {
-		return args, nil
-	}
-	// At a ret, the return address is still on the stack and not yet in rip.
-	args, ok := rebased(args, fetch.SP, 8)
-	if !ok || slices.ContainsFunc(args, func(arg fetch.Arg) bool { return arg.Source == fetch.FromReg && arg.Reg == fetch.IP }) {
-		return nil, errors.New("%sp and %ip cannot be shown, because its returns are probed at its ret instructions")
-	}
-	return args, nil
-}
-
-// rebased adds to the offsets of all reads through a register. It fails if the register itself is fetched.
-func rebased(args []fetch.Arg, base fetch.Reg, offset int64) ([]fetch.Arg, bool) {
-	args = slices.Clone(args)
-	for i, arg := range args {
-		if bare(arg, base) {
-			return nil, false
-		}
-		if arg.Source == fetch.FromReg && arg.Reg == base {
-			args[i].Derefs = slices.Clone(arg.Derefs)
-			args[i].Derefs[0] += offset
-		}
-	}
-	return args, true
-}
-
-func bare(arg fetch.Arg, r fetch.Reg) bool {
-	return arg.Source == fetch.FromReg && arg.Reg == r && len(arg.Derefs) == 0
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/capture"
 	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/place"
 	"github.com/gouprobe/gouprobe/internal/plan"
 	"github.com/gouprobe/gouprobe/internal/probetab"
 )
@@ -147,10 +148,24 @@ func (s *Selector) Select(f *objfile.File, program *plan.Program) (*Set, error) 
 	s.seen = append(s.seen, f)
 	b := newBuilder(s, f, program)
 	b.planner.HostTraced = len(s.opts.Objects) == 0 && slices.Contains(s.opts.Funcs, everything)
+	var chosen []choice
 	if !s.events.markersOnly[f] {
-		b.addFuncs(s.match(b))
+		chosen = s.match(b)
 	}
-	if err := s.events.add(b); err != nil {
+	finder := place.Finder{File: f, Info: b.info, Planner: b.planner, Capture: b.values}
+	targets := s.events.find(finder, s.exclude)
+
+	withReturns := map[*objfile.Func]bool{}
+	for _, c := range chosen {
+		withReturns[c.fn] = s.opts.AutoReturns || s.opts.Returns != probetab.ReturnsNone
+	}
+	for _, t := range targets {
+		withReturns[t.Func] = withReturns[t.Func] || t.event.Return
+	}
+	b.prover = b.planner.Prover(withReturns)
+
+	b.addFuncs(chosen)
+	if err := s.events.add(b, finder, targets); err != nil {
 		return nil, err
 	}
 	return b.finish(), nil

@@ -20,6 +20,8 @@ type Set struct {
 	Caveats []string
 	// Risky counts the uretprobes that the user forced where they may do harm.
 	Risky int
+	// MovesPages says that the program may discard or replace pages of the file's code.
+	MovesPages bool
 }
 
 // Skip is a selected function that cannot be traced.

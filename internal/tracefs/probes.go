@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -61,6 +62,16 @@ func (p Probe) String() string {
 	return b.String()
 }
 
+// Unbounded reports whether the probe fetches a string of the kernel's own type.
+func (p Probe) Unbounded() bool {
+	return slices.ContainsFunc(p.Fields, func(f Field) bool { return f.Arg.Unbounded() })
+}
+
+// UnboundedWarning tells of the risk in such a uprobe. Its fields share one page
+// (uprobe_buffer_init), though fetch_store_strlen allows each string as much.
+const UnboundedWarning = "the kernel does not bound a :string, and about 4,000 bytes of them in one hit overflow its buffer, " +
+	`which corrupts memory on older kernels; "gouprobe record -e" with the same spec is safe`
+
 // Identifier turns s into a name that the kernel accepts, of at most limit bytes.
 func Identifier(s string, limit int) string {
 	s = strings.Map(func(r rune) rune {
@@ -113,18 +124,23 @@ type Definitions struct {
 	file *os.File
 }
 
+const (
+	uprobeList = "uprobe_events"
+	kprobeList = "kprobe_events"
+)
+
 // Uprobes opens the list of uprobes for changes.
-func (t *FS) Uprobes() (*Definitions, error) { return t.definitions("uprobe") }
+func (t *FS) Uprobes() (*Definitions, error) { return t.definitions(uprobeList) }
 
 // Kprobes opens the list of kprobes for changes.
-func (t *FS) Kprobes() (*Definitions, error) { return t.definitions("kprobe") }
+func (t *FS) Kprobes() (*Definitions, error) { return t.definitions(kprobeList) }
 
-func (t *FS) definitions(kind string) (*Definitions, error) {
-	name := kind + "_events"
+func (t *FS) definitions(name string) (*Definitions, error) {
 	// O_TRUNC would remove everyone's probes.
 	f, err := t.open(name, unix.O_WRONLY|unix.O_APPEND)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%ss are %w: it was built without CONFIG_%s", kind, ErrUnsupported, strings.ToUpper(name))
+		return nil, fmt.Errorf("%ss are %w: it was built without CONFIG_%s",
+			strings.TrimSuffix(name, "_events"), ErrUnsupported, strings.ToUpper(name))
 	} else if err != nil {
 		return nil, err
 	}
@@ -150,7 +166,7 @@ func (d *Definitions) Add(p Probe) error {
 }
 
 // Remove removes all probes of an event. For an event of one probe it fails with
-// EBUSY while the event is open; one of several must be known to be idle (see removeIdle).
+// EBUSY while the event is in use. One of several must be known to be idle: see [seal].
 func (d *Definitions) Remove(e Event) error {
 	if err := e.check(); err != nil {
 		return err
@@ -186,9 +202,31 @@ type Defined struct {
 	Rest   string // the place and the fields
 }
 
+// Unbounded is like [Probe.Unbounded].
+func (d Defined) Unbounded() bool {
+	return strings.Contains(d.Rest, ":string") || strings.Contains(d.Rest, ":ustring")
+}
+
+// readWhole returns the list's text. The kernel gives it a page at a time and finds
+// its place by counting lines (dyn_event_seq_start), so a removal meanwhile makes it
+// skip some. Nothing was removed if a second reading begins with the first.
+func (d *Definitions) readWhole() (string, error) {
+	text, err := d.fs.read(d.name)
+	for range 50 {
+		if err != nil || text == "" {
+			return text, err
+		}
+		earlier := text
+		if text, err = d.fs.read(d.name); strings.HasPrefix(text, earlier) {
+			return earlier, err
+		}
+	}
+	return "", fmt.Errorf("other programs keep changing %s; try again", d.name)
+}
+
 // List returns the probes that are defined, by anyone.
 func (d *Definitions) List() ([]Defined, error) {
-	text, err := d.fs.read(d.name)
+	text, err := d.readWhole()
 	var list []Defined
 	for line := range strings.Lines(text) {
 		head, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -199,3 +237,15 @@ func (d *Definitions) List() ([]Defined, error) {
 	}
 	return list, err
 }
+
+// CountProbes returns how many probes each event in a list has.
+func CountProbes(list []Defined) map[Event]int {
+	counts := map[Event]int{}
+	for _, p := range list {
+		counts[p.Event]++
+	}
+	return counts
+}
+
+// RemoveAllAdvice names the one safe way to remove an event of several probes that has no seal.
+const RemoveAllAdvice = `"echo > /sys/kernel/tracing/uprobe_events" removes everyone's uprobes, and the kernel refuses it while any is in use`

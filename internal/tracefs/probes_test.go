@@ -1,13 +1,9 @@
 package tracefs
 
 import (
-	"fmt"
-	"os"
-	"slices"
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/fetch"
-	"github.com/gouprobe/gouprobe/internal/testenv"
 )
 
 func TestDefinition(t *testing.T) {
@@ -37,39 +33,14 @@ func TestTextCannotBecomeACommand(t *testing.T) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func TestSweepRemovesOnlyTheDead(t *testing.T) {
-	testenv.Kernel(t)
-	fs := must(Open())
-	defer func() { _ = fs.Close() }()
-	uprobes := must(fs.Uprobes())
-	defer func() { _ = uprobes.Close() }()
-	self := must(os.Open(os.Args[0]))
-	defer func() { _ = self.Close() }()
-
-	live, dead := must(fs.Lease()), must(fs.Lease())
-	defer func() { _ = live.Close() }()
-	foreign := Event{fmt.Sprintf("%stest%d", leasePrefix, os.Getpid()), "e"}
-	want := map[Event]bool{live.NewEvent(): true, dead.NewEvent(): false, foreign: true}
-	for e := range want {
-		if err := uprobes.Add(Probe{Event: e, Place: Through(self), Offset: 0x1000}); err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = uprobes.Remove(e) }()
-	}
-	_ = dead.uprobes.Close() // as its process's death would
-
-	_ = must(fs.Lease()).Close()
-	list := must(uprobes.List())
-	for e, stays := range want {
-		if slices.ContainsFunc(list, func(d Defined) bool { return d.Event == e }) != stays {
-			t.Errorf("%s: should it stay? %v", e, stays)
+func TestLeasesAreKnownByTheirGroups(t *testing.T) {
+	const token = 0xabc123
+	for group, leased := range map[string]bool{
+		leaseGroup(token): true, "gouprobe_run_000000abc123": true,
+		"gouprobe_run_abc123": false, "gouprobe_run_test00abc123": false, "zz_gouprobe_run_000000abc123": false, "probe_app": false,
+	} {
+		if got, ok := leaseToken(group); ok != leased || ok && got != token {
+			t.Errorf("%s: %#x, %v", group, got, ok)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -98,6 +99,15 @@ func (t *FS) Format(e Event) (*tracepoint.Format, error) {
 		return nil, err
 	}
 	return tracepoint.Parse(e.Group, text)
+}
+
+// id returns an event's id. Unlike its format, that may be read while another process removes the event.
+func (t *FS) id(e Event) (uint64, error) {
+	text, err := t.read(path.Join("events", e.Group, e.Name, "id"))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 }
 
 // Events lists the tracepoints and the defined probes.

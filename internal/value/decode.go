@@ -10,8 +10,8 @@ import (
 const maxDepth = 16
 
 // Decode appends the values of one sample to dst. fetched[i] holds the bytes of
-// the probe's fetch i; for the kernel's type "string" they lack the NUL, and are
-// nil if the read failed. The values do not refer to fetched. The layout, types
+// the probe's fetch i; for the kernel's type "string" they end in a NUL only
+// where the kernel has cut them, and are nil if the read failed. The values do not refer to fetched. The layout, types
 // and env may be nil. What a damaged layout describes comes out as unknown.
 func (l *Layout) Decode(dst []Value, types *Types, fetched [][]byte, env Env) []Value {
 	if l == nil {

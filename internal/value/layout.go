@@ -33,7 +33,7 @@ const (
 	FormString  Form = "s"     // Bits point at Data, and Nodes[0] is its length
 	FormBytes   Form = "bytes" // like FormString, where the language vouches for the pointer
 	FormSlice   Form = "slice" // like FormBytes; Nodes[1] gives the form and width of an item
-	FormKString Form = "ks"    // Bits point at Data: a fetch of the kernel's type "string", and its first word
+	FormKString Form = "ks"    // only in old recordings; Bits point at Data: a fetch of the kernel's type "string", and its first word
 )
 
 // Node describes one value.

@@ -180,6 +180,8 @@ func (d *decoder) kernelString(n *Node) Value {
 	switch {
 	case !known:
 		return Value{}
+	case bytes.HasSuffix(data, []byte{0}):
+		return cutString(data[:len(data)-1], 0)
 	case data != nil:
 		return String("", string(data))
 	case len(first) > 0 && first[0] != 0: // too long for the kernel, or without an end

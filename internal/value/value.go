@@ -85,6 +85,13 @@ func Pointer(name string, address uint64, symbol string) Value {
 // String returns a whole string of any bytes.
 func String(name, s string) Value { return Value{Name: name, kind: KindString, text: s} }
 
+// CutString returns the start of a string that may go on.
+func CutString(name string, start []byte) Value {
+	v := cutString(start, 0)
+	v.Name = name
+	return v
+}
+
 // List returns a sequence. It keeps items.
 func List(name string, items []Value) Value { return Value{Name: name, kind: KindList, fields: items} }
 

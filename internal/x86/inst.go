@@ -93,6 +93,9 @@ func (in *Inst) Target(pc addr.Virt) addr.Virt { return in.End(pc) + addr.Virt(i
 // Jumps reports whether the instruction is a direct jump, conditional or not.
 func (in *Inst) Jumps() bool { return in.Flow == Jump || in.Flow == CondJump || in.Flow == OtherJump }
 
+// Calls reports whether the instruction is a call, direct or not.
+func (in *Inst) Calls() bool { return in.Flow == Call || in.Flow == IndirectCall }
+
 // Cond returns the condition code of a CondJump.
 func (in *Inst) Cond() uint8 { return in.Op & 0xf }
 
@@ -219,3 +222,8 @@ func (in *Inst) Unusual() bool {
 
 // Notrack reports whether an indirect jump has the prefix that compilers put on a switch's.
 func (in *Inst) Notrack() bool { return in.Flow == IndirectJump && in.prefixes&prefixSegment != 0 }
+
+// Syscall reports whether the instruction is syscall, sysenter or int $0x80.
+func (in *Inst) Syscall() bool {
+	return in.Encoding == Legacy && in.Map == 1 && (in.Op == 0x05 || in.Op == 0x34) || in.Is(0xcd) && byte(in.Imm) == 0x80
+}

@@ -1,5 +1,8 @@
 // Has the 5,000 functions f1000 to f5999, and calls each once. Each adds its number.
+// Before that it forks as many children as its argument says, which wait for its end.
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define TEN(m, p) m(p##0) m(p##1) m(p##2) m(p##3) m(p##4) m(p##5) m(p##6) m(p##7) m(p##8) m(p##9)
 #define HUNDRED(m, p) \
@@ -15,7 +18,11 @@
 
 ALL(DEFINE)
 
-int main(void) {
+int main(int argc, char **argv) {
+	int alive[2];
+	if (pipe(alive)) abort();
+	for (int n = argc > 1 ? atoi(argv[1]) : 0; n > 0; n--)
+		if (fork() == 0) close(alive[1]), _exit(read(alive[0], &n, 1));
 	ALL(CALL)
 	puts("ready");
 	fflush(stdout);

@@ -31,7 +31,8 @@ type Inst struct {
 	// Targeted is set where execution may arrive other than from the instruction before.
 	Targeted bool
 
-	orphan bool // starts a block that no direct branch reaches
+	orphan     bool // starts a block that no direct branch reaches
+	dispatches bool // jumps through a table of the function's own labels
 }
 
 // Next returns the address after the instruction.

@@ -55,7 +55,7 @@ func (w *walker) resolveIndirect() {
 		i := w.index(pc)
 		in := &w.body.Insts[i]
 		if t.dispatches(i) {
-			in.Role = Stays
+			in.Role, in.dispatches = Stays, true
 			continue
 		}
 		mayStay := in.Frame.inPlace() || len(w.labels) > 0 || slices.ContainsFunc(orphans, in.Frame.mayEqual) ||

@@ -27,11 +27,24 @@ type Object struct {
 	refs     *refIndex
 
 	initializers []addr.Virt
+	altered      []objfile.Alteration // nil until first use
 }
 
 // New returns the code of f. It reads nothing yet.
 func New(f *objfile.File) *Object {
 	return &Object{file: f, callees: map[addr.Virt]*Callee{}, outlets: map[*objfile.Func]*outlets{}}
+}
+
+// Alter marks more code as not the file's at run time. No function that lies there can be analysed.
+func (o *Object) Alter(more ...objfile.Alteration) {
+	o.altered, o.last = append(o.alterations(), more...), nil
+}
+
+func (o *Object) alterations() []objfile.Alteration {
+	if o.altered == nil {
+		o.altered = o.file.Alterations()
+	}
+	return o.altered
 }
 
 func (o *Object) code(r addr.Range) []byte { return o.file.Bytes(r.Start, uint64(r.End-r.Start)) }

@@ -1,12 +1,11 @@
 package flow
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/binary"
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/fetch"
 	"github.com/gouprobe/gouprobe/internal/objfile"
 	"github.com/gouprobe/gouprobe/internal/x86"
 )
@@ -48,16 +47,10 @@ func (o *Object) codeSpans() []addr.Range {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b addr.Range) int { return cmp.Compare(a.Start, b.Start) })
-	o.spans = []addr.Range{}
-	for _, r := range all {
-		r.End = r.Start + addr.Virt(len(o.code(r)))
-		if n := len(o.spans) - 1; n >= 0 && r.Start <= o.spans[n].End {
-			o.spans[n].End = max(o.spans[n].End, r.End)
-		} else if r.Start < r.End {
-			o.spans = append(o.spans, r)
-		}
+	for i, r := range all {
+		all[i].End = r.Start + addr.Virt(len(o.code(r)))
 	}
+	o.spans = append([]addr.Range{}, addr.Union(all)...)
 	return o.spans
 }
 
@@ -261,31 +254,33 @@ func (o *Object) ImportRefs(name string) []Ref {
 	return refs
 }
 
-// LooseCodeLoadsSP reports whether code outside all known functions gives rsp a
-// new value, as a context switch written without a symbol size or CFI does.
-func (o *Object) LooseCodeLoadsSP() bool {
-	var covered []addr.Range
-	for _, fn := range slices.Concat(o.file.Funcs(), o.file.Fragments()) {
-		covered = append(covered, fn.Ranges...)
-	}
-	slices.SortFunc(covered, func(a, b addr.Range) int { return cmp.Compare(a.Start, b.Start) })
-	found := false
-	visit := func(_ addr.Virt, in *x86.Inst) {
-		dst, _, move := in.Move()
-		found = found || move && dst == fetch.SP || in.Load() && in.Reg == fetch.SP ||
-			in.Is(0x87) && (in.Reg == fetch.SP || in.RM == fetch.SP)
-	}
-	for _, span := range o.codeSpans() {
-		pc := span.Start
-		for ; len(covered) > 0 && covered[0].Start < span.End; covered = covered[1:] {
-			if pc < covered[0].Start {
-				o.sweep(addr.Range{Start: pc, End: covered[0].Start}, visit)
+// MakesSyscalls reports whether the object's own instructions may enter the kernel.
+func (o *Object) MakesSyscalls() bool {
+	swept := map[*objfile.Func]bool{}
+	for _, r := range o.file.Text() {
+		code := o.code(r)
+		for _, opcode := range []string{"\x0f\x05", "\x0f\x34", "\xcd\x80"} {
+			for at := 0; ; at++ {
+				i := bytes.Index(code[at:], []byte(opcode))
+				if i < 0 {
+					break
+				}
+				// Most such bytes are part of other instructions, which only a function's start can show.
+				at += i
+				fn := o.file.FuncAt(r.Start + addr.Virt(at))
+				if fn == nil || !swept[fn] && o.hasSyscall(fn) {
+					return true
+				}
+				swept[fn] = true
 			}
-			pc = max(pc, covered[0].End)
 		}
-		if pc < span.End {
-			o.sweep(addr.Range{Start: pc, End: span.End}, visit)
-		}
+	}
+	return false
+}
+
+func (o *Object) hasSyscall(fn *objfile.Func) (found bool) {
+	for _, r := range fn.Ranges {
+		o.sweep(r, func(_ addr.Virt, in *x86.Inst) { found = found || in.Syscall() })
 	}
 	return found
 }

@@ -106,6 +106,11 @@ func (w *walker) addParts(fn *objfile.Func) error {
 		case slices.ContainsFunc(w.parts, func(q part) bool { return q.Start < r.End && r.Start < q.End }):
 			return errors.New("its parts overlap")
 		}
+		for _, a := range w.alterations() {
+			if a.Touches(r) {
+				return errors.New(a.Why)
+			}
+		}
 		if !fn.Go {
 			if fde, ok := w.file.CFI().FDE(r.Start); ok {
 				p.rows = w.file.CFI().Rows(r.Start)

@@ -53,13 +53,13 @@ type Trial struct {
 }
 
 // Start measures in the background.
-func Start(fs *tracefs.FS, lease *tracefs.Lease) *Trial {
+func Start(lease *tracefs.Lease) *Trial {
 	t := &Trial{done: make(chan struct{})}
 	go func() {
 		defer close(t.done)
 		runtime.LockOSThread() // the events are this thread's
 		defer runtime.UnlockOSThread()
-		t.err = t.run(fs, lease)
+		t.err = t.run(lease)
 	}()
 	return t
 }
@@ -78,7 +78,7 @@ func (t *Trial) Err() error {
 	return t.err
 }
 
-// Close closes the trial's events, which takes the kernel a while.
+// Close closes the trial's events.
 func (t *Trial) Close() {
 	if t == nil {
 		return
@@ -89,7 +89,7 @@ func (t *Trial) Close() {
 	}
 }
 
-func (t *Trial) run(fs *tracefs.FS, lease *tracefs.Lease) error {
+func (t *Trial) run(lease *tracefs.Lease) error {
 	fd, err := unix.MemfdCreate("gouprobe-trial", unix.MFD_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
@@ -101,7 +101,7 @@ func (t *Trial) run(fs *tracefs.FS, lease *tracefs.Lease) error {
 	}
 	entry := tracefs.Probe{Event: lease.NewEvent(), Place: tracefs.Through(file)}
 	exit := tracefs.Probe{Event: lease.NewEvent(), Place: entry.Place, Return: true}
-	if err := errors.Join(t.attach(fs, lease, entry, emulated, returned, stepped), t.attach(fs, lease, exit, returned)); err != nil {
+	if err := errors.Join(t.attach(lease, entry, emulated, returned, stepped), t.attach(lease, exit, returned)); err != nil {
 		return err
 	}
 
@@ -121,14 +121,14 @@ func (t *Trial) run(fs *tracefs.FS, lease *tracefs.Lease) error {
 }
 
 // attach samples hits at the offsets much as a recording would.
-func (t *Trial) attach(fs *tracefs.FS, lease *tracefs.Lease, probe tracefs.Probe, offsets ...addr.Off) error {
+func (t *Trial) attach(lease *tracefs.Lease, probe tracefs.Probe, offsets ...addr.Off) error {
 	probe.Fields = []tracefs.Field{{Name: "sp", Arg: fetch.Register(fetch.SP)}, {Name: "top", Arg: fetch.Memory(fetch.SP, 0)}}
 	for _, probe.Offset = range offsets {
 		if err := lease.Add(probe); err != nil {
 			return err
 		}
 	}
-	format, err := fs.Format(probe.Event)
+	format, err := lease.Activate(probe.Event)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/osthread"
 	"github.com/gouprobe/gouprobe/internal/procfs"
 )
 
@@ -51,7 +51,8 @@ type Tracer struct {
 func Start(pids []int, hooks Hooks) (*Tracer, error) {
 	t := &Tracer{hooks: hooks, triggers: map[int]trigger{}, stop: make(chan struct{}), done: make(chan struct{})}
 	started := make(chan error)
-	go onOwnThread(func() {
+	// The end of a tracer's thread detaches its tracees without stopping them, which PTRACE_DETACH cannot do.
+	go osthread.Run(func() {
 		defer close(t.done)
 		defer t.disarm()
 		children := make(chan os.Signal, 1)
@@ -68,24 +69,6 @@ func Start(pids []int, hooks Hooks) (*Tracer, error) {
 		return nil, err
 	}
 	return t, nil
-}
-
-// onOwnThread runs f on a thread that ends after it. The end of a tracer's
-// thread detaches its tracees without stopping them, which PTRACE_DETACH cannot do.
-func onOwnThread(f func()) {
-	runtime.LockOSThread()
-	if unix.Gettid() != os.Getpid() {
-		f()
-		return
-	}
-	// Go never ends the main thread. Keep it busy until another has taken over.
-	defer runtime.UnlockOSThread()
-	moved := make(chan struct{})
-	go onOwnThread(func() {
-		close(moved)
-		f()
-	})
-	<-moved
 }
 
 // Close lets all threads go.

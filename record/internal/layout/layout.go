@@ -179,7 +179,7 @@ func (s shape) rawSize() (size int) {
 
 func (s shape) fitsProgram() bool {
 	for _, kind := range s.fields {
-		if 8*elements(kind) > bpfprobe.MaxField || strings.HasSuffix(kind, "string") {
+		if 8*elements(kind) > bpfprobe.MaxField {
 			return false
 		}
 	}
@@ -234,10 +234,10 @@ func (g *group) event(members []member) *Event {
 	return e
 }
 
-// padding fills a field that a site has no use for. Arrays and strings must
+// padding fills a field that a site has no use for. Arrays must
 // come from memory, and the probed code is memory that is there and no secret.
 func padding(kind string) fetch.Arg {
-	if elements(kind) > 1 || strings.HasSuffix(kind, "string") {
+	if strings.HasSuffix(kind, "]") {
 		return fetch.Arg{Reg: fetch.IP, Derefs: []int64{0}, Type: kind}
 	}
 	return fetch.Arg{Source: fetch.FromConst, Type: kind}
