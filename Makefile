@@ -6,8 +6,9 @@ GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/ve
 # Attaching probes takes root. All else runs as the user.
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
+RACY    := Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile
 
-.PHONY: all demo deps test test-stress test-kernels lint fuzz bench install uninstall dist clean
+.PHONY: all demo deps test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
 
 all: bin/gouprobe
 
@@ -31,6 +32,13 @@ deps:
 # Those that could harm a kernel run only under QEMU, in test-kernels and test-stress.
 test:
 	go test -timeout 20m ./...
+
+# The packages that start goroutines, and then the recorder itself on a few real programs.
+test-race:
+	go test -race ./perfdata/... ./record/... ./internal/console ./internal/osthread ./internal/view/... ./internal/objfile ./cmd/...
+	rm -rf .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
+	GOUPROBE_TEST_BINARY=$(CURDIR)/.cache/race/gouprobe GORACE='halt_on_error=1 atexit_sleep_ms=0 log_path=$(CURDIR)/.cache/race/found' \
+		go test -count=1 -run '$(RACY)' ./internal/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
 
 test-stress:
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10

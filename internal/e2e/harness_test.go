@@ -185,13 +185,16 @@ func record(t testing.TB, args ...string) recording {
 	return recording{o, path}
 }
 
-// recordUnharmed records a command, which must give the output and the status of an untraced run.
+// recordUnharmed records a command, which must be traced and still give the output and the status of an untraced run.
 func recordUnharmed(t testing.TB, flags []string, command ...string) recording {
 	t.Helper()
 	r := record(t, slices.Concat(flags, []string{"--"}, command)...)
 	if want := execute(t, command...); r.Stdout != want.Stdout || r.Status != want.Status {
 		t.Fatalf("traced, %q gave status %d and\n%s\nuntraced, status %d and\n%s\nstderr:\n%s",
 			command, r.Status, r.Stdout, want.Status, want.Stdout, r.Stderr)
+	}
+	if strings.Contains(r.Stderr, "wrote 0 events") {
+		t.Fatalf("nothing of %q was traced:\n%s", command, r.Stderr)
 	}
 	return r
 }

@@ -1,0 +1,177 @@
+package export
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/gouprobe/gouprobe/internal/testenv"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
+	"github.com/gouprobe/gouprobe/perfdata"
+	"github.com/gouprobe/gouprobe/report"
+)
+
+// keptEvent is a line of what a kept recording must read as.
+type keptEvent struct {
+	Type, Event, Func, End string
+	Time                   uint64
+	Stack                  []struct{ Addr string }
+}
+
+// eachRecording visits the kept recordings, each with its events.
+func eachRecording(t *testing.T, visit func(t *testing.T, path string, want []keptEvent)) {
+	for _, name := range []string{"demo", "events", "exceptions", "killed", "late"} {
+		t.Run(name, func(t *testing.T) {
+			base := testenv.Testdata("recordings/v1/" + name)
+			text, err := os.ReadFile(base + ".jsonl")
+			check(t, err)
+			var want []keptEvent
+			for line := range bytes.Lines(text) {
+				want = append(want, keptEvent{})
+				check(t, json.Unmarshal(line, &want[len(want)-1]))
+			}
+			visit(t, base+".data", want)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t *testing.T, format func(io.Writer, *stream.Stream) error, w io.Writer, path string, filter stream.Filter) error {
+	events, err := stream.Open(stream.Source{Path: path, Filter: filter, Reread: true, Options: report.Options{Symfs: t.TempDir()}})
+	check(t, err)
+	defer events.Close()
+	return format(w, events)
+}
+
+func sameLines(t *testing.T, got, want []string) {
+	t.Helper()
+	if !slices.Equal(got, want) || len(want) == 0 {
+		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func TestPerfHasEachSampleWithItsWholeChain(t *testing.T) {
+	eachRecording(t, func(t *testing.T, path string, events []keptEvent) {
+		var want, got []string
+		for _, e := range events {
+			line := fmt.Sprint(e.Time, " ", e.Event)
+			for _, f := range e.Stack {
+				line += " " + f.Addr
+			}
+			if e.Type != "return" || e.End == "return" || e.End == "tail" {
+				want = append(want, line)
+			}
+		}
+		var out bytes.Buffer
+		check(t, write(t, Perf, &out, path, stream.Filter{}))
+		r, err := perfdata.NewReader(&out, perfdata.ReaderOptions{Warn: func(text string) { t.Error(text) }})
+		check(t, err)
+		defer func() { _ = r.Close() }()
+		for rec, err := r.Next(); !errors.Is(err, io.EOF); rec, err = r.Next() {
+			if check(t, err); rec.Type != perfdata.RecordSample {
+				continue
+			}
+			line := fmt.Sprint(rec.Time, " ", rec.Event.Name)
+			// A kept return has no stack of its own.
+			if i := len(got); i < len(want) && want[i] != line {
+				for _, address := range rec.Sample.Callchain {
+					if address != 0 && address != perfdata.ContextUser && address != perfdata.ContextKernel {
+						line += fmt.Sprintf(" %#x", address)
+					}
+				}
+			}
+			got = append(got, line)
+		}
+		sameLines(t, got, want)
+	})
+}
+
+// field returns the last value of a field of a protocol buffer: a number or bytes.
+func field(m []byte, want protowire.Number) (number uint64, data []byte) {
+	for len(m) > 0 {
+		have, kind, size := protowire.ConsumeField(m)
+		_, _, tag := protowire.ConsumeTag(m)
+		if have == want && kind == protowire.BytesType {
+			data, _ = protowire.ConsumeBytes(m[tag:])
+		} else if have == want {
+			number, _ = protowire.ConsumeVarint(m[tag:])
+		}
+		m = m[size:]
+	}
+	return number, data
+}
+
+// timelineOf returns a line for each event of a Perfetto trace: its time, its type and its name.
+func timelineOf(trace []byte) (lines []string) {
+	names := map[uint64][]byte{}
+	for len(trace) > 0 {
+		_, _, size := protowire.ConsumeField(trace)
+		_, packet := field(trace[:size], tracePacket)
+		trace = trace[size:]
+		_, interned := field(packet, packetInternedData)
+		if _, entry := field(interned, internedEventNames); entry != nil {
+			id, _ := field(entry, eventNameID)
+			_, names[id] = field(entry, eventNameName)
+		}
+		if _, event := field(packet, packetTrackEvent); event != nil {
+			time, _ := field(packet, packetTimestamp)
+			kind, _ := field(event, eventType)
+			name, _ := field(event, eventNameRef)
+			lines = append(lines, fmt.Sprintf("%d %d %s", time, kind, names[name]))
+		}
+	}
+	return lines
+}
+
+func TestPerfettoHasASliceForEachCall(t *testing.T) {
+	eachRecording(t, func(t *testing.T, path string, events []keptEvent) {
+		var want []string
+		for _, e := range events {
+			switch {
+			case e.Type == "call":
+				want = append(want, fmt.Sprint(e.Time, " 1 ", e.Func))
+			case e.Type == "event":
+				want = append(want, fmt.Sprint(e.Time, " 3 ", e.Event))
+			case e.End != "open":
+				want = append(want, fmt.Sprint(e.Time, " 2 "))
+			}
+		}
+		var out bytes.Buffer
+		check(t, write(t, Perfetto, &out, path, stream.Filter{}))
+		sameLines(t, timelineOf(out.Bytes()), want)
+	})
+}
+
+func TestPerfettoFollowsTheFilter(t *testing.T) {
+	var out bytes.Buffer
+	check(t, write(t, Perfetto, &out, testenv.Testdata("recordings/v1/demo.data"), stream.Filter{Funcs: []string{"lookup"}}))
+	if lines := timelineOf(out.Bytes()); len(lines) != 4 || strings.Count(strings.Join(lines, "\n"), " 1 lookup") != 2 {
+		t.Errorf("got %q", lines)
+	}
+}
+
+func TestWriteErrorsAreReturned(t *testing.T) {
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	check(t, err)
+	defer func() { _ = full.Close() }()
+	for name, format := range map[string]func(io.Writer, *stream.Stream) error{"perf": Perf, "perfetto": Perfetto} {
+		if err := write(t, format, full, testenv.Testdata("recordings/v1/demo.data"), stream.Filter{}); !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
