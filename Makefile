@@ -35,10 +35,10 @@ test:
 
 # The packages that start goroutines, and then the recorder itself on a few real programs.
 test-race:
-	go test -race ./perfdata/... ./record/... ./internal/console ./internal/osthread ./internal/view/... ./internal/objfile ./cmd/...
+	go test -race ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
 	rm -rf .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
 	GOUPROBE_TEST_BINARY=$(CURDIR)/.cache/race/gouprobe GORACE='halt_on_error=1 atexit_sleep_ms=0 log_path=$(CURDIR)/.cache/race/found' \
-		go test -count=1 -run '$(RACY)' ./internal/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
+		go test -count=1 -run '$(RACY)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
 
 test-stress:
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
@@ -64,7 +64,7 @@ fuzz:
 
 # ONLY narrows the rows by a regular expression. LINKS=1 adds BPF links, which are for throw-away machines.
 bench: bin/gouprobe
-	go build -o .cache/bench/bench ./internal/bench
+	go build -o .cache/bench/bench ./internal/dev/bench
 	$(SUDO) .cache/bench/bench -only '$(ONLY)' $(if $(LINKS),-links)
 
 # Builds the man pages, which takes Go; "sudo make install" after "make" then takes none.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/gouprobe/gouprobe/internal/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 // countSamples reads without keeping. An error counts as a warning.

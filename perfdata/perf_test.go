@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 // stockPerf runs perf on a recording, and returns its output with single spaces.

@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/gouprobe/gouprobe/internal/stackdelta"
+	"github.com/gouprobe/gouprobe/internal/schema/stackdelta"
 )
 
 // ReaderOptions configures a Reader. The zero value is ready for use.

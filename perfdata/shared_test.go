@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 // sharedFiles returns the number of samples in each public recording.

@@ -3,7 +3,7 @@ package record
 import (
 	"github.com/elastic/go-perf"
 
-	"github.com/gouprobe/gouprobe/internal/selection"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/ring"
 )

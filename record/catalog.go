@@ -11,11 +11,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/objfile"
-	"github.com/gouprobe/gouprobe/internal/plan"
-	"github.com/gouprobe/gouprobe/internal/procfs"
-	"github.com/gouprobe/gouprobe/internal/selection"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
 	"github.com/gouprobe/gouprobe/record/internal/codewatch"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
 )

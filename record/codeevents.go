@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/selection"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 	"github.com/gouprobe/gouprobe/record/internal/codewatch"

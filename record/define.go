@@ -9,8 +9,8 @@ import (
 
 	"github.com/elastic/go-perf"
 
-	"github.com/gouprobe/gouprobe/internal/selection"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 	"github.com/gouprobe/gouprobe/record/internal/layout"
 )

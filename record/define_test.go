@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/selection"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 )
 
 func TestManySitesStayWithTracefsAndWarnOnce(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/procfs"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 	"github.com/gouprobe/gouprobe/record/internal/calibrate"
 	"github.com/gouprobe/gouprobe/record/internal/launch"

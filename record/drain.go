@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/procfs"
-	"github.com/gouprobe/gouprobe/internal/stackdelta"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/schema/stackdelta"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 	"github.com/gouprobe/gouprobe/record/internal/codewatch"
 	"github.com/gouprobe/gouprobe/record/internal/ring"

@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/objfile"
-	"github.com/gouprobe/gouprobe/internal/procfs"
-	"github.com/gouprobe/gouprobe/internal/selection"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/hold"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
 )

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gouprobe/gouprobe/internal/procfs"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 	"github.com/gouprobe/gouprobe/record/internal/bpfprobe"
 )

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gouprobe/gouprobe/internal/capture"
-	"github.com/gouprobe/gouprobe/internal/probetab"
-	"github.com/gouprobe/gouprobe/internal/selection"
+	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
 // Options say what to record. Each has the syntax of the flag of "gouprobe

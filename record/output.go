@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/gouprobe/gouprobe/internal/outfile"
-	"github.com/gouprobe/gouprobe/internal/probetab"
+	"github.com/gouprobe/gouprobe/internal/host/outfile"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/version"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/ring"

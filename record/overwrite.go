@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
 // guard keeps probed files from being overwritten in place.

@@ -15,10 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gouprobe/gouprobe/internal/objfile"
-	"github.com/gouprobe/gouprobe/internal/probetab"
-	"github.com/gouprobe/gouprobe/internal/selection"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/calibrate"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
 )

@@ -1,7 +1,7 @@
 package report
 
 import (
-	"github.com/gouprobe/gouprobe/internal/value"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/unwind"
 )
 

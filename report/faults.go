@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/probetab"
-	"github.com/gouprobe/gouprobe/internal/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/probetab"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/report"
 )

@@ -1,7 +1,7 @@
 package report
 
 import (
-	"github.com/gouprobe/gouprobe/internal/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/unwind"
 )
 

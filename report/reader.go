@@ -11,10 +11,10 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/probetab"
-	"github.com/gouprobe/gouprobe/internal/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/unwind"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/report"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/probetab"
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 	"github.com/gouprobe/gouprobe/report"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gouprobe/gouprobe/internal/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 

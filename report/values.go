@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/value"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 

@@ -14,7 +14,7 @@
 package unwind
 
 import (
-	"github.com/gouprobe/gouprobe/internal/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 

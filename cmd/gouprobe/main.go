@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/console"
-	"github.com/gouprobe/gouprobe/internal/names"
 	"github.com/gouprobe/gouprobe/internal/version"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 // gouprobe runs a command line in this process. It is split at spaces before the pairs of replacements apply.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/console"
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/outfile"
+	"github.com/gouprobe/gouprobe/internal/host/outfile"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gouprobe/gouprobe/internal/outfile"
+	"github.com/gouprobe/gouprobe/internal/host/outfile"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/profile"
 	"github.com/gouprobe/gouprobe/internal/view/stream"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gouprobe/gouprobe/internal/probecmd"
+	"github.com/gouprobe/gouprobe/internal/uprobe/probecmd"
 )
 
 const probeHelp = `Show what can be probed in a program or a library, and manage lasting probes.

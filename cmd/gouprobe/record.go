@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gouprobe/gouprobe/internal/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/console"
 	"github.com/gouprobe/gouprobe/record"
 )

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/record"
 )
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/perfdata"

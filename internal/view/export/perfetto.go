@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/gouprobe/gouprobe/internal/value"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/gouprobe/gouprobe/internal/value"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"io"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"

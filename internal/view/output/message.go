@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 )
 
 // Message is a protocol buffer in the making. Its methods append a field.

@@ -10,7 +10,7 @@ import (
 	pprof "github.com/google/pprof/profile"
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/unwind"

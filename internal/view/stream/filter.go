@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/report"
 	"github.com/gouprobe/gouprobe/unwind"
 )

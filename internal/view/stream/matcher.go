@@ -3,7 +3,7 @@ package stream
 import (
 	"slices"
 
-	"github.com/gouprobe/gouprobe/internal/names"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/report"
 )
 

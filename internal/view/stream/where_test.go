@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gouprobe/gouprobe/internal/value"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
 var (

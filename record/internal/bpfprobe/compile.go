@@ -8,8 +8,8 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/fetch"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 

@@ -13,10 +13,10 @@ import (
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/fetch"
-	"github.com/gouprobe/gouprobe/internal/probetab"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 // The offsets of the functions in code.

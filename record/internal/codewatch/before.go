@@ -5,9 +5,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gouprobe/gouprobe/internal/addr"
-	"github.com/gouprobe/gouprobe/internal/objfile"
-	"github.com/gouprobe/gouprobe/internal/procfs"
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
 // Alterations returns where a running process no longer runs a file's own code.

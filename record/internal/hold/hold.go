@@ -19,9 +19,9 @@ import (
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/names"
-	"github.com/gouprobe/gouprobe/internal/osthread"
-	"github.com/gouprobe/gouprobe/internal/procfs"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/host/osthread"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
 // Hooks are called one at a time.

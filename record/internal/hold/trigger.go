@@ -6,7 +6,7 @@ import (
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/procfs"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
 // trigger signals one thread when it passes the loader's breakpoint.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 const (

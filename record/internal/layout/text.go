@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/capture"
-	"github.com/gouprobe/gouprobe/internal/tracefs"
+	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/stackdelta"
+	"github.com/gouprobe/gouprobe/internal/schema/stackdelta"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 

@@ -1,0 +1,69 @@
+package debuginfo
+
+import (
+	"cmp"
+	"debug/dwarf"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
+)
+
+// Function describes the copy.
+func (c InlinedCopy) Function() *Function { return c.scope.describe() }
+
+// InlinedCopies returns, by address, the inlined copies of the functions that match accepts.
+// It reads all of the DWARF.
+func (in *Info) InlinedCopies(match func(name, linkageName string) bool) []InlinedCopy {
+	var copies []InlinedCopy
+	for u := range in.compileUnits() {
+		copies = append(copies, u.inlinedCopies(match)...)
+	}
+	slices.SortStableFunc(copies, func(a, b InlinedCopy) int { return cmp.Compare(a.Entry, b.Entry) })
+	return copies
+}
+
+func (u *unit) inlinedCopies(match func(name, linkageName string) bool) []InlinedCopy {
+	full := u.raw.Full()
+	lang := languageOf(full, LangOther)
+	wanted := map[dw.DIE]*InlinedCopy{} // by origin; nil if not wanted
+	some := false
+	for d := range full.All() {
+		if d.Tag() != dwarf.TagInlinedSubroutine {
+			continue
+		}
+		o := origin(d)
+		if _, known := wanted[o]; known {
+			continue
+		}
+		wanted[o] = nil
+		if name, linkage := qualifiedName(o, lang), linkageName(o); match(name, linkage) {
+			wanted[o], some = &InlinedCopy{Name: name, LinkageName: linkage}, true
+		}
+	}
+	if !some {
+		return nil
+	}
+
+	var copies []InlinedCopy
+	for _, d := range full.Functions() {
+		b := u.bodyAround(d)
+		if b == nil {
+			continue
+		}
+		for _, s := range b.scopes {
+			if c := wanted[origin(s.entry)]; c != nil && s.inlined() && b.scopes[0].contains(s.start) && !s.isOwnPart() {
+				c.Entry, c.DeclFile, c.scope = s.start, s.where().declFile, s
+				copies = append(copies, *c)
+			}
+		}
+	}
+	return copies
+}
+
+// isOwnPart reports whether an inlined copy is no call, but the rest of a function that gcc split
+// off (foo.part.0) and then inlined back. It looks like a recursive call made by the declaration.
+func (s *scope) isOwnPart() bool {
+	w := s.where()
+	return origin(s.entry) == origin(s.caller().entry) && w.callFile == w.declFile && w.callLine == w.declLine &&
+		s.entry.Attr(dwarf.AttrCallColumn).Int() == merged(s.entry, dwarf.AttrDeclColumn).Int()
+}

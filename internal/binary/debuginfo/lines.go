@@ -1,0 +1,202 @@
+package debuginfo
+
+import (
+	"cmp"
+	"debug/dwarf"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
+)
+
+// Function returns the function or inlined copy whose line this is, or nil.
+// That need not be the innermost at the address, where other lines may start too.
+func (s LineSite) Function() *Function { return s.owner.describe() }
+
+// SourceFiles returns the sorted paths of all source files, headers included.
+func (in *Info) SourceFiles() []string {
+	files := map[string]bool{}
+	for u := range in.compileUnits() {
+		table := u.raw.Lines()
+		for n := range int64(table.NumFiles()) {
+			files[table.File(n)] = true
+		}
+	}
+	delete(files, "")
+	return slices.Sorted(maps.Keys(files))
+}
+
+// LineSites returns where to probe a line of the files whose paths end in file, by address:
+// the start of each stretch of the line's code, in each function, clone and inlined copy.
+func (in *Info) LineSites(file string, line int) []LineSite {
+	return in.findSites(file, func(l int) bool { return l == line })
+}
+
+// FileLines is like LineSites for every line. It sorts by file and line.
+func (in *Info) FileLines(file string) []LineSite {
+	return in.findSites(file, func(int) bool { return true })
+}
+
+func (in *Info) findSites(file string, wantLine func(int) bool) []LineSite {
+	file = path.Clean(file)
+	wantFile := func(p string) bool { return p == file || !path.IsAbs(file) && strings.HasSuffix(p, "/"+file) }
+	var found []LineSite
+	for u := range in.compileUnits() {
+		table := u.raw.Lines()
+		mentioned := false
+		for n := int64(0); n < int64(table.NumFiles()) && !mentioned; n++ {
+			mentioned = wantFile(table.File(n))
+		}
+		if !mentioned {
+			continue
+		}
+		f := u.newSiteFinder(wantFile, wantLine)
+		f.searchUnit()
+		found = append(found, f.sites...)
+	}
+	return sortSites(found)
+}
+
+// Lines returns the sites of the function's own lines, sorted by line.
+func (f *Function) Lines() []LineSite {
+	b := f.scope.body
+	finder := b.unit.newSiteFinder(func(file string) bool { return file == f.DeclFile }, func(line int) bool { return line >= f.DeclLine })
+	finder.searchBody(b)
+	return sortSites(slices.DeleteFunc(finder.sites, func(s LineSite) bool { return s.owner != f.scope }))
+}
+
+func sortSites(sites []LineSite) []LineSite {
+	slices.SortStableFunc(sites, func(a, b LineSite) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Addr, b.Addr))
+	})
+	return slices.CompactFunc(sites, func(a, b LineSite) bool { return a.Addr == b.Addr && a.Line == b.Line && a.File == b.File })
+}
+
+func (u *unit) rowsIn(r addr.Range) dw.Sequence {
+	rows := u.raw.Lines().SequenceAt(r.Start).From(r.Start)
+	return rows[:len(rows)-len(rows.From(r.End))]
+}
+
+// siteFinder picks sites from the rows of one unit.
+type siteFinder struct {
+	unit     *unit
+	wantFile func(string) bool
+	wantLine func(int) bool
+	paths    map[int64]string
+	searched map[*body]bool
+	sites    []LineSite
+}
+
+func (u *unit) newSiteFinder(wantFile func(string) bool, wantLine func(int) bool) *siteFinder {
+	return &siteFinder{unit: u, wantFile: wantFile, wantLine: wantLine, paths: map[int64]string{}, searched: map[*body]bool{}}
+}
+
+func (f *siteFinder) path(file int64) string {
+	p, ok := f.paths[file]
+	if !ok {
+		p = f.unit.raw.Lines().File(file)
+		f.paths[file] = p
+	}
+	return p
+}
+
+func (f *siteFinder) wants(file, line int64) bool {
+	return line != 0 && f.wantLine(int(line)) && f.wantFile(f.path(file))
+}
+
+// searchUnit reads the scopes of only those functions that have a wanted row or call.
+func (f *siteFinder) searchUnit() {
+	for _, rows := range f.unit.raw.Lines().Sequences() {
+		for i, row := range rows {
+			// The unit whose copy of an inline function was dropped may still have rows for it.
+			if !row.Stmt || !f.wants(int64(row.File), int64(row.Line)) || f.unit.info.unitAt(row.Addr) != f.unit {
+				continue
+			}
+			if b := f.unit.bodyAt(row.Addr); b != nil {
+				f.searchBody(b)
+			} else if i == 0 || rows[i-1].Line != row.Line || rows[i-1].File != row.File {
+				f.sites = append(f.sites, LineSite{Addr: row.Addr, File: f.path(int64(row.File)), Line: int(row.Line)})
+			}
+		}
+	}
+	for d := range f.unit.raw.Full().All() {
+		if d.Tag() != dwarf.TagInlinedSubroutine {
+			continue
+		}
+		if line := d.Attr(dwarf.AttrCallLine).Int(); f.wantLine(int(line)) && f.wants(d.Attr(dwarf.AttrCallFile).Int(), line) {
+			f.searchBody(f.unit.bodyAround(d))
+		}
+	}
+}
+
+// searchBody adds a site wherever an instance goes on to a wanted line. Code inlined
+// in the middle of a line is another instance's, and so does not split it.
+func (f *siteFinder) searchBody(b *body) {
+	if b == nil || f.searched[b] {
+		return
+	}
+	f.searched[b] = true
+	have := map[LineSite]bool{} // without their addresses
+	add := func(site LineSite, at addr.Virt) {
+		if site.Line != 0 && f.wantLine(site.Line) && f.wantFile(site.File) {
+			have[site] = true
+			site.Addr = at
+			f.sites = append(f.sites, site)
+		}
+	}
+	for _, r := range b.scopes[0].ranges {
+		current := map[*scope]LineSite{}
+		for _, row := range f.unit.rowsIn(r) {
+			if !row.Stmt || row.Line == 0 {
+				continue
+			}
+			site := LineSite{File: f.path(int64(row.File)), Line: int(row.Line)}
+			if site.owner = b.owner(row.Addr, site.File, site.Line); current[site.owner] != site {
+				current[site.owner] = site
+				add(site, row.Addr)
+			}
+		}
+	}
+	// A line may have no code but that of an inlined call.
+	for _, s := range b.scopes {
+		if s.inlined() && b.scopes[0].contains(s.start) {
+			if site := (LineSite{File: s.where().callFile, Line: s.where().callLine, owner: s.caller()}); !have[site] {
+				add(site, s.start)
+			}
+		}
+	}
+}
+
+// owner returns the instance that a row belongs to. Rows of a caller and of its inlined callees
+// often share an address, and a callee's may lie just outside its ranges. So of the instances
+// that touch the address, take the one that is declared nearest before the line.
+func (b *body) owner(pc addr.Virt, file string, line int) *scope {
+	var best *scope
+	bestLine, bestRank := 0, 0
+	for _, s := range b.scopes {
+		if s.parent != nil && !s.inlined() {
+			continue
+		}
+		rank := 0
+		switch {
+		case s.contains(pc):
+			rank = 1 + s.depth
+		case !s.contains(pc-1) && s.start != pc:
+			continue
+		}
+		w := s.where()
+		if w.declFile != file || w.declLine > line {
+			continue
+		}
+		if best == nil || w.declLine > bestLine || w.declLine == bestLine && rank > bestRank {
+			best, bestLine, bestRank = s, w.declLine, rank
+		}
+	}
+	if best == nil {
+		return b.scopes[0].innermost(pc, false).instance()
+	}
+	return best
+}

@@ -1,0 +1,267 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// Point is the state that expressions refer to.
+type Point uint8
+
+// The points.
+const (
+	AtInsn   Point = iota // before any instruction
+	AtEntry               // before a function's first instruction
+	AtReturn              // in a uretprobe on the function that starts there
+)
+
+// HelperPrefix starts the names of the fetches that are no value by themselves:
+// the pointers that vouch for one, and the parts of a struct.
+const HelperPrefix = "__"
+
+// operand is what an expression stands for.
+type operand struct {
+	place  place
+	offset int64           // of the value in place, in bytes
+	typ    *debuginfo.Type // nil for a raw fetch, which is of type raw
+	raw    cast
+	// textAtAddress makes a string the bytes at the operand's own address, as in
+	// +0(%di):string, and not those that its value points at.
+	textAtAddress bool
+	shift, width  int64 // of a bit-field
+	// index, if set, is a register that is scaled and added to the address.
+	index *register
+	scale int64
+}
+
+// request is one value that the user asked for.
+type request struct {
+	field, label string // its names in the event's format and in listings
+	operand
+	cast cast
+}
+
+// At plans expressions in perf probe's syntax, in terms of the state at pc, and
+// names each fetch. A value's own fetch has the name and the type that perf
+// probe would give it. A variable that exists but is optimised out at pc is
+// unknown and has no fetch. A global is read relative to rip, which must be pc.
+func (p *Planner) At(pc addr.Virt, at Point, exprs []string) (Capture, []string, error) {
+	s := p.site(pc, at)
+	var requests []request
+	for _, text := range exprs {
+		var err error
+		if requests, _, err = s.appendText(requests, text); err != nil {
+			return Capture{}, nil, err
+		}
+	}
+	return p.plan(requests)
+}
+
+// appendText parses an expression, and adds the values that it asks for.
+func (s *site) appendText(requests []request, text string) ([]request, expression, error) {
+	e, err := parseExpression(text)
+	if err == nil {
+		requests, err = s.appendRequests(requests, e)
+	}
+	if err != nil {
+		return nil, e, fmt.Errorf("value %q: %w", text, err)
+	}
+	return requests, e, nil
+}
+
+func (s *site) appendRequests(requests []request, e expression) ([]request, error) {
+	if e.body == "$params" || e.body == "$vars" {
+		if e.name != "" || e.cast.form != "" {
+			return nil, errors.New("it stands for several values, so it takes no name or type")
+		}
+		if s.function == nil || s.at == AtReturn {
+			return nil, s.noVariables()
+		}
+		for _, v := range s.vars {
+			if v.param || e.body == "$vars" {
+				requests = append(requests, request{field: v.name, label: v.name, operand: operand{place: v.place, typ: v.typ}})
+			}
+		}
+		return requests, nil
+	}
+	o, err := s.evaluate(e.body)
+	if err != nil {
+		return nil, err
+	}
+	r := request{field: e.fieldName(len(requests)), operand: o, cast: e.cast}
+	if r.label = r.field; e.name == "" && e.body == "$retval" {
+		r.label = resultName
+	}
+	return append(requests, r), r.check()
+}
+
+// check reports a cast that does not suit the operand.
+func (r *request) check() error {
+	_, inMemory := r.place.address(r.offset)
+	if r.cast.count > 0 && len(r.place) > 0 && !inMemory {
+		return errors.New("an array must be in memory, as in +0(%di):x8[16]")
+	}
+	if r.typ == nil {
+		if p, ok := r.place.find(0); ok && !fetchable(p.at.load().arg(blockType)) {
+			return errors.New("it is too long for the kernel, which takes 63 characters and offsets of 32 bits")
+		}
+		return nil
+	}
+	t := r.typ.Strip()
+	if _, isString := sequenceOf(t); r.cast.form == value.FormKString && !isString &&
+		t.Kind != debuginfo.Pointer && t.Kind != debuginfo.Array {
+		return fmt.Errorf("its type is %s, but a string needs a pointer or an array", r.typ)
+	}
+	return nil
+}
+
+func (p *Planner) plan(requests []request) (Capture, []string, error) {
+	overflow := false
+	c, fields := p.fitNamed(paramBudget, func(b *builder) (nodes []value.Node) {
+		taken := map[string]bool{}
+		for _, r := range requests {
+			r.field = kernelName(r.field, taken)
+			n := b.request(r)
+			n.Name = r.label
+			nodes = append(nodes, n)
+		}
+		overflow = b.overflow
+		return nodes
+	})
+	if overflow && len(requests) > paramBudget.args {
+		return Capture{}, nil, fmt.Errorf("%d values are too many for one probe, which takes %d", len(requests), paramBudget.args)
+	}
+	return c, fields, nil
+}
+
+func (b *builder) request(r request) value.Node {
+	c := r.cast
+	var t *debuginfo.Type
+	if r.typ != nil {
+		t = r.typ.Strip()
+		if _, isString := sequenceOf(t); isString && c.form == value.FormKString {
+			c = cast{}
+		}
+	}
+	switch {
+	case c.form == value.FormKString:
+		return b.namedString(r, t != nil && t.Kind == debuginfo.Array)
+	case c.kernel != "":
+		return b.field(r, c)
+	}
+
+	natural := r.raw
+	if t != nil {
+		form := scalarForm(t)
+		reference := t.Kind == debuginfo.Reference || t.Kind == debuginfo.RvalueReference
+		if form == value.FormUnknown || reference || !isIntegerSize(t.Size()) {
+			return b.node(variable{typ: r.typ, place: r.place}, r.offset)
+		}
+		if natural = integerCast(form, t.Size()); form == value.FormUint {
+			natural.kernel = integerCast(value.FormHex, t.Size()).kernel
+		}
+	}
+	if c.form != "" {
+		return b.field(r, integerCast(c.form, natural.size))
+	}
+	n := b.field(r, natural)
+	if t != nil && t.Kind == debuginfo.Enum && len(n.Bits) == 1 {
+		n.Enum = b.enum(t, int64(n.Bits[0].Width))
+	}
+	return n
+}
+
+// field returns the node of a number or an array of them, with a fetch of its own if the kernel can make one.
+func (b *builder) field(r request, c cast) value.Node {
+	if r.index != nil {
+		return b.indexed(r, c)
+	}
+	start, width := 8*r.offset, 8*c.size
+	if c.width > 0 {
+		r.shift, r.width = c.shift, c.width
+	}
+	if r.width > 0 {
+		start, width = start+r.shift, r.width
+		c.kernel = fmt.Sprintf("b%d@%d/%d", r.width, r.shift, 8*c.size)
+	}
+	p, ok := r.place.find(r.offset)
+	source := p.at
+	if address, ok := r.place.address(r.offset); ok {
+		source = address.load()
+	}
+	literal := source.absolute && len(source.derefs) == 0
+	direct := ok && r.offset-p.start+c.size*max(c.count, 1) <= p.size && r.shift+r.width <= 8*c.size &&
+		(p.memory || r.offset == p.start-p.skip && (literal || source.offset == 0))
+	if !direct {
+		return b.scalar("", c.form, r.place, start, width)
+	}
+
+	arg := source.arg(c.kernel)
+	if literal {
+		arg.Const = uint64(source.offset)
+	}
+	i, ok := b.addNamed(r.field, arg)
+	n := value.Node{Form: c.form, Bits: []value.Bits{{Fetch: i, Width: int(width)}}}
+	if c.count > 0 {
+		n = value.Node{Form: value.FormList}
+		for k := range int(c.count) {
+			n.Nodes = append(n.Nodes, value.Node{Form: c.form, Bits: []value.Bits{{Fetch: i, Shift: k * int(width), Width: int(width)}}})
+		}
+	}
+	if !ok || !b.guard(&n, source.doubts) {
+		return value.Node{}
+	}
+	return n
+}
+
+// indexed returns the node of base+index*scale in memory. The kernel cannot add
+// two registers, so the probe fetches the start of the array and the index, and
+// the item is picked when the sample is read. One beyond that start is unknown.
+func (b *builder) indexed(r request, c cast) value.Node {
+	const window = "x64[32]"
+	base, _ := r.place.address(0)
+	index, ok1 := b.add(fetch.Register(r.index.reg))
+	data, ok2 := b.add(base.load().arg(window))
+	if !ok1 || !ok2 || c.count > 0 || c.width > 0 {
+		return value.Node{}
+	}
+	return value.Node{Form: c.form, Bits: []value.Bits{{Fetch: data, Width: int(8 * c.size), Index: index, Scale: int(r.scale)}}}
+}
+
+// namedString returns the node of a value with :string.
+func (b *builder) namedString(r request, array bool) value.Node {
+	text, ok := r.place.address(r.offset)
+	if !array && (!ok || !r.textAtAddress) {
+		text, ok = r.place.word(r.offset)
+	}
+	if !ok || r.index != nil {
+		return value.Node{}
+	}
+	if b.opts.KernelStrings {
+		b.addNamed(r.field, text.load().arg(r.cast.kernel))
+		return value.Node{}
+	}
+	n := b.scalar("", value.FormCString, computed(text), 0, 64)
+	n.Len = b.namedLen
+	// The blocks are as long as the kernel allows, because perf shows only the first.
+	for offset := 0; offset < n.Len; offset += 8 * maxArrayLen {
+		block := text.plus(int64(offset)).load().arg(fmt.Sprintf("x64[%d]", min((n.Len-offset+7)/8, maxArrayLen)))
+		block.Text = true
+		name := r.field
+		if offset > 0 {
+			name = HelperPrefix + strconv.Itoa(len(b.args))
+		}
+		i, fits := b.addNamed(name, block)
+		n.Data, ok = append(n.Data, i), ok && fits
+	}
+	if !b.around(&n, text) || !ok {
+		return value.Node{}
+	}
+	return n
+}

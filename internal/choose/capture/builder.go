@@ -1,0 +1,204 @@
+package capture
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// budget bounds the fetches of one probe. The kernel takes 128 per probe in a
+// definition of 4096 characters, and Linux 5.10 drops a sample of over 2048
+// bytes without a word. The recorder needs a few fetches for itself.
+type budget struct{ args, bytes int }
+
+var (
+	paramBudget  = budget{args: 96, bytes: 1408}
+	resultBudget = budget{args: 24, bytes: 1216}
+)
+
+// The kernel's limits on one fetch, and the size of a fetch of blockType.
+const (
+	maxFetchText = 63
+	maxDerefs    = 12
+	blockBytes   = 64
+)
+
+// detail says how much of what pointers lead to is fetched.
+type detail struct {
+	stringLen int  // 0: strings are shown as pointers
+	namedLen  int  // of the strings that the user asks for with :string
+	nested    bool // also for the members of structs
+}
+
+// builder collects the fetches of one probe.
+type builder struct {
+	*object
+	detail
+	left     budget
+	overflow bool // a fetch did not fit
+	args     []fetch.Arg
+	names    []string // of args, where the user's expressions name them
+	index    map[string]int
+}
+
+// fit runs plan with ever less detail until its fetches are within the budget.
+// What does not fit even then is unknown.
+func (o *object) fit(limit budget, plan func(*builder) []value.Node) Capture {
+	c, _ := o.fitNamed(limit, plan)
+	return c
+}
+
+func (o *object) fitNamed(limit budget, plan func(*builder) []value.Node) (Capture, []string) {
+	for d := (detail{o.opts.StringLen, o.namedLimit, true}); ; {
+		b := builder{object: o, detail: d, left: limit, index: map[string]int{}}
+		nodes := plan(&b)
+		switch {
+		case len(nodes) == 0:
+			return Capture{}, nil
+		case !b.overflow || d.stringLen == 0:
+			return Capture{Args: b.args, Layout: &value.Layout{Nodes: distinct(nodes)}}, b.names
+		case d.namedLen > blockBytes:
+			d.namedLen = max(blockBytes, d.namedLen/2)
+			d.stringLen = min(d.stringLen, d.namedLen)
+		case d.nested:
+			d.nested = false
+		default:
+			d.stringLen, d.namedLen = 0, min(d.namedLen, 8)
+		}
+	}
+}
+
+// distinct makes the names of nodes differ, as the keys of a JSON object must.
+func distinct(nodes []value.Node) []value.Node {
+	seen := map[string]bool{}
+	for i := range nodes {
+		name := nodes[i].Name
+		for n := 2; seen[nodes[i].Name]; n++ {
+			nodes[i].Name = name + "#" + strconv.Itoa(n)
+		}
+		seen[nodes[i].Name] = true
+	}
+	return nodes
+}
+
+// fetchable reports whether the kernel accepts a.
+func fetchable(a fetch.Arg) bool {
+	return len(a.Derefs) <= maxDerefs && len(a.String()) <= maxFetchText &&
+		!slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < math.MinInt32 || d > math.MaxInt32 })
+}
+
+// add returns the index of a fetch, which it adds unless it is there.
+func (b *builder) add(a fetch.Arg) (int, bool) {
+	if i, ok := b.index[a.String()]; ok {
+		return i, true
+	}
+	return b.addNamed(HelperPrefix+strconv.Itoa(len(b.args)), a)
+}
+
+func (b *builder) addNamed(name string, a fetch.Arg) (int, bool) {
+	size := a.Size()
+	if !fetchable(a) {
+		return 0, false
+	}
+	if b.left.args == 0 || b.left.bytes < size {
+		b.overflow = true
+		return 0, false
+	}
+	b.left.args--
+	b.left.bytes -= size
+	b.index[a.String()] = len(b.args)
+	b.args, b.names = append(b.args, a), append(b.names, name)
+	return len(b.args) - 1, true
+}
+
+// number returns width bits, from bit shift, of e.
+func (b *builder) number(e expr, shift, width int) (value.Bits, bool) {
+	if e.absolute && len(e.derefs) == 0 {
+		return value.Bits{Fetch: value.Constant, Width: width, Add: uint64(e.offset) >> shift}, true
+	}
+	if e.offset != 0 && shift != 0 {
+		return value.Bits{}, false
+	}
+	i, ok := b.add(e.arg(fetch.Word))
+	return value.Bits{Fetch: i, Shift: shift, Width: width, Add: uint64(e.offset)}, ok
+}
+
+// read makes n's bits those of a place from bit start on, and reports whether
+// they are all known.
+func (b *builder) read(n *value.Node, pl place, start, width int64) bool {
+	for end := start + width; start < end; {
+		p, ok := pl.find(start / 8)
+		if !ok {
+			return false
+		}
+		within, word := start-8*(p.start-p.skip), p.at
+		if p.memory {
+			word = p.at.plus(within / 64 * 8).load()
+		}
+		w := min(end-start, 64-within%64, 8*(p.start+p.size)-start)
+		bits, ok := b.number(word, int(within%64), int(w))
+		if !ok || !b.guard(n, p.at.doubts) {
+			return false
+		}
+		n.Bits = append(n.Bits, bits)
+		start += w
+	}
+	return width > 0
+}
+
+// guard makes n depend on the given pointers being good.
+func (b *builder) guard(n *value.Node, pointers []expr) bool {
+	for _, p := range pointers {
+		bits, ok := b.number(p, 0, 64)
+		if !ok {
+			return false
+		}
+		if !slices.Contains(n.Via, bits) {
+			n.Via = append(n.Via, bits)
+		}
+	}
+	return true
+}
+
+// scalar returns the node of a number, or an unknown one.
+func (b *builder) scalar(name string, form value.Form, pl place, start, width int64) value.Node {
+	n := value.Node{Name: name, Form: form}
+	if width > 128 || !b.read(&n, pl, start, width) {
+		return value.Node{Name: name}
+	}
+	return n
+}
+
+// contents returns the node of what the pointer at byte i of a place leads to,
+// in one of the forms that have Data.
+//
+// The kernel's "string" type is of no use here: it has no bound, and long
+// strings overflow its buffer. Blocks have one, but read as zeros where the
+// memory is not there; the words around them help to tell that from real zeros.
+func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool) {
+	pointer, ok := pl.word(i)
+	n := b.scalar("", form, pl, 8*i, 64)
+	if !ok || b.stringLen == 0 || n.Form != form {
+		return n, false
+	}
+	n.Len = b.stringLen
+	for offset := 0; offset < n.Len; offset += blockBytes {
+		index, fits := b.add(pointer.plus(int64(offset)).load().arg(blockType))
+		n.Data, ok = append(n.Data, index), ok && fits
+	}
+	if form == value.FormCString || form == value.FormString {
+		ok = b.around(&n, pointer) && ok
+	}
+	return n, ok
+}
+
+// around adds the words on either side of the text at pointer.
+func (b *builder) around(n *value.Node, pointer expr) bool {
+	before, ok1 := b.add(pointer.plus(-8).load().arg(fetch.Word))
+	after, ok2 := b.add(pointer.plus(int64(n.Len)).load().arg(fetch.Word))
+	n.Around = []int{before, after}
+	return ok1 && ok2
+}

@@ -1,0 +1,185 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+var (
+	numbered     = regexp.MustCompile(`^\$(stack|arg)(\d{1,4})$`)
+	dereferenced = regexp.MustCompile(`^([+-])u?(\w+)\((.+)\)$`)
+)
+
+func rawWord(pl place) operand { return operand{place: pl, raw: integerCast(value.FormHex, 8)} }
+
+// evaluate finds what the body of an expression stands for.
+func (s *site) evaluate(body string) (operand, error) {
+	if i := s.operandIndex(body); i >= 0 {
+		return s.operands[i].operand, nil
+	}
+	if m := dereferenced.FindStringSubmatch(body); m != nil {
+		return s.dereference(m[1]+m[2], m[3])
+	}
+	if m := numbered.FindStringSubmatch(body); m != nil {
+		n, _ := strconv.ParseInt(m[2], 10, 64)
+		if m[1] == "stack" {
+			return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * n})), nil
+		}
+		return s.argument(n)
+	}
+	switch {
+	case body == "$stack":
+		return rawWord(inRegister(fetch.SP)), nil
+	case body[0] == '%':
+		r, err := parseRegister(body[1:])
+		return operand{place: inRegister(r.reg), raw: integerCast(value.FormHex, r.size)}, err
+	case body[0] == '\\':
+		n, err := parseInteger(body[1:])
+		return rawWord(computed(expr{absolute: true, offset: n})), err
+	case body[0] == '@':
+		return s.memory(body[1:])
+	}
+	p, err := parsePath(body)
+	if err != nil {
+		return operand{}, err
+	}
+	return s.follow(p)
+}
+
+// argument evaluates $argN, as if all arguments were integers of one word.
+func (s *site) argument(n int64) (operand, error) {
+	regs := argRegisters(s.symbol)
+	switch {
+	case n == 0 || s.at == AtReturn || s.at == AtInsn && s.symbol == nil:
+		return operand{}, errors.New("$arg1, $arg2 and so on exist only at a function's entry")
+	case regs == nil:
+		return rawWord(nil), nil
+	case n <= int64(len(regs)):
+		return rawWord(inRegister(regs[n-1])), nil
+	}
+	return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * (n - int64(len(regs)))})), nil
+}
+
+func parseInteger(text string) (int64, error) {
+	if n, err := strconv.ParseInt(text, 0, 64); err == nil {
+		return n, nil
+	}
+	n, err := strconv.ParseUint(text, 0, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a number", text)
+	}
+	return int64(n), nil
+}
+
+// dereference evaluates OFFSET(INNER).
+func (s *site) dereference(offset, inner string) (operand, error) {
+	n, err := parseInteger(offset)
+	if err != nil {
+		return operand{}, err
+	}
+	if strings.Count(inner, "(") > maxDerefs {
+		return operand{}, fmt.Errorf("the kernel follows at most %d pointers", maxDerefs)
+	}
+	o, err := s.evaluate(inner)
+	pointer, ok := o.place.word(o.offset)
+	if err != nil || !ok {
+		return rawWord(nil), err
+	}
+	if s.file != nil && (pointer.reg != fetch.SP || len(pointer.derefs) > 0) {
+		pointer = pointer.doubted()
+	}
+	o = rawWord(inMemory(pointer.plus(n)))
+	o.textAtAddress = true
+	return o, nil
+}
+
+// memory evaluates @ADDRESS, @+FILEOFFSET and @SYMBOL.
+func (s *site) memory(text string) (operand, error) {
+	n, err := parseInteger(text)
+	switch {
+	case err == nil && text[0] != '+':
+		o := rawWord(inMemory(expr{absolute: true, offset: n}))
+		o.textAtAddress = true
+		return o, nil
+	case s.file == nil:
+		return operand{}, errors.New("symbols and file offsets need an object file")
+	case err != nil:
+		return s.global(text)
+	}
+	v, ok := s.file.Virt(addr.Off(n))
+	if !ok {
+		return operand{}, fmt.Errorf("offset %#x of the file is not loaded", n)
+	}
+	return s.data(v, 8)
+}
+
+var errGlobalAtReturn = errors.New("a return probe cannot read the globals of a position-independent object; probe the function's last line instead")
+
+func (s *site) data(v addr.Virt, size uint64) (operand, error) {
+	address, ok := s.static(v)
+	if !ok {
+		return operand{}, errGlobalAtReturn
+	}
+	o := rawWord(inMemory(address))
+	if size == 1 || size == 2 || size == 4 {
+		o.raw = integerCast(value.FormHex, int64(size))
+	}
+	o.textAtAddress = size != 8
+	return o, nil
+}
+
+// global finds a variable in the debug data, or else in the symbol table.
+func (s *site) global(name string) (operand, error) {
+	if s.file == nil {
+		return operand{}, s.noVariables()
+	}
+	if v := s.info.Global(name, s.pc); v != nil {
+		if _, ok := s.static(0); !ok {
+			return operand{}, errGlobalAtReturn
+		}
+		return operand{place: s.locate(v), typ: v.Type}, nil
+	}
+	if sym, ok := s.file.Lookup(name); ok {
+		if sym.Ambiguous {
+			return operand{}, fmt.Errorf("several source files have a static %q, and no debug data tells which is meant", name)
+		}
+		return s.data(sym.Addr, sym.Size)
+	}
+	if len(s.operands) > 0 && strings.HasPrefix(name, "arg") {
+		return operand{}, fmt.Errorf("the marker has only %d operands", len(s.operands))
+	}
+	if s.function == nil || s.at == AtReturn {
+		return operand{}, fmt.Errorf("no global %q, and %w", name, s.noVariables())
+	}
+	var have []string
+	for _, v := range s.vars {
+		have = append(have, v.name)
+	}
+	return operand{}, fmt.Errorf("no variable %q in %s at %#x; %s", name, names.Escape(s.function.Name), s.pc, listing(have))
+}
+
+func (s *site) noVariables() error {
+	if s.at == AtReturn {
+		return errors.New("a return probe sees no parameters or local variables; use $retval")
+	}
+	return errors.New("no debug data describes the variables here; build with -g, or name a register such as %di")
+}
+
+func listing(have []string) string {
+	if len(have) == 0 {
+		return "there are none"
+	}
+	const most = 40
+	if len(have) > most {
+		have = append(have[:most:most], "…")
+	}
+	return "there are: " + names.Escape(strings.Join(have, ", "))
+}

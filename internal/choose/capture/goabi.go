@@ -1,0 +1,166 @@
+package capture
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// This file follows Go's "internal ABI specification", cmd/compile/abi-internal.md.
+
+var goArgs = []fetch.Reg{fetch.AX, fetch.BX, fetch.CX, fetch.DI, fetch.SI, fetch.R8, fetch.R9, fetch.R10, fetch.R11}
+
+const goFloatArgs = 15
+
+type goAllocator struct {
+	allocator
+	steps int
+}
+
+// goSignature places the parameters and the results of a Go function.
+func goSignature(d *debuginfo.Function) (params, results []variable) {
+	var in, out []*debuginfo.Variable
+	for _, v := range d.Params {
+		switch {
+		case !v.Result:
+			in = append(in, v)
+		case v.Name == "_" || !slices.ContainsFunc(out, func(o *debuginfo.Variable) bool { return o.Name == v.Name }):
+			out = append(out, v) // the compiler lists some results twice
+		}
+	}
+	var a goAllocator
+	reset := func() {
+		if strings.Contains(d.Producer, "regabi") {
+			a.ints, a.vectors = goArgs, goFloatArgs
+		}
+		a.stack = alignUp(a.stack, 8)
+	}
+
+	reset()
+	sound := true
+	dictionary := goDictionary(d, in)
+	for i := 0; i <= len(in); i++ {
+		if i == dictionary {
+			a.word()
+		}
+		if i == len(in) {
+			break
+		}
+		os, ok := a.place(in[i].Type)
+		sound = sound && ok && !goContradicts(in[i], os)
+		if in[i].Name != ".dict" {
+			params = append(params, variable{goName(in[i].Name, argName(len(params))), in[i].Type, os.place()})
+		}
+	}
+	reset()
+	for i, v := range out {
+		os, _ := a.place(v.Type)
+		name := resultName
+		if len(out) > 1 {
+			name = goName(v.Name, resultName+strconv.Itoa(i+1))
+		}
+		if !sound && len(os) > 0 && os[0].level == ofMemory {
+			os = nil
+		}
+		results = append(results, variable{name, v.Type, os.place()})
+	}
+	if !sound {
+		for i := range params {
+			params[i].place = nil
+		}
+	}
+	return params, results
+}
+
+func goName(name, otherwise string) string {
+	if name == "" || name == "_" || name[0] == '~' {
+		return otherwise
+	}
+	return name
+}
+
+// goDictionary returns the position of the hidden parameter of a generic
+// function that the debug data does not list, or -1. It follows the receiver.
+func goDictionary(d *debuginfo.Function, params []*debuginfo.Variable) int {
+	listed := slices.ContainsFunc(params, func(v *debuginfo.Variable) bool { return v.Name == ".dict" })
+	end := strings.LastIndexByte(d.Name, ']')
+	if listed || !strings.Contains(d.Name, "[go.shape.") || strings.HasPrefix(d.Name, "type:") {
+		return -1
+	}
+	switch rest := strings.TrimPrefix(d.Name[end+1:], ")"); {
+	case rest == "":
+		return 0
+	case strings.Count(rest, ".") == 1 && !isGoClosure(rest[1:]):
+		return 1
+	}
+	return -1
+}
+
+func isGoClosure(name string) bool {
+	stem := strings.TrimRight(name, "0123456789")
+	return stem != name && (stem == "func" || stem == "gowrap" || stem == "deferwrap")
+}
+
+// goContradicts reports whether the debug data puts a one-word parameter in
+// another register. Its locations for larger ones are too often wrong to judge by.
+func goContradicts(v *debuginfo.Variable, os origins) bool {
+	pieces := v.EntryLocation().Pieces
+	if len(os) == 0 || len(os) > 8 || len(pieces) != 1 || !isScalar(v.Type.Strip()) {
+		return false
+	}
+	p := pieces[0]
+	return p.Kind == debuginfo.InRegister && p.Reg < int(fetch.IP) && os[0] != origin{level: ofRegister, reg: fetch.Reg(p.Reg)}
+}
+
+// word sets aside the place of one pointer.
+func (a *goAllocator) word() {
+	if len(a.ints) > 0 {
+		a.register()
+	} else {
+		a.push(8, 8)
+	}
+}
+
+func (a *goAllocator) place(t *debuginfo.Type) (origins, bool) {
+	os, size := newOrigins(t), t.Size()
+	if size < 0 || size > 1<<24 || a.stack > 1<<24 {
+		a.ints, a.stack = nil, 1<<25
+		return nil, false
+	}
+	before := a.allocator
+	if a.steps = 0; size > 0 && a.registers(t, 0, os) {
+		return os, true
+	}
+	a.allocator = before
+	start := alignUp(a.stack, min(max(t.Align(), 1), 8))
+	a.stack = start + size
+	os.fill(0, whole, origin{level: ofMemory, reg: fetch.SP, offset: int32(8 + start)})
+	return os, true
+}
+
+// registers gives each number in t a register of its own, if there are enough.
+func (a *goAllocator) registers(declared *debuginfo.Type, offset int64, os origins) bool {
+	t := declared.Strip()
+	switch a.steps++; {
+	case a.steps > 1024:
+		return false
+	case t.Kind == debuginfo.Struct:
+		return !slices.ContainsFunc(t.Members(), func(m debuginfo.Member) bool {
+			return !a.registers(m.Type, offset+m.Offset, os)
+		})
+	case t.Kind == debuginfo.Array:
+		return t.Count == 0 || t.Count == 1 && a.registers(t.Elem(), offset, os)
+	case t.Encoding == debuginfo.EncFloat:
+		a.vectors--
+	case t.Encoding == debuginfo.EncComplexFloat:
+		a.vectors -= 2
+	case len(a.ints) == 0:
+		return false
+	default:
+		os.fill(offset, t.Size(), a.register())
+	}
+	return a.vectors >= 0
+}

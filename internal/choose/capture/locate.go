@@ -1,0 +1,165 @@
+package capture
+
+import (
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/cfi"
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// maxPrologue bounds the instructions that are followed to find spilled parameters.
+const maxPrologue = 256
+
+// locate returns where the debug data says that the parameters arrive.
+//
+// A location that holds at the entry says so directly. A stack slot holds its
+// parameter only once the prologue has stored it, so the function's first
+// straight run of code is followed to see what ends up there.
+func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []origins {
+	located := make([]origins, len(params))
+	m := newMachine(d.Entry, sysvArgs)
+	var pending []int
+	for i, v := range params {
+		located[i] = newOrigins(v.Type)
+		loc := v.EntryLocation()
+		if loc.List || !slices.ContainsFunc(loc.Pieces, stackRelative) {
+			// LLVM has no location views, so it describes a parameter that is
+			// assigned a constant at once as that constant.
+			m.resolve(located[i], loc, !byLLVM(d))
+		}
+		if !v.Absent && slices.Contains(located[i], origin{}) {
+			pending = append(pending, i)
+		}
+	}
+
+	end, hasEnd := d.PrologueEnd()
+	optimized := d.Optimized()
+	var base frameAddress // rsp as whole-function locations assume it
+	for step := 0; step < maxPrologue && (len(pending) > 0 || m.pc <= end); step++ {
+		if sp := m.frame[fetch.SP]; hasEnd && m.pc == end && (sp.offset != 0 || p.frameless(d)) {
+			base = sp
+			for i := 0; i < len(located) && !optimized; i++ {
+				m.followHomes(located[i])
+			}
+		}
+		before := *m
+		how, _ := m.step(p.file)
+		// Stores come in runs, so it is enough to look where one ends.
+		if how == flowNext && m.frame[fetch.SP] == before.frame[fetch.SP] && step%8 != 7 {
+			continue
+		}
+		pending = slices.DeleteFunc(pending, func(i int) bool {
+			loc := params[i].LocationAt(before.pc)
+			stable := loc.List || base.known && base == before.frame[fetch.SP] || !slices.ContainsFunc(loc.Pieces, stackRelative)
+			if stable && slices.ContainsFunc(loc.Pieces, func(p debuginfo.Piece) bool { return p.Kind == debuginfo.InMemory }) {
+				before.resolve(located[i], loc, false)
+			}
+			return !slices.Contains(located[i], origin{})
+		})
+		if how != flowNext {
+			break
+		}
+	}
+	for i, v := range params {
+		located[i].dropPadding(v.Type)
+		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && classify(v.Type).reference {
+			clear(located[i]) // clang may give the place of the hidden pointer as that of the object
+		}
+	}
+	return located
+}
+
+// followHomes corrects the bytes that seemed to arrive on the stack, where the
+// prologue has stored a register there, as it does under ms_abi.
+func (m *machine) followHomes(os origins) {
+	for i, o := range os {
+		if stored := m.slots[int64(o.offset)]; o.level == ofMemory && o.reg == fetch.SP && stored.level == ofRegister {
+			os[i] = stored
+		}
+	}
+}
+
+func stackRelative(p debuginfo.Piece) bool {
+	return p.Kind == debuginfo.InMemory && p.Base == debuginfo.BaseRegister && p.Reg == int(fetch.SP)
+}
+
+// frameless reports whether the function never moves rsp.
+func (p *Planner) frameless(d *debuginfo.Function) bool {
+	rows := p.file.CFI().Rows(d.Entry)
+	return len(rows) > 0 && !slices.ContainsFunc(rows, func(r cfi.Row) bool { return !r.Rule.AtEntry() })
+}
+
+// resolve fills the gaps in os with what a location holds in m's state.
+func (m *machine) resolve(os origins, loc debuginfo.Location, constants bool) {
+	start := 0
+	for _, p := range loc.Pieces {
+		size := len(os)
+		if p.Size > 0 {
+			size = int(min(p.Size, int64(size)))
+		}
+		if p.Kind != debuginfo.Constant || constants {
+			data := m.piece(p, size)
+			if p.Kind == debuginfo.Sliced {
+				data = sliced(data, p, start)
+			}
+			for i, o := range data[:min(size, len(data))] {
+				if os[i].level == nowhere {
+					os[i] = o
+				}
+			}
+		}
+		os, start = os[size:], start+size
+	}
+}
+
+// sliced returns the bytes of a word that a piece names, if they lie in it as they
+// do in their parameter. Any others were shifted by the function's first statement.
+func sliced(word origins, p debuginfo.Piece, start int) origins {
+	if len(word) < 8 || p.Shift != int64(start%8*8) {
+		return nil
+	}
+	// A bool is one bit, which its caller extends to a byte.
+	return word[p.Shift/8:][:max(p.Bits/8, 1)]
+}
+
+func (m *machine) piece(p debuginfo.Piece, size int) (data origins) {
+	if p.Kind == debuginfo.Constant {
+		for _, c := range p.Bytes {
+			data = append(data, origin{level: ofConstant, offset: int32(c)})
+		}
+		return data
+	}
+	if p.Kind == debuginfo.Unavailable || p.Reg < 0 || p.Reg >= len(m.regs) {
+		return nil
+	}
+
+	var frame frameAddress
+	word := make(origins, 8)
+	switch {
+	case p.Kind == debuginfo.InRegister:
+		return m.regs[p.Reg][:]
+	case p.Base == debuginfo.BaseRegister:
+		frame, word = m.frame[p.Reg], m.regs[p.Reg][:]
+	case p.Base == debuginfo.BaseCFA:
+		frame = frameAddress{known: true, offset: 8}
+	case p.Base == debuginfo.BaseEntry && slices.Contains(sysvArgs, fetch.Reg(p.Reg)):
+		word.fill(0, 8, origin{level: ofRegister, reg: fetch.Reg(p.Reg)})
+	}
+	read := func(offset int64, n int) origins {
+		if frame.known {
+			return m.stack(frame.offset+offset, n)
+		}
+		return m.behind(word, offset, n)
+	}
+	for _, offset := range p.Derefs {
+		word, frame = read(offset, 8), frameAddress{}
+	}
+	switch {
+	case p.Kind == debuginfo.InMemory:
+		return read(p.Offset, size)
+	case p.Offset == 0:
+		return word
+	}
+	return nil
+}

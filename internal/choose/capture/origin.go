@@ -1,0 +1,131 @@
+package capture
+
+import (
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// origin names one byte of the state at a function's first instruction. The
+// zero origin stands for any other byte.
+type origin struct {
+	level   level
+	reg     fetch.Reg
+	pointer int32
+	offset  int32
+}
+
+type level uint8
+
+const (
+	nowhere    level = iota
+	ofRegister       // byte offset of reg
+	ofMemory         // the byte at reg+offset
+	ofPointee        // the byte at offset from the pointer at reg+pointer
+	ofConstant       // the number offset
+)
+
+func (o origin) plus(n int) origin {
+	if o.level != nowhere {
+		o.offset += int32(n)
+	}
+	return o
+}
+
+// pointee returns the first byte that the word starting at o points at.
+func (o origin) pointee() origin {
+	switch {
+	case o.level == ofRegister && o.offset == 0:
+		return origin{level: ofMemory, reg: o.reg}
+	case o.level == ofMemory:
+		return origin{level: ofPointee, reg: o.reg, pointer: o.offset}
+	}
+	return origin{}
+}
+
+// carrier returns the first byte of the register or stack slot that the caller
+// had to fill for o to be right.
+func (o origin) carrier() origin {
+	switch {
+	case o.level == ofPointee && o.reg == fetch.SP:
+		return origin{level: ofMemory, reg: fetch.SP, offset: o.pointer}
+	case o.level == ofMemory && o.reg == fetch.SP:
+		o.offset &^= 7
+		return o
+	case o.level == nowhere || o.level == ofConstant:
+		return origin{}
+	}
+	return origin{level: ofRegister, reg: o.reg}
+}
+
+// direct reports whether o is in a register or on the stack, and not behind a pointer.
+func (o origin) direct() bool {
+	return o.level == ofRegister || o.level == ofMemory && o.reg == fetch.SP
+}
+
+// origins holds the origin of each of a value's first bytes.
+type origins []origin
+
+func newOrigins(t *debuginfo.Type) origins {
+	return make(origins, max(0, min(t.Size(), maxValueBytes)))
+}
+
+// fill sets n bytes from start, as far as there are any, to consecutive origins.
+func (os origins) fill(start, n int64, first origin) {
+	for i := max(start, 0); i < min(start+n, int64(len(os))); i++ {
+		os[i] = first.plus(int(i - start))
+	}
+}
+
+// dropPadding forgets the bytes that are part of no member of t.
+func (os origins) dropPadding(t *debuginfo.Type) {
+	kept, steps := make(origins, len(os)), 0
+	var keep func(t *debuginfo.Type, start, end int64)
+	keep = func(t *debuginfo.Type, start, end int64) {
+		start, end = max(start, 0), min(end, int64(len(os)))
+		switch steps++; {
+		case start >= end:
+		case steps > maxNodes, t.Incomplete, t.Variant, transparentUnion(t), t.Kind != debuginfo.Struct && t.Kind != debuginfo.Union:
+			copy(kept[start:end], os[start:end])
+		default:
+			for _, m := range t.Members() {
+				size := m.Type.Size()
+				if m.BitSize > 0 {
+					size = (m.BitOffset%8 + m.BitSize + 7) / 8
+				} else if size < 0 {
+					size = whole
+				}
+				keep(m.Type.Strip(), start+m.Offset, start+m.Offset+size)
+			}
+		}
+	}
+	keep(t.Strip(), 0, whole)
+	copy(os, kept)
+}
+
+func (os origins) place() (pl place) {
+	for i := 0; i < len(os); {
+		o, n := os[i], 1
+		if o.level == ofConstant {
+			var data []byte
+			for ; i < len(os) && os[i].level == ofConstant; i++ {
+				data = append(data, byte(os[i].offset))
+			}
+			pl = append(pl, constant(int64(i-len(data)), data)...)
+			continue
+		}
+		for i+n < len(os) && os[i+n] == o.plus(n) {
+			n++
+		}
+		p := piece{start: int64(i), size: int64(n), memory: o.level != ofRegister, at: expr{reg: o.reg}}
+		i += n
+		switch o.level {
+		case nowhere:
+			continue
+		case ofPointee:
+			p.at = p.at.plus(int64(o.pointer)).load()
+		}
+		p.at.offset, p.skip = int64(o.offset&^7), int64(o.offset&7)
+		pl = append(pl, p)
+	}
+	return pl
+}

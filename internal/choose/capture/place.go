@@ -1,0 +1,124 @@
+package capture
+
+import (
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// expr is a number that a probe can compute: start from a register or from
+// zero, follow each of derefs as fetch.Arg does, and add offset.
+type expr struct {
+	absolute bool // starts from zero
+	reg      fetch.Reg
+	derefs   []int64
+	offset   int64
+	// doubts lists the pointers on the way that came from the program's data
+	// and so may be bad, outermost first.
+	doubts []expr
+}
+
+func (e expr) plus(n int64) expr {
+	e.offset += n
+	return e
+}
+
+// load returns the word at address e.
+func (e expr) load() expr {
+	e.derefs, e.offset = append(slices.Clip(e.derefs), e.offset), 0
+	return e
+}
+
+// doubted returns e as an address that may be bad.
+func (e expr) doubted() expr {
+	pointer := e
+	pointer.doubts = nil
+	e.doubts = append(slices.Clip(e.doubts), pointer)
+	return e
+}
+
+// arg returns the fetch of e without its offset.
+func (e expr) arg(typ string) fetch.Arg {
+	a := fetch.Arg{Reg: e.reg, Derefs: e.derefs, Type: typ}
+	if e.absolute {
+		a = fetch.Arg{Source: fetch.FromConst, Type: typ}
+		if len(e.derefs) > 0 {
+			// An offset has 32 bits in the kernel, a constant 64.
+			a.Const, a.Derefs = uint64(e.derefs[0]), slices.Concat([]int64{0}, e.derefs[1:])
+		}
+	}
+	return a
+}
+
+// whole is the size of a piece that runs to the end of its value.
+const whole = 1 << 40
+
+// piece is a run of a value's bytes that are together: in memory at an address,
+// or the low bytes of a number.
+type piece struct {
+	start, size int64
+	memory      bool
+	at          expr
+	skip        int64 // how many bytes there come before the run; under 8
+}
+
+// place says where the bytes of a value are. Those in no piece are unknown.
+type place []piece
+
+func inRegister(r fetch.Reg) place { return computed(expr{reg: r}) }
+
+func computed(e expr) place { return place{{size: 8, at: e}} }
+
+func inMemory(address expr) place { return place{{size: whole, memory: true, at: address}} }
+
+// find returns the piece that holds byte i.
+func (pl place) find(i int64) (piece, bool) {
+	for _, p := range pl {
+		if p.start <= i && i-p.start < p.size {
+			return p, true
+		}
+	}
+	return piece{}, false
+}
+
+// word returns the eight bytes from byte i as a number.
+func (pl place) word(i int64) (expr, bool) {
+	p, ok := pl.find(i)
+	switch {
+	case !ok || i-p.start+8 > p.size:
+		return expr{}, false
+	case p.memory:
+		return p.at.plus(p.skip + i - p.start).load(), true
+	}
+	return p.at, true
+}
+
+// address returns the address of byte i.
+func (pl place) address(i int64) (expr, bool) {
+	p, ok := pl.find(i)
+	return p.at.plus(p.skip + i - p.start), ok && p.memory
+}
+
+// constant returns the place of a value that is known beforehand.
+func constant(start int64, data []byte) (pl place) {
+	for chunk := range slices.Chunk(data[:min(len(data), maxValueBytes)], 8) {
+		p := piece{start: start, size: int64(len(chunk)), at: expr{absolute: true}}
+		for i, c := range chunk {
+			p.at.offset |= int64(c) << (8 * i)
+		}
+		pl = append(pl, p)
+		start += 8
+	}
+	return pl
+}
+
+// variable is a value to show.
+type variable struct {
+	name  string
+	typ   *debuginfo.Type
+	place place
+}
+
+// maxValueBytes is how much of one struct or array is looked at.
+const maxValueBytes = 256

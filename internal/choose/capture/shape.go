@@ -1,0 +1,335 @@
+package capture
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// Bounds on what is shown of one value.
+const (
+	maxNesting = 8
+	maxItems   = 16  // of an array
+	maxNodes   = 256 // of a whole value
+	maxEnum    = 4096
+)
+
+// shaper builds the nodes of one value from its type.
+type shaper struct {
+	*builder
+	place     place
+	nodesLeft *int
+	depth     int
+	inUnion   bool // the member may not be the live one, so its pointers are not followed
+}
+
+func (b *builder) nodes(vars []variable) []value.Node {
+	nodes := make([]value.Node, len(vars))
+	for i, v := range vars {
+		nodes[i] = b.node(v, 0)
+	}
+	return nodes
+}
+
+// node returns the node of the value that starts at a byte of v's place.
+func (b *builder) node(v variable, offset int64) value.Node {
+	n := shaper{builder: b, place: v.place, nodesLeft: new(maxNodes)}.shape(v.typ, offset)
+	n.Name = v.name
+	return n
+}
+
+func (s shaper) follows() bool { return !s.inUnion && (s.nested || s.depth == 0) }
+
+func (s shaper) shape(declared *debuginfo.Type, offset int64) value.Node {
+	if *s.nodesLeft--; *s.nodesLeft < 0 || s.depth > maxNesting || offset < 0 || len(s.place) == 0 && len(declared.Strip().Members()) > 0 {
+		return value.Node{}
+	}
+	t := declared.Strip()
+	switch t.Kind {
+	case debuginfo.Pointer:
+		if isChar(t.Elem()) && s.follows() {
+			if n, ok := s.contents(value.FormCString, s.place, offset); ok {
+				return n
+			}
+		}
+	case debuginfo.Reference, debuginfo.RvalueReference:
+		if n := s.referent(t.Elem().Strip(), offset); n.Form != value.FormUnknown {
+			return n
+		}
+	case debuginfo.Struct, debuginfo.Union:
+		if n, ok := s.sequence(t, offset); ok {
+			return n
+		}
+		if !transparentUnion(t) {
+			return s.structure(t, offset)
+		}
+	case debuginfo.Array:
+		return s.array(t, offset)
+	}
+	return s.number(t, 8*offset, 8*t.Size())
+}
+
+func (s shaper) number(t *debuginfo.Type, start, width int64) value.Node {
+	form := scalarForm(t)
+	if form == value.FormUnknown {
+		return value.Node{}
+	}
+	n := s.scalar("", form, s.place, start, width)
+	if t.Kind == debuginfo.Enum && n.Form == form {
+		n.Enum = s.enum(t, width)
+	}
+	return n
+}
+
+// referent shows a reference to a number, a pointer or a string as that value.
+func (s shaper) referent(t *debuginfo.Type, offset int64) value.Node {
+	address, ok := s.place.word(offset)
+	if _, isSequence := sequenceOf(t); !ok || !s.follows() || !isSequence && !isScalar(t) {
+		return value.Node{}
+	}
+	s.place = inMemory(address.doubted())
+	if n := s.shape(t, 0); n.Form != value.FormStruct {
+		return n
+	}
+	return value.Node{}
+}
+
+// isChar reports whether t is the type of C's strings. Signed and unsigned
+// chars are left out: they are int8_t and uint8_t, and rarely text.
+func isChar(t *debuginfo.Type) bool {
+	t = t.Strip()
+	return t.Kind == debuginfo.Basic && t.Size() == 1 && (t.Name == "char" || t.Name == "char8_t")
+}
+
+func isScalar(t *debuginfo.Type) bool { return scalarForm(t) != value.FormUnknown }
+
+// scalarForm returns the form of a stripped type that is one number.
+func scalarForm(t *debuginfo.Type) value.Form {
+	switch t.Kind {
+	case debuginfo.Pointer, debuginfo.Reference, debuginfo.RvalueReference:
+		if t.Elem().Strip().Kind == debuginfo.Func {
+			return value.FormFunc
+		}
+		return value.FormPointer
+	case debuginfo.Union:
+		if transparentUnion(t) {
+			return value.FormPointer
+		}
+	case debuginfo.Func:
+		if t.Language == debuginfo.LangGo {
+			return value.FormPointer // to the closure
+		}
+	case debuginfo.MemberPointer:
+		if t.Size() == 8 {
+			return value.FormInt // the member's offset
+		}
+	case debuginfo.Enum:
+		return integerForm(t)
+	case debuginfo.Basic:
+		switch t.Encoding {
+		case debuginfo.EncBoolean:
+			return value.FormBool
+		case debuginfo.EncAddress:
+			return value.FormPointer
+		case debuginfo.EncFloat:
+			if t.Size() == 4 || t.Size() == 8 {
+				return value.FormFloat
+			}
+		case debuginfo.EncSigned, debuginfo.EncSignedChar, debuginfo.EncUnsigned, debuginfo.EncUnsignedChar, debuginfo.EncUTF:
+			if isChar(t) && t.Signed() {
+				return value.FormChar
+			}
+			return integerForm(t)
+		}
+	}
+	return value.FormUnknown
+}
+
+func integerForm(t *debuginfo.Type) value.Form {
+	if t.Signed() {
+		return value.FormInt
+	}
+	return value.FormUint
+}
+
+// enumKey tells apart the uses of an enumeration: as a bit-field it has fewer bits.
+type enumKey struct {
+	typ   *debuginfo.Type
+	width int64
+}
+
+// enum returns the number of t's names in the object's types, or 0.
+func (o *object) enum(t *debuginfo.Type, width int64) int {
+	key := enumKey{t, width}
+	if n, ok := o.enums[key]; ok || width > 64 {
+		return n
+	}
+	labels := map[uint64]string{}
+	enumerators := t.Enumerators()
+	for _, e := range slices.Backward(enumerators[:min(len(enumerators), maxEnum)]) {
+		bits := uint64(e.Value) << (64 - width)
+		if t.Signed() && int64(bits)>>(64-width) == e.Value || !t.Signed() && bits>>(64-width) == uint64(e.Value) {
+			labels[bits>>(64-width)] = e.Name
+		}
+	}
+	o.types.Enums = append(o.types.Enums, labels)
+	o.enums[key] = len(o.types.Enums)
+	return len(o.types.Enums)
+}
+
+func (s shaper) structure(t *debuginfo.Type, offset int64) value.Node {
+	if t.Incomplete || t.Variant {
+		return value.Node{}
+	}
+	s.depth++
+	s.inUnion = s.inUnion || t.Kind == debuginfo.Union
+	n := value.Node{Form: value.FormStruct}
+	for _, m := range t.Members() {
+		if *s.nodesLeft < 0 {
+			return value.Node{}
+		}
+		var member value.Node
+		switch {
+		case m.Artificial || m.Offset < 0:
+			continue
+		case m.BitSize > 0:
+			*s.nodesLeft--
+			member = s.number(m.Type.Strip(), 8*offset+m.BitOffset, m.BitSize)
+		default:
+			member = s.shape(m.Type, offset+m.Offset)
+		}
+		if member.Name = m.Name; m.Name == "" && member.Form == value.FormStruct {
+			n.Nodes = append(n.Nodes, member.Nodes...) // a base class or an anonymous member
+			continue
+		}
+		if m.Name == "" {
+			member.Name = m.Type.String()
+		}
+		n.Nodes = append(n.Nodes, member)
+	}
+	distinct(n.Nodes)
+	return n
+}
+
+func (s shaper) array(t *debuginfo.Type, offset int64) value.Node {
+	size := t.Elem().Size()
+	if t.Count < 0 || size < 0 || size > whole {
+		return value.Node{}
+	}
+	if isChar(t.Elem()) && t.Count > 0 {
+		n := value.Node{Form: value.FormChars, Len: int(t.Count)}
+		if !s.read(&n, s.place, 8*offset, 8*min(t.Count, int64(s.opts.StringLen), blockBytes)) {
+			return value.Node{}
+		}
+		return n
+	}
+	s.depth++
+	n := value.Node{Form: value.FormList, Len: int(t.Count)}
+	for i := range min(t.Count, maxItems) {
+		n.Nodes = append(n.Nodes, s.shape(t.Elem(), offset+i*size))
+	}
+	return n
+}
+
+// sequenceType describes a struct that is a pointer and a count.
+type sequenceType struct {
+	form            value.Form
+	pointer, length int64
+	item            *debuginfo.Type // of a FormSlice
+}
+
+// stdStrings holds the C++ strings. They go by name, since compilers often only
+// declare them; their layout is part of their library's ABI.
+var stdStrings = []struct {
+	prefix          string
+	pointer, length int64
+}{
+	{"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>", 0, 8},
+	{"std::basic_string_view<char,", 8, 0},
+	{"std::__1::basic_string_view<char,", 0, 8},
+}
+
+func stdString(name string) (sequenceType, bool) {
+	for _, s := range stdStrings {
+		if rest, ok := strings.CutPrefix(name, s.prefix); ok && !strings.Contains(rest, ">::") {
+			return sequenceType{form: value.FormString, pointer: s.pointer, length: s.length}, true
+		}
+	}
+	return sequenceType{}, false
+}
+
+func sequenceOf(t *debuginfo.Type) (seq sequenceType, ok bool) {
+	if t.Kind != debuginfo.Struct {
+		return seq, false
+	}
+	if t.Language != debuginfo.LangGo && t.Language != debuginfo.LangRust {
+		return stdString(t.Name)
+	}
+	if t.Name == "alloc::string::String" {
+		return rustString(t)
+	}
+	members := t.Members()
+	if len(members) < 2 {
+		return seq, false
+	}
+	seq = sequenceType{form: value.FormBytes, pointer: members[0].Offset, length: members[1].Offset}
+	rustSlice := members[0].Name == "data_ptr" && (strings.HasPrefix(t.Name, "&[") || strings.HasPrefix(t.Name, "&mut ["))
+	switch {
+	case t.GoKind == reflect.String, t.Name == "&str", t.Name == "&mut str":
+		return seq, true
+	case t.GoKind == reflect.Slice, rustSlice:
+		seq.item = members[0].Type.Strip().Elem().Strip()
+		form := scalarForm(seq.item)
+		if form != value.FormUint || seq.item.Size() != 1 {
+			seq.form = value.FormSlice
+		}
+		return seq, form != value.FormUnknown && seq.item.Size() > 0 && seq.item.Size() <= 8
+	}
+	return seq, false
+}
+
+// rustString finds the parts of a String, which each release of Rust orders and wraps anew.
+func rustString(t *debuginfo.Type) (seq sequenceType, ok bool) {
+	var pointers, lengths int
+	var search func(t *debuginfo.Type, offset int64, depth int)
+	search = func(t *debuginfo.Type, offset int64, depth int) {
+		for _, m := range t.Members()[:min(len(t.Members()), 3)] {
+			switch inner := m.Type.Strip(); {
+			case inner.Kind == debuginfo.Pointer:
+				seq.pointer, pointers = offset+m.Offset, pointers+1
+			case m.Name == "len" && inner.Size() == 8:
+				seq.length, lengths = offset+m.Offset, lengths+1
+			case depth < maxNesting:
+				search(inner, offset+m.Offset, depth+1)
+			}
+		}
+	}
+	search(t, 0, 0)
+	seq.form = value.FormBytes
+	return seq, pointers == 1 && lengths == 1
+}
+
+func (s shaper) sequence(t *debuginfo.Type, offset int64) (value.Node, bool) {
+	seq, ok := sequenceOf(t)
+	if !ok || !s.follows() {
+		return value.Node{}, false
+	}
+	return s.counted(seq, s.place, offset)
+}
+
+func (b *builder) counted(seq sequenceType, pl place, offset int64) (value.Node, bool) {
+	length := b.scalar("", value.FormUint, pl, 8*(offset+seq.length), 64)
+	if length.Form == value.FormUnknown {
+		return length, false
+	}
+	n, ok := b.contents(seq.form, pl, offset+seq.pointer)
+	n.Nodes = []value.Node{length}
+	if seq.form == value.FormSlice {
+		item := value.Node{Form: scalarForm(seq.item), Bits: []value.Bits{{Width: 8 * int(seq.item.Size())}}}
+		n.Nodes = append(n.Nodes, item)
+	}
+	return n, ok
+}

@@ -1,0 +1,241 @@
+package capture
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// maxExplored bounds the instructions that are searched for a use of a parameter.
+const maxExplored = 600
+
+// byLLVM reports whether the function's compiler may change a signature without
+// renaming the symbol. Only gcc is known not to.
+func byLLVM(d *debuginfo.Function) bool { return !strings.HasPrefix(d.Producer, "GNU ") }
+
+// suffixes returns the marks of a clone in a symbol: "isra" and "part" for f.isra.0.part.1.
+func suffixes(symbol string) []string {
+	return slices.DeleteFunc(strings.Split(names.Suffix(symbol), ".")[1:], func(s string) bool {
+		// These rename a function and leave it as it was.
+		return strings.Trim(s, "0123456789") == "" || s == "lto_priv" || s == "localalias" || s == "llvm" || s == "__uniq"
+	})
+}
+
+// followsABI reports whether the function was declared with the standard calling convention.
+func followsABI(d *debuginfo.Function) bool {
+	return d.Convention == debuginfo.CCNormal && (d.Language == debuginfo.LangC || d.Language == debuginfo.LangCPlusPlus)
+}
+
+// cloned reports whether gcc may have given fn other parameters than d declares.
+func cloned(fn *objfile.Func, d *debuginfo.Function) bool {
+	return len(suffixes(fn.Symbol)) > 0 || fn.MadeUp && d.HasOrigin
+}
+
+// omitsParams reports whether the mangled name has more parameters than the debug
+// data. Without optimisation, clang leaves out an unused one of class type.
+func omitsParams(d *debuginfo.Function, params []*debuginfo.Variable) bool {
+	if !byLLVM(d) {
+		return false
+	}
+	declared := slices.DeleteFunc(slices.Clone(params), func(v *debuginfo.Variable) bool { return v.Artificial })
+	sig := parseMangled(d.LinkageName)
+	return sig != nil && len(sig.params)+sig.rest > len(declared)
+}
+
+// params places the parameters of a function at its first instruction.
+func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variable) {
+	if d.Language == debuginfo.LangGo {
+		vars, _ = goSignature(d)
+		return vars
+	}
+	// A constructor's variants each have only some of the hidden parameters.
+	params := slices.DeleteFunc(slices.Clone(d.Params), func(v *debuginfo.Variable) bool {
+		return v.Absent && v.Artificial && v.Name != "this"
+	})
+	declared := 0
+	for i, os := range p.arrivals(fn, d, params) {
+		v := variable{params[i].Name, params[i].Type, os.place()}
+		switch {
+		case !params[i].Artificial:
+			v.name = cmp.Or(v.name, argName(declared))
+			declared++
+		case i == 0:
+			v.name = "this"
+		default:
+			continue
+		}
+		vars = append(vars, v)
+	}
+	return vars
+}
+
+// arrivals decides, for each parameter, between the ABI and the debug data.
+func (p *Planner) arrivals(fn *objfile.Func, d *debuginfo.Function, params []*debuginfo.Variable) []origins {
+	located := p.locate(d, params)
+	var slots []slot
+	if followsABI(d) && !cloned(fn, d) && !omitsParams(d, params) {
+		slots = sysvParams(d, params)
+	}
+	code := sync.OnceValue(func() *usage { return p.usage(fn) })
+	optimized := d.Optimized()
+	for i, s := range slots {
+		if contradicts(located[i], s.origins) {
+			slots = nil // a changed signature, or an attribute that gcc does not record, such as ms_abi
+			break
+		}
+	}
+	if byLLVM(d) && optimized {
+		slots = p.provenSlots(fn, params, slots, located, code)
+	}
+	if byLLVM(d) || !optimized {
+		dropShared(located)
+	}
+	for i, s := range slots {
+		located[i] = s.origins
+		// Callers need not fill the copy of an object that the function never looks at.
+		if s.hidden && optimized && len(s.origins) > 0 && !code().open && code().read[s.origins[0].carrier()] == 0 {
+			located[i] = nil
+		}
+	}
+	return located
+}
+
+// usage tells what fn's code does with its arguments.
+func (o *object) usage(fn *objfile.Func) *usage {
+	return newMachine(fn.Entry(), sysvArgs).explore(o.file, fn, maxExplored)
+}
+
+// contradicts reports whether the debug data has some byte arrive elsewhere than the ABI.
+func contradicts(located, abi origins) bool {
+	for i, o := range located[:min(len(located), len(abi))] {
+		if o.level != nowhere && o.level != ofConstant && o != abi[i] {
+			return true
+		}
+	}
+	return false
+}
+
+// dropShared forgets the bytes that two parameters claim. One of them was
+// assigned the other before the first instruction, and nothing tells which.
+func dropShared(located []origins) {
+	const shared = -1
+	owners := map[origin]int{}
+	for i, os := range located {
+		for _, o := range os {
+			if owner, ok := owners[o]; ok && owner != i {
+				owners[o] = shared
+			} else {
+				owners[o] = i
+			}
+		}
+	}
+	for _, os := range located {
+		for i, o := range os {
+			if owners[o] == shared && o.level != ofConstant {
+				os[i] = origin{}
+			}
+		}
+	}
+}
+
+// provenSlots keeps of the ABI's slots what LLVM cannot have changed.
+//
+// It lets callers pass junk for an argument that the function does not use, so
+// each register needs proof: a location, or code that reads it. And it drops or
+// replaces the arguments of a function whose callers it all knows, so there
+// one missing proof may mean that the rest have moved.
+func (p *Planner) provenSlots(fn *objfile.Func, params []*debuginfo.Variable, slots []slot, located []origins, code func() *usage) []slot {
+	described := map[origin]bool{}
+	for i := range slots {
+		for _, o := range located[i] {
+			described[o.carrier()] = true
+		}
+	}
+
+	complete := len(slots) == len(params)
+	for i, s := range slots {
+		// A pointer may have been replaced by what it points at, which is read just the same.
+		kind := params[i].Type.Strip().Kind
+		number := kind == debuginfo.Basic || kind == debuginfo.Enum
+		for j, o := range s.origins {
+			if o.level == nowhere || described[o.carrier()] {
+				continue
+			}
+			used := code().read[o.carrier()] > 0
+			if !used && !s.copied {
+				s.origins[j] = origin{}
+			}
+			complete = complete && used && (number || o.level == ofRegister && kind == debuginfo.Struct)
+		}
+	}
+	if complete || len(slots) > 0 && p.hasUnknownCallers(fn) {
+		return slots
+	}
+	return nil
+}
+
+// results places the results of a function at its return.
+func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
+	if d.Language == debuginfo.LangGo {
+		_, results := goSignature(d)
+		return results
+	}
+	t := d.Result.Strip()
+	if t.Kind == debuginfo.Void || d.Language == debuginfo.LangRust && t.Size() == 0 {
+		return nil
+	}
+	pl, regs := resultPlace(d, t)
+	if len(pl) > 0 && !pl[0].memory && !isIntegerSize(t.Size()) && p.mayBeMicrosoft(fn, d) {
+		pl = nil // that convention has only results of those sizes in a register
+	}
+	// A compiler that knows all callers drops a result that none of them uses.
+	droppable := slices.ContainsFunc(suffixes(fn.Symbol), func(s string) bool { return s != "constprop" }) ||
+		fn.MadeUp && d.HasOrigin ||
+		byLLVM(d) && d.Optimized() && !p.hasUnknownCallers(fn)
+	if len(pl) > 0 && droppable {
+		code := p.usage(fn)
+		// gcc's callers keep values of their own in the registers that a callee leaves alone.
+		delivered := byLLVM(d) || code.written&regs == regs
+		if kept := pl[0].memory && code.returnsFirst || delivered && p.resultUsed(fn, regs); !kept {
+			pl = nil
+		}
+	}
+	return []variable{{resultName, d.Result, pl}}
+}
+
+// mayBeMicrosoft reports whether gcc may have compiled fn with ms_abi, which it
+// does not record. There the address of a result arrives in rcx.
+func (p *Planner) mayBeMicrosoft(fn *objfile.Func, d *debuginfo.Function) bool {
+	if byLLVM(d) || cloned(fn, d) {
+		return false
+	}
+	rcx := origin{level: ofRegister, reg: fetch.CX}
+	slots := sysvParams(d, d.Params)
+	located := p.locate(d, d.Params)
+	taken := len(slots) < len(d.Params) || d.Variadic
+	for i, s := range slots {
+		if contradicts(located[i], s.origins) {
+			return true
+		}
+		taken = taken || slices.ContainsFunc(s.origins, func(o origin) bool { return o.carrier() == rcx })
+	}
+	return !taken && p.usage(fn).read[rcx] > 0
+}
+
+func resultPlace(d *debuginfo.Function, t *debuginfo.Type) (place, fetch.RegSet) {
+	if followsABI(d) {
+		return sysvResult(t)
+	}
+	// Other conventions agree with the ABI on a number, and Rust's on a pointer with a length.
+	_, pair := sequenceOf(t)
+	if pair && d.Language == debuginfo.LangRust && t.Size() == 16 || isScalar(t) && t.Size() <= 8 && d.Convention != debuginfo.CCNoCall {
+		return sysvResult(t)
+	}
+	return nil, 0
+}

@@ -1,0 +1,192 @@
+package capture
+
+import (
+	"cmp"
+	"debug/elf"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/cfi"
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// site is the state at one probe, in which expressions are evaluated.
+type site struct {
+	*Planner
+	pc       addr.Virt
+	at       Point
+	symbol   *objfile.Func       // the function that starts at pc, or nil
+	function *debuginfo.Function // whose names are in scope, or nil
+	vars     []scoped
+	operands []request // of a USDT marker
+}
+
+type scoped struct {
+	variable
+	param bool
+}
+
+// rank puts parameters before local variables.
+func (v scoped) rank() int {
+	if v.param {
+		return 0
+	}
+	return 1
+}
+
+// Var is a variable in scope.
+type Var struct {
+	Name, Type string
+	Available  bool // some of it can be fetched
+}
+
+// Vars lists the parameters and the local variables at pc.
+func (p *Planner) Vars(pc addr.Virt, at Point) (vars []Var) {
+	for _, v := range p.site(pc, at).vars {
+		vars = append(vars, Var{Name: v.name, Type: v.typ.String(), Available: len(v.place) > 0})
+	}
+	return vars
+}
+
+func (p *Planner) site(pc addr.Virt, at Point) *site {
+	s := &site{Planner: p, pc: pc, at: at, function: p.scope}
+	if p.file == nil {
+		return s
+	}
+	if fn := p.file.FuncAt(pc); fn != nil && fn.Entry() == pc {
+		s.symbol = fn
+	}
+	outer := p.describe(s.symbol)
+	switch {
+	case p.info == nil || s.function != nil:
+	case outer != nil:
+		s.function = outer
+	default:
+		s.function = p.info.InnermostAt(pc)
+	}
+	if s.function == nil || at == AtReturn {
+		return s
+	}
+
+	entry := outer != nil && !s.function.Inlined
+	if entry {
+		for _, v := range p.params(s.symbol, outer) {
+			s.vars = append(s.vars, scoped{v, true})
+		}
+	}
+	for _, v := range s.function.Scope(pc) {
+		hidden := slices.ContainsFunc(s.vars, func(have scoped) bool { return have.name == v.Name })
+		if v.Name != "" && !hidden && (!entry || !v.Param || v.Result) {
+			s.vars = append(s.vars, scoped{variable{v.Name, v.Type, s.locate(v)}, v.Param && !v.Result})
+		}
+	}
+	slices.SortStableFunc(s.vars, func(a, b scoped) int { return cmp.Compare(a.rank(), b.rank()) })
+	return s
+}
+
+// locate turns a variable's location at the site into a place.
+func (s *site) locate(v *debuginfo.Variable) (pl place) {
+	loc := v.LocationAt(s.pc)
+	start := int64(0)
+	for _, p := range loc.Pieces {
+		size := p.Size
+		if size <= 0 || size > whole {
+			size = whole
+		}
+		base, ok := s.base(p, loc.List)
+		for _, offset := range p.Derefs {
+			base = base.plus(offset).load()
+		}
+		switch {
+		case p.Kind == debuginfo.Constant:
+			pl = append(pl, constant(start, p.Bytes[:min(size, int64(len(p.Bytes)))])...)
+		case !ok || p.Kind == debuginfo.Unavailable:
+		case v.Param && hiddenPointer(p, v.Type):
+		case p.Kind == debuginfo.InMemory:
+			pl = append(pl, piece{start: start, size: size, memory: true, at: base.plus(p.Offset)})
+		case p.Kind == debuginfo.Sliced:
+			if p.Bits >= 8 {
+				pl = append(pl, piece{start: start, size: min(size, p.Bits/8), at: base.plus(p.Offset), skip: p.Shift / 8})
+			}
+		default:
+			pl = append(pl, piece{start: start, size: min(size, 8), at: base.plus(p.Offset)})
+		}
+		start += size
+	}
+	return pl
+}
+
+// hiddenPointer reports whether a parameter that is passed by address is said to
+// be on the stack. That is what clang says of its address, when it arrives there.
+func hiddenPointer(p debuginfo.Piece, t *debuginfo.Type) bool {
+	onStack := p.Base == debuginfo.BaseCFA || p.Reg == int(fetch.SP) || p.Reg == int(fetch.BP)
+	return onStack && len(p.Derefs) == 0 && t.Language == debuginfo.LangCPlusPlus && classify(t).reference
+}
+
+// base returns the number that a piece of a location starts from.
+func (s *site) base(p debuginfo.Piece, exact bool) (expr, bool) {
+	if p.Kind == debuginfo.InRegister || p.Base == debuginfo.BaseEntry && s.symbol != nil {
+		return expr{reg: fetch.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(fetch.IP)
+	}
+	if p.Base == debuginfo.BaseStatic {
+		return s.static(0)
+	}
+	rule, hasRule := s.file.CFI().Rule(s.pc)
+	if !exact && (p.Base == debuginfo.BaseCFA || p.Reg == int(fetch.SP) || p.Reg == int(fetch.BP)) && !s.framed(p, rule) {
+		return expr{}, false
+	}
+	switch {
+	case p.Base == debuginfo.BaseRegister:
+		return expr{reg: fetch.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(fetch.IP)
+	case p.Base == debuginfo.BaseCFA && hasRule && rule.CFAReg < cfi.RIP:
+		return expr{reg: fetch.Reg(rule.CFAReg), offset: rule.CFAOffset}, true
+	}
+	return expr{}, false
+}
+
+// framed reports whether the frame that a whole-function location assumes stands at the site.
+func (s *site) framed(p debuginfo.Piece, rule *cfi.Rule) bool {
+	outer := s.info.FunctionAt(s.pc)
+	if outer == nil {
+		return false
+	}
+	if end, ok := outer.PrologueEnd(); s.pc == outer.Entry || ok && outer.Entry < s.pc && s.pc < end {
+		return false
+	}
+	switch {
+	case rule == nil || p.Base == debuginfo.BaseCFA:
+		return true
+	case p.Reg == int(fetch.BP):
+		return rule.CFAReg != cfi.RSP
+	case rule.CFAReg != cfi.RSP:
+		return true
+	}
+	// rsp is right only where the frame has its full size, and no arguments are
+	// pushed: in the state that the function spends most of its code in.
+	lengths := map[int64]addr.Virt{}
+	for _, row := range s.file.CFI().Rows(s.pc) {
+		if row.Rule.CFAReg != cfi.RSP {
+			return false
+		}
+		if !row.Rule.AtEntry() {
+			lengths[row.Rule.CFAOffset] += row.End - row.Start
+		}
+	}
+	for _, length := range lengths {
+		if length > lengths[rule.CFAOffset] {
+			return false
+		}
+	}
+	return true
+}
+
+// static returns the run-time address of a link-time one. A uretprobe has no
+// register that tells where a position-independent object was loaded.
+func (s *site) static(v addr.Virt) (expr, bool) {
+	if s.file.Type == elf.ET_EXEC {
+		return expr{absolute: true, offset: int64(v)}, true
+	}
+	return expr{reg: fetch.IP, offset: int64(v - s.pc)}, s.at != AtReturn
+}

@@ -1,0 +1,223 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// expression is "[NAME=]BODY[:TYPE]" in perf probe's syntax.
+type expression struct {
+	name string
+	body string
+	cast cast
+}
+
+// cast is a type of the kernel's probe syntax. The zero cast stands for none.
+type cast struct {
+	kernel       string // as the kernel spells it
+	form         value.Form
+	size         int64 // of one item, in bytes
+	count        int64 // of an array's items, or 0
+	shift, width int64 // of a bit-field, or 0
+}
+
+const (
+	maxFieldName = 32 // the kernel's MAX_ARG_NAME_LEN
+	maxArrayLen  = 64 // and its MAX_ARRAY_LEN
+)
+
+var (
+	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	numberCast = regexp.MustCompile(`^([usx])(8|16|32|64)(?:\[(\d{1,2})\])?$`)
+	bitsCast   = regexp.MustCompile(`^b(\d{1,2})@(\d{1,2})/(8|16|32|64)$`)
+	castForms  = map[string]value.Form{"u": value.FormUint, "s": value.FormInt, "x": value.FormHex}
+)
+
+func parseExpression(text string) (e expression, err error) {
+	e = expression{body: text}
+	if name, body, ok := strings.Cut(text, "="); ok {
+		if !identifier.MatchString(name) || len(name) > maxFieldName || strings.HasPrefix(name, HelperPrefix) {
+			return e, fmt.Errorf("%q is no name: use at most %d letters, digits and underscores, and no two underscores first",
+				name, maxFieldName)
+		}
+		e.name, e.body = name, body
+	}
+	if i := strings.LastIndexByte(e.body, ':'); i >= 0 && (i == 0 || e.body[i-1] != ':') {
+		e.cast, err = parseCast(e.body[i+1:])
+		e.body = e.body[:i]
+	}
+	e.body = strings.TrimSuffix(e.body, "@user")
+	if err == nil && e.body == "" {
+		err = errors.New("it names no value")
+	}
+	return e, err
+}
+
+func parseCast(text string) (cast, error) {
+	number := func(s string) int64 {
+		n, _ := strconv.ParseInt(s, 10, 64)
+		return n
+	}
+	switch text {
+	case "string", "ustring":
+		return cast{kernel: text, form: value.FormKString}, nil
+	case "u", "s", "x": // the size is the variable's
+		return cast{form: castForms[text]}, nil
+	}
+	if m := numberCast.FindStringSubmatch(text); m != nil {
+		c := cast{kernel: text, form: castForms[m[1]], size: number(m[2]) / 8, count: number(m[3])}
+		if m[3] == "" || c.count > 0 && c.count <= maxArrayLen {
+			return c, nil
+		}
+	}
+	if m := bitsCast.FindStringSubmatch(text); m != nil {
+		c := cast{kernel: text, form: value.FormUint, size: number(m[3]) / 8, width: number(m[1]), shift: number(m[2])}
+		if c.width > 0 && c.shift+c.width <= 8*c.size {
+			return c, nil
+		}
+	}
+	return cast{}, fmt.Errorf("unknown type %q; there are u8 to u64, s8 to s64, x8 to x64, arrays of up to %d of them as in x8[16], "+
+		"string, ustring and bit-fields as in b4@2/32", text, maxArrayLen)
+}
+
+// isIntegerSize reports whether one register, and one of the kernel's types, holds exactly so many bytes.
+func isIntegerSize(n int64) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
+
+// integerCast returns the kernel's type for an integer, as perf probe chooses it.
+func integerCast(form value.Form, size int64) cast {
+	letter := "x"
+	switch form {
+	case value.FormInt, value.FormChar:
+		letter = "s"
+	case value.FormUint:
+		letter = "u"
+	}
+	return cast{kernel: letter + strconv.FormatInt(8*size, 10), form: form, size: size}
+}
+
+// register is some bytes of a general register.
+type register struct {
+	reg         fetch.Reg
+	start, size int64
+}
+
+// registers holds the assembler's names of the registers and their parts.
+var registers = func() map[string]register {
+	m := map[string]register{"rip": {fetch.IP, 0, 8}}
+	for r := range fetch.IP {
+		name := r.String()
+		names := [...]string{name + "b", name + "w", name + "d", name}
+		if r < fetch.R8 {
+			names = [...]string{strings.TrimSuffix(name, "x") + "l", name, "e" + name, "r" + name}
+		}
+		for i, name := range names {
+			m[name] = register{r, 0, 1 << i}
+		}
+		if r <= fetch.BX {
+			m[name[:1]+"h"] = register{r, 1, 1}
+		}
+	}
+	return m
+}()
+
+// parseRegister reads a register of a fetch, in which %ax is all of rax.
+func parseRegister(name string) (register, error) {
+	for r := range fetch.Flags + 1 {
+		if name == r.String() {
+			return register{r, 0, 8}, nil
+		}
+	}
+	if r, ok := registers[name]; ok && r.start == 0 {
+		return r, nil
+	}
+	return register{}, fmt.Errorf("no register %%%s; there are %%ax, %%bx, %%cx, %%dx, %%si, %%di, %%bp, %%sp, %%r8 to %%r15, %%ip and %%flags", name)
+}
+
+// step is one of ".member", "->member" and "[index]".
+type step struct {
+	member string
+	arrow  bool
+	index  int64
+}
+
+// path is a variable and the way to a part of it.
+type path struct {
+	address bool // it starts with &
+	root    string
+	steps   []step
+}
+
+var (
+	pathRoot = regexp.MustCompile(`^(\$retval|~?[\pL_][\pL\pN_]*(?:::[\pL_][\pL\pN_]*)*)`)
+	pathStep = regexp.MustCompile(`^(?:(\.|->)([\pL_][\pL\pN_]*)|\[(-?\w+)\])`)
+)
+
+func parsePath(text string) (p path, err error) {
+	text, p.address = strings.CutPrefix(text, "&")
+	if p.root = pathRoot.FindString(text); p.root == "" {
+		return p, errors.New("expected a variable, a register such as %di, a fetch such as +8(%di), $params, $vars, $retval or $stackN")
+	}
+	for rest := text[len(p.root):]; rest != ""; {
+		m := pathStep.FindStringSubmatch(rest)
+		if m == nil {
+			return p, fmt.Errorf("expected .member, ->member or [index] at %q", rest)
+		}
+		s := step{member: m[2], arrow: m[1] == "->"}
+		if s.member == "" {
+			if s.index, err = strconv.ParseInt(m[3], 0, 32); err != nil {
+				return p, fmt.Errorf("the index %q is not a number", m[3])
+			}
+		}
+		p.steps, rest = append(p.steps, s), rest[len(m[0]):]
+	}
+	return p, nil
+}
+
+// fieldName returns the name that perf probe gives the i-th value.
+func (e expression) fieldName(i int) string {
+	p, err := parsePath(e.body)
+	switch {
+	case e.name != "":
+		return e.name
+	case err != nil || p.root == "$retval" && len(p.steps) == 0:
+		return argName(i)
+	}
+	name := p.root
+	for _, s := range p.steps {
+		if s.member != "" {
+			name = s.member
+		}
+	}
+	if len(p.steps) == 0 && e.cast.kernel != "" {
+		name += "_" + e.cast.kernel
+	}
+	return name
+}
+
+var notInField = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+
+// reservedFields are the names that the kernel or the recorder uses.
+var reservedFields = map[string]bool{
+	"common_type": true, "common_flags": true, "common_preempt_count": true, "common_pid": true, "common_tgid": true,
+}
+
+// kernelName makes name one that the kernel accepts, and that is not taken.
+func kernelName(name string, taken map[string]bool) string {
+	name = notInField.ReplaceAllString(name, "_")
+	if strings.HasPrefix(name, HelperPrefix) {
+		name = "v" + name
+	}
+	name = name[:min(len(name), maxFieldName)]
+	stem := name[:min(len(name), maxFieldName-4)]
+	for n := 1; taken[name] || reservedFields[name]; n++ {
+		name = stem + "_" + strconv.Itoa(n)
+	}
+	taken[name] = true
+	return name
+}

@@ -1,0 +1,286 @@
+package capture
+
+import (
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// This file follows section 3.2.3, "Parameter Passing", of the x86-64 psABI.
+
+var (
+	sysvArgs    = []fetch.Reg{fetch.DI, fetch.SI, fetch.DX, fetch.CX, fetch.R8, fetch.R9}
+	sysvResults = []fetch.Reg{fetch.AX, fetch.DX}
+)
+
+const sysvVectorArgs = 8
+
+// class is the class of an eightbyte. Of two in one eightbyte the greater wins,
+// but for the rules in merge.
+type class uint8
+
+const (
+	classNone class = iota
+	classSSEUp
+	classSSE
+	classX87
+	classInteger
+	classMemory
+)
+
+// passing is how a type travels.
+type passing struct {
+	classes   [2]class
+	reference bool // through a hidden pointer
+	// unsure is set where the debug data does not say, or compilers disagree.
+	unsure bool
+	steps  int
+}
+
+func (p *passing) memory() bool { return p.classes[0] == classMemory || p.classes[1] == classMemory }
+
+func (p *passing) count(c class) (n int) {
+	for _, have := range p.classes {
+		if have == c {
+			n++
+		}
+	}
+	return n
+}
+
+// merge adds a class to the eightbytes that hold the given bits.
+func (p *passing) merge(start, width int64, c class) {
+	if start < 0 || start+width > 128 {
+		p.unsure = true
+		return
+	}
+	for i := start / 64; 64*i < start+width; i++ {
+		have := p.classes[i]
+		if p.classes[i] = max(have, c); p.classes[i] == classX87 && have != c && have != classNone {
+			p.classes[i] = classMemory
+		}
+	}
+}
+
+func classify(declared *debuginfo.Type) (p passing) {
+	t := declared.Strip()
+	aggregate := t.Kind == debuginfo.Struct || t.Kind == debuginfo.Union
+	if aggregate {
+		switch t.Passing() {
+		case debuginfo.PassByReference:
+			return passing{reference: true}
+		case debuginfo.PassUnknown:
+			return declaredOnly(t)
+		}
+	}
+	switch size := t.Size(); {
+	case t.Kind == debuginfo.Void:
+	case size < 0 || size > 1<<24:
+		p.unsure = true
+	case size > 16:
+		// A wide vector goes in a register or not by the compiler's flags.
+		p.classes[0], p.unsure = classMemory, t.Vector || size <= 64 && t.Align() == size
+		if t.Kind == debuginfo.Basic {
+			p.classes[0] = classX87 // complex long double
+		}
+	default:
+		p.add(t, 0)
+		if aggregate && p.count(classX87) == 1 {
+			p.classes[0] = classMemory
+		}
+		if p.classes[1] == classSSEUp && p.classes[0] != classSSE {
+			p.classes[1] = classSSE
+		}
+	}
+	return p
+}
+
+// declaredOnly knows the few types that travel alike whatever their definition.
+func declaredOnly(t *debuginfo.Type) passing {
+	if strings.HasPrefix(t.Name, "std::__cxx11::basic_string<") && !strings.Contains(t.Name, ">::") {
+		return passing{reference: true}
+	}
+	return passing{unsure: true}
+}
+
+// add classifies a part of a type of at most 16 bytes.
+func (p *passing) add(declared *debuginfo.Type, offset int64) {
+	t := declared.Strip()
+	size := t.Size()
+	if p.steps++; p.steps > 1024 || size < 0 || size > 16 || t.Variant {
+		p.unsure = true
+		return
+	}
+	switch t.Kind {
+	case debuginfo.Struct, debuginfo.Union:
+		if transparentUnion(t) {
+			p.merge(8*offset, 64, classInteger)
+		} else if size > 1 && len(t.Members()) == 0 {
+			p.unsure = true // unnamed bit-fields, which DWARF leaves out
+		}
+		for _, m := range t.Members() {
+			if m.BitSize > 0 {
+				p.merge(8*offset+m.BitOffset, m.BitSize, classInteger)
+			} else {
+				p.add(m.Type, offset+m.Offset)
+			}
+		}
+	case debuginfo.Array:
+		if t.Vector {
+			p.unsure = p.unsure || size < 8
+			p.addVector(offset, size)
+			return
+		}
+		for i := range min(t.Count, 16) {
+			p.add(t.Elem(), offset+i*t.Elem().Size())
+		}
+	case debuginfo.Unknown, debuginfo.Void, debuginfo.Func:
+		p.unsure = true
+	default:
+		p.addScalar(t, offset, size)
+	}
+}
+
+// transparentUnion reports whether t is a union of pointers that is passed like
+// one, as the address in connect(2) is. gcc describes it without any members.
+func transparentUnion(t *debuginfo.Type) bool {
+	return t.Kind == debuginfo.Union && t.Size() == 8 && len(t.Members()) == 0
+}
+
+func (p *passing) addScalar(t *debuginfo.Type, offset, size int64) {
+	align := size
+	if t.Kind == debuginfo.MemberPointer {
+		align = 8
+	} else if t.Encoding == debuginfo.EncComplexFloat {
+		align = size / 2
+	}
+	switch {
+	case align == 0 || t.Encoding > debuginfo.EncUTF:
+		p.unsure = true
+	case offset%align != 0:
+		p.classes[0] = classMemory
+	case t.Encoding == debuginfo.EncFloat && size == 16 && !strings.Contains(t.Name, "128"):
+		p.merge(8*offset, 8*size, classX87)
+	case t.Encoding == debuginfo.EncFloat, t.Encoding == debuginfo.EncDecimalFloat:
+		p.addVector(offset, size)
+	case t.Encoding == debuginfo.EncComplexFloat:
+		p.merge(8*offset, 8*size, classSSE)
+	default:
+		p.merge(8*offset, 8*size, classInteger)
+	}
+}
+
+func (p *passing) addVector(offset, size int64) {
+	p.merge(8*offset, 8*min(size, 8), classSSE)
+	if size > 8 {
+		p.merge(8*offset+64, 64, classSSEUp)
+	}
+}
+
+// slot is where the ABI puts a parameter.
+type slot struct {
+	origins origins
+	// copied is set for an aggregate that the caller copies to the stack, which
+	// it does even if the callee never looks.
+	copied bool
+	// hidden is set for one that it passes the address of.
+	hidden bool
+}
+
+// sysvParams places the parameters of d. It returns fewer slots than there are
+// parameters if one of them leaves the rest in doubt.
+func sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []slot) {
+	a := allocator{ints: sysvArgs, vectors: sysvVectorArgs, llvm: byLLVM(d)}
+	switch result := classify(d.Result); {
+	case result.unsure:
+		return nil
+	case result.reference || result.memory():
+		a.ints = a.ints[1:]
+	}
+	for _, v := range params {
+		s, ok := a.place(v.Type.Strip(), !d.Prototyped)
+		if !ok {
+			break
+		}
+		s.origins.dropPadding(v.Type)
+		slots = append(slots, s)
+	}
+	return slots
+}
+
+// allocator hands out registers and stack.
+type allocator struct {
+	ints    []fetch.Reg
+	vectors int
+	stack   int64
+	llvm    bool
+}
+
+func (a *allocator) register() origin {
+	r := a.ints[0]
+	a.ints = a.ints[1:]
+	return origin{level: ofRegister, reg: r}
+}
+
+func (a *allocator) push(size, align int64) origin {
+	start := alignUp(a.stack, max(align, 8))
+	a.stack = start + alignUp(size, 8)
+	return origin{level: ofMemory, reg: fetch.SP, offset: int32(8 + start)} // above the return address
+}
+
+func alignUp(n, align int64) int64 { return (n + align - 1) / align * align }
+
+func (a *allocator) place(t *debuginfo.Type, promoted bool) (slot, bool) {
+	p := classify(t)
+	s := slot{origins: newOrigins(t), hidden: p.reference}
+	ints, vectors := p.count(classInteger), p.count(classSSE)
+	switch {
+	case p.unsure || a.stack > 1<<24 || t.Align() > 1<<12:
+		return s, false
+	case p.reference:
+		if t.Size() < 0 {
+			s.origins = make(origins, maxValueBytes)
+		}
+		if len(a.ints) > 0 {
+			s.origins.fill(0, whole, a.register().pointee())
+		} else {
+			s.origins.fill(0, whole, a.push(8, 8).pointee())
+		}
+	case !p.memory() && p.count(classX87) == 0 && ints <= len(a.ints) && vectors <= a.vectors:
+		a.vectors -= vectors
+		for i, c := range p.classes {
+			if c == classInteger {
+				s.origins.fill(8*int64(i), 8, a.register())
+			}
+		}
+	case a.llvm && t.Kind == debuginfo.Basic && ints == 2:
+		// Before version 18, LLVM splits an __int128 between r9 and the stack, and aligns it to 8.
+		return s, false
+	default:
+		first := a.push(t.Size(), t.Align())
+		if !promoted || t.Encoding != debuginfo.EncFloat || t.Size() != 4 { // else it is a double there
+			s.origins.fill(0, whole, first)
+		}
+		s.copied = t.Size() > 8 && t.Kind != debuginfo.Basic // clang passes a smaller one as a number
+	}
+	return s, true
+}
+
+// sysvResult returns where a result is after the return, and the registers involved.
+func sysvResult(t *debuginfo.Type) (pl place, regs fetch.RegSet) {
+	p := classify(t)
+	switch {
+	case p.unsure:
+		return nil, 0
+	case p.reference || p.memory():
+		return inMemory(expr{reg: fetch.AX}), fetch.Regs(fetch.AX)
+	}
+	for i, c := range p.classes {
+		if c == classInteger {
+			r := sysvResults[len(pl)]
+			pl, regs = append(pl, piece{start: 8 * int64(i), size: 8, at: expr{reg: r}}), regs|fetch.Regs(r)
+		}
+	}
+	return pl, regs
+}

@@ -1,0 +1,159 @@
+package selection
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
+)
+
+// everything is the one glob that leaves out start-up code and runtimes.
+const everything = "*"
+
+// choice is a function, under the one of its names by which it was chosen.
+type choice struct {
+	fn     *objfile.Func
+	symbol string
+	// thrifty says that cheaper sites matter more than timing its first instructions.
+	thrifty bool
+}
+
+// match returns the functions that the globs select.
+func (s *Selector) match(b *builder) []choice {
+	if len(s.funcs) == 0 {
+		return nil
+	}
+	var chosen, indirect []choice
+	index := map[*objfile.Func]int{}
+	for _, fn := range b.file.Funcs() {
+		symbol, ok := s.choose(b.file, fn)
+		switch {
+		case !ok:
+		case fn.IFunc:
+			indirect = append(indirect, choice{fn: fn, symbol: symbol})
+		default:
+			index[fn] = len(chosen)
+			chosen = append(chosen, choice{fn: fn, symbol: symbol})
+		}
+	}
+	// An IFUNC symbol is the resolver; calls go to one of the functions it can return.
+	for _, c := range indirect {
+		implementations := b.planner.Implementations(c.fn)
+		if len(implementations) == 0 {
+			b.skip(c.symbol, errors.New("it is an IFUNC whose implementations cannot be found"))
+		}
+		for _, fn := range implementations {
+			if i, ok := index[fn]; !ok && !s.excluded(fn) {
+				index[fn] = len(chosen)
+				chosen = append(chosen, choice{fn: fn, symbol: c.symbol})
+			} else if ok && fn.MadeUp && chosen[i].symbol == fn.Symbol {
+				chosen[i].symbol = c.symbol
+			}
+		}
+	}
+	return chosen
+}
+
+func (s *Selector) choose(f *objfile.File, fn *objfile.Func) (symbol string, ok bool) {
+	for _, p := range s.funcs {
+		name, matched := p.name(fn)
+		if !matched || p.text == everything && plan.Boilerplate(f, fn) {
+			continue
+		}
+		p.matched = true
+		if !ok {
+			symbol, ok = name, true
+		}
+	}
+	return symbol, ok && !s.excluded(fn)
+}
+
+func (s *Selector) excluded(fn *objfile.Func) bool {
+	return slices.ContainsFunc(s.exclude, func(p *pattern) bool {
+		_, matched := p.name(fn)
+		return matched
+	})
+}
+
+// name returns the first of fn's names that p matches.
+func (p *pattern) name(fn *objfile.Func) (string, bool) {
+	if p.text == everything || p.MatchFunc(fn.Symbol) {
+		return fn.Symbol, true
+	}
+	if i := slices.IndexFunc(fn.Aliases, p.MatchFunc); i >= 0 {
+		return fn.Aliases[i], true
+	}
+	return "", false
+}
+
+// Unmatched returns an error for each part of the selection that has matched
+// nothing so far. The objects are all that the target is known to have mapped.
+func (s *Selector) Unmatched(mapped []*objfile.File) []error {
+	var errs []error
+	for _, p := range s.objects {
+		if !p.matched {
+			errs = append(errs, fmt.Errorf("no object matches %q; there are %s", p.text, listPaths(mapped)))
+		}
+	}
+	if len(s.seen) == 0 && len(errs) > 0 {
+		return errs
+	}
+	for _, p := range s.funcs {
+		if !p.matched {
+			errs = append(errs, s.noFunction(p, mapped))
+		}
+	}
+	return append(errs, s.events.unmatched(s, mapped)...)
+}
+
+// noFunction says that p matches nothing, and what the user may have meant.
+func (s *Selector) noFunction(p *pattern, mapped []*objfile.File) error {
+	if p.text == everything {
+		return fmt.Errorf("no functions to trace in %s; choose another object with -x", listPaths(s.seen))
+	}
+	searched := slices.DeleteFunc(slices.Clone(s.seen), func(f *objfile.File) bool { return s.events.markersOnly[f] })
+	text := fmt.Sprintf("no function matches %q in %s", p.text, listPaths(searched))
+	for _, f := range mapped {
+		if !slices.Contains(searched, f) && slices.ContainsFunc(f.Funcs(), func(fn *objfile.Func) bool {
+			_, ok := p.name(fn)
+			return ok
+		}) {
+			return fmt.Errorf("%s; it is in another object: add -x %s", text, names.Escape(f.Path))
+		}
+	}
+	if hint := names.Suggest(p.text, s.functionNames()); hint != "" {
+		return errors.New(text + hint)
+	}
+	return fmt.Errorf("%s; it may be inlined or stripped, and \"gouprobe probe -x OBJECT -F\" lists what is there", text)
+}
+
+func (s *Selector) functionNames() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, f := range s.seen {
+			for _, fn := range f.Funcs() {
+				if !fn.MadeUp && !yield(names.Short(fn.Symbol)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func listPaths(files []*objfile.File) string {
+	const most = 12
+	var paths []string
+	for _, f := range files[:min(len(files), most)] {
+		paths = append(paths, names.Escape(f.Path))
+	}
+	if len(files) > most {
+		paths = append(paths, fmt.Sprintf("and %d more", len(files)-most))
+	} else if len(files) == 0 {
+		return "none"
+	}
+	return strings.Join(paths, ", ")
+}

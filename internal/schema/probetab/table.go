@@ -1,0 +1,151 @@
+// Package probetab is the schema of what a recording says about its own probes.
+// It is all that the recorder and the offline pass share, besides the file format.
+package probetab
+
+import (
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// Table describes the probes in one object. A recording holds one or more for
+// each traced object, each written before the first sample that refers to it.
+type Table struct {
+	Object Object `json:"object"`
+	// Every sample has a field FieldSite; its site is Sites[site-FirstSite].
+	FirstSite uint32      `json:"first_site"`
+	Sites     []Site      `json:"sites"`
+	Funcs     []Func      `json:"funcs"`
+	Types     value.Types `json:"types,omitzero"` // what the layouts of Sites refer to
+}
+
+// Object identifies an executable or a shared library.
+type Object struct {
+	Path    string `json:"path"` // as the traced process names it
+	BuildID string `json:"build_id,omitempty"`
+	// Inode, if set, tells files of one path apart: a replaced one, or those of containers.
+	Inode uint64 `json:"inode,omitempty"`
+	// Size and ModTime (Unix ns) tell a rebuilt file where it has no build id.
+	Size    int64 `json:"size,omitempty"`
+	ModTime int64 `json:"mtime,omitempty"`
+}
+
+// Func is a function that holds at least one site.
+type Func struct {
+	Symbol string       `json:"symbol"` // as in the ELF file, not demangled
+	Ranges []addr.Range `json:"ranges"` // the first starts at the entry; the others are cold parts
+	// Returns says how the ends of its calls are observed.
+	Returns Returns `json:"returns,omitempty"`
+	// Go marks a function that runs on a goroutine's stack. Its samples have
+	// FieldG and FieldStackTop.
+	Go bool `json:"go,omitempty"`
+}
+
+// Returns is a way to observe the end of a call.
+type Returns string
+
+// The ways.
+const (
+	ReturnsNone      Returns = ""          // not observed
+	ReturnsUretprobe Returns = "uretprobe" // the kernel replaces the return address
+	ReturnsInsn      Returns = "insn"      // probes on each ret and tail jump
+)
+
+// Site is one probe.
+type Site struct {
+	Addr addr.Virt `json:"addr"` // the probed instruction
+	Func int       `json:"func"` // index in Table.Funcs, or -1 for a point outside any function
+
+	// A hit means one or, where the entry probe sits on the instruction that
+	// leaves the function, both of Entry and Exit. With neither it is a point.
+	Entry bool `json:"entry,omitempty"`
+	Exit  Exit `json:"exit,omitempty"`
+	// Cond is the x86 condition code (the low nibble of the opcode) of an ExitCondTail or ExitCondLoop.
+	Cond uint8 `json:"cond,omitempty"`
+	// Pushed is how far rsp has moved down since the function's first instruction.
+	Pushed int64 `json:"pushed,omitempty"`
+
+	// Stepped is set where the kernel single-steps the instruction, which costs most.
+	Stepped bool `json:"stepped,omitempty"`
+
+	// Name is the listing's event name where the user's -e chose the site.
+	Name string `json:"name,omitempty"`
+	// Values tells how to turn the fetched fields into the arguments of an
+	// entry, the results of an exit, or the values of a point.
+	Values *value.Layout `json:"values,omitempty"`
+	// Results takes the place of Values for the exit half of a site that is both.
+	Results *value.Layout `json:"results,omitempty"`
+	// Fields and ResultFields name the sample's field for each fetch of Values and Results.
+	Fields       []string `json:"fields,omitempty"`
+	ResultFields []string `json:"result_fields,omitempty"`
+
+	// Faults are the places where a call can crash before it reaches its entry site.
+	Faults []Fault `json:"faults,omitempty"`
+}
+
+// Fault is an instruction before an entry site that accesses memory through a
+// pointer. A sample of FaultEvent there stands in for the hit of the site.
+type Fault struct {
+	Addr   addr.Virt `json:"addr"`
+	Offset addr.Off  `json:"offset"`
+	Pushed int64     `json:"pushed,omitempty"` // as in Site
+	// Regs names for each fetch of Site.Values the register that holds it here,
+	// or has "" for one that reads memory.
+	Regs []string `json:"regs,omitempty"`
+}
+
+// FaultEvent is the name in the file of the kernel's signal:signal_deliver,
+// narrowed to the signals that a bad access to memory raises.
+const FaultEvent = "gouprobe:fault"
+
+// Exit is a way to leave a function.
+type Exit string
+
+// The ways.
+const (
+	// ExitUretprobe is reported after the ret, so FieldSP is 8 above its value at the entry.
+	ExitUretprobe Exit = "uretprobe"
+	ExitRet       Exit = "ret"
+	ExitTail      Exit = "tail" // a jump to another function
+	// ExitCondTail leaves only if Site.Cond holds for the flags in FieldAux.
+	ExitCondTail Exit = "cond"
+	// ExitIndirect leaves only if rsp is as at the entry and the target, in
+	// FieldAux, is the function's own entry or outside its ranges.
+	ExitIndirect Exit = "indirect"
+	// ExitLoop does not leave. It jumps back to the function's first instruction,
+	// so the next hit of the entry site at this stack position is no new call.
+	ExitLoop Exit = "loop"
+	// ExitCondLoop is an ExitLoop only if Site.Cond holds for the flags in FieldAux.
+	ExitCondLoop Exit = "condloop"
+)
+
+// The fields of a sample's raw data that have the same meaning at every site.
+const (
+	FieldSite     = "site"      // u32, in every sample
+	FieldSP       = "sp"        // rsp, in every sample
+	FieldCaller   = "caller"    // at an entry: the word in the return address slot
+	FieldAux      = "aux"       // see ExitCondTail and ExitIndirect
+	FieldG        = "g"         // Go: the goroutine
+	FieldStackTop = "stack_top" // Go: its stack's upper end, which moves with the stack
+)
+
+// Session describes the recording as a whole. It comes before any Table.
+type Session struct {
+	Tool    string   `json:"tool"` // the recorder's version
+	Command []string `json:"command,omitempty"`
+	// Attached is set where calls were already open when tracing began.
+	Attached bool `json:"attached,omitempty"`
+	// Partial is set where older samples were dropped on purpose (flight recorder).
+	Partial bool `json:"partial,omitempty"`
+	// NoStacks is set for --call-graph none.
+	NoStacks  bool     `json:"no_stacks,omitempty"`
+	DebugDirs []string `json:"debug_dirs,omitempty"`
+}
+
+// Cost is what a probe hit cost on the recording machine, in nanoseconds.
+type Cost struct {
+	Emulated  int64 `json:"emulated"`  // on an instruction that the kernel emulates
+	Stepped   int64 `json:"stepped"`   // on one that it single-steps
+	Uretprobe int64 `json:"uretprobe"` // the return through the trampoline
+	// Chain is what the kernel's walk along the frame pointers adds to a hit.
+	Chain int64 `json:"chain"`
+}

@@ -1,0 +1,232 @@
+package value
+
+import (
+	"encoding/hex"
+	"math"
+	"math/big"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+)
+
+// AppendText appends the value, without its name, as listings show it. The
+// result is safe to print on a terminal.
+func (v Value) AppendText(dst []byte) []byte {
+	switch v.kind {
+	case KindInt, KindUint, KindBool, KindFloat:
+		if v.flags&flagHex != 0 {
+			return appendHex(dst, v.num)
+		}
+		return v.appendNumber(dst)
+	case KindChar:
+		if c := byte(v.num); c >= utf8.RuneSelf {
+			return append(hex.AppendEncode(append(dst, `'\x`...), []byte{c}), '\'')
+		}
+		return strconv.AppendQuoteRune(dst, rune(byte(v.num)))
+	case KindEnum:
+		return names.AppendEscaped(dst, v.text)
+	case KindPointer, KindUnreadable:
+		return v.appendAddress(dst)
+	case KindString:
+		dst = appendQuoted(dst, v.text)
+		if v.Cut() {
+			dst = append(dst, "..."...)
+		}
+		return dst
+	case KindStruct:
+		return append(v.appendFields(append(dst, '{')), '}')
+	case KindList:
+		return append(v.appendFields(append(dst, '[')), ']')
+	}
+	return append(dst, '?')
+}
+
+func (v Value) null() bool { return v.num == 0 && v.flags&flagVia == 0 }
+
+func (v Value) appendAddress(dst []byte) []byte {
+	if v.null() {
+		return append(dst, "NULL"...)
+	}
+	dst = appendHex(dst, v.num)
+	switch {
+	case v.flags&flagZeros != 0:
+		return append(dst, "<empty or unreadable>"...)
+	case v.kind == KindUnreadable:
+		return append(dst, "<unreadable>"...)
+	case v.text != "":
+		return append(names.AppendEscaped(append(dst, '<'), v.text), '>')
+	}
+	return dst
+}
+
+func (v Value) appendFields(dst []byte) []byte {
+	for i := range v.fields {
+		if i > 0 {
+			dst = append(dst, ", "...)
+		}
+		if v.kind == KindStruct {
+			dst = append(names.AppendEscaped(dst, v.fields[i].Name), '=')
+		}
+		dst = v.fields[i].AppendText(dst)
+	}
+	if v.Cut() {
+		if len(v.fields) > 0 {
+			dst = append(dst, ", "...)
+		}
+		dst = append(dst, "..."...)
+	}
+	return dst
+}
+
+func (v *Value) appendNumber(dst []byte) []byte {
+	switch {
+	case v.kind == KindBool:
+		return strconv.AppendBool(dst, v.num != 0)
+	case v.flags&flagSingle != 0:
+		return strconv.AppendFloat(dst, math.Float64frombits(v.num), 'g', -1, 32)
+	case v.kind == KindFloat:
+		return strconv.AppendFloat(dst, math.Float64frombits(v.num), 'g', -1, 64)
+	case v.flags&flagWide != 0:
+		return append(dst, v.wide().String()...)
+	case v.signed():
+		return strconv.AppendInt(dst, int64(v.num), 10)
+	}
+	return strconv.AppendUint(dst, v.num, 10)
+}
+
+func (v Value) wide() *big.Int {
+	n := new(big.Int).SetUint64(v.high)
+	if v.signed() {
+		n.SetInt64(int64(v.high))
+	}
+	return n.Add(n.Lsh(n, 64), new(big.Int).SetUint64(v.num))
+}
+
+func appendHex(dst []byte, n uint64) []byte { return strconv.AppendUint(append(dst, "0x"...), n, 16) }
+
+// plain reports whether s stands for itself between double quotes.
+func plain(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return false
+		}
+	}
+	return true
+}
+
+func appendQuoted(dst []byte, s string) []byte {
+	if plain(s) {
+		return append(append(append(dst, '"'), s...), '"')
+	}
+	return strconv.AppendQuote(dst, s)
+}
+
+// AppendJSON appends the value, without its name, as JSON. A string of the
+// traced program is a JSON string only if it is whole and valid UTF-8;
+// otherwise it is an object that says what is the matter.
+func (v Value) AppendJSON(dst []byte) []byte {
+	switch v.kind {
+	case KindInt, KindUint, KindBool, KindChar:
+		return v.appendNumber(dst)
+	case KindFloat:
+		if f := math.Float64frombits(v.num); math.IsNaN(f) || math.IsInf(f, 0) {
+			return append(v.appendNumber(append(dst, '"')), '"')
+		}
+		return v.appendNumber(dst)
+	case KindEnum:
+		return AppendJSONString(dst, v.text)
+	case KindPointer:
+		dst = appendHex(append(dst, '"'), v.num)
+		if v.text != "" {
+			dst = append(appendJSONChars(append(dst, '<'), v.text), '>')
+		}
+		return append(dst, '"')
+	case KindUnreadable:
+		dst = appendHex(append(dst, `{"ptr":"`...), v.num)
+		switch {
+		case v.null():
+			return append(dst, `"}`...)
+		case v.flags&flagZeros != 0:
+			return append(dst, `","empty_or_unreadable":true}`...)
+		}
+		return append(dst, `","unreadable":true}`...)
+	case KindString:
+		return v.appendStringJSON(dst)
+	case KindStruct:
+		return append(v.appendFieldsJSON(append(dst, '{')), '}')
+	case KindList:
+		if v.Cut() {
+			return v.closeJSON(append(v.appendFieldsJSON(append(dst, `{"items":[`...)), ']'))
+		}
+		return append(v.appendFieldsJSON(append(dst, '[')), ']')
+	}
+	return append(dst, "null"...)
+}
+
+func (v Value) appendStringJSON(dst []byte) []byte {
+	valid := utf8.ValidString(v.text)
+	if valid && !v.Cut() {
+		return AppendJSONString(dst, v.text)
+	}
+	dst = AppendJSONString(append(dst, `{"text":`...), v.text)
+	if !valid {
+		dst = append(hex.AppendEncode(append(dst, `,"hex":"`...), []byte(v.text)), '"')
+	}
+	return v.closeJSON(dst)
+}
+
+// closeJSON ends the object that stands for an imperfect string or list.
+func (v Value) closeJSON(dst []byte) []byte {
+	if v.Cut() {
+		dst = append(dst, `,"cut":true`...)
+		if v.num != 0 {
+			dst = strconv.AppendUint(append(dst, `,"len":`...), v.num, 10)
+		}
+	}
+	return append(dst, '}')
+}
+
+func (v Value) appendFieldsJSON(dst []byte) []byte {
+	for i := range v.fields {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if v.kind == KindStruct {
+			dst = append(AppendJSONString(dst, v.fields[i].Name), ':')
+		}
+		dst = v.fields[i].AppendJSON(dst)
+	}
+	return dst
+}
+
+// AppendJSONString appends s as a JSON string that is also safe on a terminal:
+// all that is not printable is escaped, and invalid UTF-8 becomes U+FFFD.
+func AppendJSONString(dst []byte, s string) []byte {
+	return append(appendJSONChars(append(dst, '"'), s), '"')
+}
+
+func appendJSONChars(dst []byte, s string) []byte {
+	if plain(s) {
+		return append(dst, s...)
+	}
+	for _, r := range s {
+		switch {
+		case r == '"' || r == '\\':
+			dst = append(dst, '\\', byte(r))
+		case r == '\n':
+			dst = append(dst, `\n`...)
+		case r == '\t':
+			dst = append(dst, `\t`...)
+		case r != utf8.RuneError && strconv.IsPrint(r):
+			dst = utf8.AppendRune(dst, r)
+		default:
+			var units [2]uint16
+			for _, u := range utf16.AppendRune(units[:0], r) {
+				dst = hex.AppendEncode(append(dst, `\u`...), []byte{byte(u >> 8), byte(u)})
+			}
+		}
+	}
+	return dst
+}

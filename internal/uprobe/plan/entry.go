@@ -1,0 +1,259 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+)
+
+const (
+	// maxMove bounds the instructions that run before the entry probe, and so go untimed.
+	maxMove = 48
+	// maxPushed bounds Site.Pushed, because a stack sample must reach past that many bytes.
+	maxPushed = 1024
+)
+
+// Registers that must hold at the site what they held at the entry, for unwinding and to find g.
+var (
+	keptInC  = fetch.Regs(fetch.SP, fetch.BP, fetch.BX, fetch.R12, fetch.R13, fetch.R14, fetch.R15)
+	keptInGo = fetch.Regs(fetch.SP, fetch.BP, fetch.R14)
+)
+
+// headOf returns the index of the instruction with which a call begins in earnest.
+// In Go that follows the stack check, which starts over after the stack has grown.
+func headOf(b *flow.Body) (int, error) {
+	switch {
+	case b.Reentered:
+		return 0, errors.New("a jump table leads back to its first instruction, so its calls cannot be counted")
+	case !b.Func.Go:
+		return 0, nil
+	case b.Func.GoAsm:
+		return 0, checkGoAssembly(b)
+	}
+	// The longest check is: mov %rsp,%r12; sub $n,%r12; jb; cmp 16(%r14),%r12; jbe.
+	head := 0
+	for i := 1; i < min(len(b.Insts)-1, 6); i++ {
+		if compare := &b.Insts[i-1]; b.Insts[i].Flow == x86.CondJump && compare.Is(0x3b) && compare.Based(fetch.R14) &&
+			(compare.Reg == fetch.SP || compare.Reg == fetch.R12) {
+			head = i + 1
+			break
+		}
+	}
+	for i := range b.Insts {
+		if c := b.Insts[i].Callee; head == 0 && c != nil && growsGoStack(c.Name()) {
+			return 0, errors.New("its check for stack growth has an unknown form")
+		}
+	}
+	return head, nil
+}
+
+// checkGoAssembly admits leaves only. They have no g in r14 to pair by, but they
+// are never preempted, so they end on the thread and the stack where they began.
+func checkGoAssembly(b *flow.Body) error {
+	leaf := !b.SwitchesStack && b.Doubt == ""
+	for i := range b.Insts {
+		role := b.Insts[i].Role
+		leaf = leaf && (role == flow.Stays || role == flow.Returns)
+	}
+	if !leaf {
+		return errors.New("it is Go assembly or uses Go's stack-based ABI, so its goroutine is not known")
+	}
+	return nil
+}
+
+// entrySite chooses the cheapest instruction that runs once for each run of Insts[head].
+func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
+	state := newPrologue(p, b)
+	var best Site
+	found, valuesLost := false, false
+	for i := head; i < min(len(b.Insts), head+maxMove); i++ {
+		in := &b.Insts[i]
+		if i > head && (in.Targeted || in.Addr != b.Insts[i-1].Next()) {
+			break
+		}
+		// One stepped probe on the way out is cheaper than one at each end.
+		better := !found || in.Emulated() ||
+			req.Returns == probetab.ReturnsInsn && (in.Role == flow.Returns || in.Flow == x86.IndirectJump && in.Role != flow.Stays)
+		if better && p.suits(b, in, state.pushed, req) {
+			if p.enteredBetween(b, head, i) {
+				break
+			}
+			site, ok := state.site(in, req)
+			if valuesLost = !ok; valuesLost {
+				break
+			}
+			if best, found = site, true; !site.Stepped {
+				break
+			}
+		}
+		// A call that crashes is the one to see. But a late site is better than none.
+		if !state.pass(in, !found || req.PastLoads && !b.Effects(in).Stores) {
+			break
+		}
+	}
+	switch {
+	case found:
+		return best, nil
+	case valuesLost:
+		return Site{}, ErrValues
+	}
+	if err := probeable(b, &b.Insts[head]); err != nil {
+		return Site{}, fmt.Errorf("%w, and no later one can stand in for it", err)
+	}
+	if b.Insts[head].Calls() && p.Shadow != ShadowOff {
+		return Site{}, errors.New("it starts with a call, where a probe would crash a program with shadow stacks")
+	}
+	return Site{}, errors.New("its first instruction belongs to another symbol or to a USDT marker")
+}
+
+// suits reports whether in can be the entry site, given that it runs once per call.
+func (p *Planner) suits(b *flow.Body, in *flow.Inst, pushed int64, req Request) bool {
+	switch {
+	case in.Unprobeable() != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr), in.Calls() && p.Shadow != ShadowOff:
+		return false
+	case pushed == 0:
+		// The kernel replaces the return address before it runs the instruction, so a call suits too.
+		return true
+	case req.Returns == probetab.ReturnsUretprobe:
+		return false
+	case in.Is(0x55) && in.Len == 1:
+		// At a push %rbp the kernel takes the top of the stack for the caller.
+		return false
+	case b.Func.Go:
+		return true
+	}
+	rule, ok := p.file.CFI().Rule(in.Addr)
+	return !ok || returnAddressAt(rule, pushed)
+}
+
+// isMarker matters because the kernel refuses two probes at one address whose semaphores differ.
+func (p *Planner) isMarker(v addr.Virt) bool {
+	if p.markers == nil {
+		p.markers = map[addr.Virt]bool{}
+		markers, _ := p.file.Markers() // those after a damaged note cannot be probed either
+		for _, m := range markers {
+			p.markers[m.Addr] = true
+		}
+	}
+	return p.markers[v]
+}
+
+// enteredBetween reports whether other code joins in after Insts[head] and by Insts[site].
+func (p *Planner) enteredBetween(b *flow.Body, head, site int) bool {
+	for i := head + 1; i <= site; i++ {
+		if v := b.Insts[i].Addr; p.file.FuncAt(v) != b.Func || p.code.Entered(b.Func, v) {
+			return true
+		}
+	}
+	return false
+}
+
+// prologue is what the instructions before a site have done.
+type prologue struct {
+	planner *Planner
+	body    *flow.Body
+	pushed  int64
+	holds   [16]fetch.Reg // whose entry value each register holds, or x86.NoReg
+	valid   fetch.RegSet  // the registers that point to a global or a thread-local variable
+	stored  bool          // memory outside the new frame has changed
+	faults  []Site        // as in Site
+}
+
+func newPrologue(p *Planner, b *flow.Body) prologue {
+	s := prologue{planner: p, body: b}
+	for r := range s.holds {
+		s.holds[r] = fetch.Reg(r)
+	}
+	return s
+}
+
+// site reports false if what req needs is gone.
+func (s *prologue) site(in *flow.Inst, req Request) (Site, bool) {
+	site := Site{Addr: in.Addr, Pushed: s.pushed, Stepped: !in.Emulated(), Faults: slices.Clip(s.faults)}
+	var held fetch.RegSet
+	for r := range site.Holder {
+		site.Holder[r] = fetch.Reg(r)
+	}
+	for r, value := range s.holds {
+		if value == x86.NoReg {
+			continue
+		}
+		if held |= fetch.Regs(value); s.holds[value] != value {
+			site.Holder[value] = fetch.Reg(r)
+		}
+	}
+	const general = 1<<16 - 1
+	return site, req.Need&general&^held == 0 && (!req.NeedStack || !s.stored)
+}
+
+// pass accounts for in, and reports whether the site may move beyond it.
+func (s *prologue) pass(in *flow.Inst, mayFault bool) bool {
+	if in.Flow != x86.Next {
+		return false
+	}
+	effects := s.body.Effects(in)
+	if !effects.Known {
+		return false
+	}
+	if by, ok := in.Grows(); ok {
+		s.pushed += by
+		return s.pushed >= 0 && s.pushed <= maxPushed
+	}
+	kept := keptInC
+	if s.body.Func.Go {
+		kept = keptInGo
+	}
+	if effects.Writes&kept != 0 || effects.Accesses && !s.access(in, effects.Stores, mayFault) {
+		return false
+	}
+
+	dst, src, move := in.Move()
+	moved := x86.NoReg
+	if move && src != fetch.SP {
+		moved = s.holds[src]
+	}
+	for r := range s.holds {
+		if effects.Writes.Has(fetch.Reg(r)) {
+			s.holds[r] = x86.NoReg
+		}
+	}
+	s.valid &^= effects.Writes
+	if move {
+		s.holds[dst] = moved
+	} else if v, ok := in.Fixed(in.Addr); ok && in.Base == fetch.IP && in.Wide &&
+		(in.Lea() || in.Load() && s.planner.code.InGOT(v)) {
+		s.valid |= fetch.Regs(in.Reg)
+	}
+	return true
+}
+
+// access accounts for a memory access, and reports whether the site may move beyond it.
+func (s *prologue) access(in *flow.Inst, stores, mayFault bool) bool {
+	if in.Based(fetch.SP) {
+		// A store is at most 16 bytes wide without VEX; EVEX also scales its displacement.
+		above := int64(in.Disp) - s.pushed
+		return !stores || in.Encoding == x86.Legacy && above < 0 || in.Encoding == x86.VEX && above <= -32
+	}
+	s.stored = s.stored || stores
+	if in.ThreadLocal() || in.Base == fetch.IP ||
+		in.Index == x86.NoReg && in.Base != x86.NoReg && s.valid.Has(in.Base) || s.isGlobal(in) {
+		return true
+	}
+	if mayFault {
+		here, _ := s.site(in, Request{}) // what a later site still has is held here too
+		s.faults = append(s.faults, Site{Addr: here.Addr, Pushed: here.Pushed, Holder: here.Holder})
+	}
+	return mayFault
+}
+
+// isGlobal reports whether in names a variable by its absolute address.
+func (s *prologue) isGlobal(in *flow.Inst) bool {
+	v, fixed := in.Fixed(in.Addr)
+	return fixed && v >= 0x10000 && s.planner.file.SectionAt(v) != ""
+}

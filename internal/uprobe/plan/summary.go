@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+)
+
+// summary is what questions about the call graph need to know of a function.
+// Its reasons are phrases that follow "it".
+type summary struct {
+	callees, tails []*flow.Callee // callees includes tails
+	loops          bool           // it jumps back to its first instruction
+
+	// escapes is as from [flow.Body.Escapes].
+	escapes string
+	// needsReturn says why the return address that it is entered with must be the true one.
+	needsReturn string
+
+	frameSize    int // -1 if unbounded or unknown
+	framePointer bool
+}
+
+func (p *Planner) summary(fn *objfile.Func) *summary {
+	s := p.summaries[fn]
+	if s == nil {
+		s = p.summarize(fn)
+		p.summaries[fn] = s
+	}
+	return s
+}
+
+func (p *Planner) summarize(fn *objfile.Func) *summary {
+	b, err := p.code.Body(fn)
+	if err != nil {
+		const why = "cannot be analysed"
+		return &summary{escapes: why, needsReturn: why, frameSize: -1}
+	}
+	s := &summary{escapes: b.Escapes(), loops: b.Insts[0].Targeted, frameSize: b.FrameSize, framePointer: b.FramePointer}
+	if b.DynamicFrame {
+		s.frameSize = -1
+	}
+	seen := map[*flow.Callee]bool{}
+	for i := range b.Insts {
+		in := &b.Insts[i]
+		tail := in.Role == flow.Leaves || in.Role == flow.MayLeave
+		if in.Callee == nil || !tail && in.Role != flow.Calls {
+			continue
+		}
+		if !seen[in.Callee] {
+			seen[in.Callee], s.callees = true, append(s.callees, in.Callee)
+		}
+		if tail {
+			s.tails = append(s.tails, in.Callee)
+		}
+	}
+	switch {
+	case named(fn, usesCaller.has):
+		s.needsReturn = "returns twice or looks at who called it"
+	case b.ReadsReturn:
+		s.needsReturn = "uses its return address"
+	case b.Doubt != "":
+		s.needsReturn = "cannot be followed to all its exits"
+	case b.SwitchesStack:
+		s.needsReturn = "switches stacks"
+	case b.WalksFrames:
+		s.needsReturn = "may read its callers' return addresses"
+	}
+	return s
+}
+
+// display returns a symbol as a message shows it.
+func display(symbol string) string { return names.Escape(names.Short(symbol)) }

@@ -1,0 +1,167 @@
+package plan
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+)
+
+// A uretprobe replaces a call's return address, and the kernel keeps the true
+// one on a single list for the thread (prepare_uretprobe). Whatever reads the
+// stack or switches to another meanwhile can make the program go wrong. There
+// are too many ways of doing that to look for, so a uretprobe needs a proof that
+// all that can run before the return is known, and does neither:
+//
+//   - The process has no signal handler, since one could run on top of any function.
+//   - The function, and all that it calls, make only direct calls within their
+//     object, make no system call, and keep to frames of a fixed size.
+//   - None of those callees is traced. Each new uretprobe of a thread prolongs the
+//     lock that its pending ones hold (ri_timer), and while it is held, no tracer
+//     on the machine can close a uprobe event.
+
+// SignalHandlers returns why the program may come to have a signal handler, or "".
+// That takes a system call, by the program's own code or by the C library at its request.
+func (p *Program) SignalHandlers() string {
+	for _, o := range p.objects {
+		if isRuntime(o.file) {
+			continue
+		}
+		if i := slices.IndexFunc(o.file.Imports(), leadsToHandler.has); i >= 0 {
+			return fmt.Sprintf("%s uses %s, so a signal handler may interrupt any function", baseName(o.file), o.file.Imports()[i])
+		}
+		for _, needed := range o.file.Needed() {
+			if !isRuntimeName(needed) && !p.has(needed) {
+				return fmt.Sprintf("what %s does is not known", names.Escape(needed))
+			}
+		}
+	}
+	if o := p.syscaller(); o != nil {
+		return baseName(o.file) + " makes system calls of its own, so a signal handler may interrupt any function"
+	}
+	return ""
+}
+
+func (p *Program) has(library string) bool {
+	return slices.ContainsFunc(p.objects, func(o *Planner) bool {
+		return o.file.Soname() == library || filepath.Base(o.file.Path) == filepath.Base(library)
+	})
+}
+
+// A Prover proves uretprobes safe in a process that has no signal handlers.
+type Prover struct {
+	planner *Planner
+	traced  map[*objfile.Func]bool
+
+	verdicts map[*objfile.Func]string
+	// open holds the functions of cycles whose verdict is not yet known, as in Tarjan's algorithm.
+	open  []*objfile.Func
+	place map[*objfile.Func]int
+}
+
+// Prover returns the prover for a recording of the returns of the given functions.
+func (p *Planner) Prover(traced map[*objfile.Func]bool) *Prover {
+	return &Prover{planner: p, traced: traced, verdicts: map[*objfile.Func]string{}, place: map[*objfile.Func]int{}}
+}
+
+// Unproved returns why a uretprobe on fn is not known to be safe, or "".
+func (r *Prover) Unproved(fn *objfile.Func) string {
+	if why := r.planner.Harmful(fn); why != "" {
+		return why
+	}
+	if why := r.planner.summary(fn).escapes; why != "" {
+		return "it " + why
+	}
+	why, _ := r.visit(fn)
+	r.settle(0, why)
+	return why
+}
+
+// settle gives the open functions from an index on their verdict. They all reach what caused it.
+func (r *Prover) settle(from int, why string) {
+	for _, fn := range r.open[from:] {
+		r.verdicts[fn] = why
+		delete(r.place, fn)
+	}
+	r.open = r.open[:from]
+}
+
+// visit judges all that fn calls. It also returns the lowest place in r.open that fn reaches.
+func (r *Prover) visit(fn *objfile.Func) (why string, low int) {
+	if why, ok := r.verdicts[fn]; ok {
+		return why, len(r.open)
+	}
+	if place, ok := r.place[fn]; ok {
+		return "", place
+	}
+	place := len(r.open)
+	r.open, r.place[fn], low = append(r.open, fn), place, place
+	for _, c := range r.planner.summary(fn).callees {
+		switch {
+		case c.Import != "":
+			return fmt.Sprintf("it reaches %s, which the loader looks up", display(c.Import)), low
+		case !c.AtEntry():
+			return fmt.Sprintf("it reaches %#x, where no known function starts", c.Addr), low
+		case r.traced[c.Func]:
+			return fmt.Sprintf("it reaches %s, which is traced too", display(c.Func.Symbol)), low
+		}
+		if why := r.planner.summary(c.Func).escapes; why != "" {
+			return fmt.Sprintf("it reaches %s, which %s", display(c.Func.Symbol), why), low
+		}
+		why, reached := r.visit(c.Func)
+		if why != "" {
+			return why, low
+		}
+		low = min(low, reached)
+	}
+	if low == place {
+		r.settle(place, "")
+	}
+	return "", low
+}
+
+// Harmful returns why a uretprobe on fn is sure to go wrong, so that not even the user may ask for it, or "".
+func (p *Planner) Harmful(fn *objfile.Func) string {
+	if err := p.callable(fn); err != nil {
+		return err.Error()
+	}
+	if fn.Go {
+		return "Go reads return addresses when it moves a stack"
+	}
+	s := p.summary(fn)
+	switch {
+	case s.needsReturn != "":
+		return "it " + s.needsReturn
+	case s.loops:
+		return "a loop starts at its first instruction"
+	}
+	return p.checkTails(fn)
+}
+
+// maxTails bounds the functions that are followed through tail calls.
+const maxTails = 256
+
+// checkTails returns why a function that inherits start's return address minds its being replaced, or "".
+func (p *Planner) checkTails(start *objfile.Func) string {
+	queue := []*objfile.Func{start}
+	for i := 0; i < len(queue); i++ {
+		s := p.summary(queue[i])
+		switch {
+		case len(queue) > maxTails:
+			return "it makes too many tail calls to follow"
+		case i > 0 && s.needsReturn != "":
+			return fmt.Sprintf("it ends in %s, which %s", display(queue[i].Symbol), s.needsReturn)
+		}
+		for _, c := range s.tails {
+			if usesCaller.has(c.Import) {
+				return fmt.Sprintf("it ends in %s, which needs its true caller", c.Import)
+			}
+			if fn := p.definition(c); fn != nil && !slices.Contains(queue, fn) {
+				queue = append(queue, fn)
+			}
+		}
+	}
+	return ""
+}

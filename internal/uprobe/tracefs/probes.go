@@ -1,0 +1,251 @@
+package tracefs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+)
+
+// The kernel's limits on a definition (kernel/trace/trace_probe.h).
+const (
+	MaxName      = 63   // bytes in a group's or an event's name
+	MaxFieldName = 32   // bytes in a field's name
+	MaxFields    = 128  // fields of one probe
+	MaxLine      = 4094 // bytes in one definition
+)
+
+// Field is one named value of a probe.
+type Field struct {
+	Name string
+	Arg  fetch.Arg
+}
+
+// Probe is one line of uprobe_events or kprobe_events. Probes of one Event are
+// hit as one; they must agree in Return and in the names and types of their fields.
+type Probe struct {
+	Event  Event
+	Return bool
+	// Place is the file of a uprobe or the function of a kprobe.
+	Place     string
+	Kernel    bool
+	Offset    addr.Off
+	Semaphore addr.Off // the USDT reference counter, or 0
+	Fields    []Field
+}
+
+// String returns the definition.
+func (p Probe) String() string {
+	var b strings.Builder
+	kind := "p"
+	if p.Return {
+		kind = "r"
+	}
+	fmt.Fprintf(&b, "%s:%s/%s %s", kind, p.Event.Group, p.Event.Name, p.Place)
+	if !p.Kernel {
+		fmt.Fprintf(&b, ":%#x", p.Offset)
+	}
+	if p.Semaphore != 0 {
+		fmt.Fprintf(&b, "(%#x)", p.Semaphore)
+	}
+	for _, f := range p.Fields {
+		b.WriteString(" " + f.Name + "=" + f.Arg.String())
+	}
+	return b.String()
+}
+
+// Unbounded reports whether the probe fetches a string of the kernel's own type.
+func (p Probe) Unbounded() bool {
+	return slices.ContainsFunc(p.Fields, func(f Field) bool { return f.Arg.Unbounded() })
+}
+
+// UnboundedWarning tells of the risk in such a uprobe. Its fields share one page
+// (uprobe_buffer_init), though fetch_store_strlen allows each string as much.
+const UnboundedWarning = "the kernel does not bound a :string, and about 4,000 bytes of them in one hit overflow its buffer, " +
+	`which corrupts memory on older kernels; "gouprobe record -e" with the same spec is safe`
+
+// Identifier turns s into a name that the kernel accepts, of at most limit bytes.
+func Identifier(s string, limit int) string {
+	s = strings.Map(func(r rune) rune {
+		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '_'
+	}, s)
+	if s == "" || unicode.IsDigit(rune(s[0])) {
+		s = "_" + s
+	}
+	return s[:min(len(s), limit)]
+}
+
+// Spellable reports whether a path can stand in a definition. For one that
+// cannot, open the file and use [Through].
+func Spellable(path string) bool {
+	// The kernel splits at what its isspace matches, which includes byte 0xa0.
+	return path != "" && !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || r == '#' })
+}
+
+// Through returns a Place that names an open file, whatever its name, its
+// mount namespace, and whether or not it has been deleted.
+func Through(f *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", f.Fd()) }
+
+func (e Event) check() error {
+	if e.Group != Identifier(e.Group, MaxName) || e.Name != Identifier(e.Name, MaxName) {
+		return fmt.Errorf("%q is no valid event name: use up to %d letters, digits and underscores", e.String(), MaxName)
+	}
+	return nil
+}
+
+// check keeps text from binaries and users from becoming a second command.
+func (p Probe) check() error {
+	if !Spellable(p.Place) {
+		return fmt.Errorf("%q cannot be written to tracefs", p.Place)
+	}
+	for _, f := range p.Fields {
+		if f.Name != Identifier(f.Name, MaxFieldName) || !Spellable(f.Arg.Type) {
+			return fmt.Errorf("%q of type %q is no valid field", f.Name, f.Arg.Type)
+		}
+	}
+	return p.Event.check()
+}
+
+// Definitions is the list of all uprobes, or of all kprobes.
+type Definitions struct {
+	fs   *FS
+	name string
+	file *os.File
+}
+
+const (
+	uprobeList = "uprobe_events"
+	kprobeList = "kprobe_events"
+)
+
+// Uprobes opens the list of uprobes for changes.
+func (t *FS) Uprobes() (*Definitions, error) { return t.definitions(uprobeList) }
+
+// Kprobes opens the list of kprobes for changes.
+func (t *FS) Kprobes() (*Definitions, error) { return t.definitions(kprobeList) }
+
+func (t *FS) definitions(name string) (*Definitions, error) {
+	// O_TRUNC would remove everyone's probes.
+	f, err := t.open(name, unix.O_WRONLY|unix.O_APPEND)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%ss are %w: it was built without CONFIG_%s",
+			strings.TrimSuffix(name, "_events"), ErrUnsupported, strings.ToUpper(name))
+	} else if err != nil {
+		return nil, err
+	}
+	return &Definitions{fs: t, name: name, file: f}, nil
+}
+
+// Close closes the list. Its probes stay defined.
+func (d *Definitions) Close() error { return d.file.Close() }
+
+// Add defines a probe.
+func (d *Definitions) Add(p Probe) error {
+	if err := p.check(); err != nil {
+		return err
+	}
+	line := p.String()
+	if len(line) > MaxLine || len(p.Fields) > MaxFields {
+		return fmt.Errorf("%s fetches more than the kernel allows in one probe; name fewer values", p.Event)
+	}
+	if err := d.write(line); err != nil {
+		return fmt.Errorf("the kernel refused %q: %w%s", line, err, d.complaint(p.Event))
+	}
+	return nil
+}
+
+// Remove removes all probes of an event. For an event of one probe it fails with
+// EBUSY while the event is in use. One of several must be known to be idle: see [seal].
+func (d *Definitions) Remove(e Event) error {
+	if err := e.check(); err != nil {
+		return err
+	}
+	if err := d.write("-:" + e.Group + "/" + e.Name); err != nil {
+		return fmt.Errorf("cannot remove %s: %w", e, err)
+	}
+	return nil
+}
+
+func (d *Definitions) write(line string) error {
+	_, err := d.file.WriteString(line + "\n")
+	return errors.Unwrap(err) // the errno without the file's name
+}
+
+// complaint returns the kernel's last word on a definition of e, or "".
+func (d *Definitions) complaint(e Event) string {
+	text, _ := d.fs.read("error_log")
+	var previous, found string
+	for line := range strings.Lines(text) {
+		if _, why, ok := strings.Cut(previous, "error: "); ok && strings.Contains(line, e.Group+"/"+e.Name+" ") {
+			found = " (" + strings.TrimSpace(why) + ")"
+		}
+		previous = line
+	}
+	return found
+}
+
+// Defined is a probe as the kernel lists it.
+type Defined struct {
+	Event  Event
+	Return bool
+	Rest   string // the place and the fields
+}
+
+// Unbounded is like [Probe.Unbounded].
+func (d Defined) Unbounded() bool {
+	return strings.Contains(d.Rest, ":string") || strings.Contains(d.Rest, ":ustring")
+}
+
+// readWhole returns the list's text. The kernel gives it a page at a time and finds
+// its place by counting lines (dyn_event_seq_start), so a removal meanwhile makes it
+// skip some. Nothing was removed if a second reading begins with the first.
+func (d *Definitions) readWhole() (string, error) {
+	text, err := d.fs.read(d.name)
+	for range 50 {
+		if err != nil || text == "" {
+			return text, err
+		}
+		earlier := text
+		if text, err = d.fs.read(d.name); strings.HasPrefix(text, earlier) {
+			return earlier, err
+		}
+	}
+	return "", fmt.Errorf("other programs keep changing %s; try again", d.name)
+}
+
+// List returns the probes that are defined, by anyone.
+func (d *Definitions) List() ([]Defined, error) {
+	text, err := d.readWhole()
+	var list []Defined
+	for line := range strings.Lines(text) {
+		head, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		kind, event, _ := strings.Cut(head, ":")
+		if group, name, ok := strings.Cut(event, "/"); ok {
+			list = append(list, Defined{Event{group, name}, strings.HasPrefix(kind, "r"), rest})
+		}
+	}
+	return list, err
+}
+
+// CountProbes returns how many probes each event in a list has.
+func CountProbes(list []Defined) map[Event]int {
+	counts := map[Event]int{}
+	for _, p := range list {
+		counts[p.Event]++
+	}
+	return counts
+}
+
+// RemoveAllAdvice names the one safe way to remove an event of several probes that has no seal.
+const RemoveAllAdvice = `"echo > /sys/kernel/tracing/uprobe_events" removes everyone's uprobes, and the kernel refuses it while any is in use`
