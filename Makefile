@@ -33,9 +33,9 @@ deps:
 test:
 	go test -timeout 20m ./...
 
-# The packages that start goroutines, and then the recorder itself on a few real programs.
+# The packages that start goroutines, less their bulkiest tests, and then the recorder itself on a few real programs.
 test-race:
-	go test -race ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
+	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles' ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
 	rm -rf .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
 	GOUPROBE_TEST_BINARY=$(CURDIR)/.cache/race/gouprobe GORACE='halt_on_error=1 atexit_sleep_ms=0 log_path=$(CURDIR)/.cache/race/found' \
 		go test -count=1 -run '$(RACY)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status

@@ -6,122 +6,117 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
-	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
-	"github.com/gouprobe/gouprobe/record/internal/codewatch"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
+	"github.com/gouprobe/gouprobe/record/internal/sink"
+	"github.com/gouprobe/gouprobe/record/internal/target"
 )
 
-// catalog applies the selection to the target's objects as they become known.
+// catalog applies the selection to the target's objects as they become known, and has the engine plan each once.
 type catalog struct {
-	shelf
 	opts     *Options
 	selector *selection.Selector
-	named    []*objfile.File // by path, with -x
-	planned  map[*objfile.File]bool
-	running  []int // the processes that ran before the recording, while their objects are planned
-	found    bool  // some site has been planned
-	// strangers says that processes of which nothing is known may run the traced code.
-	strangers bool
+	target   *target.Target
+	objects  *target.ObjectCache
+	engine   engine.Engine
+	sink     *sink.Sink
+
+	named []*objfile.File // by path, with -x
+	// unreplaced holds those of named that are still at the paths that the user gave.
+	unreplaced map[string]*objfile.File
+	planned    map[*objfile.File]bool
+	running    []int // the processes that ran before the recording, while their objects are planned
+	found      bool  // some site has been planned
+	// unknownProcesses says that processes of which nothing is known may run the traced code.
+	unknownProcesses bool
 	// loads and execs say what the target's known code can do.
 	loads, execs bool
-	// shunsPtrace is why the target must not be traced with ptrace, or "".
-	shunsPtrace   string
-	seccompDanger func() bool
-	// hasShadowStacks says whether the machine offers them.
-	hasShadowStacks func() bool
 }
 
-func newCatalog(selector *selection.Selector, o *Options) *catalog {
+func newCatalog(o *Options, selector *selection.Selector, t *target.Target, objects *target.ObjectCache, e engine.Engine, out *sink.Sink) *catalog {
 	return &catalog{
-		shelf: shelf{
-			debugDirs: o.DebugDirs,
-			byInode:   map[[2]uint64]*objfile.File{}, byMapping: map[procfs.FileID]*objfile.File{},
-		},
-		opts: o, selector: selector, planned: map[*objfile.File]bool{},
-		strangers: o.All, seccompDanger: sync.OnceValue(launch.SeccompSeesUretprobes),
-		hasShadowStacks: sync.OnceValue(procfs.OffersShadowStacks),
+		opts: o, selector: selector, target: t, objects: objects, engine: e, sink: out,
+		unreplaced: map[string]*objfile.File{}, planned: map[*objfile.File]bool{}, unknownProcesses: o.All,
 	}
 }
 
-// findings are the sites that are known before the recording starts.
-type findings struct {
-	sets []*selection.Set
-	// openEnded says that more objects may join.
-	openEnded bool
-}
-
-func (c *catalog) first(t *target) (findings, error) {
-	var found findings
+// first plans the objects that are known before the recording starts. openEnded says that more may join.
+func (c *catalog) first() (found engine.Initial, openEnded bool, err error) {
+	found.Kernel = c.selector.KernelEvents()
 	if !c.selector.NeedsObjects() {
-		return found, nil
+		return found, false, nil
 	}
-	c.running = t.running()
+	c.running = c.target.Running()
 	defer func() { c.running = nil }()
 	for _, path := range c.selector.Paths() {
-		f, err := c.openPath(path)
+		f, err := c.objects.OpenPath(path)
 		if err != nil {
-			return found, fmt.Errorf("-x: %w", err)
+			return found, false, fmt.Errorf("-x: %w", err)
 		}
-		c.named = append(c.named, f)
+		c.named, c.unreplaced[path] = append(c.named, f), f
 	}
-	images, err := c.firstImages(t)
+	images, err := c.firstImages()
 	if err != nil {
-		return found, err
+		return found, false, err
 	}
 	for _, im := range images {
-		c.strangers = c.strangers || im.main != images[0].main
+		c.unknownProcesses = c.unknownProcesses || im.Main != images[0].Main
 	}
 	for _, im := range images {
-		c.observe(im)
-		sets, err := c.plan(im)
-		if found.sets = append(found.sets, sets...); err != nil {
-			return found, err
+		if !c.target.All {
+			c.observe(im.Program())
+			found.NoPtrace = cmp.Or(im.NoPtrace(), found.NoPtrace)
+		}
+		sites, err := c.plan(im)
+		if found.Sites = append(found.Sites, sites...); err != nil {
+			return found, false, err
 		}
 	}
 	for _, f := range c.named {
 		if c.planned[f] {
 			continue
 		}
-		sets, err := c.plan(c.imageAround(f, t))
-		if found.sets = append(found.sets, sets...); err != nil {
-			return found, err
+		sites, err := c.plan(c.imageAround(f))
+		if found.Sites = append(found.Sites, sites...); err != nil {
+			return found, false, err
 		}
 	}
 
 	globs := len(c.selector.ObjectGlobs()) > 0
-	found.openEnded = c.opts.Late != lateOff && c.selector.OpenEnded() && (t.all && globs || !t.all && (c.loads || c.execs))
+	openEnded = c.opts.Late != engine.LateOff && c.selector.OpenEnded() && (c.target.All && globs || !c.target.All && (c.loads || c.execs))
 	// A name that matches nothing is a mistake, unless an object is yet to come that may have it.
 	problems := c.problems()
-	if !found.openEnded || !c.loads && !globs {
-		return found, errors.Join(problems...)
+	if !openEnded || !c.loads && !globs {
+		return found, openEnded, errors.Join(problems...)
 	}
 	for _, err := range problems {
-		c.opts.Warn(fmt.Sprintf("so far %v (objects that are loaded later are searched too)", err))
+		c.sink.Advise(fmt.Sprintf("so far %v (objects that are loaded later are searched too)", err))
 	}
-	return found, nil
+	return found, true, nil
 }
 
-// namedPaths returns the files that the user gave by path.
-func (c *catalog) namedPaths() map[string]*objfile.File {
-	paths := map[string]*objfile.File{}
-	for i, f := range c.named {
-		paths[c.selector.Paths()[i]] = f
+// warnOfReplaced tells, once for each, of the user's paths that have come to name another file.
+// Unlike the other methods, it may run while objects are being planned.
+func (c *catalog) warnOfReplaced() {
+	for path, f := range c.unreplaced {
+		if now, err := os.Stat(path); err == nil && !f.Is(now) {
+			delete(c.unreplaced, path)
+			c.sink.Warn(names.Escape(path) + " has been replaced by another file, which is not traced wherever it is started or loaded; " +
+				"to trace it, record again")
+		}
 	}
-	return paths
 }
 
 // problems returns what is wrong with the selection so far.
 func (c *catalog) problems() []error {
-	errs := c.selector.Unmatched(c.files)
+	errs := c.selector.Unmatched(c.objects.Files())
 	if len(errs) == 0 && !c.found {
 		errs = append(errs, errors.New("nothing to trace: all that matches is excluded or cannot be probed"))
 	}
@@ -134,42 +129,42 @@ func (c *catalog) overlooked() []*objfile.File {
 	if len(c.opts.Objects) > 0 {
 		return nil
 	}
-	programs := slices.DeleteFunc(slices.Clone(c.files), func(f *objfile.File) bool {
-		return c.planned[f] || !isProgram(f) || selection.System(f.Path) ||
+	programs := slices.DeleteFunc(slices.Clone(c.objects.Files()), func(f *objfile.File) bool {
+		return c.planned[f] || !f.IsProgram() || selection.System(f.Path) ||
 			slices.Contains([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, filepath.Dir(f.Path))
 	})
 	return programs[:min(len(programs), 3)]
 }
 
-func (c *catalog) firstImages(t *target) ([]*image, error) {
+func (c *catalog) firstImages() ([]*target.Image, error) {
 	switch {
-	case t.all && len(c.opts.Objects) == 0 && t.command == nil:
+	case c.target.All && len(c.opts.Objects) == 0 && c.target.Command == nil:
 		return nil, errors.New("-a needs -x to say in which program or library to look")
-	case t.waiting || t.all && len(c.opts.Objects) == 0:
-		im, err := c.commandImage(t.command)
-		return []*image{im}, err
-	case t.all && len(c.selector.ObjectGlobs()) == 0:
+	case c.target.Launching() || c.target.All && len(c.opts.Objects) == 0:
+		im, err := c.commandImage(c.target.Command)
+		return []*target.Image{im}, err
+	case c.target.All && len(c.selector.ObjectGlobs()) == 0:
 		return nil, nil
 	}
-	var images []*image
-	for _, pid := range t.running() {
+	var images []*target.Image
+	for _, pid := range c.target.Running() {
 		tid, _ := procfs.LiveThread(pid)
-		im, err := c.ofTask(tid, selection.Main)
+		im, err := c.objects.ImageOfTask(tid, selection.Main)
 		if err == nil && pid != os.Getpid() {
 			images = append(images, im)
-		} else if !t.all {
+		} else if !c.target.All {
 			return nil, err
 		}
 	}
 	return images, nil
 }
 
-func (c *catalog) commandImage(command *launch.Command) (*image, error) {
-	main, err := c.openPath(command.Path)
+func (c *catalog) commandImage(command *launch.Command) (*target.Image, error) {
+	main, err := c.objects.OpenPath(command.Path)
 	var script *objfile.ScriptError
 	switch {
 	case err == nil:
-		return c.ofProgram(main, selection.Main, *command), nil
+		return c.objects.ImageOfProgram(main, selection.Main, *command), nil
 	case len(c.opts.Objects) == 0 && errors.As(err, &script):
 		return nil, fmt.Errorf("%q is a script, run by %q, and has no functions of its own; "+
 			"name the program or library to trace with -x", command.Path, script.Interpreter)
@@ -177,125 +172,81 @@ func (c *catalog) commandImage(command *launch.Command) (*image, error) {
 		return nil, err
 	}
 	// Whatever the command is, it may start the objects that were asked for.
-	c.execs, c.strangers = true, true
+	c.execs, c.unknownProcesses = true, true
 	if errors.As(err, &script) {
-		if main, err = c.openPath(script.Interpreter); err == nil {
-			return c.ofProgram(main, selection.Main, *command), nil
+		if main, err = c.objects.OpenPath(script.Interpreter); err == nil {
+			return c.objects.ImageOfProgram(main, selection.Main, *command), nil
 		}
 	}
-	return &image{}, nil
+	return &target.Image{}, nil
 }
 
 // imageAround returns what can be known of the processes that will map a named file.
-func (c *catalog) imageAround(f *objfile.File, t *target) *image {
-	if !isProgram(f) {
-		c.strangers = true
-		return &image{objects: []*objfile.File{f}}
+func (c *catalog) imageAround(f *objfile.File) *target.Image {
+	if !f.IsProgram() {
+		c.unknownProcesses = true
+		return &target.Image{Objects: []*objfile.File{f}}
 	}
-	for _, pid := range t.running() {
+	for _, pid := range c.target.Running() {
 		// One that runs already shows its libraries, also in another mount namespace.
 		if exe, err := os.Stat(procfs.Path(pid, "exe")); err == nil && f.Is(exe) {
-			if im, err := c.ofTask(pid, selection.Execed); err == nil && im.main == f {
+			if im, err := c.objects.ImageOfTask(pid, selection.Execed); err == nil && im.Main == f {
 				return im
 			}
 		}
 	}
 	command := launch.Command{Env: os.Environ()}
-	if t.command != nil {
-		command = *t.command
+	if c.target.Command != nil {
+		command = *c.target.Command
 	}
-	return c.ofProgram(f, selection.Execed, command)
+	return c.objects.ImageOfProgram(f, selection.Execed, command)
 }
 
 // observe notes what a process of the target is able to do.
-func (c *catalog) observe(im *image) {
-	if c.opts.All {
-		return
-	}
-	program := im.program()
+func (c *catalog) observe(program *survey.Program) {
 	c.loads = c.loads || program.LoadsCode()
 	c.execs = c.execs || program.Execs()
-	c.strangers = c.strangers || c.execs
-	if im.main == nil {
-		return
-	}
-	for _, name := range []string{"__asan_init", "__lsan_init"} {
-		if _, ok := im.main.Lookup(name); ok || program.Imports(name) {
-			c.shunsPtrace = "LeakSanitizer does not work under ptrace"
-		}
-	}
-	if slices.ContainsFunc(im.main.Needed(), func(lib string) bool { return strings.HasPrefix(lib, "liblsan.") }) {
-		c.shunsPtrace = "LeakSanitizer does not work under ptrace"
-	}
-	if slices.Contains(im.main.Imports(), "ptrace") {
-		c.shunsPtrace = "the program uses ptrace itself"
-	}
+	c.unknownProcesses = c.unknownProcesses || c.execs
 }
 
 // plan returns the sites of the image's selected objects that have none yet.
-func (c *catalog) plan(im *image) ([]*selection.Set, error) {
-	var sets []*selection.Set
-	var program *plan.Program
-	for _, f := range im.objects {
+func (c *catalog) plan(im *target.Image) (all []engine.Sites, err error) {
+	var wanted []*objfile.File
+	for _, f := range im.Objects {
 		// Wants is asked in any case, so that it sees its globs match.
-		if wanted := c.selector.Wants(f, im.roleOf(f)) || slices.Contains(c.named, f); !wanted || c.planned[f] {
-			continue
+		if (c.selector.Wants(f, im.RoleOf(f)) || slices.Contains(c.named, f)) && !c.planned[f] {
+			wanted = append(wanted, f)
 		}
-		c.planned[f] = true
-		if program == nil {
-			program = im.program()
-			c.selector.NoUretprobes = c.dangerTo(im, program)
-		}
-		planner := program.Planner(f)
-		planner.Shadow = c.shadowStacks(im)
-		for _, pid := range c.running {
-			planner.Alter(codewatch.Alterations(f, pid)...)
-		}
-		set, err := c.selector.Select(f, program)
+	}
+	if len(wanted) > 0 && im.Incomplete != nil {
+		c.sink.Advise(names.Escape(im.Incomplete.Error()) + "; libraries may be missing from the trace")
+	}
+	for _, f := range wanted {
+		sites, err := c.planObject(f, im)
 		if err != nil {
-			return sets, err
+			return all, err
 		}
-		c.tell(set)
-		if len(set.Probes) > 0 {
-			sets, c.found = append(sets, set), true
+		if sites.Len() > 0 {
+			all, c.found = append(all, sites), true
 		}
 	}
-	return sets, nil
+	return all, nil
 }
 
-// dangerTo returns why no uretprobe is safe in a process, whatever its code, or "".
-func (c *catalog) dangerTo(im *image, program *plan.Program) string {
-	if im.incomplete != nil {
-		c.opts.Warn(names.Escape(im.incomplete.Error()) + "; libraries may be missing from the trace")
-		return "not all of the program's libraries are known"
+func (c *catalog) planObject(f *objfile.File, im *target.Image) (engine.Sites, error) {
+	c.planned[f] = true
+	code := im.Program().Code(f)
+	for _, pid := range c.running {
+		code.Alter(target.AlteredCode(f, pid)...)
 	}
-	status := procfs.ReadStatus(cmp.Or(im.task, os.Getpid())) // a command inherits seccomp filters
-	switch why := program.SignalHandlers(); {
-	case why != "":
-		return why
-	case c.strangers:
-		return "other programs may run this code, and nothing is known of them"
-	case im.task != 0 && status.CatchesSignals():
-		return "the process has a signal handler, which may interrupt any function"
-	case c.shadowStacks(im) == plan.ShadowOn:
-		return "the process has shadow stacks, which some kernels do not keep in step with a uretprobe"
-	case (status.Int("Seccomp") != 0 || program.Imports("prctl")) && c.seccompDanger():
-		return "on this kernel a seccomp filter would kill the program at a uretprobe"
+	choice, err := c.selector.Choose(code)
+	if err != nil {
+		return nil, err
 	}
-	return ""
-}
-
-// shadowStacks says whether the image's process has them. glibc turns them on at the start, if a tunable asks for it.
-func (c *catalog) shadowStacks(im *image) plan.ShadowStacks {
-	switch {
-	case !c.hasShadowStacks():
-		return plan.ShadowOff
-	case im.task != 0 && procfs.ReadStatus(im.task).ShadowStack(), im.task == 0 && asksForShadowStacks(os.Getenv("GLIBC_TUNABLES")):
-		return plan.ShadowOn
+	sites := c.engine.Plan(engine.Object{Choice: choice, Image: im, UnknownProcesses: c.unknownProcesses})
+	outcome, err := choice.Conclude()
+	if err == nil {
+		c.tell(outcome, sites)
 	}
-	return plan.ShadowPossible
-}
-
-func asksForShadowStacks(tunables string) bool {
-	return regexp.MustCompile(`hwcaps=([^:]*,)?SHSTK|x86_shstk=(on|permissive)`).MatchString(tunables)
+	return sites, err
 }

@@ -1,234 +1,153 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
-	"syscall"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
-	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
-	"github.com/gouprobe/gouprobe/record/internal/hold"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/launch"
+	"github.com/gouprobe/gouprobe/record/internal/target"
 )
 
-// latecomers attaches to the objects that the target loads or execs later.
+// lateObjects attaches to the objects that the target loads or execs later.
 //
-// There are two ways to hear of one. A [hold.Tracer] keeps the thread waiting,
-// so nothing is missed. The kernel's mmap records come in any case, but the
-// thread does not wait, and so the user is told that calls may be missing.
-type latecomers struct {
-	*Recording
-	tracer *hold.Tracer
-	noHold string // why there is no tracer
+// The engine tells of them in two ways. If it can make the thread wait, nothing
+// is missed. It reports mappings in any case, but then the thread has run on,
+// and so the user is told that calls may be missing.
+type lateObjects struct {
+	mu      sync.Mutex // guards the catalog and stopped
+	catalog *catalog
+	stopped bool
 
-	attaching sync.Mutex // guards the catalog and all below
-	closed    bool
-	loaders   map[*objfile.File]uint64
-
-	sightings *sightings
+	noWaiting string // why threads do not wait, or ""
+	mappings  *mappingQueue
 	quit      chan struct{}
 	watcher   sync.WaitGroup
 }
 
-func newLatecomers(r *Recording) *latecomers {
-	l := &latecomers{Recording: r, loaders: map[*objfile.File]uint64{}, sightings: newSightings(), quit: make(chan struct{})}
-	r.drainer.mapped = l.sightings.add
-	return l
+func newLateObjects(c *catalog) *lateObjects {
+	return &lateObjects{catalog: c, mappings: newMappingQueue(), quit: make(chan struct{})}
 }
 
-// holdObstacle returns why the target must not be made to wait, or "".
-func (r *Recording) holdObstacle() string {
-	switch {
-	case r.opts.Late != lateHold:
-		return "--late " + r.opts.Late + " does not make the program wait"
-	case !r.target.inherits():
-		return "with -a and -t the program is not made to wait"
-	case r.catalog.shunsPtrace != "":
-		return r.catalog.shunsPtrace
-	case !procfs.Capable(unix.CAP_SYS_PTRACE):
-		// The kernel would ignore set-user-id bits under a tracer without it.
-		return "making the program wait needs CAP_SYS_PTRACE"
-	}
-	return ""
-}
-
-// linkObstacle returns why the target's processes cannot all be given links, or nil.
-func (r *Recording) linkObstacle() error {
-	if r.target.all {
-		return nil
-	}
-	why := r.holdObstacle()
-	if r.late != nil {
-		why = r.late.noHold
-	}
-	for _, pid := range r.target.processes() {
-		if headless(pid) {
-			return fmt.Errorf("a BPF link needs the main thread, and that of process %d has exited", pid)
-		}
-		if r.late == nil && procfs.ReadStatus(pid).Int("TracerPid") != 0 {
-			why = fmt.Sprintf("process %d is under a debugger", pid)
+// start is called once the engine runs.
+func (l *lateObjects) start(noWaiting string) {
+	l.noWaiting = noWaiting
+	if t := l.catalog.target; noWaiting == "" && !t.Launching() {
+		// Running processes may have loaded more while the first sites were attached.
+		for _, pid := range t.Processes() {
+			if tid, alive := procfs.LiveThread(pid); alive {
+				l.Waiting(tid)
+			}
 		}
 	}
-	if why != "" {
-		return fmt.Errorf("each new process would have to wait for its BPF links, but %s", why)
-	}
-	return nil
+	l.watcher.Go(l.watch)
 }
 
-func (l *latecomers) start() {
-	defer l.watcher.Go(l.watch)
-	if l.noHold = l.holdObstacle(); l.noHold != "" {
-		return
-	}
-	var err error
-	l.tracer, err = hold.Start(l.target.processes(), hold.Hooks{
-		Loader: l.loader, Changed: l.held, Exited: l.exited, Born: l.probes.linker.born,
-	})
-	if err != nil {
-		l.noHold = err.Error()
-		missed := "the first calls of libraries that it loads later"
-		if l.probes.linker.active() {
-			missed = "its children, and " + missed + ","
-		}
-		l.opts.Warn(l.noHold + ", so " + missed + " may be missed")
-		return
-	}
-	if !l.target.launching() {
-		l.heldAll()
-	}
-}
+// Mapped implements [engine.Follower].
+func (l *lateObjects) Mapped(tid int, m procfs.Mapping) { l.mappings.add(tid, m) }
 
-// heldAll catches up with what running processes loaded while the first probes were attached.
-func (l *latecomers) heldAll() {
-	for _, pid := range l.target.processes() {
-		if tid, alive := procfs.LiveThread(pid); alive {
-			l.held(tid)
-		}
-	}
-}
-
-func (l *latecomers) exited(tid int, status syscall.WaitStatus) {
-	l.probes.linker.ended(tid)
-	l.target.withProcess(func(p *launch.Process) {
-		if tid == p.PID {
-			p.Reaped(status)
-		}
-	})
-}
-
-// held is called while a thread waits.
-func (l *latecomers) held(tid int) {
-	l.attaching.Lock()
-	defer l.attaching.Unlock()
-	l.probes.linker.changed(tid)
-	im, err := l.catalog.ofTask(tid, selection.Execed)
+// Waiting implements [engine.Follower].
+func (l *lateObjects) Waiting(tid int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	im, err := l.catalog.objects.ImageOfTask(tid, selection.Execed)
 	if err != nil {
 		return // it has been killed, or is a program that cannot be traced
 	}
-	if im.main != nil && im.main.Interp() != "" && len(im.objects) <= 2 {
+	if im.Main != nil && im.Main.Interp() != "" && len(im.Objects) <= 2 {
 		return // just after an exec; the loader stops again when it has the libraries
 	}
 	l.attach(im)
 }
 
 // attach attaches to what is new and selected in an image, and returns that.
-func (l *latecomers) attach(im *image) []*selection.Set {
-	sets, err := l.catalog.plan(im)
-	if len(sets) > 0 && !l.closed {
-		l.drainer.round() // brings the list of processes up to date
-		a, attachErr := l.probes.define(sets)
-		if attachErr == nil {
-			attachErr = l.probes.open(a)
-		}
-		if attachErr == nil {
-			attachErr = l.probes.enable(a)
-		}
-		err = errors.Join(err, attachErr)
+func (l *lateObjects) attach(im *target.Image) []engine.Sites {
+	sites, err := l.catalog.plan(im)
+	if len(sites) > 0 && !l.stopped {
+		err = errors.Join(err, l.catalog.engine.Attach(sites))
 	}
 	if err != nil {
-		l.drainer.warn("an object that was loaded later is not traced: " + names.Escape(err.Error()))
+		l.catalog.sink.Warn("an object that was loaded later is not traced: " + names.Escape(err.Error()))
 		return nil
 	}
-	return sets
+	return sites
 }
 
-// loader returns the tracepoint on the function that a task's loader calls at
-// each change of its libraries.
-func (l *latecomers) loader(tid int) uint64 {
-	if l.target.launching() {
-		return 0
+func (l *lateObjects) watch() {
+	var headStart time.Duration
+	if l.noWaiting == "" {
+		headStart = 500 * time.Millisecond // a library is mapped some time before its loader stops
 	}
-	l.attaching.Lock()
-	defer l.attaching.Unlock()
-	exe, err := l.catalog.openPath(procfs.Path(tid, "exe"))
-	if err != nil {
-		return 0
+	for {
+		select {
+		case <-l.quit:
+			return
+		case <-l.mappings.arrived:
+		}
+		queue := l.mappings.take()
+		select {
+		case <-l.quit:
+		case <-time.After(headStart):
+		}
+		l.catchUp(queue)
 	}
-	id, known := l.loaders[exe]
-	if known {
-		return id
-	}
-	f := exe // a static program can have dlopen too
-	if exe.Interp() != "" {
-		if f, err = l.catalog.openPath(procfs.Path(tid, "root") + exe.Interp()); err != nil {
-			return 0
+}
+
+// catchUp attaches to objects for which no thread has waited.
+func (l *lateObjects) catchUp(queue []taskMapping) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range queue {
+		f, _ := l.catalog.objects.OpenMapped(s.tid, s.Mapping)
+		if f == nil || l.catalog.planned[f] {
+			continue
+		}
+		im, _ := l.catalog.objects.ImageOfTask(s.tid, selection.Execed)
+		if f.IsProgram() {
+			im = l.catalog.objects.ImageOfProgram(f, selection.Execed, launch.Command{}) // its libraries may be yet to come
+		} else if !slices.Contains(im.Objects, f) {
+			l.catalog.unknownProcesses = true
+			im = &target.Image{Objects: []*objfile.File{f}}
+		}
+		for _, sites := range l.attach(im) {
+			why := cmp.Or(l.noWaiting, "the thread that loaded it could not be made to wait")
+			l.catalog.sink.Warn(fmt.Sprintf("the first calls in %s may be missing: %s; give its path with -x to trace it from the start",
+				names.Escape(sites.Path()), why))
 		}
 	}
-	if id, known = l.loaders[f]; !known {
-		id = l.defineLoader(f)
-	}
-	l.loaders[exe], l.loaders[f] = id, id
-	return id
 }
 
-func (l *latecomers) defineLoader(f *objfile.File) uint64 {
-	symbol, ok := f.Lookup("_dl_debug_state")
-	offset, inFile := f.Offset(symbol.Addr)
-	if !ok || !inFile || !f.Executable(symbol.Addr) {
-		return 0
+// stop ends all attaching. It may be called again.
+func (l *lateObjects) stop() {
+	l.mu.Lock()
+	if !l.stopped {
+		l.stopped = true
+		close(l.quit)
 	}
-	probe := tracefs.Probe{Event: l.lease.NewEvent(), Place: tracefs.Through(f.OSFile()), Offset: offset}
-	if l.lease.Add(probe) != nil {
-		return 0
-	}
-	format, err := l.lease.Activate(probe.Event)
-	if err != nil {
-		return 0
-	}
-	return format.ID
-}
-
-// letGo stops all attaching, and ends the ptrace.
-func (l *latecomers) letGo() {
-	l.probes.linker.expectsHold.Store(false)
-	if l.tracer != nil {
-		l.tracer.Close()
-	}
-	l.attaching.Lock()
-	l.closed = true
-	l.attaching.Unlock()
-	close(l.quit)
+	l.mu.Unlock()
 	l.watcher.Wait()
 }
 
 // finish reports what has never matched. That is an error if nothing at all was traced.
-func (l *latecomers) finish() error {
-	l.catchUp(l.sightings.take())
+func (l *lateObjects) finish() error {
+	l.catchUp(l.mappings.take())
 	for _, f := range l.catalog.overlooked() {
-		l.opts.Warn(fmt.Sprintf("the command ran %[1]s, which is not traced; to trace it, add -x %[1]s", names.Escape(f.Path)))
+		l.catalog.sink.Advise(fmt.Sprintf("the command ran %[1]s, which is not traced; to trace it, add -x %[1]s", names.Escape(f.Path)))
 	}
 	problems := l.catalog.problems()
-	if !l.catalog.found && l.drainer.out.stats().Samples == 0 {
+	if !l.catalog.found && l.catalog.sink.Counts().Samples == 0 {
 		return errors.Join(problems...)
 	}
 	for _, err := range problems {
-		l.opts.Warn(err.Error())
+		l.catalog.sink.Advise(err.Error())
 	}
 	return nil
 }

@@ -5,16 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/version"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/sink"
+	"github.com/gouprobe/gouprobe/record/internal/target"
 )
 
 // Options say what to record. Each has the syntax of the flag of "gouprobe
@@ -59,21 +62,11 @@ type Options struct {
 	Warn, Explain func(string)
 }
 
-// The values of Options.Late.
 const (
-	lateHold  = "hold"
-	lateWatch = "watch"
-	lateOff   = "off"
+	// minSize is the least that MaxSize and KeepLast may be: the largest record.
+	minSize     = 64 << 10
+	maxRingSize = 1 << 30
 )
-
-// The values of Options.Attach.
-const (
-	attachTracefs = "tracefs"
-	attachBPF     = "bpf"
-)
-
-// minSize is the least that MaxSize and KeepLast may be: the largest record.
-const minSize = 64 << 10
 
 // attaches reports whether the target is something other than the command.
 func (o *Options) attaches() bool { return o.All || len(o.PIDs)+len(o.TIDs) > 0 }
@@ -117,8 +110,8 @@ func (o *Options) normalize() error {
 		return fmt.Errorf("--string-len must be between 1 and %d", capture.MaxStringLen)
 	}
 	return errors.Join(
-		oneOf("--late", &o.Late, lateHold, lateWatch, lateOff),
-		oneOf("--attach", &o.Attach, attachTracefs, attachBPF),
+		oneOf("--late", &o.Late, engine.LateHold, engine.LateWatch, engine.LateOff),
+		oneOf("--attach", &o.Attach, engine.AttachTracefs, engine.AttachBPF),
 		oneOf("--returns", &o.Returns, "auto", "uretprobe", "insn", "none"),
 		oneOf("--args", &o.Args, "auto", "regs", "none"),
 	)
@@ -132,11 +125,28 @@ func oneOf(flag string, value *string, choices ...string) error {
 	return nil
 }
 
-func (o *Options) selection() (selection.Options, error) {
-	s := selection.Options{
+func (o *Options) forSelection(limits fetch.Limits) selection.Options {
+	return selection.Options{
 		Funcs: o.Funcs, Exclude: o.Exclude, Events: o.Events, Objects: o.Objects,
-		AutoReturns: o.Returns == "auto", MidRun: o.attaches() || o.KeepLast > 0,
-		Values: capture.Options{Mode: capture.Mode(o.Args), StringLen: o.StringLen},
+		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen},
+	}
+}
+
+func (o *Options) forTarget() target.Options {
+	return target.Options{
+		Command: o.Command, Stdio: [3]*os.File{o.Stdin, o.Stdout, o.Stderr}, User: o.User,
+		PIDs: o.PIDs, TIDs: o.TIDs, All: o.All,
+	}
+}
+
+func (o *Options) forSink() sink.Options {
+	return sink.Options{Output: o.Output, Compress: o.Compress, MaxSize: o.MaxSize, KeepLast: o.KeepLast, Warn: o.Warn}
+}
+
+func (o *Options) forEngine() (engine.Options, error) {
+	s := engine.Options{
+		Attach: o.Attach, Late: o.Late, RingSize: o.RingSize, DebugDirs: o.DebugDirs, AutoReturns: o.Returns == "auto",
+		Values: o.Args != "none", Events: len(o.Events) > 0, KeepsLast: o.KeepLast > 0, MidRun: o.attaches() || o.KeepLast > 0,
 	}
 	if o.Returns != "auto" && o.Returns != "none" {
 		s.Returns = probetab.Returns(o.Returns)
@@ -148,11 +158,11 @@ func (o *Options) selection() (selection.Options, error) {
 	case o.CallGraph == "fp":
 		s.Stack.Chain = true
 	case mode == "dwarf" && !sized:
-		s.Stack.Bytes = selection.DefaultSlice
+		s.Stack.Bytes = fetch.DefaultSlice
 	case mode == "dwarf":
 		n, err := strconv.Atoi(size)
-		if err != nil || n < 8 || n > selection.MaxSlice {
-			return s, fmt.Errorf("--call-graph dwarf,%q: the size must be between 8 and %d bytes", size, selection.MaxSlice)
+		if err != nil || n < 8 || n > fetch.MaxSlice {
+			return s, fmt.Errorf("--call-graph dwarf,%q: the size must be between 8 and %d bytes", size, fetch.MaxSlice)
 		}
 		s.Stack.Bytes = n
 	default:
@@ -161,35 +171,9 @@ func (o *Options) selection() (selection.Options, error) {
 	return s, nil
 }
 
-// identity returns the credentials and the environment of the command.
-func (o *Options) identity() (*syscall.Credential, []string, error) {
-	env := os.Environ()
-	if o.User == "" {
-		return nil, env, nil
+func (o *Options) session() *probetab.Session {
+	return &probetab.Session{
+		Tool: "gouprobe " + version.String(), Command: o.Command, DebugDirs: o.DebugDirs,
+		Attached: o.attaches(), Partial: o.KeepLast > 0, NoStacks: o.CallGraph == "none",
 	}
-	u, err := user.Lookup(o.User)
-	if err != nil {
-		u, err = user.LookupId(o.User)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("--user: /etc/passwd has no user %q", o.User)
-	}
-	number := func(text string) uint32 {
-		n, parseErr := strconv.ParseUint(text, 10, 32)
-		err = errors.Join(err, parseErr)
-		return uint32(n)
-	}
-	c := &syscall.Credential{Uid: number(u.Uid), Gid: number(u.Gid)}
-	groups, _ := u.GroupIds() // without /etc/group the user has no further groups
-	for _, g := range groups {
-		c.Groups = append(c.Groups, number(g))
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("--user %q: %w", o.User, err)
-	}
-	for name, value := range map[string]string{"HOME=": u.HomeDir, "USER=": u.Username, "LOGNAME=": u.Username} {
-		env = slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, name) })
-		env = append(env, name+value)
-	}
-	return c, env, nil
 }

@@ -7,54 +7,39 @@ package record
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
-	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
-	"github.com/gouprobe/gouprobe/record/internal/calibrate"
-	"github.com/gouprobe/gouprobe/record/internal/launch"
+	"github.com/gouprobe/gouprobe/record/internal/cleanup"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/sink"
+	"github.com/gouprobe/gouprobe/record/internal/target"
+	"github.com/gouprobe/gouprobe/record/internal/uprobe"
 )
+
+// tracing is the engine that recordings use.
+var tracing = uprobe.Kind
 
 // Recording is a recording in progress. Its methods may be called from any goroutine.
 type Recording struct {
-	opts    Options
-	fs      *tracefs.FS
-	lease   *tracefs.Lease
-	target  *target
+	opts    *Options
+	cleanup *cleanup.Stack
+	target  *target.Target
+	sink    *sink.Sink
+	engine  engine.Engine
 	catalog *catalog
-	probes  *probes
-	drainer *drainer
-	late    *latecomers // nil where no object can join later
-	trial   *calibrate.Trial
+	late    *lateObjects // nil where no object can join later
+	ending  *ending
 
-	stopOnce sync.Once
-	stop     chan struct{}
-	reason   Reason
-	done     chan struct{}
-	err      error
+	done chan struct{}
+	err  error
 }
-
-// Reason says why a recording ended.
-type Reason int
-
-// The reasons.
-const (
-	Running     Reason = iota // it has not ended
-	TargetEnded               // the command ended, or all the processes given
-	Stopped                   // by Stop
-	TimeIsUp                  // Options.Duration
-	FileIsFull                // Options.MaxSize
-	WriteFailed               // Wait returns the error
-	Overwritten               // someone opened a probed file for writing
-)
 
 // Stats are a recording's figures so far.
 type Stats struct {
@@ -74,210 +59,139 @@ func Start(o Options) (*Recording, error) {
 	if err := o.normalize(); err != nil {
 		return nil, err
 	}
-	r := &Recording{opts: o, stop: make(chan struct{}), done: make(chan struct{})}
-	if err := r.start(); err != nil {
-		r.abandon()
+	undo := new(cleanup.Stack)
+	r, err := open(&o, undo)
+	if err == nil {
+		err = r.begin()
+	}
+	if err != nil {
+		undo.Run()
 		return nil, err
 	}
 	go r.run()
 	return r, nil
 }
 
-func (r *Recording) start() error {
-	o := &r.opts
-	wanted, err := o.selection()
+// open plans the first sites and gets the engine ready for them. It leaves the old file alone.
+func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
+	how, err := o.forEngine()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	selector, err := selection.New(wanted)
+	selector, err := selection.New(o.forSelection(tracing.Limits))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if r.target, err = findTarget(o); err != nil {
-		return err
+	how.UserSpace = selector.NeedsObjects()
+	t, err := target.New(o.forTarget(), undo)
+	if err != nil {
+		return nil, err
 	}
-	r.catalog = newCatalog(selector, o)
-	if err := r.openKernel(); err != nil {
-		return err
-	}
-	selector.SeesFaults = seesFaults(r.fs)
-	if err := r.target.prepare(); err != nil {
-		return err
-	}
-	raiseDescriptorLimit() // only now, so that the command keeps its own
-	if selector.NeedsObjects() {
-		r.trial = calibrate.Start(r.lease)
-	}
+	// Before the engine, so that they are closed after it.
+	objects, out := target.NewObjectCache(o.DebugDirs, undo), sink.New(o.forSink(), undo)
+	out.Note(probetab.Note{Session: o.session()})
 
-	found, err := r.catalog.first(r.target)
+	end := newEnding()
+	e, err := tracing.New(engine.Env{
+		Options: how, Target: t, Sink: out, Cleanup: undo,
+		Cancelled: o.cancelled, EndForWriter: func() { end.because(Overwritten) },
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	sets := found.sets
-	if r.drainer, err = newDrainer(o, r.target, r.end, largestSlice(sets, wanted)); err != nil {
-		return err
-	}
-	r.drainer.guard.named = r.catalog.namedPaths()
-	r.probes = &probes{opts: o, fs: r.fs, lease: r.lease, target: r.target, drainer: r.drainer, linker: newLinker(r.drainer.warn), linkObstacle: r.linkObstacle,
-		watched: map[tracefs.Event]bool{}}
-	batch, err := r.probes.define(sets)
+	c := newCatalog(o, selector, t, objects, e, out)
+	first, openEnded, err := c.first()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	kernel, err := r.probes.defineKernel(selector.KernelEvents(), kernelStack(wanted, o.All))
-	if err != nil {
-		return err
+	var late *lateObjects
+	if openEnded {
+		late = newLateObjects(c)
+		first.Follower = late
 	}
-	batch.sources = append(batch.sources, kernel...)
-	sideband := r.probes.sideband()
-	for _, b := range []*attachment{sideband, batch} {
-		if err := r.probes.open(b); err != nil {
-			return err
-		}
+	if err := e.Open(first); err != nil {
+		return nil, err
 	}
-	if found.openEnded || r.probes.linker.active() && !o.All {
-		r.late = newLatecomers(r)
-	}
+	return &Recording{
+		opts: o, cleanup: undo, target: t, sink: out, engine: e, catalog: c, late: late, ending: end, done: make(chan struct{}),
+	}, o.cancelled()
+}
 
-	if err := o.cancelled(); err != nil {
+// begin replaces the file, starts the engine, and lets the command run.
+func (r *Recording) begin() error {
+	path := r.opts.Output
+	if st, err := os.Stat(path); err == nil && slices.ContainsFunc(r.catalog.objects.Files(), func(f *objfile.File) bool { return f.Is(st) }) {
+		return fmt.Errorf("%q is part of the program to trace; choose another file with -o", path)
+	}
+	if err := r.sink.Create(); err != nil {
 		return err
 	}
-
-	// Nothing can go wrong with the selection any more, so the old file may go.
-	if err := r.begin(sideband, len(kernel) > 0); err != nil {
+	noWaiting, err := r.engine.Start()
+	if err != nil {
 		return err
 	}
-	r.drainer.start()
 	if r.late != nil {
-		r.late.start()
+		r.late.start(noWaiting)
+		r.cleanup.Push(r.late.stop)
 	}
-	if err := r.probes.enable(batch); err != nil {
-		return err
-	}
-	return r.target.release()
-}
-
-// openKernel gets what takes privileges, before any time is spent on planning.
-func (r *Recording) openKernel() (err error) {
-	if r.fs, err = tracefs.Open(); err == nil {
-		r.lease, err = r.fs.Lease()
-	}
-	if err != nil {
-		return fmt.Errorf("%w\n%s", err, tracefsRemedy(err))
-	}
-	return nil
-}
-
-// begin creates the file and writes all that must precede the first sample.
-func (r *Recording) begin(sideband *attachment, kernel bool) error {
-	o := &r.opts
-	if st, err := os.Stat(o.Output); err == nil && slices.ContainsFunc(r.catalog.files, func(f *objfile.File) bool { return f.Is(st) }) {
-		return fmt.Errorf("%q is part of the program to trace; choose another file with -o", o.Output)
-	}
-	out, err := createOutput(o)
-	if err != nil {
-		return err
-	}
-	r.drainer.out = out
-	out.note(probetab.Note{Session: sessionOf(o)})
-	if cost, ok := r.trial.Cost(); ok {
-		out.note(probetab.Note{Cost: &cost})
-	}
-	if err := r.probes.enable(sideband); err != nil {
-		return err
-	}
-	r.drainer.describeRunning(kernel)
-	return out.flush()
-}
-
-// abandon undoes as much of start as was done.
-func (r *Recording) abandon() {
-	if r.late != nil {
-		r.late.letGo()
-	}
-	if r.target != nil {
-		r.target.abort()
-	}
-	if r.drainer != nil {
-		r.drainer.stop()
-		if r.drainer.out != nil {
-			_ = r.drainer.out.close()
-		}
-	}
-	r.release()
-}
-
-// release gives everything back to the kernel.
-func (r *Recording) release() {
-	// Closing an event holds a lock that the target needs to fork and to exit, so the trial's have waited.
-	r.trial.Close()
-	if r.probes != nil {
-		r.probes.close()
-	}
-	if r.drainer != nil {
-		r.drainer.close()
-	}
-	if r.lease != nil {
-		if left := r.lease.Close(); len(left) > 0 {
-			r.opts.Warn(fmt.Sprintf(`some probes stay defined, since their event is %v; a later run removes them, and "gouprobe doctor" lists them`, left[0].Why))
-		}
-	}
-	if r.fs != nil {
-		_ = r.fs.Close()
-	}
-	if r.catalog != nil {
-		r.catalog.close()
-	}
+	return r.target.Release()
 }
 
 func (r *Recording) run() {
 	defer close(r.done)
+	r.waitForEnd()
+
+	var nothingTraced error
+	if r.late != nil {
+		r.late.stop()
+	}
+	r.engine.Stop()
+	r.catalog.warnOfReplaced()
+	if r.late != nil {
+		nothingTraced = r.late.finish()
+	}
+	if left := r.target.Survivors(); r.ending.reason() == TargetEnded && len(left) > 0 {
+		r.sink.Warn("the recording ends with its target, but processes that it started run on untraced; to trace them use -p " + commaList(left))
+	}
+	r.err = errors.Join(r.sink.Close(), nothingTraced)
+	r.cleanup.Run()
+}
+
+// waitForEnd returns once the recording has a reason to end.
+func (r *Recording) waitForEnd() {
 	var timeout <-chan time.Time
 	if r.opts.Duration > 0 {
 		timeout = time.After(r.opts.Duration)
 	}
-	select {
-	case <-r.target.ended(r.stop):
-		r.end(TargetEnded)
-	case <-timeout:
-		r.end(TimeIsUp)
-	case <-r.stop:
+	targetEnded, tick := r.target.Ended(r.ending.decided), time.Tick(100*time.Millisecond)
+	for r.ending.reason() == Running {
+		select {
+		case <-tick:
+			r.target.Prune()
+			r.catalog.warnOfReplaced()
+		case <-targetEnded:
+			r.ending.because(TargetEnded)
+		case <-timeout:
+			r.ending.because(TimeIsUp)
+		case <-r.sink.Done():
+			if r.sink.Failed() {
+				r.ending.because(WriteFailed)
+			}
+			r.ending.because(FileIsFull)
+		case <-r.ending.decided:
+		}
 	}
-
-	if r.late != nil {
-		r.late.letGo()
-	}
-	r.probes.disable()
-	r.drainer.stop()
-	r.drainer.checkCode(math.MaxUint64)
-	var nothing error
-	if r.late != nil {
-		nothing = r.late.finish()
-	}
-	if left := r.target.survivors(); r.reason == TargetEnded && len(left) > 0 {
-		r.drainer.warn("the recording ends with its target, but processes that it started run on untraced; to trace them use -p " + commaList(left))
-	}
-	r.drainer.settle(r.probes.hits())
-	r.err = errors.Join(r.drainer.out.close(), nothing)
-	r.release()
 }
 
 func commaList(ids []int) string {
 	return strings.Trim(strings.ReplaceAll(fmt.Sprint(ids), " ", ","), "[]")
 }
 
-func (r *Recording) end(why Reason) {
-	r.stopOnce.Do(func() {
-		r.reason = why
-		close(r.stop)
-	})
-}
-
 // Stop ends the recording. The target runs on.
-func (r *Recording) Stop() { r.end(Stopped) }
+func (r *Recording) Stop() { r.ending.because(Stopped) }
 
 // Dump writes the samples that Options.KeepLast has kept so far.
-func (r *Recording) Dump() { r.drainer.out.dump() }
+func (r *Recording) Dump() { r.sink.Dump() }
 
 // Done is closed once the file is complete and the probes are gone.
 func (r *Recording) Done() <-chan struct{} { return r.done }
@@ -290,27 +204,19 @@ func (r *Recording) Wait() (Stats, error) {
 
 // Stats returns the figures so far.
 func (r *Recording) Stats() Stats {
-	s := r.drainer.out.stats()
-	s.RingSize = int64(r.drainer.ringSize)
-	select {
-	case <-r.stop:
-		s.Reason = r.reason
-	default:
+	c := r.sink.Counts()
+	return Stats{
+		Functions: c.Functions, Sites: c.Sites, Samples: c.Samples, Lost: c.Lost, Omitted: c.Omitted, Size: c.Size,
+		RingSize: r.engine.BufferSize(), Reason: r.ending.reason(),
 	}
-	return s
 }
 
 // Signal sends a signal to the command, if there is one.
-func (r *Recording) Signal(s syscall.Signal) {
-	r.target.withProcess(func(p *launch.Process) { p.Signal(s) })
-}
+func (r *Recording) Signal(s syscall.Signal) { r.target.Signal(s) }
 
 // Exited is closed once the command has ended, and at once if there is none.
-func (r *Recording) Exited() <-chan struct{} { return r.target.exited }
+func (r *Recording) Exited() <-chan struct{} { return r.target.Exited() }
 
 // ExitStatus waits for the command and returns its status, or 128+N if signal
 // N ended it. It is 0 if there is no command.
-func (r *Recording) ExitStatus() int {
-	<-r.target.exited
-	return r.target.status
-}
+func (r *Recording) ExitStatus() int { return r.target.ExitStatus() }

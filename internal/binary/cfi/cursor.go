@@ -1,6 +1,9 @@
 package cfi
 
-import "github.com/gouprobe/gouprobe/internal/binary/addr"
+import (
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/leb128"
+)
 
 // cursor reads data[pos:]. After a failure every read gives zero, so callers
 // check once, at the end.
@@ -43,28 +46,16 @@ func (c *cursor) signed(size uint64) int64 {
 	return int64(c.unsigned(size)<<shift) >> shift
 }
 
-func (c *cursor) leb() (v uint64, bits uint) {
-	for bits < 128 {
-		b := c.byte()
-		v |= uint64(b&0x7f) << bits
-		bits += 7
-		if b < 0x80 {
-			return v, bits
-		}
+func (c *cursor) uleb() uint64 { return readLEB(c, leb128.Unsigned) }
+func (c *cursor) sleb() int64  { return readLEB(c, leb128.Signed) }
+
+func readLEB[T any](c *cursor, read func([]byte) (T, int)) (v T) {
+	if !c.failed {
+		var length int
+		v, length = read(c.data[c.pos:])
+		c.pos, c.failed = c.pos+length, length == 0
 	}
-	c.failed = true
-	return 0, 64
-}
-
-func (c *cursor) uleb() uint64 {
-	v, _ := c.leb()
 	return v
-}
-
-func (c *cursor) sleb() int64 {
-	v, bits := c.leb()
-	shift := 64 - min(bits, 64)
-	return int64(v<<shift) >> shift
 }
 
 // The DW_EH_PE pointer encodings: a format in the low bits, and a base above.

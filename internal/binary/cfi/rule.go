@@ -240,3 +240,9 @@ func (rr RegRule) recover(regs *Regs, cfa uint64, read func(uint64) (uint64, boo
 	}
 	return 0, NoMemory
 }
+
+// ReturnAddressAt reports whether the rule finds the return address at rsp+offset.
+func (r *Rule) ReturnAddressAt(offset int64) bool {
+	ra := r.Reg(RIP)
+	return !r.Signal && r.CFAReg == RSP && r.CFAOffset == offset+8 && ra.Kind == Offset && ra.Offset == -8
+}

@@ -119,7 +119,7 @@ type Piece struct {
 	Kind        PieceKind
 	Size        int64 // in bytes; 0 means the whole variable
 	Base        Base
-	Reg         int // DWARF's number: 0 to 15 as fetch.Reg, 17 to 32 for xmm0 to xmm15
+	Reg         int // DWARF's number: 0 to 15 as x86.Reg, 17 to 32 for xmm0 to xmm15
 	Derefs      []int64
 	Offset      int64
 	Bytes       []byte // little-endian; a number is extended to at least 8 bytes

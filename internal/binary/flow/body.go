@@ -4,7 +4,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // Role is what an instruction means for the call that runs it.
@@ -27,7 +26,7 @@ type Inst struct {
 	Frame  Frame // before it runs
 	Role   Role
 	// Via is the register that holds the target of an indirect jump, or x86.NoReg.
-	Via fetch.Reg
+	Via x86.Reg
 	// Targeted is set where execution may arrive other than from the instruction before.
 	Targeted bool
 
@@ -82,16 +81,14 @@ func (b *Body) bytes(in *Inst) []byte { return b.object.file.Bytes(in.Addr, uint
 // maxLookBack bounds the search for the instruction that set a register.
 const maxLookBack = 1024
 
-var callerSaved = fetch.Regs(fetch.AX, fetch.CX, fetch.DX, fetch.SI, fetch.DI, fetch.R8, fetch.R9, fetch.R10, fetch.R11)
-
 // writer returns the index of the nearest instruction above Insts[i] that writes r, or -1.
 // That is the true origin of r in straight-line code, and a good guess elsewhere.
-func (b *Body) writer(i int, r fetch.Reg) int {
+func (b *Body) writer(i int, r x86.Reg) int {
 	for j := i - 1; j >= max(0, i-maxLookBack); j-- {
 		in := &b.Insts[j]
 		switch {
 		case in.Role == Calls:
-			if callerSaved.Has(r) {
+			if x86.CallerSaved.Has(r) {
 				return j
 			}
 		case in.Pops(r): // the epilogue of another path
@@ -105,7 +102,7 @@ func (b *Body) writer(i int, r fetch.Reg) int {
 }
 
 // Value returns the constant or the address that r holds at Insts[i], if the code above shows it.
-func (b *Body) Value(i int, r fetch.Reg) (addr.Virt, bool) {
+func (b *Body) Value(i int, r x86.Reg) (addr.Virt, bool) {
 	for range 8 {
 		if i = b.writer(i, r); i < 0 {
 			break
@@ -172,22 +169,22 @@ func (o *Object) pointee(v addr.Virt) *Callee {
 }
 
 // passedTo returns the function that is called next, if r as Insts[i] set it has no other use.
-func (b *Body) passedTo(i int, r fetch.Reg) *Callee {
+func (b *Body) passedTo(i int, r x86.Reg) *Callee {
 	if r == x86.NoReg {
 		return nil
 	}
-	holders := fetch.Regs(r)
-	holds := func(r fetch.Reg) bool { return r != x86.NoReg && holders.Has(r) }
-	for j := i + 1; j < min(len(b.Insts), i+maxLookBack) && holders&^callerSaved == 0; j++ {
+	holders := x86.Regs(r)
+	holds := func(r x86.Reg) bool { return r != x86.NoReg && holders.Has(r) }
+	for j := i + 1; j < min(len(b.Insts), i+maxLookBack) && holders&^x86.CallerSaved == 0; j++ {
 		in := &b.Insts[j]
 		dst, src, move := in.Move()
 		switch {
 		case in.Flow != x86.Next:
 			return in.Callee
 		case move && holds(src):
-			holders |= fetch.Regs(dst)
+			holders |= x86.Regs(dst)
 		case in.Load() && !holds(in.Base):
-			holders &^= fetch.Regs(in.Reg)
+			holders &^= x86.Regs(in.Reg)
 		case holds(in.Reg), holds(in.RM), holds(in.Base):
 			return nil
 		}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // Escapes returns "" if a call of the body stays on its stack, leaves the return
@@ -17,7 +16,7 @@ func (b *Body) Escapes() string {
 	case b.ReadsReturn, b.WalksFrames:
 		return "uses a return address"
 	}
-	savesBP := slices.ContainsFunc(b.Insts, func(in Inst) bool { return in.Is(0x55) && in.Reg == fetch.BP })
+	savesBP := slices.ContainsFunc(b.Insts, func(in Inst) bool { return in.Is(0x55) && in.Reg == x86.BP })
 	for i := range b.Insts {
 		in := &b.Insts[i]
 		resumes := i+1 < len(b.Insts) && b.Insts[i+1].Addr == in.Next()
@@ -57,19 +56,19 @@ func (b *Body) keepsStack(in *Inst, savesBP bool) bool {
 		return true
 	case in.Is(0xc8): // enter
 		return false
-	case in.Is(0xc9), move && dst == fetch.SP && src == fetch.BP, in.Lea() && in.Wide && in.Reg == fetch.SP && in.Based(fetch.BP):
+	case in.Is(0xc9), move && dst == x86.SP && src == x86.BP, in.Lea() && in.Wide && in.Reg == x86.SP && in.Based(x86.BP):
 		return framed
-	case (in.Is(0x81) || in.Is(0x83)) && in.Digit == 4 && in.Wide && in.RM == fetch.SP: // and, to align it
+	case (in.Is(0x81) || in.Is(0x83)) && in.Digit == 4 && in.Wide && in.RM == x86.SP: // and, to align it
 		return framed && in.Imm < 0
-	case framed && in.Based(fetch.BP) && in.Disp >= 0 && in.Disp < 8: // the caller's rbp
+	case framed && in.Based(x86.BP) && in.Disp >= 0 && in.Disp < 8: // the caller's rbp
 		return false
-	case !savesBP && (in.Mem && (in.Base == fetch.BP || in.Index == fetch.BP) || move && src == fetch.BP):
+	case !savesBP && (in.Mem && (in.Base == x86.BP || in.Index == x86.BP) || move && src == x86.BP):
 		return false
 	case byConstant:
-		return savesBP || !in.Pops(fetch.BP)
-	case in.Encoding == x86.Legacy && in.Reg != fetch.SP && in.RM != fetch.SP && in.Reg != fetch.BP && in.RM != fetch.BP:
+		return savesBP || !in.Pops(x86.BP)
+	case in.Encoding == x86.Legacy && in.Reg != x86.SP && in.RM != x86.SP && in.Reg != x86.BP && in.RM != x86.BP:
 		return true
 	}
 	writes := b.Effects(in).Writes
-	return !writes.Has(fetch.SP) && (!writes.Has(fetch.BP) || savesBP && !framed)
+	return !writes.Has(x86.SP) && (!writes.Has(x86.BP) || savesBP && !framed)
 }

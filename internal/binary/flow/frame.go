@@ -6,7 +6,6 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 const unknown = math.MinInt32
@@ -63,7 +62,7 @@ func (w *walker) step(in *Inst, f *Frame) {
 	}
 	b := w.body
 	if by, ok := in.Grows(); ok {
-		if in.Pops(fetch.BP) && f.framed {
+		if in.Pops(x86.BP) && f.framed {
 			if f.framed = false; f.bp == 8 {
 				f.sp = f.bp
 			}
@@ -74,7 +73,7 @@ func (w *walker) step(in *Inst, f *Frame) {
 			f.sp = lowered(f.bp, -8)
 		}
 		f.framed = false
-	} else if in.Reg == fetch.SP || in.RM == fetch.SP || f.framed && (in.Reg == fetch.BP || in.RM == fetch.BP) {
+	} else if in.Reg == x86.SP || in.RM == x86.SP || f.framed && (in.Reg == x86.BP || in.RM == x86.BP) {
 		w.stepOther(in, f)
 	}
 	if f.sp != unknown {
@@ -88,23 +87,23 @@ func (w *walker) stepOther(in *Inst, f *Frame) {
 	b := w.body
 	dst, src, move := in.Move()
 	switch {
-	case !in.Wide && !in.Pops(fetch.SP):
-	case move && dst == fetch.BP && src == fetch.SP && (f.sp == 8 || f.sp == unknown):
+	case !in.Wide && !in.Pops(x86.SP):
+	case move && dst == x86.BP && src == x86.SP && (f.sp == 8 || f.sp == unknown):
 		f.bp, f.framed, b.FramePointer = f.sp, true, true
-	case move && dst == fetch.SP && src == fetch.BP && f.framed:
+	case move && dst == x86.SP && src == x86.BP && f.framed:
 		f.sp = f.bp
-	case in.Lea() && in.Reg == fetch.SP && in.Based(fetch.BP) && f.framed:
+	case in.Lea() && in.Reg == x86.SP && in.Based(x86.BP) && f.framed:
 		f.sp = lowered(f.bp, -int64(in.Disp))
-	case in.Is(0x89) && in.Reg == fetch.BP && f.framed:
+	case in.Is(0x89) && in.Reg == x86.BP && f.framed:
 		b.WalksFrames = true
-	case in.Is(0x89) && in.Reg == fetch.SP && in.RM != fetch.BP:
+	case in.Is(0x89) && in.Reg == x86.SP && in.RM != x86.BP:
 		b.ReadsReturn = b.ReadsReturn || f.sp == 0 // the slot's address escapes
-	case in.Map == 0 && (in.Op == 0x81 || in.Op == 0x83 || in.Op == 0xc1) && in.RM != fetch.SP && in.RM != fetch.BP:
+	case in.Map == 0 && (in.Op == 0x81 || in.Op == 0x83 || in.Op == 0xc1) && in.RM != x86.SP && in.RM != x86.BP:
 		// The reg field is part of the opcode.
 	default:
 		writes := b.Effects(in).Writes
-		f.framed = f.framed && !writes.Has(fetch.BP)
-		if writes.Has(fetch.SP) {
+		f.framed = f.framed && !writes.Has(x86.BP)
+		if writes.Has(x86.SP) {
 			f.sp, b.DynamicFrame = unknown, true
 			w.loadsSP = append(w.loadsSP, in.Addr)
 		}
@@ -114,12 +113,12 @@ func (w *walker) stepOther(in *Inst, f *Frame) {
 func (w *walker) noteAccess(in *Inst, f *Frame) {
 	var slot int32
 	switch {
-	case in.Based(fetch.SP) && f.sp != unknown && (!in.Lea() || in.Reg != fetch.SP):
+	case in.Based(x86.SP) && f.sp != unknown && (!in.Lea() || in.Reg != x86.SP):
 		slot = f.sp
-	case in.Based(fetch.BP) && f.framed:
+	case in.Based(x86.BP) && f.framed:
 		// A realigned frame keeps a copy of the return address in the usual place.
 		slot = max(f.bp, 8)
-		if in.Disp == 0 && slot == 8 && in.Load() && in.Reg != fetch.BP {
+		if in.Disp == 0 && slot == 8 && in.Load() && in.Reg != x86.BP {
 			w.body.WalksFrames = true
 		}
 	default:
@@ -137,7 +136,7 @@ const maxStackLoads = 256
 func (w *walker) checkStackLoads() {
 	b := w.body
 	for n, pc := range w.loadsSP {
-		if n == maxStackLoads || !b.yieldsStack(w.index(pc), fetch.SP) {
+		if n == maxStackLoads || !b.yieldsStack(w.index(pc), x86.SP) {
 			b.SwitchesStack = true
 			return
 		}
@@ -145,7 +144,7 @@ func (w *walker) checkStackLoads() {
 }
 
 // yieldsStack reports whether what Insts[i] writes to r derives from rsp.
-func (b *Body) yieldsStack(i int, r fetch.Reg) bool {
+func (b *Body) yieldsStack(i int, r x86.Reg) bool {
 	for range 16 {
 		in := &b.Insts[i]
 		_, src, move := in.Move()
@@ -154,9 +153,9 @@ func (b *Body) yieldsStack(i int, r fetch.Reg) bool {
 			if r = src; !b.setNearby(i, r) && b.keepsSP(r) {
 				return true
 			}
-		case in.Lea() && in.Base < fetch.IP:
+		case in.Lea() && in.Base < x86.IP:
 			r = in.Base
-		case in.Load() && (in.Based(fetch.SP) || in.Based(fetch.BP)):
+		case in.Load() && (in.Based(x86.SP) || in.Based(x86.BP)):
 			if i = b.spill(i); i < 0 {
 				return false
 			}
@@ -164,7 +163,7 @@ func (b *Body) yieldsStack(i int, r fetch.Reg) bool {
 		case !adjusts(in):
 			return false
 		}
-		if r == fetch.SP || r == fetch.BP && b.Insts[i].Frame.framed {
+		if r == x86.SP || r == x86.BP && b.Insts[i].Frame.framed {
 			return true
 		}
 		if i = b.writer(i, r); i < 0 {
@@ -175,16 +174,16 @@ func (b *Body) yieldsStack(i int, r fetch.Reg) bool {
 }
 
 // setNearby reports whether r is set in the straight line of code that leads to Insts[i].
-func (b *Body) setNearby(i int, r fetch.Reg) bool {
+func (b *Body) setNearby(i int, r x86.Reg) bool {
 	j := b.writer(i, r)
 	return j >= 0 && !slices.ContainsFunc(b.Insts[j:i], func(in Inst) bool { return in.Flow != x86.Next })
 }
 
 // keepsSP reports whether the function anywhere saves rsp in r across calls, as
 // for the scope of a variable-length array, whose end may be laid out first.
-func (b *Body) keepsSP(r fetch.Reg) bool {
-	for i := 0; i < len(b.Insts) && !callerSaved.Has(r); i++ {
-		if dst, src, ok := b.Insts[i].Move(); ok && dst == r && src == fetch.SP {
+func (b *Body) keepsSP(r x86.Reg) bool {
+	for i := 0; i < len(b.Insts) && !x86.CallerSaved.Has(r); i++ {
+		if dst, src, ok := b.Insts[i].Move(); ok && dst == r && src == x86.SP {
 			return true
 		}
 	}

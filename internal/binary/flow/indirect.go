@@ -7,7 +7,6 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // maxTableEntries bounds what is read of all the jump tables of one function.
@@ -123,12 +122,12 @@ func (t *tables) dispatches(i int) bool {
 
 // sumsOffset reports whether Insts[i] adds an entry of a table of offsets to that table's address.
 func (t *tables) sumsOffset(i int) bool {
-	var operands [2]fetch.Reg
+	var operands [2]x86.Reg
 	switch in := &t.body.Insts[i]; {
 	case (in.Is(0x01) || in.Is(0x03)) && in.Wide && !in.Mem:
-		operands = [2]fetch.Reg{in.Reg, in.RM}
+		operands = [2]x86.Reg{in.Reg, in.RM}
 	case in.Lea() && in.Scale == 1 && in.Base != x86.NoReg && in.Disp == 0:
-		operands = [2]fetch.Reg{in.Base, in.Index}
+		operands = [2]x86.Reg{in.Base, in.Index}
 	default:
 		return false
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // Object is the code of one file. It is not safe for concurrent use.
@@ -34,6 +33,9 @@ type Object struct {
 func New(f *objfile.File) *Object {
 	return &Object{file: f, callees: map[addr.Virt]*Callee{}, outlets: map[*objfile.Func]*outlets{}}
 }
+
+// File returns the file whose code this is.
+func (o *Object) File() *objfile.File { return o.file }
 
 // Alter marks more code as not the file's at run time. No function that lies there can be analysed.
 func (o *Object) Alter(more ...objfile.Alteration) {
@@ -61,7 +63,7 @@ type Callee struct {
 	Func   *objfile.Func // holds Addr, though perhaps not as its entry
 
 	// A retpoline thunk stands for a jump through a register, or for a ret if that is SP.
-	thunk    fetch.Reg
+	thunk    x86.Reg
 	noReturn bool
 }
 
@@ -127,7 +129,7 @@ func neverReturns(name string) bool {
 
 // thunk recognises a retpoline: a call, over a trap for speculation, of code
 // that replaces or drops the address just pushed and returns.
-func (o *Object) thunk(at addr.Virt) fetch.Reg {
+func (o *Object) thunk(at addr.Virt) x86.Reg {
 	call, ok := o.decode(at)
 	if !ok || call.Flow != x86.Call || !bytes.Equal(o.file.Bytes(call.End(at), 2), []byte{0xf3, 0x90}) {
 		return x86.NoReg
@@ -138,9 +140,9 @@ func (o *Object) thunk(at addr.Virt) fetch.Reg {
 		return x86.NoReg
 	}
 	if grows, _ := set.Grows(); grows == -8 {
-		return fetch.SP
+		return x86.SP
 	}
-	if set.Is(0x89) && set.Based(fetch.SP) && set.Disp == 0 {
+	if set.Is(0x89) && set.Based(x86.SP) && set.Disp == 0 {
 		return set.Reg
 	}
 	return x86.NoReg

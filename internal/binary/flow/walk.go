@@ -10,7 +10,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // Limits, far above what compilers emit.
@@ -227,7 +226,7 @@ func (w *walker) run(b block) error {
 func (w *walker) noteOperand(in *Inst) {
 	v, ok := in.Fixed(in.Addr)
 	switch {
-	case !ok || in.Nop() || in.Base != fetch.IP && !w.absolute() || w.partAt(v) == nil:
+	case !ok || in.Nop() || in.Base != x86.IP && !w.absolute() || w.partAt(v) == nil:
 	case !in.Lea():
 		w.reads = append(w.reads, v)
 	case v != w.body.Func.Entry():
@@ -262,8 +261,8 @@ func (w *walker) branch(in *Inst, p *part) (goesOn bool, err error) {
 }
 
 // jumpThrough makes in an indirect jump through r or, if that is SP and in leads to a thunk, a ret.
-func (w *walker) jumpThrough(in *Inst, r fetch.Reg) {
-	if r == fetch.SP && in.Flow != x86.IndirectJump {
+func (w *walker) jumpThrough(in *Inst, r x86.Reg) {
+	if r == x86.SP && in.Flow != x86.IndirectJump {
 		in.Role = Returns
 		return
 	}
@@ -290,7 +289,7 @@ func (w *walker) call(in *Inst) bool {
 		}
 	}
 	c := w.callee(to)
-	if c.thunk != x86.NoReg && c.thunk != fetch.SP {
+	if c.thunk != x86.NoReg && c.thunk != x86.SP {
 		if call, _ := w.decode(to); own {
 			w.cover(to, call.Target(to))
 		}

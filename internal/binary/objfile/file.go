@@ -80,6 +80,7 @@ type File struct {
 	golang   lazy[*goTable]
 	slots    lazy[map[addr.Virt]string]
 	pointers lazy[[]addr.Virt]
+	versions lazy[map[namedAddress][]string]
 }
 
 type lazy[T any] struct {

@@ -211,6 +211,7 @@ func exercise(t *testing.T, f *File) {
 			}
 		}
 		f.FuncAt(fn.Entry())
+		f.Versions(fn.Symbol, fn.Entry())
 		f.ImportAt(fn.Entry())
 		f.GoLine(fn.Entry())
 		f.CFI().Rows(fn.Entry())

@@ -230,3 +230,8 @@ func (f *File) addGoFuncs(all []*Func) []*Func {
 	}
 	return all
 }
+
+// Named reports whether any of the function's symbols is among the given ones.
+func (fn *Func) Named(symbols ...string) bool {
+	return slices.Contains(symbols, fn.Symbol) || slices.ContainsFunc(fn.Aliases, func(alias string) bool { return slices.Contains(symbols, alias) })
+}

@@ -2,8 +2,6 @@ package x86
 
 import (
 	"encoding/binary"
-
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // MaxLen is the length of the longest instruction.
@@ -54,15 +52,15 @@ const (
 )
 
 // registers maps the numbers in instructions to DWARF's.
-var registers = [16]fetch.Reg{
-	fetch.AX, fetch.CX, fetch.DX, fetch.BX, fetch.SP, fetch.BP, fetch.SI, fetch.DI,
-	fetch.R8, fetch.R9, fetch.R10, fetch.R11, fetch.R12, fetch.R13, fetch.R14, fetch.R15,
+var registers = [16]Reg{
+	AX, CX, DX, BX, SP, BP, SI, DI,
+	R8, R9, R10, R11, R12, R13, R14, R15,
 }
 
-var prefixOf = [256]prefixes{
-	0x66: prefixOpSize, 0x67: prefixAddrSize, 0xf0: prefixLock, 0xf2: prefixRepne, 0xf3: prefixRep,
-	0x26: prefixSegment, 0x2e: prefixSegment, 0x36: prefixSegment, 0x3e: prefixSegment,
-	0x64: prefixFS, 0x65: prefixGS,
+var prefixOf = [256]Prefixes{
+	0x66: PrefixOpSize, 0x67: PrefixAddrSize, 0xf0: PrefixLock, 0xf2: PrefixRepne, 0xf3: PrefixRep,
+	0x26: PrefixSegment, 0x2e: PrefixSegment, 0x36: PrefixSegment, 0x3e: PrefixSegment,
+	0x64: PrefixFS, 0x65: PrefixGS,
 }
 
 // window is long enough that decoding may overrun an instruction of the greatest length.
@@ -83,10 +81,10 @@ func (in *Inst) decode(b *window) bool {
 	n := 0
 	for ; n < MaxLen; n++ {
 		if p := prefixOf[b[n]]; p != 0 {
-			in.prefixes |= p
-			in.rex = 0 // REX counts only directly before the opcode
+			in.Prefixes |= p
+			in.REX = 0 // REX counts only directly before the opcode
 		} else if b[n]&0xf0 == 0x40 {
-			in.rex = b[n]
+			in.REX = b[n]
 		} else {
 			break
 		}
@@ -102,10 +100,10 @@ func (in *Inst) decode(b *window) bool {
 		in.Op, form = op, oneByteForms[op]
 		n++
 		if row := op & 0xf8; row == 0x50 || row == 0x58 || row == 0x90 || row == 0xb8 {
-			in.Reg = registers[op&7|in.rex&1<<3]
+			in.Reg = registers[op&7|in.REX&1<<3]
 		}
 	}
-	in.Wide = in.rex&8 != 0
+	in.Wide = in.REX&8 != 0
 	switch form {
 	case 'x':
 		return false
@@ -142,7 +140,7 @@ func (in *Inst) escape(b *window, n int) (next int, form byte) {
 		return n + 2, 'B'
 	}
 	in.Map, in.Op = 1, b[n]
-	if in.Op == 0x78 && in.prefixes&(prefixOpSize|prefixRepne) != 0 {
+	if in.Op == 0x78 && in.Prefixes&(PrefixOpSize|PrefixRepne) != 0 {
 		return n + 1, 'W' // extrq, insertq
 	}
 	return n + 1, twoByteForms[in.Op]
@@ -150,14 +148,14 @@ func (in *Inst) escape(b *window, n int) (next int, form byte) {
 
 // vector decodes a VEX, EVEX or XOP prefix and the opcode after it.
 func (in *Inst) vector(b *window, n int) (next int, form byte) {
-	if in.rex != 0 || in.prefixes&(prefixOpSize|prefixLock|prefixRep|prefixRepne) != 0 {
+	if in.REX != 0 || in.Prefixes&(PrefixOpSize|PrefixLock|PrefixRep|PrefixRepne) != 0 {
 		return n, 'x'
 	}
 	first, last := b[n+1], b[n+2]
-	in.rex = ^first>>5 | last>>7<<3
+	in.REX = ^first>>5 | last>>7<<3
 	switch b[n] {
 	case 0xc5:
-		in.Encoding, in.Map, in.rex, last = VEX, 1, ^first>>5&4, first
+		in.Encoding, in.Map, in.REX, last = VEX, 1, ^first>>5&4, first
 		n += 2
 	case 0xc4:
 		in.Encoding, in.Map = VEX, first&0x1f
@@ -174,7 +172,7 @@ func (in *Inst) vector(b *window, n int) (next int, form byte) {
 		n += 4
 	}
 	in.vvvv = registers[^last>>3&0xf]
-	in.prefixes |= [4]prefixes{0, prefixOpSize, prefixRep, prefixRepne}[last&3]
+	in.Prefixes |= [4]Prefixes{0, PrefixOpSize, PrefixRep, PrefixRepne}[last&3]
 	in.Op = b[n]
 	return n + 1, in.vectorForm()
 }
@@ -199,23 +197,23 @@ func (in *Inst) vectorForm() byte {
 func (in *Inst) modRM(b *window, n int) (next int) {
 	mod, rm := b[n]>>6, b[n]&7
 	in.Digit = b[n] >> 3 & 7
-	in.Reg = registers[in.Digit|in.rex&4<<1]
+	in.Reg = registers[in.Digit|in.REX&4<<1]
 	n++
 	if mod == 3 {
-		in.RM = registers[rm|in.rex&1<<3]
+		in.RM = registers[rm|in.REX&1<<3]
 		return n
 	}
 	in.Mem = true
-	base, noBase := rm, fetch.IP
+	base, noBase := rm, IP
 	if rm == 4 {
 		sib := b[n]
 		n++
-		if index := registers[sib>>3&7|in.rex&2<<2]; index != fetch.SP {
+		if index := registers[sib>>3&7|in.REX&2<<2]; index != SP {
 			in.Index, in.Scale = index, 1<<(sib>>6)
 		}
 		base, noBase = sib&7, NoReg
 	}
-	in.Base = registers[base|in.rex&1<<3]
+	in.Base = registers[base|in.REX&1<<3]
 	if mod == 0 && base == 5 {
 		in.Base, mod = noBase, 2
 	}
@@ -236,7 +234,7 @@ func (in *Inst) immediateSize(form byte) int {
 		return 0
 	}
 	operand := 4
-	if in.prefixes&prefixOpSize != 0 && !in.Wide {
+	if in.Prefixes&PrefixOpSize != 0 && !in.Wide {
 		operand = 2
 	}
 	switch form {
@@ -257,7 +255,7 @@ func (in *Inst) immediateSize(form byte) int {
 			return 8
 		}
 	case 'o':
-		if in.prefixes&prefixAddrSize != 0 {
+		if in.Prefixes&PrefixAddrSize != 0 {
 			return 4
 		}
 		return 8
@@ -307,7 +305,7 @@ func (in *Inst) findFlow() (valid bool) {
 	case 0x8f:
 		return in.Digit == 0
 	case 0xc6, 0xc7:
-		transaction := in.Digit == 7 && in.RM == fetch.AX // xabort, xbegin
+		transaction := in.Digit == 7 && in.RM == AX // xabort, xbegin
 		if transaction && in.Op == 0xc7 {
 			in.Flow = OtherJump
 		}

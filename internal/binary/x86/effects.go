@@ -6,7 +6,6 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // Effects is what an instruction does besides setting flags and vector registers.
@@ -14,9 +13,9 @@ type Effects struct {
 	// Known is set for plain computations, which do only what the other fields
 	// say and can fault only through their memory operand.
 	Known    bool
-	Writes   fetch.RegSet // general registers, even if written in part; a guess unless Known
-	Accesses bool         // it reads or writes its memory operand
-	Stores   bool         // it may write it
+	Writes   RegSet // general registers, even if written in part; a guess unless Known
+	Accesses bool   // it reads or writes its memory operand
+	Stores   bool   // it may write it
 }
 
 // Effects returns the effects of the instruction, whose bytes start code.
@@ -27,7 +26,7 @@ func (in *Inst) Effects(code []byte) Effects {
 	case in.Encoding != Legacy:
 		return in.vectorEffects()
 	}
-	inst, ok := in.operands(code)
+	inst, ok := in.Operands(code)
 	if !ok {
 		return Effects{Writes: regSet(in.Reg) | regSet(in.RM)}
 	}
@@ -50,9 +49,9 @@ func (in *Inst) Effects(code []byte) Effects {
 	return e
 }
 
-// operands asks x86asm, and checks its answer: it returns no error but Op 0 and
-// length 1 for instructions that it does not know, such as endbr64 and adcx.
-func (in *Inst) operands(code []byte) (x86asm.Inst, bool) {
+// Operands returns the instruction as x86asm reads it, if that can be trusted. x86asm misreads
+// VEX, and returns no error but Op 0 and length 1 for what it does not know, such as endbr64 and adcx.
+func (in *Inst) Operands(code []byte) (x86asm.Inst, bool) {
 	if in.Encoding != Legacy {
 		return x86asm.Inst{}, false
 	}
@@ -61,7 +60,7 @@ func (in *Inst) operands(code []byte) (x86asm.Inst, bool) {
 }
 
 // outputs returns how many leading operands inst writes, and which other registers.
-func outputs(inst *x86asm.Inst) (operands int, implicit fetch.RegSet, known bool) {
+func outputs(inst *x86asm.Inst) (operands int, implicit RegSet, known bool) {
 	switch inst.Op {
 	case x86asm.CMP, x86asm.TEST, x86asm.PREFETCHT0, x86asm.PREFETCHT1, x86asm.PREFETCHT2, x86asm.PREFETCHNTA,
 		x86asm.PAUSE, x86asm.LFENCE, x86asm.MFENCE, x86asm.SFENCE:
@@ -74,20 +73,20 @@ func outputs(inst *x86asm.Inst) (operands int, implicit fetch.RegSet, known bool
 	case x86asm.XCHG, x86asm.XADD:
 		return 2, 0, true
 	case x86asm.CMPXCHG:
-		return 1, fetch.Regs(fetch.AX), true
+		return 1, Regs(AX), true
 	case x86asm.CBW, x86asm.CWDE, x86asm.CDQE:
-		return 0, fetch.Regs(fetch.AX), true
+		return 0, Regs(AX), true
 	case x86asm.CWD, x86asm.CDQ, x86asm.CQO:
-		return 0, fetch.Regs(fetch.DX), true
+		return 0, Regs(DX), true
 	case x86asm.DIV, x86asm.IDIV:
-		return 0, fetch.Regs(fetch.AX, fetch.DX), false
+		return 0, Regs(AX, DX), false
 	case x86asm.MUL, x86asm.IMUL:
 		if inst.Args[1] == nil {
-			return 0, fetch.Regs(fetch.AX, fetch.DX), true
+			return 0, Regs(AX, DX), true
 		}
 		return 1, 0, true
 	case x86asm.PCMPESTRI, x86asm.PCMPISTRI:
-		return 0, fetch.Regs(fetch.CX), true
+		return 0, Regs(CX), true
 	case x86asm.MASKMOVDQU:
 		return 0, 0, false
 	case x86asm.MOV, x86asm.MOVZX, x86asm.MOVSX, x86asm.MOVSXD, x86asm.MOVBE, x86asm.LEA, x86asm.BSWAP,
@@ -108,23 +107,31 @@ func outputs(inst *x86asm.Inst) (operands int, implicit fetch.RegSet, known bool
 	return 1, 0, false
 }
 
-func wholeRegister(r x86asm.Reg) fetch.Reg {
-	switch {
-	case x86asm.AL <= r && r <= x86asm.BL:
-		return registers[r-x86asm.AL]
-	case x86asm.AH <= r && r <= x86asm.R15B:
-		return registers[r-x86asm.AH]
-	case x86asm.AX <= r && r <= x86asm.R15:
-		return registers[(r-x86asm.AX)%16]
+// General returns the bytes of a general register that an operand names. For any other operand, size is 0.
+func General(a x86asm.Arg) (reg Reg, start, size int) {
+	switch r, _ := a.(x86asm.Reg); {
+	case r >= x86asm.AL && r <= x86asm.BL:
+		return registers[r-x86asm.AL], 0, 1
+	case r >= x86asm.AH && r <= x86asm.BH:
+		return registers[r-x86asm.AH], 1, 1
+	case r >= x86asm.SPB && r <= x86asm.R15B:
+		return registers[r-x86asm.SPB+4], 0, 1
+	case r >= x86asm.AX && r <= x86asm.R15:
+		return registers[(r-x86asm.AX)%16], 0, 2 << ((r - x86asm.AX) / 16)
 	}
-	return NoReg
+	return NoReg, 0, 0
 }
 
-func regSet(r fetch.Reg) fetch.RegSet {
+func wholeRegister(a x86asm.Arg) Reg {
+	reg, _, _ := General(a)
+	return reg
+}
+
+func regSet(r Reg) RegSet {
 	if r == NoReg {
 		return 0
 	}
-	return fetch.Regs(r)
+	return Regs(r)
 }
 
 // vectorEffects does without x86asm, which loses the base of VEX memory operands and lacks EVEX.
@@ -159,7 +166,7 @@ func (in *Inst) vectorEffects() Effects {
 		case op >= 0x14 && op <= 0x17: // vpextr
 			e.Writes = regSet(in.RM)
 		case op >= 0x60 && op <= 0x63: // vpcmpestri and its kin
-			e.Writes = fetch.Regs(fetch.CX)
+			e.Writes = Regs(CX)
 		case op == 0xf0: // rorx
 			e.Writes = regSet(in.Reg)
 		}
@@ -171,7 +178,7 @@ func (in *Inst) vectorEffects() Effects {
 
 // Text returns the instruction as an assembler or, failing that, a hex dump shows it.
 func (in *Inst) Text(code []byte, pc addr.Virt) string {
-	if inst, ok := in.operands(code); ok {
+	if inst, ok := in.Operands(code); ok {
 		return x86asm.GNUSyntax(inst, uint64(pc), nil)
 	}
 	return fmt.Sprintf("% x", code[:in.Len])

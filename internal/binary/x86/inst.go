@@ -1,4 +1,4 @@
-// Package x86 decodes x86-64 instructions and knows how the kernel probes them.
+// Package x86 decodes x86-64 instructions.
 //
 // Decode finds lengths, branches and addressing from tables, fast enough for
 // whole objects and for encodings that x86asm lacks or gets wrong. Effects adds
@@ -7,11 +7,10 @@ package x86
 
 import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // NoReg stands for an absent register.
-const NoReg fetch.Reg = 0xff
+const NoReg Reg = 0xff
 
 // Encoding is the family of prefixes that selects an instruction's opcode map.
 type Encoding uint8
@@ -42,17 +41,19 @@ const (
 	Far               // far jumps, calls and returns
 )
 
-type prefixes uint8
+// Prefixes is a set of legacy prefixes.
+type Prefixes uint8
 
+// The prefixes.
 const (
-	prefixOpSize   prefixes = 1 << iota // 66
-	prefixAddrSize                      // 67
-	prefixLock                          // f0
-	prefixRepne                         // f2, also bnd
-	prefixRep                           // f3
-	prefixSegment                       // cs, ds (also notrack), es, ss
-	prefixFS
-	prefixGS
+	PrefixOpSize   Prefixes = 1 << iota // 66
+	PrefixAddrSize                      // 67
+	PrefixLock                          // f0
+	PrefixRepne                         // f2, also bnd
+	PrefixRep                           // f3
+	PrefixSegment                       // cs, ds (also notrack), es, ss
+	PrefixFS
+	PrefixGS
 )
 
 // Inst is one decoded instruction.
@@ -68,17 +69,17 @@ type Inst struct {
 	Wide     bool // REX.W or VEX.W
 
 	// The ModRM operands, named as if they were general registers.
-	Digit uint8     // the raw reg field, which extends some opcodes
-	Reg   fetch.Reg // the reg field, or the register in the opcode's low bits
-	RM    fetch.Reg // the r/m field, or NoReg if it names memory
+	Digit uint8 // the raw reg field, which extends some opcodes
+	Reg   Reg   // the reg field, or the register in the opcode's low bits
+	RM    Reg   // the r/m field, or NoReg if it names memory
 	Mem   bool
-	Base  fetch.Reg // fetch.IP if rip-relative
-	Index fetch.Reg
+	Base  Reg // IP if rip-relative
+	Index Reg
 	Scale uint8
 
-	prefixes prefixes
-	rex      byte
-	vvvv     fetch.Reg
+	Prefixes Prefixes
+	REX      byte // the prefix, or 0
+	vvvv     Reg
 }
 
 // Is reports whether the instruction has the one-byte opcode op.
@@ -100,11 +101,11 @@ func (in *Inst) Calls() bool { return in.Flow == Call || in.Flow == IndirectCall
 func (in *Inst) Cond() uint8 { return in.Op & 0xf }
 
 // Segmented reports whether the memory operand is relative to fs or gs, or has a 32-bit address.
-func (in *Inst) Segmented() bool { return in.prefixes&(prefixFS|prefixGS|prefixAddrSize) != 0 }
+func (in *Inst) Segmented() bool { return in.Prefixes&(PrefixFS|PrefixGS|PrefixAddrSize) != 0 }
 
 // ThreadLocal reports whether the memory operand is a fixed offset from fs, as the stack canary is.
 func (in *Inst) ThreadLocal() bool {
-	return in.Mem && in.prefixes&prefixFS != 0 && in.Base == NoReg && in.Index == NoReg
+	return in.Mem && in.Prefixes&PrefixFS != 0 && in.Base == NoReg && in.Index == NoReg
 }
 
 // Fixed returns the address of a memory operand that is rip-relative or absolute.
@@ -112,14 +113,14 @@ func (in *Inst) Fixed(pc addr.Virt) (addr.Virt, bool) {
 	switch {
 	case !in.Mem || in.Index != NoReg || in.Segmented():
 		return 0, false
-	case in.Base == fetch.IP:
+	case in.Base == IP:
 		return in.End(pc) + addr.Virt(in.Disp), true
 	}
 	return addr.Virt(in.Disp), in.Base == NoReg
 }
 
 // Based reports whether the memory operand is r plus a constant.
-func (in *Inst) Based(r fetch.Reg) bool {
+func (in *Inst) Based(r Reg) bool {
 	return in.Mem && in.Base == r && in.Index == NoReg && !in.Segmented()
 }
 
@@ -129,22 +130,22 @@ func (in *Inst) Lea() bool { return in.Is(0x8d) }
 // Nop reports whether the instruction is a nop of any length.
 func (in *Inst) Nop() bool {
 	if in.Is(0x90) {
-		return in.rex&1 == 0 && in.prefixes&prefixRep == 0
+		return in.REX&1 == 0 && in.Prefixes&PrefixRep == 0
 	}
 	return in.Encoding == Legacy && in.Map == 1 && in.Op == 0x1f
 }
 
 // Endbr reports whether the instruction is endbr64.
 func (in *Inst) Endbr() bool {
-	return in.Encoding == Legacy && in.Map == 1 && in.Op == 0x1e && in.prefixes == prefixRep &&
-		in.Digit == 7 && in.RM == fetch.DX
+	return in.Encoding == Legacy && in.Map == 1 && in.Op == 0x1e && in.Prefixes == PrefixRep &&
+		in.Digit == 7 && in.RM == DX
 }
 
 // Locked reports whether the instruction has a lock prefix.
-func (in *Inst) Locked() bool { return in.prefixes&prefixLock != 0 }
+func (in *Inst) Locked() bool { return in.Prefixes&PrefixLock != 0 }
 
 // Move returns the operands of a 64-bit copy from one register to another.
-func (in *Inst) Move() (dst, src fetch.Reg, ok bool) {
+func (in *Inst) Move() (dst, src Reg, ok bool) {
 	switch {
 	case !in.Wide || in.Mem:
 	case in.Is(0x89):
@@ -159,9 +160,9 @@ func (in *Inst) Move() (dst, src fetch.Reg, ok bool) {
 func (in *Inst) Load() bool { return in.Is(0x8b) && in.Wide && in.Mem }
 
 // Constant returns the operands of a move of an immediate into a whole register.
-func (in *Inst) Constant() (dst fetch.Reg, value uint64, ok bool) {
+func (in *Inst) Constant() (dst Reg, value uint64, ok bool) {
 	switch {
-	case in.Map != 0 || in.prefixes&prefixOpSize != 0:
+	case in.Map != 0 || in.Prefixes&PrefixOpSize != 0:
 		return NoReg, 0, false
 	case in.Op&0xf8 == 0xb8:
 		dst = in.Reg
@@ -180,29 +181,29 @@ func (in *Inst) Constant() (dst fetch.Reg, value uint64, ok bool) {
 
 // Grows returns by how many bytes a push, a pop or arithmetic with a constant lowers rsp.
 func (in *Inst) Grows() (bytes int64, ok bool) {
-	if in.Map != 0 || in.prefixes&prefixOpSize != 0 && !in.Wide {
+	if in.Map != 0 || in.Prefixes&PrefixOpSize != 0 && !in.Wide {
 		return 0, false
 	}
 	switch op := in.Op; {
 	case op&0xf8 == 0x50, op == 0x68, op == 0x6a, op == 0x9c, op == 0xff && in.Digit == 6:
 		return 8, true
 	case op&0xf8 == 0x58:
-		return -8, in.Reg != fetch.SP
+		return -8, in.Reg != SP
 	case op == 0x9d, op == 0x8f:
-		return -8, in.RM != fetch.SP
+		return -8, in.RM != SP
 	case !in.Wide:
-	case (op == 0x81 || op == 0x83) && in.RM == fetch.SP && in.Digit == 5:
+	case (op == 0x81 || op == 0x83) && in.RM == SP && in.Digit == 5:
 		return in.Imm, true
-	case (op == 0x81 || op == 0x83) && in.RM == fetch.SP && in.Digit == 0:
+	case (op == 0x81 || op == 0x83) && in.RM == SP && in.Digit == 0:
 		return -in.Imm, true
-	case op == 0x8d && in.Reg == fetch.SP && in.Based(fetch.SP):
+	case op == 0x8d && in.Reg == SP && in.Based(SP):
 		return -int64(in.Disp), true
 	}
 	return 0, false
 }
 
 // Pops reports whether the instruction is a pop into r.
-func (in *Inst) Pops(r fetch.Reg) bool { return in.Map == 0 && in.Op&0xf8 == 0x58 && in.Reg == r }
+func (in *Inst) Pops(r Reg) bool { return in.Map == 0 && in.Op&0xf8 == 0x58 && in.Reg == r }
 
 // Unusual reports whether no compiler emits the instruction for user code.
 // Data that is decoded by mistake soon yields one.
@@ -212,7 +213,7 @@ func (in *Inst) Unusual() bool {
 	}
 	switch in.Op {
 	case 0x00: // two zero bytes
-		return in.Digit == 0 && in.Based(fetch.AX) && in.Len == 2
+		return in.Digit == 0 && in.Based(AX) && in.Len == 2
 	case 0x6c, 0x6d, 0x6e, 0x6f, 0xe4, 0xe5, 0xe6, 0xe7, 0xec, 0xed, 0xee, 0xef, // port I/O
 		0x8c, 0x8e, 0xc8, 0xcd, 0xd7, 0xe0, 0xe1, 0xf1, 0xfa, 0xfb:
 		return true
@@ -221,7 +222,7 @@ func (in *Inst) Unusual() bool {
 }
 
 // Notrack reports whether an indirect jump has the prefix that compilers put on a switch's.
-func (in *Inst) Notrack() bool { return in.Flow == IndirectJump && in.prefixes&prefixSegment != 0 }
+func (in *Inst) Notrack() bool { return in.Flow == IndirectJump && in.Prefixes&PrefixSegment != 0 }
 
 // Syscall reports whether the instruction is syscall, sysenter or int $0x80.
 func (in *Inst) Syscall() bool {

@@ -98,18 +98,18 @@ func (s *site) appendRequests(requests []request, e expression) ([]request, erro
 	if r.label = r.field; e.name == "" && e.body == "$retval" {
 		r.label = resultName
 	}
-	return append(requests, r), r.check()
+	return append(requests, r), r.check(&s.opts.Limits)
 }
 
 // check reports a cast that does not suit the operand.
-func (r *request) check() error {
+func (r *request) check(limits *fetch.Limits) error {
 	_, inMemory := r.place.address(r.offset)
-	if r.cast.count > 0 && len(r.place) > 0 && !inMemory {
+	if r.cast.Count > 0 && len(r.place) > 0 && !inMemory {
 		return errors.New("an array must be in memory, as in +0(%di):x8[16]")
 	}
 	if r.typ == nil {
-		if p, ok := r.place.find(0); ok && !fetchable(p.at.load().arg(blockType)) {
-			return errors.New("it is too long for the kernel, which takes 63 characters and offsets of 32 bits")
+		if p, ok := r.place.find(0); ok {
+			return limits.Check(p.at.load().arg(blockType))
 		}
 		return nil
 	}
@@ -123,10 +123,10 @@ func (r *request) check() error {
 
 func (p *Planner) plan(requests []request) (Capture, []string, error) {
 	overflow := false
-	c, fields := p.fitNamed(paramBudget, func(b *builder) (nodes []value.Node) {
+	c, fields := p.fitNamed(p.opts.Limits.Params, func(b *builder) (nodes []value.Node) {
 		taken := map[string]bool{}
 		for _, r := range requests {
-			r.field = kernelName(r.field, taken)
+			r.field = freeFieldName(r.field, taken)
 			n := b.request(r)
 			n.Name = r.label
 			nodes = append(nodes, n)
@@ -134,8 +134,8 @@ func (p *Planner) plan(requests []request) (Capture, []string, error) {
 		overflow = b.overflow
 		return nodes
 	})
-	if overflow && len(requests) > paramBudget.args {
-		return Capture{}, nil, fmt.Errorf("%d values are too many for one probe, which takes %d", len(requests), paramBudget.args)
+	if overflow && len(requests) > p.opts.Limits.Params.Fetches {
+		return Capture{}, nil, fmt.Errorf("%d values are too many for one probe, which takes %d", len(requests), p.opts.Limits.Params.Fetches)
 	}
 	return c, fields, nil
 }
@@ -152,7 +152,7 @@ func (b *builder) request(r request) value.Node {
 	switch {
 	case c.form == value.FormKString:
 		return b.namedString(r, t != nil && t.Kind == debuginfo.Array)
-	case c.kernel != "":
+	case c.Kind != 0:
 		return b.field(r, c)
 	}
 
@@ -164,11 +164,11 @@ func (b *builder) request(r request) value.Node {
 			return b.node(variable{typ: r.typ, place: r.place}, r.offset)
 		}
 		if natural = integerCast(form, t.Size()); form == value.FormUint {
-			natural.kernel = integerCast(value.FormHex, t.Size()).kernel
+			natural.Kind = fetch.Hex
 		}
 	}
 	if c.form != "" {
-		return b.field(r, integerCast(c.form, natural.size))
+		return b.field(r, integerCast(c.form, natural.Size))
 	}
 	n := b.field(r, natural)
 	if t != nil && t.Kind == debuginfo.Enum && len(n.Bits) == 1 {
@@ -177,18 +177,18 @@ func (b *builder) request(r request) value.Node {
 	return n
 }
 
-// field returns the node of a number or an array of them, with a fetch of its own if the kernel can make one.
+// field returns the node of a number or an array of them, with a fetch of its own if one can be made.
 func (b *builder) field(r request, c cast) value.Node {
 	if r.index != nil {
 		return b.indexed(r, c)
 	}
-	start, width := 8*r.offset, 8*c.size
-	if c.width > 0 {
-		r.shift, r.width = c.shift, c.width
+	start, width := 8*r.offset, 8*c.Size
+	if c.Width > 0 {
+		r.shift, r.width = c.Shift, c.Width
 	}
 	if r.width > 0 {
 		start, width = start+r.shift, r.width
-		c.kernel = fmt.Sprintf("b%d@%d/%d", r.width, r.shift, 8*c.size)
+		c.Width, c.Shift = r.width, r.shift
 	}
 	p, ok := r.place.find(r.offset)
 	source := p.at
@@ -196,21 +196,21 @@ func (b *builder) field(r request, c cast) value.Node {
 		source = address.load()
 	}
 	literal := source.absolute && len(source.derefs) == 0
-	direct := ok && r.offset-p.start+c.size*max(c.count, 1) <= p.size && r.shift+r.width <= 8*c.size &&
+	direct := ok && r.offset-p.start+c.Size*max(c.Count, 1) <= p.size && r.shift+r.width <= 8*c.Size &&
 		(p.memory || r.offset == p.start-p.skip && (literal || source.offset == 0))
 	if !direct {
 		return b.scalar("", c.form, r.place, start, width)
 	}
 
-	arg := source.arg(c.kernel)
+	arg := source.arg(c.Type)
 	if literal {
 		arg.Const = uint64(source.offset)
 	}
 	i, ok := b.addNamed(r.field, arg)
 	n := value.Node{Form: c.form, Bits: []value.Bits{{Fetch: i, Width: int(width)}}}
-	if c.count > 0 {
+	if c.Count > 0 {
 		n = value.Node{Form: value.FormList}
-		for k := range int(c.count) {
+		for k := range int(c.Count) {
 			n.Nodes = append(n.Nodes, value.Node{Form: c.form, Bits: []value.Bits{{Fetch: i, Shift: k * int(width), Width: int(width)}}})
 		}
 	}
@@ -220,18 +220,18 @@ func (b *builder) field(r request, c cast) value.Node {
 	return n
 }
 
-// indexed returns the node of base+index*scale in memory. The kernel cannot add
-// two registers, so the probe fetches the start of the array and the index, and
+// indexed returns the node of base+index*scale in memory. A fetch cannot add
+// two registers, so the site fetches the start of the array and the index, and
 // the item is picked when the sample is read. One beyond that start is unknown.
 func (b *builder) indexed(r request, c cast) value.Node {
-	const window = "x64[32]"
+	window := fetch.Words(32)
 	base, _ := r.place.address(0)
 	index, ok1 := b.add(fetch.Register(r.index.reg))
 	data, ok2 := b.add(base.load().arg(window))
-	if !ok1 || !ok2 || c.count > 0 || c.width > 0 {
+	if !ok1 || !ok2 || c.Count > 0 || c.Width > 0 {
 		return value.Node{}
 	}
-	return value.Node{Form: c.form, Bits: []value.Bits{{Fetch: data, Width: int(8 * c.size), Index: index, Scale: int(r.scale)}}}
+	return value.Node{Form: c.form, Bits: []value.Bits{{Fetch: data, Width: int(8 * c.Size), Index: index, Scale: int(r.scale)}}}
 }
 
 // namedString returns the node of a value with :string.
@@ -243,15 +243,15 @@ func (b *builder) namedString(r request, array bool) value.Node {
 	if !ok || r.index != nil {
 		return value.Node{}
 	}
-	if b.opts.KernelStrings {
-		b.addNamed(r.field, text.load().arg(r.cast.kernel))
+	if b.opts.UnboundedStrings {
+		b.addNamed(r.field, text.load().arg(r.cast.Type))
 		return value.Node{}
 	}
 	n := b.scalar("", value.FormCString, computed(text), 0, 64)
 	n.Len = b.namedLen
-	// The blocks are as long as the kernel allows, because perf shows only the first.
+	// The blocks are as long as an array may be, because perf shows only the first.
 	for offset := 0; offset < n.Len; offset += 8 * maxArrayLen {
-		block := text.plus(int64(offset)).load().arg(fmt.Sprintf("x64[%d]", min((n.Len-offset+7)/8, maxArrayLen)))
+		block := text.plus(int64(offset)).load().arg(fetch.Words(min((n.Len-offset+7)/8, maxArrayLen)))
 		block.Text = true
 		name := r.field
 		if offset > 0 {

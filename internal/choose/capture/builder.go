@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"math"
 	"slices"
 	"strconv"
 
@@ -9,22 +8,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
-// budget bounds the fetches of one probe. The kernel takes 128 per probe in a
-// definition of 4096 characters, and Linux 5.10 drops a sample of over 2048
-// bytes without a word. The recorder needs a few fetches for itself.
-type budget struct{ args, bytes int }
-
-var (
-	paramBudget  = budget{args: 96, bytes: 1408}
-	resultBudget = budget{args: 24, bytes: 1216}
-)
-
-// The kernel's limits on one fetch, and the size of a fetch of blockType.
-const (
-	maxFetchText = 63
-	maxDerefs    = 12
-	blockBytes   = 64
-)
+// blockBytes is the size of a fetch of blockType.
+const blockBytes = 64
 
 // detail says how much of what pointers lead to is fetched.
 type detail struct {
@@ -37,7 +22,7 @@ type detail struct {
 type builder struct {
 	*object
 	detail
-	left     budget
+	left     fetch.Budget
 	overflow bool // a fetch did not fit
 	args     []fetch.Arg
 	names    []string // of args, where the user's expressions name them
@@ -46,12 +31,12 @@ type builder struct {
 
 // fit runs plan with ever less detail until its fetches are within the budget.
 // What does not fit even then is unknown.
-func (o *object) fit(limit budget, plan func(*builder) []value.Node) Capture {
+func (o *object) fit(limit fetch.Budget, plan func(*builder) []value.Node) Capture {
 	c, _ := o.fitNamed(limit, plan)
 	return c
 }
 
-func (o *object) fitNamed(limit budget, plan func(*builder) []value.Node) (Capture, []string) {
+func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) (Capture, []string) {
 	for d := (detail{o.opts.StringLen, o.namedLimit, true}); ; {
 		b := builder{object: o, detail: d, left: limit, index: map[string]int{}}
 		nodes := plan(&b)
@@ -84,12 +69,6 @@ func distinct(nodes []value.Node) []value.Node {
 	return nodes
 }
 
-// fetchable reports whether the kernel accepts a.
-func fetchable(a fetch.Arg) bool {
-	return len(a.Derefs) <= maxDerefs && len(a.String()) <= maxFetchText &&
-		!slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < math.MinInt32 || d > math.MaxInt32 })
-}
-
 // add returns the index of a fetch, which it adds unless it is there.
 func (b *builder) add(a fetch.Arg) (int, bool) {
 	if i, ok := b.index[a.String()]; ok {
@@ -99,16 +78,16 @@ func (b *builder) add(a fetch.Arg) (int, bool) {
 }
 
 func (b *builder) addNamed(name string, a fetch.Arg) (int, bool) {
-	size := a.Size()
-	if !fetchable(a) {
+	size := a.Type.Room()
+	if b.opts.Limits.Check(a) != nil {
 		return 0, false
 	}
-	if b.left.args == 0 || b.left.bytes < size {
+	if b.left.Fetches == 0 || b.left.Bytes < size {
 		b.overflow = true
 		return 0, false
 	}
-	b.left.args--
-	b.left.bytes -= size
+	b.left.Fetches--
+	b.left.Bytes -= size
 	b.index[a.String()] = len(b.args)
 	b.args, b.names = append(b.args, a), append(b.names, name)
 	return len(b.args) - 1, true
@@ -175,8 +154,8 @@ func (b *builder) scalar(name string, form value.Form, pl place, start, width in
 // contents returns the node of what the pointer at byte i of a place leads to,
 // in one of the forms that have Data.
 //
-// The kernel's "string" type is of no use here: it has no bound, and long
-// strings overflow its buffer. Blocks have one, but read as zeros where the
+// A fetch of type string is of no use here: it has no bound, and so could exceed
+// any budget. Blocks have one, but read as zeros where the
 // memory is not there; the words around them help to tell that from real zeros.
 func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool) {
 	pointer, ok := pl.word(i)

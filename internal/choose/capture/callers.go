@@ -6,7 +6,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // Bounds on the search for a caller that uses a result.
@@ -62,13 +62,13 @@ func (o *object) hasUnknownCallers(fn *objfile.Func) bool {
 }
 
 // resultUsed reports whether callers of fn read each of regs after the call.
-func (o *object) resultUsed(fn *objfile.Func, regs fetch.RegSet) bool {
+func (o *object) resultUsed(fn *objfile.Func, regs x86.RegSet) bool {
 	return slices.ContainsFunc(o.references().calls[fn.Entry()], func(site addr.Virt) bool {
 		if caller := o.file.FuncAt(site); caller != nil {
 			code := newMachine(site, sysvResults).explore(o.file, caller, maxAfterCalls)
 			for _, r := range sysvResults {
 				if code.read[origin{level: ofRegister, reg: r}] > 0 {
-					regs &^= fetch.Regs(r)
+					regs &^= x86.Regs(r)
 				}
 			}
 		}

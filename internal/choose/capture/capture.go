@@ -11,6 +11,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
@@ -32,19 +33,21 @@ const (
 )
 
 // blockType is the only fetch type besides fetch.Word that Params and Results use.
-const blockType = "x64[8]"
+var blockType = fetch.Words(blockBytes / 8)
 
 // resultName is the name of a function's only result.
 const resultName = "ret"
 
 // Options configures a Planner.
 type Options struct {
-	Mode Mode
+	// Limits are those of the engine that will make the fetches.
+	Limits fetch.Limits
+	Mode   Mode
 	// StringLen bounds strings. 0 means DefaultStringLen, and MaxStringLen where the user writes :string.
 	StringLen int
-	// KernelStrings makes :string the kernel's own type, which has no bound. It is for
+	// UnboundedStrings makes :string one fetch of that type, in place of blocks. It is for
 	// probes that are read without a layout, where a block could not be told from text.
-	KernelStrings bool
+	UnboundedStrings bool
 }
 
 // Capture is what one probe fetches, and how to read it.
@@ -101,10 +104,10 @@ func (p *Planner) Params(fn *objfile.Func) Capture {
 	}
 	if d := p.describe(fn); d != nil {
 		params := p.params(fn, d)
-		return p.fit(paramBudget, func(b *builder) []value.Node { return b.nodes(params) })
+		return p.fit(p.opts.Limits.Params, func(b *builder) []value.Node { return b.nodes(params) })
 	}
 	if sig := p.mangledSignature(fn); sig != nil {
-		return p.fit(paramBudget, sig.nodes)
+		return p.fit(p.opts.Limits.Params, sig.nodes)
 	}
 	return Capture{}
 }
@@ -124,10 +127,10 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	if d != nil {
 		results = p.results(fn, d)
 	}
-	return p.fit(resultBudget, func(b *builder) []value.Node {
-		b.add(fetch.Register(fetch.AX))
+	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
+		b.add(fetch.Register(x86.AX))
 		if d == nil {
-			return []value.Node{b.scalar(resultName, value.FormHex, inRegister(fetch.AX), 0, 64)}
+			return []value.Node{b.scalar(resultName, value.FormHex, inRegister(x86.AX), 0, 64)}
 		}
 		return b.nodes(results)
 	})
@@ -135,7 +138,7 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 
 // argRegisters returns the registers of a function's integer arguments. It is nil
 // for Go's assembly, which takes them on the stack or as it likes. fn may be nil.
-func argRegisters(fn *objfile.Func) []fetch.Reg {
+func argRegisters(fn *objfile.Func) []x86.Reg {
 	switch {
 	case fn == nil || !fn.Go:
 		return sysvArgs
@@ -148,7 +151,7 @@ func argRegisters(fn *objfile.Func) []fetch.Reg {
 func (p *Planner) rawParams(fn *objfile.Func) Capture {
 	regs := argRegisters(fn)
 	regs = regs[:min(len(regs), len(sysvArgs))]
-	return p.fit(paramBudget, func(b *builder) (nodes []value.Node) {
+	return p.fit(p.opts.Limits.Params, func(b *builder) (nodes []value.Node) {
 		for i, r := range regs {
 			nodes = append(nodes, b.scalar(argName(i), value.FormHex, inRegister(r), 0, 64))
 		}

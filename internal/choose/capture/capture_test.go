@@ -11,12 +11,15 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 func open(t testing.TB, path string, o Options) *Planner {
 	t.Helper()
+	o.Limits = tracefs.Limits
 	f, err := objfile.Open(path)
 	if err != nil {
 		t.Fatal(err)
@@ -52,7 +55,7 @@ func sources(c Capture) string {
 		case n.Bits[0].Fetch < 0:
 			out = append(out, fmt.Sprint(n.Name, "=", n.Bits[0].Add))
 		default:
-			out = append(out, n.Name+"="+strings.TrimSuffix(c.Args[n.Bits[0].Fetch].String(), ":"+fetch.Word))
+			out = append(out, n.Name+"="+strings.TrimSuffix(c.Args[n.Bits[0].Fetch].String(), ":"+fetch.Word.String()))
 		}
 	}
 	return strings.Join(out, " ")
@@ -106,11 +109,11 @@ func checkLimits(t *testing.T, c Capture) {
 	t.Helper()
 	size, text := 0, 0
 	for _, a := range c.Args {
-		cast, err := parseCast(a.Type)
+		cast, err := parseCast(a.Type.String())
 		if err != nil || len(a.String()) > 63 {
 			t.Fatalf("fetch %s: %v", a, err)
 		}
-		size, text = size+int(cast.size*max(cast.count, 1)), text+len(" arg100=")+len(a.String())
+		size, text = size+int(cast.Size*max(cast.Count, 1)), text+len(" arg100=")+len(a.String())
 	}
 	if len(c.Args) > 100 || size > 1536 || text > 3800 {
 		t.Fatalf("%d fetches of %d bytes in %d characters", len(c.Args), size, text)
@@ -153,7 +156,7 @@ func TestPromisesToTheRecorder(t *testing.T) {
 			t.Errorf("%s: the first result is %s", fn.Symbol, results.Args[0])
 		}
 		for _, a := range slices.Concat(params.Args, results.Args) {
-			if a.Type != fetch.Word && a.Type != blockType || a.Reg >= fetch.IP || a.Reg == fetch.SP && len(a.Derefs) == 0 {
+			if a.Type != fetch.Word && a.Type != blockType || a.Reg >= x86.IP || a.Reg == x86.SP && len(a.Derefs) == 0 {
 				t.Errorf("%s fetches %s", fn.Symbol, a)
 			}
 		}
@@ -169,7 +172,7 @@ func visit(t testing.TB, o Options) (*Planner, addr.Virt) {
 }
 
 func TestFieldsAreAsPerfDefinesThem(t *testing.T) {
-	p, pc := visit(t, Options{KernelStrings: true})
+	p, pc := visit(t, Options{UnboundedStrings: true})
 	exprs := []string{"p", "p->id", "n=p->next->in.x", "a[2]", "p->name:string", "state:u8", "x=%cx:u16"}
 	c, names, err := p.At(pc, AtEntry, exprs)
 	if err != nil {
@@ -222,7 +225,7 @@ func TestVars(t *testing.T) {
 }
 
 func TestRawFetchesNeedNoFile(t *testing.T) {
-	c, names, err := New(nil, nil, Options{}).At(0, AtEntry, []string{"$arg2", "$arg7:s32", "len=+8(+0($arg1)):u16", "$stack1"})
+	c, names, err := New(nil, nil, Options{Limits: tracefs.Limits}).At(0, AtEntry, []string{"$arg2", "$arg7:s32", "len=+8(+0($arg1)):u16", "$stack1"})
 	if got := fmt.Sprint(names, c.Args); err != nil || got != "[arg1 arg2 len arg4] [%si:x64 +8(%sp):s32 +8(+0(%di)):u16 +8(%sp):x64]" {
 		t.Error(got, err)
 	}
@@ -303,7 +306,7 @@ func FuzzMangled(f *testing.F) {
 		fn := *p.file.FuncAt(pc)
 		fn.Symbol = symbol
 		if sig := p.mangledSignature(&fn); sig != nil {
-			checkLimits(t, p.fit(paramBudget, sig.nodes))
+			checkLimits(t, p.fit(tracefs.Limits.Params, sig.nodes))
 		}
 	})
 }

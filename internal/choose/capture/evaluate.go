@@ -9,7 +9,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
@@ -31,13 +31,13 @@ func (s *site) evaluate(body string) (operand, error) {
 	if m := numbered.FindStringSubmatch(body); m != nil {
 		n, _ := strconv.ParseInt(m[2], 10, 64)
 		if m[1] == "stack" {
-			return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * n})), nil
+			return rawWord(inMemory(expr{reg: x86.SP, offset: 8 * n})), nil
 		}
 		return s.argument(n)
 	}
 	switch {
 	case body == "$stack":
-		return rawWord(inRegister(fetch.SP)), nil
+		return rawWord(inRegister(x86.SP)), nil
 	case body[0] == '%':
 		r, err := parseRegister(body[1:])
 		return operand{place: inRegister(r.reg), raw: integerCast(value.FormHex, r.size)}, err
@@ -65,7 +65,7 @@ func (s *site) argument(n int64) (operand, error) {
 	case n <= int64(len(regs)):
 		return rawWord(inRegister(regs[n-1])), nil
 	}
-	return rawWord(inMemory(expr{reg: fetch.SP, offset: 8 * (n - int64(len(regs)))})), nil
+	return rawWord(inMemory(expr{reg: x86.SP, offset: 8 * (n - int64(len(regs)))})), nil
 }
 
 func parseInteger(text string) (int64, error) {
@@ -85,15 +85,15 @@ func (s *site) dereference(offset, inner string) (operand, error) {
 	if err != nil {
 		return operand{}, err
 	}
-	if strings.Count(inner, "(") > maxDerefs {
-		return operand{}, fmt.Errorf("the kernel follows at most %d pointers", maxDerefs)
+	if most := s.opts.Limits.Derefs; strings.Count(inner, "(") > most {
+		return operand{}, fmt.Errorf("a probe follows at most %d pointers", most)
 	}
 	o, err := s.evaluate(inner)
 	pointer, ok := o.place.word(o.offset)
 	if err != nil || !ok {
 		return rawWord(nil), err
 	}
-	if s.file != nil && (pointer.reg != fetch.SP || len(pointer.derefs) > 0) {
+	if s.file != nil && (pointer.reg != x86.SP || len(pointer.derefs) > 0) {
 		pointer = pointer.doubted()
 	}
 	o = rawWord(inMemory(pointer.plus(n)))

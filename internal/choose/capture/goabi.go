@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // This file follows Go's "internal ABI specification", cmd/compile/abi-internal.md.
 
-var goArgs = []fetch.Reg{fetch.AX, fetch.BX, fetch.CX, fetch.DI, fetch.SI, fetch.R8, fetch.R9, fetch.R10, fetch.R11}
+var goArgs = []x86.Reg{x86.AX, x86.BX, x86.CX, x86.DI, x86.SI, x86.R8, x86.R9, x86.R10, x86.R11}
 
 const goFloatArgs = 15
 
@@ -112,7 +112,7 @@ func goContradicts(v *debuginfo.Variable, os origins) bool {
 		return false
 	}
 	p := pieces[0]
-	return p.Kind == debuginfo.InRegister && p.Reg < int(fetch.IP) && os[0] != origin{level: ofRegister, reg: fetch.Reg(p.Reg)}
+	return p.Kind == debuginfo.InRegister && p.Reg < int(x86.IP) && os[0] != origin{level: ofRegister, reg: x86.Reg(p.Reg)}
 }
 
 // word sets aside the place of one pointer.
@@ -137,7 +137,7 @@ func (a *goAllocator) place(t *debuginfo.Type) (origins, bool) {
 	a.allocator = before
 	start := alignUp(a.stack, min(max(t.Align(), 1), 8))
 	a.stack = start + size
-	os.fill(0, whole, origin{level: ofMemory, reg: fetch.SP, offset: int32(8 + start)})
+	os.fill(0, whole, origin{level: ofMemory, reg: x86.SP, offset: int32(8 + start)})
 	return os, true
 }
 

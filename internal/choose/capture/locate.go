@@ -5,7 +5,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // maxPrologue bounds the instructions that are followed to find spilled parameters.
@@ -37,7 +37,7 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	optimized := d.Optimized()
 	var base frameAddress // rsp as whole-function locations assume it
 	for step := 0; step < maxPrologue && (len(pending) > 0 || m.pc <= end); step++ {
-		if sp := m.frame[fetch.SP]; hasEnd && m.pc == end && (sp.offset != 0 || p.frameless(d)) {
+		if sp := m.frame[x86.SP]; hasEnd && m.pc == end && (sp.offset != 0 || p.frameless(d)) {
 			base = sp
 			for i := 0; i < len(located) && !optimized; i++ {
 				m.followHomes(located[i])
@@ -46,12 +46,12 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 		before := *m
 		how, _ := m.step(p.file)
 		// Stores come in runs, so it is enough to look where one ends.
-		if how == flowNext && m.frame[fetch.SP] == before.frame[fetch.SP] && step%8 != 7 {
+		if how == flowNext && m.frame[x86.SP] == before.frame[x86.SP] && step%8 != 7 {
 			continue
 		}
 		pending = slices.DeleteFunc(pending, func(i int) bool {
 			loc := params[i].LocationAt(before.pc)
-			stable := loc.List || base.known && base == before.frame[fetch.SP] || !slices.ContainsFunc(loc.Pieces, stackRelative)
+			stable := loc.List || base.known && base == before.frame[x86.SP] || !slices.ContainsFunc(loc.Pieces, stackRelative)
 			if stable && slices.ContainsFunc(loc.Pieces, func(p debuginfo.Piece) bool { return p.Kind == debuginfo.InMemory }) {
 				before.resolve(located[i], loc, false)
 			}
@@ -74,14 +74,14 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 // prologue has stored a register there, as it does under ms_abi.
 func (m *machine) followHomes(os origins) {
 	for i, o := range os {
-		if stored := m.slots[int64(o.offset)]; o.level == ofMemory && o.reg == fetch.SP && stored.level == ofRegister {
+		if stored := m.slots[int64(o.offset)]; o.level == ofMemory && o.reg == x86.SP && stored.level == ofRegister {
 			os[i] = stored
 		}
 	}
 }
 
 func stackRelative(p debuginfo.Piece) bool {
-	return p.Kind == debuginfo.InMemory && p.Base == debuginfo.BaseRegister && p.Reg == int(fetch.SP)
+	return p.Kind == debuginfo.InMemory && p.Base == debuginfo.BaseRegister && p.Reg == int(x86.SP)
 }
 
 // frameless reports whether the function never moves rsp.
@@ -143,8 +143,8 @@ func (m *machine) piece(p debuginfo.Piece, size int) (data origins) {
 		frame, word = m.frame[p.Reg], m.regs[p.Reg][:]
 	case p.Base == debuginfo.BaseCFA:
 		frame = frameAddress{known: true, offset: 8}
-	case p.Base == debuginfo.BaseEntry && slices.Contains(sysvArgs, fetch.Reg(p.Reg)):
-		word.fill(0, 8, origin{level: ofRegister, reg: fetch.Reg(p.Reg)})
+	case p.Base == debuginfo.BaseEntry && slices.Contains(sysvArgs, x86.Reg(p.Reg)):
+		word.fill(0, 8, origin{level: ofRegister, reg: x86.Reg(p.Reg)})
 	}
 	read := func(offset int64, n int) origins {
 		if frame.known {

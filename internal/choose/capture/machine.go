@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -11,7 +10,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // machine runs code on origins instead of numbers, to learn where the bytes
@@ -25,7 +24,7 @@ type machine struct {
 	// dirty is set once memory outside the frame may have changed.
 	dirty bool
 	// narrow holds the registers last written with 32 bits or fewer.
-	narrow fetch.RegSet
+	narrow x86.RegSet
 	*usage
 }
 
@@ -40,7 +39,7 @@ type usage struct {
 	// read holds the carriers that were read, with the widest read of each in bytes.
 	read map[origin]int
 	// written holds the registers that an instruction changed.
-	written fetch.RegSet
+	written x86.RegSet
 	// returnsNumber is set if some ret leaves no pointer in rax.
 	returnsNumber bool
 	// returnsFirst is set if some ret leaves the first argument in rax.
@@ -64,12 +63,10 @@ const (
 // realigned is the made-up frame address of a stack after it was aligned.
 const realigned = -1 << 32
 
-var callerSaved = []fetch.Reg{fetch.AX, fetch.CX, fetch.DX, fetch.SI, fetch.DI, fetch.R8, fetch.R9, fetch.R10, fetch.R11}
-
 // newMachine returns the state at pc in which only the given registers hold something.
-func newMachine(pc addr.Virt, inputs []fetch.Reg) *machine {
+func newMachine(pc addr.Virt, inputs []x86.Reg) *machine {
 	m := &machine{pc: pc, slots: map[int64]origin{}, usage: &usage{read: map[origin]int{}}}
-	m.frame[fetch.SP].known = true
+	m.frame[x86.SP].known = true
 	for _, r := range inputs {
 		origins(m.regs[r][:]).fill(0, 8, origin{level: ofRegister, reg: r})
 	}
@@ -103,36 +100,32 @@ func (m *machine) explore(f *objfile.File, fn *objfile.Func, steps int) *usage {
 	return m.usage
 }
 
-var endbr64 = []byte{0xf3, 0x0f, 0x1e, 0xfa}
-
 func (m *machine) step(f *objfile.File) (how flow, target addr.Virt) {
-	code := f.Bytes(m.pc, 15)
-	if bytes.HasPrefix(code, endbr64) {
-		m.pc += addr.Virt(len(endbr64))
-		return flowNext, 0
-	}
-	if len(code) == 0 || code[0] == 0xc4 || code[0] == 0xc5 || code[0] == 0x62 { // x86asm misreads VEX
+	code := f.Bytes(m.pc, x86.MaxLen)
+	var decoded x86.Inst
+	if !decoded.Decode(code) {
 		return flowStop, 0
 	}
-	in, err := x86asm.Decode(code, 64)
-	if err != nil {
+	in, known := decoded.Operands(code)
+	if !known && !decoded.Endbr() {
 		return flowStop, 0
 	}
-	m.pc += addr.Virt(in.Len)
-	rel, direct := in.Args[0].(x86asm.Rel)
+	m.pc = decoded.End(m.pc)
 	switch {
-	case in.Op == x86asm.CALL:
+	case decoded.Endbr():
+		return flowNext, 0
+	case decoded.Calls():
 		m.call()
 		return flowCall, 0
-	case in.Op == x86asm.RET:
-		m.returnsNumber = m.returnsNumber || m.narrow.Has(fetch.AX)
-		first := origin{level: ofRegister, reg: fetch.DI}
-		m.returnsFirst = m.returnsFirst || m.regs[fetch.AX][0] == first && m.regs[fetch.AX][7] == first.plus(7)
+	case decoded.Flow == x86.Return:
+		m.returnsNumber = m.returnsNumber || m.narrow.Has(x86.AX)
+		first := origin{level: ofRegister, reg: x86.DI}
+		m.returnsFirst = m.returnsFirst || m.regs[x86.AX][0] == first && m.regs[x86.AX][7] == first.plus(7)
 		return flowReturn, 0
-	case in.Op == x86asm.JMP && direct:
-		return flowJump, m.pc + addr.Virt(rel)
-	case direct && in.Op.String()[0] == 'J':
-		return flowBranch, m.pc + addr.Virt(rel)
+	case decoded.Flow == x86.Jump:
+		return flowJump, m.pc + addr.Virt(decoded.Imm)
+	case decoded.Flow == x86.CondJump, decoded.Is(0xe3): // or jrcxz
+		return flowBranch, m.pc + addr.Virt(decoded.Imm)
 	case m.execute(&in):
 		return flowNext, 0
 	}
@@ -140,8 +133,10 @@ func (m *machine) step(f *objfile.File) (how flow, target addr.Virt) {
 }
 
 func (m *machine) call() {
-	for _, r := range callerSaved {
-		m.regs[r], m.frame[r] = [8]origin{}, frameAddress{}
+	for r := range x86.IP {
+		if x86.CallerSaved.Has(r) {
+			m.regs[r], m.frame[r] = [8]origin{}, frameAddress{}
+		}
 	}
 	m.xmm, m.dirty, m.narrow = [16][16]origin{}, true, 0
 }
@@ -172,13 +167,13 @@ func (m *machine) execute(in *x86asm.Inst) bool {
 		if _, ok := dst.(x86asm.Mem); ok {
 			m.use(in, dst)
 		}
-		m.frame[fetch.SP].offset -= 8
-		m.write(m.frame[fetch.SP], 8, data)
+		m.frame[x86.SP].offset -= 8
+		m.write(m.frame[x86.SP], 8, data)
 	case x86asm.POP:
-		m.frame[fetch.SP].offset += 8
+		m.frame[x86.SP].offset += 8
 		m.store(in, dst, nil)
 	case x86asm.LEAVE:
-		m.frame[fetch.SP] = frameAddress{}
+		m.frame[x86.SP] = frameAddress{}
 		m.store(in, x86asm.RBP, nil)
 	case x86asm.CMP, x86asm.TEST, x86asm.BT:
 		m.use(in, dst)
@@ -218,8 +213,8 @@ func (m *machine) compute(in *x86asm.Inst) bool {
 			m.use(in, src)
 		}
 	case x86asm.AND:
-		if dst == x86asm.RSP && m.frame[fetch.SP].offset > realigned/2 {
-			frame = frameAddress{m.frame[fetch.SP].known, realigned}
+		if dst == x86asm.RSP && m.frame[x86.SP].offset > realigned/2 {
+			frame = frameAddress{m.frame[x86.SP].known, realigned}
 		}
 		if !isImm || imm != 0 {
 			if data := m.use(in, dst); imm == 1 { // a bool on its way to memory
@@ -257,36 +252,15 @@ func isXMM(a x86asm.Arg) bool {
 	return ok && r >= x86asm.X0 && r <= x86asm.X15
 }
 
-// byEncoding lists the registers in the order of their numbers in machine code.
-var byEncoding = [16]fetch.Reg{
-	fetch.AX, fetch.CX, fetch.DX, fetch.BX, fetch.SP, fetch.BP, fetch.SI, fetch.DI,
-	fetch.R8, fetch.R9, fetch.R10, fetch.R11, fetch.R12, fetch.R13, fetch.R14, fetch.R15,
-}
-
-// general returns the bytes of a general register that an operand names; size is 0 for any other operand.
-func general(a x86asm.Arg) (reg fetch.Reg, start, size int) {
-	switch r, _ := a.(x86asm.Reg); {
-	case r >= x86asm.AL && r <= x86asm.BL:
-		return byEncoding[r-x86asm.AL], 0, 1
-	case r >= x86asm.AH && r <= x86asm.BH:
-		return byEncoding[r-x86asm.AH], 1, 1
-	case r >= x86asm.SPB && r <= x86asm.R15B:
-		return byEncoding[r-x86asm.SPB+4], 0, 1
-	case r >= x86asm.AX && r <= x86asm.R15:
-		return byEncoding[(r-x86asm.AX)%16], 0, 2 << ((r - x86asm.AX) / 16)
-	}
-	return 0, 0, 0
-}
-
 func (m *machine) frameOf(a x86asm.Arg) frameAddress {
-	if r, _, size := general(a); size == 8 {
+	if r, _, size := x86.General(a); size == 8 {
 		return m.frame[r]
 	}
 	return frameAddress{}
 }
 
 func (m *machine) setFrame(a x86asm.Arg, frame frameAddress) {
-	if r, _, size := general(a); size == 8 {
+	if r, _, size := x86.General(a); size == 8 {
 		m.frame[r] = frame
 	}
 }
@@ -306,7 +280,7 @@ func (m *machine) stack(offset int64, n int) origins {
 		at := offset + int64(i)
 		o, written := m.slots[at]
 		if !written && at >= 8 && at < 1<<24 {
-			o = origin{level: ofMemory, reg: fetch.SP, offset: int32(at)}
+			o = origin{level: ofMemory, reg: x86.SP, offset: int32(at)}
 		}
 		data[i] = o
 	}
@@ -327,7 +301,7 @@ func (m *machine) behind(pointer origins, offset int64, n int) origins {
 
 // load returns the bytes of an operand.
 func (m *machine) load(in *x86asm.Inst, a x86asm.Arg) origins {
-	if r, start, size := general(a); size > 0 {
+	if r, start, size := x86.General(a); size > 0 {
 		return slices.Clone(m.regs[r][start : start+size])
 	}
 	switch a := a.(type) {
@@ -339,7 +313,7 @@ func (m *machine) load(in *x86asm.Inst, a x86asm.Arg) origins {
 		if frame := m.address(a); frame.known {
 			return m.stack(frame.offset, in.MemBytes)
 		}
-		if r, _, size := general(a.Base); size == 8 && a.Index == 0 && a.Segment == 0 {
+		if r, _, size := x86.General(a.Base); size == 8 && a.Index == 0 && a.Segment == 0 {
 			return m.behind(m.regs[r][:], int64(int32(a.Disp)), in.MemBytes)
 		}
 	}
@@ -363,10 +337,10 @@ func (m *machine) use(in *x86asm.Inst, a x86asm.Arg) origins {
 
 // store sets the first bytes of an operand to data, and the others to nothing known.
 func (m *machine) store(in *x86asm.Inst, a x86asm.Arg, data origins) {
-	if r, start, size := general(a); size > 0 {
-		m.written |= fetch.Regs(r)
-		if m.narrow &^= fetch.Regs(r); size <= 4 {
-			m.narrow |= fetch.Regs(r)
+	if r, start, size := x86.General(a); size > 0 {
+		m.written |= x86.Regs(r)
+		if m.narrow &^= x86.Regs(r); size <= 4 {
+			m.narrow |= x86.Regs(r)
 		}
 		if size == 4 {
 			clear(m.regs[r][4:])

@@ -2,14 +2,14 @@ package capture
 
 import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // origin names one byte of the state at a function's first instruction. The
 // zero origin stands for any other byte.
 type origin struct {
 	level   level
-	reg     fetch.Reg
+	reg     x86.Reg
 	pointer int32
 	offset  int32
 }
@@ -46,9 +46,9 @@ func (o origin) pointee() origin {
 // had to fill for o to be right.
 func (o origin) carrier() origin {
 	switch {
-	case o.level == ofPointee && o.reg == fetch.SP:
-		return origin{level: ofMemory, reg: fetch.SP, offset: o.pointer}
-	case o.level == ofMemory && o.reg == fetch.SP:
+	case o.level == ofPointee && o.reg == x86.SP:
+		return origin{level: ofMemory, reg: x86.SP, offset: o.pointer}
+	case o.level == ofMemory && o.reg == x86.SP:
 		o.offset &^= 7
 		return o
 	case o.level == nowhere || o.level == ofConstant:
@@ -59,7 +59,7 @@ func (o origin) carrier() origin {
 
 // direct reports whether o is in a register or on the stack, and not behind a pointer.
 func (o origin) direct() bool {
-	return o.level == ofRegister || o.level == ofMemory && o.reg == fetch.SP
+	return o.level == ofRegister || o.level == ofMemory && o.reg == x86.SP
 }
 
 // origins holds the origin of each of a value's first bytes.

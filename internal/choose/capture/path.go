@@ -7,7 +7,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // follow evaluates a variable and the steps to a part of it.
@@ -52,7 +52,7 @@ func (s *site) result() (operand, error) {
 			return operand{place: results[0].place, typ: results[0].typ}, nil
 		}
 	}
-	return rawWord(inRegister(fetch.AX)), nil
+	return rawWord(inRegister(x86.AX)), nil
 }
 
 // pointee returns what the pointer or reference o points at.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
@@ -11,7 +12,7 @@ import (
 // zero, follow each of derefs as fetch.Arg does, and add offset.
 type expr struct {
 	absolute bool // starts from zero
-	reg      fetch.Reg
+	reg      x86.Reg
 	derefs   []int64
 	offset   int64
 	// doubts lists the pointers on the way that came from the program's data
@@ -39,12 +40,12 @@ func (e expr) doubted() expr {
 }
 
 // arg returns the fetch of e without its offset.
-func (e expr) arg(typ string) fetch.Arg {
+func (e expr) arg(typ fetch.Type) fetch.Arg {
 	a := fetch.Arg{Reg: e.reg, Derefs: e.derefs, Type: typ}
 	if e.absolute {
-		a = fetch.Arg{Source: fetch.FromConst, Type: typ}
+		a = fetch.Arg{From: fetch.FromConst, Type: typ}
 		if len(e.derefs) > 0 {
-			// An offset has 32 bits in the kernel, a constant 64.
+			// An offset has 32 bits in a fetch, a constant 64.
 			a.Const, a.Derefs = uint64(e.derefs[0]), slices.Concat([]int64{0}, e.derefs[1:])
 		}
 	}
@@ -66,7 +67,7 @@ type piece struct {
 // place says where the bytes of a value are. Those in no piece are unknown.
 type place []piece
 
-func inRegister(r fetch.Reg) place { return computed(expr{reg: r}) }
+func inRegister(r x86.Reg) place { return computed(expr{reg: r}) }
 
 func computed(e expr) place { return place{{size: 8, at: e}} }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // maxExplored bounds the instructions that are searched for a use of a parameter.
@@ -215,7 +215,7 @@ func (p *Planner) mayBeMicrosoft(fn *objfile.Func, d *debuginfo.Function) bool {
 	if byLLVM(d) || cloned(fn, d) {
 		return false
 	}
-	rcx := origin{level: ofRegister, reg: fetch.CX}
+	rcx := origin{level: ofRegister, reg: x86.CX}
 	slots := sysvParams(d, d.Params)
 	located := p.locate(d, d.Params)
 	taken := len(slots) < len(d.Params) || d.Variadic
@@ -228,7 +228,7 @@ func (p *Planner) mayBeMicrosoft(fn *objfile.Func, d *debuginfo.Function) bool {
 	return !taken && p.usage(fn).read[rcx] > 0
 }
 
-func resultPlace(d *debuginfo.Function, t *debuginfo.Type) (place, fetch.RegSet) {
+func resultPlace(d *debuginfo.Function, t *debuginfo.Type) (place, x86.RegSet) {
 	if followsABI(d) {
 		return sysvResult(t)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // site is the state at one probe, in which expressions are evaluated.
@@ -121,27 +121,27 @@ func (s *site) locate(v *debuginfo.Variable) (pl place) {
 // hiddenPointer reports whether a parameter that is passed by address is said to
 // be on the stack. That is what clang says of its address, when it arrives there.
 func hiddenPointer(p debuginfo.Piece, t *debuginfo.Type) bool {
-	onStack := p.Base == debuginfo.BaseCFA || p.Reg == int(fetch.SP) || p.Reg == int(fetch.BP)
+	onStack := p.Base == debuginfo.BaseCFA || p.Reg == int(x86.SP) || p.Reg == int(x86.BP)
 	return onStack && len(p.Derefs) == 0 && t.Language == debuginfo.LangCPlusPlus && classify(t).reference
 }
 
 // base returns the number that a piece of a location starts from.
 func (s *site) base(p debuginfo.Piece, exact bool) (expr, bool) {
 	if p.Kind == debuginfo.InRegister || p.Base == debuginfo.BaseEntry && s.symbol != nil {
-		return expr{reg: fetch.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(fetch.IP)
+		return expr{reg: x86.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(x86.IP)
 	}
 	if p.Base == debuginfo.BaseStatic {
 		return s.static(0)
 	}
 	rule, hasRule := s.file.CFI().Rule(s.pc)
-	if !exact && (p.Base == debuginfo.BaseCFA || p.Reg == int(fetch.SP) || p.Reg == int(fetch.BP)) && !s.framed(p, rule) {
+	if !exact && (p.Base == debuginfo.BaseCFA || p.Reg == int(x86.SP) || p.Reg == int(x86.BP)) && !s.framed(p, rule) {
 		return expr{}, false
 	}
 	switch {
 	case p.Base == debuginfo.BaseRegister:
-		return expr{reg: fetch.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(fetch.IP)
+		return expr{reg: x86.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(x86.IP)
 	case p.Base == debuginfo.BaseCFA && hasRule && rule.CFAReg < cfi.RIP:
-		return expr{reg: fetch.Reg(rule.CFAReg), offset: rule.CFAOffset}, true
+		return expr{reg: x86.Reg(rule.CFAReg), offset: rule.CFAOffset}, true
 	}
 	return expr{}, false
 }
@@ -158,7 +158,7 @@ func (s *site) framed(p debuginfo.Piece, rule *cfi.Rule) bool {
 	switch {
 	case rule == nil || p.Base == debuginfo.BaseCFA:
 		return true
-	case p.Reg == int(fetch.BP):
+	case p.Reg == int(x86.BP):
 		return rule.CFAReg != cfi.RSP
 	case rule.CFAReg != cfi.RSP:
 		return true
@@ -188,5 +188,5 @@ func (s *site) static(v addr.Virt) (expr, bool) {
 	if s.file.Type == elf.ET_EXEC {
 		return expr{absolute: true, offset: int64(v)}, true
 	}
-	return expr{reg: fetch.IP, offset: int64(v - s.pc)}, s.at != AtReturn
+	return expr{reg: x86.IP, offset: int64(v - s.pc)}, s.at != AtReturn
 }

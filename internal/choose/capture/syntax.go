@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
@@ -18,18 +19,17 @@ type expression struct {
 	cast cast
 }
 
-// cast is a type of the kernel's probe syntax. The zero cast stands for none.
+// cast is a type of perf probe's syntax, and the way to show it. The zero cast stands
+// for none, and one with a form alone takes its size from the variable.
 type cast struct {
-	kernel       string // as the kernel spells it
-	form         value.Form
-	size         int64 // of one item, in bytes
-	count        int64 // of an array's items, or 0
-	shift, width int64 // of a bit-field, or 0
+	fetch.Type
+	form value.Form
 }
 
+// The bounds of perf probe's syntax, from MAX_ARG_NAME_LEN and MAX_ARRAY_LEN in kernel/trace/trace_probe.h.
 const (
-	maxFieldName = 32 // the kernel's MAX_ARG_NAME_LEN
-	maxArrayLen  = 64 // and its MAX_ARRAY_LEN
+	maxFieldName = 32
+	maxArrayLen  = 64
 )
 
 var (
@@ -65,20 +65,22 @@ func parseCast(text string) (cast, error) {
 		return n
 	}
 	switch text {
-	case "string", "ustring":
-		return cast{kernel: text, form: value.FormKString}, nil
+	case "string":
+		return cast{fetch.Type{Kind: fetch.String}, value.FormKString}, nil
+	case "ustring":
+		return cast{fetch.Type{Kind: fetch.UserString}, value.FormKString}, nil
 	case "u", "s", "x": // the size is the variable's
 		return cast{form: castForms[text]}, nil
 	}
 	if m := numberCast.FindStringSubmatch(text); m != nil {
-		c := cast{kernel: text, form: castForms[m[1]], size: number(m[2]) / 8, count: number(m[3])}
-		if m[3] == "" || c.count > 0 && c.count <= maxArrayLen {
+		c := integerCast(castForms[m[1]], number(m[2])/8)
+		if c.Count = number(m[3]); m[3] == "" || c.Count > 0 && c.Count <= maxArrayLen {
 			return c, nil
 		}
 	}
 	if m := bitsCast.FindStringSubmatch(text); m != nil {
-		c := cast{kernel: text, form: value.FormUint, size: number(m[3]) / 8, width: number(m[1]), shift: number(m[2])}
-		if c.width > 0 && c.shift+c.width <= 8*c.size {
+		c := integerCast(value.FormUint, number(m[3])/8)
+		if c.Width, c.Shift = number(m[1]), number(m[2]); c.Width > 0 && c.Shift+c.Width <= 8*c.Size {
 			return c, nil
 		}
 	}
@@ -86,40 +88,40 @@ func parseCast(text string) (cast, error) {
 		"string, ustring and bit-fields as in b4@2/32", text, maxArrayLen)
 }
 
-// isIntegerSize reports whether one register, and one of the kernel's types, holds exactly so many bytes.
+// isIntegerSize reports whether one register, and one of perf probe's types, holds exactly so many bytes.
 func isIntegerSize(n int64) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
 
-// integerCast returns the kernel's type for an integer, as perf probe chooses it.
+// integerCast returns the type for an integer, as perf probe chooses it.
 func integerCast(form value.Form, size int64) cast {
-	letter := "x"
+	kind := fetch.Hex
 	switch form {
 	case value.FormInt, value.FormChar:
-		letter = "s"
+		kind = fetch.Signed
 	case value.FormUint:
-		letter = "u"
+		kind = fetch.Unsigned
 	}
-	return cast{kernel: letter + strconv.FormatInt(8*size, 10), form: form, size: size}
+	return cast{fetch.Type{Kind: kind, Size: size}, form}
 }
 
 // register is some bytes of a general register.
 type register struct {
-	reg         fetch.Reg
+	reg         x86.Reg
 	start, size int64
 }
 
 // registers holds the assembler's names of the registers and their parts.
 var registers = func() map[string]register {
-	m := map[string]register{"rip": {fetch.IP, 0, 8}}
-	for r := range fetch.IP {
+	m := map[string]register{"rip": {x86.IP, 0, 8}}
+	for r := range x86.IP {
 		name := r.String()
 		names := [...]string{name + "b", name + "w", name + "d", name}
-		if r < fetch.R8 {
+		if r < x86.R8 {
 			names = [...]string{strings.TrimSuffix(name, "x") + "l", name, "e" + name, "r" + name}
 		}
 		for i, name := range names {
 			m[name] = register{r, 0, 1 << i}
 		}
-		if r <= fetch.BX {
+		if r <= x86.BX {
 			m[name[:1]+"h"] = register{r, 1, 1}
 		}
 	}
@@ -128,7 +130,7 @@ var registers = func() map[string]register {
 
 // parseRegister reads a register of a fetch, in which %ax is all of rax.
 func parseRegister(name string) (register, error) {
-	for r := range fetch.Flags + 1 {
+	for r := range x86.Flags + 1 {
 		if name == r.String() {
 			return register{r, 0, 8}, nil
 		}
@@ -194,21 +196,21 @@ func (e expression) fieldName(i int) string {
 			name = s.member
 		}
 	}
-	if len(p.steps) == 0 && e.cast.kernel != "" {
-		name += "_" + e.cast.kernel
+	if len(p.steps) == 0 && e.cast.Kind != 0 {
+		name += "_" + e.cast.Type.String()
 	}
 	return name
 }
 
 var notInField = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 
-// reservedFields are the names that the kernel or the recorder uses.
+// reservedFields are the names that the data of every tracepoint begins with.
 var reservedFields = map[string]bool{
 	"common_type": true, "common_flags": true, "common_preempt_count": true, "common_pid": true, "common_tgid": true,
 }
 
-// kernelName makes name one that the kernel accepts, and that is not taken.
-func kernelName(name string, taken map[string]bool) string {
+// freeFieldName makes name one that a tracepoint's field can have, and that is not taken.
+func freeFieldName(name string, taken map[string]bool) string {
 	name = notInField.ReplaceAllString(name, "_")
 	if strings.HasPrefix(name, HelperPrefix) {
 		name = "v" + name

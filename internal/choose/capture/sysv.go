@@ -4,14 +4,14 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // This file follows section 3.2.3, "Parameter Passing", of the x86-64 psABI.
 
 var (
-	sysvArgs    = []fetch.Reg{fetch.DI, fetch.SI, fetch.DX, fetch.CX, fetch.R8, fetch.R9}
-	sysvResults = []fetch.Reg{fetch.AX, fetch.DX}
+	sysvArgs    = []x86.Reg{x86.DI, x86.SI, x86.DX, x86.CX, x86.R8, x86.R9}
+	sysvResults = []x86.Reg{x86.AX, x86.DX}
 )
 
 const sysvVectorArgs = 8
@@ -211,7 +211,7 @@ func sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []sl
 
 // allocator hands out registers and stack.
 type allocator struct {
-	ints    []fetch.Reg
+	ints    []x86.Reg
 	vectors int
 	stack   int64
 	llvm    bool
@@ -226,7 +226,7 @@ func (a *allocator) register() origin {
 func (a *allocator) push(size, align int64) origin {
 	start := alignUp(a.stack, max(align, 8))
 	a.stack = start + alignUp(size, 8)
-	return origin{level: ofMemory, reg: fetch.SP, offset: int32(8 + start)} // above the return address
+	return origin{level: ofMemory, reg: x86.SP, offset: int32(8 + start)} // above the return address
 }
 
 func alignUp(n, align int64) int64 { return (n + align - 1) / align * align }
@@ -268,18 +268,18 @@ func (a *allocator) place(t *debuginfo.Type, promoted bool) (slot, bool) {
 }
 
 // sysvResult returns where a result is after the return, and the registers involved.
-func sysvResult(t *debuginfo.Type) (pl place, regs fetch.RegSet) {
+func sysvResult(t *debuginfo.Type) (pl place, regs x86.RegSet) {
 	p := classify(t)
 	switch {
 	case p.unsure:
 		return nil, 0
 	case p.reference || p.memory():
-		return inMemory(expr{reg: fetch.AX}), fetch.Regs(fetch.AX)
+		return inMemory(expr{reg: x86.AX}), x86.Regs(x86.AX)
 	}
 	for i, c := range p.classes {
 		if c == classInteger {
 			r := sysvResults[len(pl)]
-			pl, regs = append(pl, piece{start: 8 * int64(i), size: 8, at: expr{reg: r}}), regs|fetch.Regs(r)
+			pl, regs = append(pl, piece{start: 8 * int64(i), size: 8, at: expr{reg: r}}), regs|x86.Regs(r)
 		}
 	}
 	return pl, regs

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
@@ -20,7 +20,7 @@ import (
 func (p *Planner) Marker(m objfile.Marker, exprs []string) (Capture, []string, error) {
 	s := p.site(m.Addr, AtInsn)
 	var operands []request
-	for i, text := range splitOperands(m.Args) {
+	for i, text := range splitOperands(m.Args, p.opts.Limits.Params.Fetches) {
 		operands = append(operands, request{field: argName(i), label: argName(i), operand: s.markerOperand(text)})
 	}
 	s.operands = operands
@@ -59,12 +59,12 @@ var (
 	addressTerm    = regexp.MustCompile(`^([+-]?)([\w.$]+)`)
 )
 
-func splitOperands(args string) []string {
+func splitOperands(args string, most int) []string {
 	if args == ":" { // early versions of sys/sdt.h write this for none
 		return nil
 	}
 	operands := strings.Fields(spaceInOperand.ReplaceAllString(args, "$1"))
-	return operands[:min(len(operands), paramBudget.args)]
+	return operands[:min(len(operands), most)]
 }
 
 // markerOperand reads "[-]SIZE[f]@OPERAND", where the operand is in the assembler's syntax.
@@ -107,10 +107,10 @@ func (s *site) markerMemory(o *operand, text string) {
 	address, symbolic, ok := s.displacement(m[1])
 	base, index := registers[m[2]], registers[m[3]]
 	switch {
-	case !ok || m[2] != "" && base.size != 8 || m[3] != "" && (index.size != 8 || index.reg == fetch.IP):
+	case !ok || m[2] != "" && base.size != 8 || m[3] != "" && (index.size != 8 || index.reg == x86.IP):
 		return
 	case m[2] == "":
-	case base.reg == fetch.IP:
+	case base.reg == x86.IP:
 		if !symbolic {
 			return
 		}

@@ -1,7 +1,6 @@
 package place
 
 import (
-	"debug/elf"
 	"errors"
 	"path"
 	"slices"
@@ -10,9 +9,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
-	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
 )
 
 // matches are the functions that a name stands for.
@@ -83,7 +81,7 @@ func (f Finder) implementations(entries []Place) []Place {
 			places = append(places, p)
 			continue
 		}
-		chosen := f.Planner.Implementations(p.Func)
+		chosen := f.Code.Implementations(p.Func)
 		if len(chosen) == 0 {
 			p.Refused = errors.New("it is an IFUNC whose implementations cannot be found")
 			places = append(places, p)
@@ -138,9 +136,8 @@ func (f Finder) match(s *spec.Spec) (matches, error) {
 		have = append(have, candidates...)
 		return !slices.ContainsFunc(candidates, func(c string) bool { return endsIn(c, qualifier.Text) })
 	}
-	versions := symbolVersions(f.File)
 	m.funcs = slices.DeleteFunc(m.funcs, func(p Place) bool {
-		candidates := slices.Clip(versions[versioned{p.Symbol, p.Addr}])
+		candidates := f.File.Versions(p.Symbol, p.Addr)
 		if d := f.Info.FunctionAt(p.Addr); d != nil && d.DeclFile != "" {
 			candidates = append(candidates, d.DeclFile)
 		}
@@ -168,7 +165,7 @@ func (f Finder) matchGlob(glob string) matches {
 			}
 			symbol = fn.Aliases[i]
 		}
-		if glob != "*" || !plan.Boilerplate(f.File, fn) {
+		if glob != "*" || !survey.Boilerplate(f.File, fn) {
 			m.funcs = append(m.funcs, Place{Addr: fn.Entry(), Func: fn, Symbol: symbol, Base: symbol})
 		}
 	}
@@ -184,26 +181,4 @@ func endsIn(file, glob string) bool {
 	parts := strings.Split(file, "/")
 	tail := strings.Join(parts[max(0, len(parts)-1-strings.Count(glob, "/")):], "/")
 	return tail == glob || names.Glob(glob).Match(tail)
-}
-
-type versioned struct {
-	name string
-	at   addr.Virt
-}
-
-// symbolVersions returns the versions under which each exported symbol is defined.
-func symbolVersions(f *objfile.File) (versions map[versioned][]string) {
-	defer func() { _ = recover() }() // debug/elf is not hardened against damaged files
-	versions = map[versioned][]string{}
-	file, err := elf.NewFile(f.OSFile())
-	if err != nil {
-		return versions
-	}
-	symbols, _ := file.DynamicSymbols()
-	for _, s := range symbols {
-		if key := (versioned{s.Name, addr.Virt(s.Value)}); s.Version != "" && s.Section != elf.SHN_UNDEF {
-			versions[key] = append(versions[key], s.Version)
-		}
-	}
-	return versions
 }

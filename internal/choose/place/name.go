@@ -8,7 +8,6 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
-	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 const returnSuffix = "__return"
@@ -19,13 +18,19 @@ var (
 	cloneSuffix = regexp.MustCompile(`(\.(isra|constprop|part|cold|lto_priv|localalias|llvm|specialized)\b|@).*`)
 )
 
+// EventName is the name under which perf shows an event.
+type EventName struct{ Group, Name string }
+
+// String returns GROUP:NAME.
+func (e EventName) String() string { return e.Group + ":" + e.Name }
+
 // Group returns the group of an object's probes.
 func Group(object string) string { return strings.TrimSuffix(names.Event(object, ""), ":") }
 
 // Event returns the name that perf probe gives to a place of s in an object,
 // or one in its style where perf has none. A serial above 0 makes it differ
 // from those with a lower one, as perf probe -f does.
-func Event(s *spec.Spec, object string, p Place, serial int) tracefs.Event {
+func Event(s *spec.Spec, object string, p Place, serial int) EventName {
 	group := Group(object)
 	if p.Marker != nil {
 		group = "sdt_" + p.Marker.Provider
@@ -44,19 +49,19 @@ func Event(s *spec.Spec, object string, p Place, serial int) tracefs.Event {
 		suffix += "_" + strconv.Itoa(serial)
 	}
 	// The end of a long name tells most: its scopes come first.
-	room := tracefs.MaxName - len(suffix)
+	room := names.MaxEventName - len(suffix)
 	if len(name) > room && !s.Event.Given() {
 		name = name[len(name)-room+1:]
 	}
-	return tracefs.Event{
-		Group: tracefs.Identifier(cmp.Or(s.Group.Text, group), tracefs.MaxName),
-		Name:  tracefs.Identifier(name, room) + suffix,
+	return EventName{
+		Group: names.Identifier(cmp.Or(s.Group.Text, group), names.MaxEventName),
+		Name:  names.Identifier(name, room) + suffix,
 	}
 }
 
 func baseName(s *spec.Spec, p Place) string {
 	base := cloneSuffix.ReplaceAllString(p.Base, "")
-	if plain := word.FindString(base) == base; p.Marker != nil || plain && base == s.Name.Text && len(base) <= tracefs.MaxName-len(returnSuffix) {
+	if plain := word.FindString(base) == base; p.Marker != nil || plain && base == s.Name.Text && len(base) <= names.MaxEventName-len(returnSuffix) {
 		return base
 	}
 	short := names.Short(base)

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
@@ -43,7 +44,7 @@ func TestEventNamesAreValidAndCanBeToldApart(t *testing.T) {
 		}
 		serial := rapid.IntRange(0, 1000).Draw(t, "serial")
 		e := Event(s, object, p, serial)
-		if e.Group != tracefs.Identifier(e.Group, tracefs.MaxName) || e.Name != tracefs.Identifier(e.Name, tracefs.MaxName) ||
+		if e.Group != names.Identifier(e.Group, tracefs.MaxName) || e.Name != names.Identifier(e.Name, tracefs.MaxName) ||
 			e == Event(s, object, p, serial+1) {
 			t.Fatalf("got %s", e)
 		}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
-	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
 )
 
 // Place is an address that a spec names.
@@ -32,8 +32,7 @@ type Place struct {
 	// lineVars names the variables at any address of the same line.
 	lineVars []string
 
-	Stepped bool  // the kernel single-steps the instruction
-	Refused error // why no probe may go here, or nil
+	Refused error // why no engine may put a site here, or nil
 }
 
 // Entry reports whether p is a function's first instruction.
@@ -56,8 +55,15 @@ func (p Place) String() string {
 type Finder struct {
 	File    *objfile.File
 	Info    *debuginfo.Info
-	Planner *plan.Planner
+	Code    *flow.Object
 	Capture *capture.Planner
+}
+
+// NewFinder returns the finder for an object's code.
+func NewFinder(code *flow.Object, values capture.Options) Finder {
+	f := code.File()
+	info := debuginfo.Open(f)
+	return Finder{File: f, Info: info, Code: code, Capture: capture.New(f, info, values)}
 }
 
 // Find returns the places of a user-space spec, by address. There are none and
@@ -79,7 +85,7 @@ func (f Finder) Find(s *spec.Spec) (places []Place, err error) {
 	places = slices.CompactFunc(places, func(a, b Place) bool { return a.Addr == b.Addr && a.Base == b.Base })
 	for i := range places {
 		if p := &places[i]; p.Refused == nil {
-			p.Stepped, p.Refused = f.Planner.Point(p.Addr)
+			_, _, p.Refused = f.Code.InstAt(p.Addr)
 		}
 	}
 	if s.Line.Value > 0 && len(s.Values) > 0 {

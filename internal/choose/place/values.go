@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
-	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 // Values is what a probe fetches, and the name of each fetch if it has one.
@@ -18,18 +18,18 @@ type Values struct {
 }
 
 // Fields returns the fetches that mean something without the layout, as in a probe that perf reads.
-func (v Values) Fields() []tracefs.Field {
-	var fields []tracefs.Field
+func (v Values) Fields() []fetch.Field {
+	var fields []fetch.Field
 	for i, name := range v.Names {
 		if !strings.HasPrefix(name, capture.HelperPrefix) {
-			fields = append(fields, tracefs.Field{Name: name, Arg: v.Args[i]})
+			fields = append(fields, fetch.Field{Name: name, Arg: v.Args[i]})
 		}
 	}
 	return fields
 }
 
 // Values plans the values that s names at p, or the operands of a marker.
-// For a return they are in terms of the state that a uretprobe sees.
+// For a return they are in terms of the state just after the ret instruction.
 func (f Finder) Values(s *spec.Spec, p Place) (Values, error) {
 	return planValues(s, func(exprs []string) (capture.Capture, []string, error) {
 		if p.Marker != nil {
@@ -71,12 +71,12 @@ func (p Place) point(s *spec.Spec) capture.Point {
 }
 
 // KernelValues plans the values of a kprobe, which has registers and memory but no debug data.
-func KernelValues(s *spec.Spec) ([]tracefs.Field, error) {
+func KernelValues(s *spec.Spec, limits fetch.Limits) ([]fetch.Field, error) {
 	at := capture.AtEntry
 	if s.Return {
 		at = capture.AtReturn
 	}
-	planner := capture.New(nil, nil, capture.Options{KernelStrings: true})
+	planner := capture.New(nil, nil, capture.Options{Limits: limits, UnboundedStrings: true})
 	values, err := planValues(s, func(exprs []string) (capture.Capture, []string, error) { return planner.At(0, at, exprs) })
 	return values.Fields(), err
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/place"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
-	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
 // events is the part of a selection that is written in perf probe's syntax.
@@ -17,7 +17,7 @@ type events struct {
 	user   []*event
 	kernel []KernelEvent
 	// owners says whose each event name is, so that no two specs share one.
-	owners map[string]*event
+	owners map[string]*spec.Spec
 	// markersOnly holds the system libraries that are searched for nothing but markers.
 	markersOnly map[*objfile.File]bool
 }
@@ -30,18 +30,8 @@ type event struct {
 	failure error  // the first reason why a place got no probe
 }
 
-// target is a place that an event asks for.
-type target struct {
-	event *event
-	place.Place
-	err error // why it got no probe
-}
-
-// call reports whether the target is a function's entry, and not just a line that starts there.
-func (t *target) call() bool { return t.Entry() && !t.event.Return && t.event.Line.Value == 0 }
-
-func (e *events) parse(texts []string) error {
-	e.owners, e.markersOnly = map[string]*event{}, map[*objfile.File]bool{}
+func (e *events) parse(texts []string, limits fetch.Limits) error {
+	e.owners, e.markersOnly = map[string]*spec.Spec{}, map[*objfile.File]bool{}
 	for _, text := range texts {
 		specs, err := spec.Parse(text)
 		if err != nil {
@@ -52,7 +42,7 @@ func (e *events) parse(texts []string) error {
 				e.user = append(e.user, &event{Spec: s})
 				continue
 			}
-			k, err := kernelEvent(s)
+			k, err := kernelEvent(s, limits)
 			if err != nil {
 				return err
 			}
@@ -73,39 +63,9 @@ func (e *events) reachesSystem(f *objfile.File) bool {
 	return e.markersOnly[f]
 }
 
-// add adds the sites of all specs in the builder's object.
-func (e *events) add(b *builder, finder place.Finder, targets []*target) error {
-	if !b.opts.AutoReturns && b.opts.Returns == probetab.ReturnsNone {
-		// A return that the user names is observed in any case.
-		opts := *b.opts
-		opts.AutoReturns, b.opts = true, &opts
-	}
-	a := &adder{builder: b, events: e, finder: finder, targets: targets, holders: map[*objfile.Func]int{}}
-	if err := tooMany(a.targets); err != nil {
-		return err
-	}
-	a.addTargets()
-
-	for _, t := range a.targets {
-		if t.err == nil {
-			t.event.placed = true
-		} else {
-			t.event.failure = cmp.Or(t.event.failure, place.Failure(t.event.Spec, t.Place, t.err))
-			b.skip(cmp.Or(t.Symbol, t.Base), place.Reason(t.Place, t.err))
-		}
-	}
-	for _, ev := range e.user {
-		// What a wildcard or a header's line cannot have in this object, it may find in the next.
-		header := ev.Kind == spec.Line && strings.HasPrefix(path.Ext(ev.File.Text), ".h")
-		if !ev.placed && ev.failure != nil && !header && !place.Wild(ev.Name.Text+ev.File.Text) {
-			return ev.failure
-		}
-	}
-	return nil
-}
-
-func (e *events) find(finder place.Finder, exclude []*pattern) []*target {
-	var targets []*target
+// find returns the places that the specs name in the finder's object.
+func (e *events) find(finder place.Finder, exclude []*pattern) ([]*Request, error) {
+	var requests []*Request
 	for _, ev := range e.user {
 		if e.markersOnly[finder.File] && ev.Kind != spec.Marker || ev.home != "" && ev.home != finder.File.Path {
 			continue
@@ -116,42 +76,65 @@ func (e *events) find(finder place.Finder, exclude []*pattern) []*target {
 		if len(places) > 0 && (ev.Kind == spec.Address || ev.Kind == spec.FileOffset) {
 			ev.home = finder.File.Path
 		}
+		places = slices.DeleteFunc(places, func(p place.Place) bool {
+			return place.Wild(ev.Name.Text) && slices.ContainsFunc(exclude, func(x *pattern) bool { return x.MatchFunc(p.Base) })
+		})
+		if err := tooMany(ev.Spec, places); err != nil {
+			return nil, err
+		}
 		for _, p := range places {
-			if place.Wild(ev.Name.Text) && slices.ContainsFunc(exclude, func(x *pattern) bool { return x.MatchFunc(p.Base) }) {
-				continue
-			}
-			targets = append(targets, &target{event: ev, Place: p})
+			requests = append(requests, &Request{Spec: ev.Spec, Place: p, Event: e.name(ev.Spec, finder.File.Path, p)})
 		}
 	}
-	return targets
+	return requests, nil
 }
 
 // tooMany bounds the wildcards. Each name is an event of its own, which takes a
 // descriptor on each CPU and tens of milliseconds to close.
-func tooMany(targets []*target) error {
+func tooMany(s *spec.Spec, places []place.Place) error {
 	const most = 500
-	bases := map[*event]map[string]bool{}
-	for _, t := range targets {
-		ev := t.event
-		if bases[ev] == nil {
-			bases[ev] = map[string]bool{}
-		}
-		if bases[ev][t.Base] = true; len(bases[ev]) > most && !ev.Event.Given() && place.Wild(ev.Name.Text) {
-			return ev.Errorf(ev.Name, "this would make over %d events; narrow it, make them one with NAME=, or trace the functions with -f", most)
-		}
+	bases := map[string]bool{}
+	for _, p := range places {
+		bases[p.Base] = true
+	}
+	if len(bases) > most && !s.Event.Given() && place.Wild(s.Name.Text) {
+		return s.Errorf(s.Name, "this would make over %d events; narrow it, make them one with NAME=, or trace the functions with -f", most)
 	}
 	return nil
 }
 
-// name returns the name of the target's event.
-func (e *events) name(t *target, object string) string {
+// name returns the name of a place's event. Of specs that would share a name, the first gets it, and the others a number.
+func (e *events) name(s *spec.Spec, object string, p place.Place) string {
 	for serial := 0; ; serial++ {
-		name := place.Event(t.event.Spec, object, t.Place, serial).String()
-		if owner := e.owners[name]; owner == nil || owner == t.event {
-			e.owners[name] = t.event
+		name := place.Event(s, object, p, serial).String()
+		if owner := e.owners[name]; owner == nil || owner == s {
+			e.owners[name] = s
 			return name
 		}
 	}
+}
+
+// conclude notes which specs have got a site, and returns the failure of one that can get none any more.
+func (e *events) conclude(requests []*Request) error {
+	for _, ev := range e.user {
+		for _, r := range requests {
+			switch {
+			case r.Spec != ev.Spec:
+			case r.Failure == nil:
+				ev.placed = true
+			case ev.failure == nil:
+				ev.failure = place.Failure(ev.Spec, r.Place, r.Failure)
+			}
+		}
+	}
+	for _, ev := range e.user {
+		// A wildcard, or a line of a header, may still find places in another object.
+		header := ev.Kind == spec.Line && strings.HasPrefix(path.Ext(ev.File.Text), ".h")
+		if !ev.placed && ev.failure != nil && !header && !place.Wild(ev.Name.Text+ev.File.Text) {
+			return ev.failure
+		}
+	}
+	return nil
 }
 
 func (e *events) unmatched(s *Selector, mapped []*objfile.File) []error {

@@ -2,9 +2,9 @@ package selection
 
 import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/place"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
-	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 // KernelEvent is a part of the selection that lies in the kernel.
@@ -15,36 +15,31 @@ type KernelEvent struct {
 	// Kprobe, if set, is a glob for the functions that get a new kprobe.
 	Kprobe string
 	Return bool
-	Fields []Field
+	Fields []fetch.Field
 	// Explain returns the error for a Group and Name that match none of the kernel's events.
-	Explain func(have []tracefs.Event) error
+	Explain func(have []place.EventName) error
 }
 
 // KernelEvents returns the kernel events, in the order given.
 func (s *Selector) KernelEvents() []KernelEvent { return s.events.kernel }
 
-func kernelEvent(s *spec.Spec) (KernelEvent, error) {
+func kernelEvent(s *spec.Spec, limits fetch.Limits) (KernelEvent, error) {
 	e := KernelEvent{Text: s.Place.Text, Return: s.Return}
 	if s.Kind == spec.Tracepoint {
 		e.Group, e.Name = s.Provider.Text, s.Name.Text
-		e.Explain = func(have []tracefs.Event) error { return noTracepoint(s, have) }
+		e.Explain = func(have []place.EventName) error { return noTracepoint(s, have) }
 		return e, nil
 	}
 	e.Kprobe = s.Name.Text
-	fields, err := place.KernelValues(s)
-	for _, f := range fields {
-		e.Fields = append(e.Fields, Field(f))
-	}
+	var err error
+	e.Fields, err = place.KernelValues(s, limits)
 	return e, err
 }
 
-func noTracepoint(s *spec.Spec, have []tracefs.Event) error {
+func noTracepoint(s *spec.Spec, have []place.EventName) error {
 	group := names.Glob(s.Provider.Text)
 	var groups, members []string
 	for _, e := range have {
-		if tracefs.Leased(e) {
-			continue
-		}
 		groups = append(groups, e.Group)
 		if group.Match(e.Group) {
 			members = append(members, e.Name)

@@ -7,62 +7,57 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 )
 
 // everything is the one glob that leaves out start-up code and runtimes.
 const everything = "*"
 
-// choice is a function, under the one of its names by which it was chosen.
-type choice struct {
-	fn     *objfile.Func
-	symbol string
-	// thrifty says that cheaper sites matter more than timing its first instructions.
-	thrifty bool
-}
-
 // match returns the functions that the globs select.
-func (s *Selector) match(b *builder) []choice {
+func (s *Selector) match(code *flow.Object) (chosen []*Func, skipped []Skip) {
 	if len(s.funcs) == 0 {
-		return nil
+		return nil, nil
 	}
-	var chosen, indirect []choice
-	index := map[*objfile.Func]int{}
-	for _, fn := range b.file.Funcs() {
-		symbol, ok := s.choose(b.file, fn)
+	var resolvers []*Func
+	have := map[*objfile.Func]*Func{}
+	add := func(fn *objfile.Func, name string) {
+		have[fn] = &Func{Func: fn, Name: name}
+		chosen = append(chosen, have[fn])
+	}
+	for _, fn := range code.File().Funcs() {
+		name, ok := s.choose(code.File(), fn)
 		switch {
 		case !ok:
 		case fn.IFunc:
-			indirect = append(indirect, choice{fn: fn, symbol: symbol})
+			resolvers = append(resolvers, &Func{Func: fn, Name: name})
 		default:
-			index[fn] = len(chosen)
-			chosen = append(chosen, choice{fn: fn, symbol: symbol})
+			add(fn, name)
 		}
 	}
 	// An IFUNC symbol is the resolver; calls go to one of the functions it can return.
-	for _, c := range indirect {
-		implementations := b.planner.Implementations(c.fn)
+	for _, resolver := range resolvers {
+		implementations := code.Implementations(resolver.Func)
 		if len(implementations) == 0 {
-			b.skip(c.symbol, errors.New("it is an IFUNC whose implementations cannot be found"))
+			skipped = append(skipped, Skip{resolver.Name, errors.New("it is an IFUNC whose implementations cannot be found")})
 		}
 		for _, fn := range implementations {
-			if i, ok := index[fn]; !ok && !s.excluded(fn) {
-				index[fn] = len(chosen)
-				chosen = append(chosen, choice{fn: fn, symbol: c.symbol})
-			} else if ok && fn.MadeUp && chosen[i].symbol == fn.Symbol {
-				chosen[i].symbol = c.symbol
+			if known := have[fn]; known == nil && !s.excluded(fn) {
+				add(fn, resolver.Name)
+			} else if known != nil && fn.MadeUp && known.Name == fn.Symbol {
+				known.Name = resolver.Name
 			}
 		}
 	}
-	return chosen
+	return chosen, skipped
 }
 
 func (s *Selector) choose(f *objfile.File, fn *objfile.Func) (symbol string, ok bool) {
 	for _, p := range s.funcs {
 		name, matched := p.name(fn)
-		if !matched || p.text == everything && plan.Boilerplate(f, fn) {
+		if !matched || p.text == everything && survey.Boilerplate(f, fn) {
 			continue
 		}
 		p.matched = true

@@ -1,46 +1,28 @@
-// Package selection turns what the user asked for into the sites to probe in
-// each object. It decides only; how the sites are attached is not its concern.
+// Package selection finds what the user asked for in each object: the functions
+// whose calls to trace, and the places that -e names. An engine then gives them sites.
 package selection
 
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
-	"github.com/gouprobe/gouprobe/internal/choose/place"
-	"github.com/gouprobe/gouprobe/internal/schema/probetab"
-	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
 )
 
-// Options say what to trace, and how.
+// Options say what to trace.
 type Options struct {
 	Funcs   []string // globs; with neither Funcs nor Events, every function
 	Exclude []string // globs
 	Events  []string // in perf probe's syntax
 	Objects []string // paths and globs; with none, the user's own code
-
-	// Returns is the way to observe returns, unless AutoReturns is set.
-	Returns     probetab.Returns
-	AutoReturns bool
-	// Stack is the sampling at every entry, unless AutoStack is set.
-	Stack     Stack
-	AutoStack bool
-	// MidRun says that the entries of some open calls will not be in the recording.
-	MidRun bool
-	Values capture.Options
+	Values  capture.Options
 }
 
 // Selector applies one selection to each object as it becomes known.
 type Selector struct {
-	// NoUretprobes is why the objects that follow must have no uretprobe at all, or "".
-	NoUretprobes string
-	// SeesFaults says that the recording can have samples of probetab.FaultEvent.
-	SeesFaults bool
-
 	opts    Options
 	funcs   []*pattern
 	exclude []*pattern
@@ -81,7 +63,7 @@ func New(o Options) (*Selector, error) {
 		}
 	}
 	s.objects = patterns(globs)
-	return s, s.events.parse(o.Events)
+	return s, s.events.parse(o.Events, o.Values.Limits)
 }
 
 // Paths returns the objects that the user named as files. They are selected
@@ -141,32 +123,4 @@ func System(path string) bool {
 		}
 	}
 	return false
-}
-
-// Select plans the sites in f, which is one of the program's objects.
-func (s *Selector) Select(f *objfile.File, program *plan.Program) (*Set, error) {
-	s.seen = append(s.seen, f)
-	b := newBuilder(s, f, program)
-	b.planner.HostTraced = len(s.opts.Objects) == 0 && slices.Contains(s.opts.Funcs, everything)
-	var chosen []choice
-	if !s.events.markersOnly[f] {
-		chosen = s.match(b)
-	}
-	finder := place.Finder{File: f, Info: b.info, Planner: b.planner, Capture: b.values}
-	targets := s.events.find(finder, s.exclude)
-
-	withReturns := map[*objfile.Func]bool{}
-	for _, c := range chosen {
-		withReturns[c.fn] = s.opts.AutoReturns || s.opts.Returns != probetab.ReturnsNone
-	}
-	for _, t := range targets {
-		withReturns[t.Func] = withReturns[t.Func] || t.event.Return
-	}
-	b.prover = b.planner.Prover(withReturns)
-
-	b.addFuncs(chosen)
-	if err := s.events.add(b, finder, targets); err != nil {
-		return nil, err
-	}
-	return b.finish(), nil
 }

@@ -1,14 +1,17 @@
 package selection
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
-	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
 )
 
 func open(t *testing.T, path string) *objfile.File {
@@ -32,25 +35,37 @@ type result struct {
 	problem       error
 }
 
+// limits are those of an engine that can fetch anything.
+var limits = fetch.Limits{
+	Params: fetch.Budget{Fetches: 100, Bytes: 4096}, Results: fetch.Budget{Fetches: 100, Bytes: 4096},
+	Derefs: 10, Check: func(fetch.Arg) error { return nil },
+}
+
+// apply plays an engine that can put a site on any instruction.
 func apply(t *testing.T, o Options, f *objfile.File, others ...*objfile.File) (r result) {
 	t.Helper()
+	o.Values.Limits = limits
 	s, err := New(o)
 	if err != nil {
 		return result{problem: err}
 	}
-	set, err := s.Select(f, plan.Survey([]*objfile.File{f}))
+	choice, err := s.Choose(flow.New(f))
 	if err != nil {
 		return result{problem: err}
 	}
 	var funcs, events []string
-	for _, site := range set.Table.Sites {
-		if site.Name != "" {
-			events = append(events, site.Name)
-		} else if site.Entry {
-			funcs = append(funcs, set.Table.Funcs[site.Func].Symbol)
-		}
+	for _, fn := range choice.Funcs {
+		funcs = append(funcs, fn.Name)
 	}
-	return result{sorted(funcs), sorted(events), set.Caveats, errors.Join(s.Unmatched(append(others, f))...)}
+	for _, r := range choice.Requests {
+		_, err := choice.ValuesOf(r)
+		r.Failure, events = cmp.Or(r.Refused, err), append(events, r.Event)
+	}
+	outcome, err := choice.Conclude()
+	if err != nil {
+		return result{problem: err}
+	}
+	return result{sorted(funcs), sorted(events), outcome.Caveats, errors.Join(s.Unmatched(append(others, f))...)}
 }
 
 func sorted(names []string) string { return strings.Join(slices.Sorted(slices.Values(names)), " ") }
@@ -146,7 +161,7 @@ func TestObjects(t *testing.T) {
 }
 
 func TestKernelEventsNeedNoObjects(t *testing.T) {
-	s, err := New(Options{Events: []string{"sched:sched_*", "kretprobe:vfs_read n=$retval:s32"}})
+	s, err := New(Options{Events: []string{"sched:sched_*", "kretprobe:vfs_read n=$retval:s32"}, Values: capture.Options{Limits: limits}})
 	if err != nil {
 		t.Fatal(err)
 	}

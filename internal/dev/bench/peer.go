@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
@@ -50,7 +51,7 @@ func (p *peerProbes) set(path string, symbols []string) error {
 		entry := tracefs.Probe{Event: tracefs.Event{Group: p.group, Name: fmt.Sprintf("f%d", i)}, Place: tracefs.Through(f.OSFile()), Offset: offset}
 		exit := entry
 		exit.Event.Name += "__return"
-		exit.Return, exit.Fields = true, []tracefs.Field{{Name: "arg1", Arg: fetch.Register(fetch.AX)}}
+		exit.Return, exit.Fields = true, []fetch.Field{{Name: "arg1", Arg: fetch.Register(x86.AX)}}
 		p.defined = append(p.defined, entry.Event, exit.Event)
 		if err := errors.Join(p.uprobes.Add(entry), p.uprobes.Add(exit)); err != nil {
 			return err

@@ -48,12 +48,12 @@ func mountTracefs(t *testing.T) string {
 	return dir
 }
 
-// attachTo starts a recorder of a running process, and returns it with its lease and its file.
-func attachTo(t *testing.T, pid string, flags ...string) (j *job, lease, path string) {
+// attachTo starts a recorder of a running process, and returns it with its group's token and its file.
+func attachTo(t *testing.T, pid string, flags ...string) (j *job, token, path string) {
 	t.Helper()
 	j, path = startRecord(t, append(flags, "-p", pid)...)
 	j.await("Ctrl-C ends")
-	return j, leaseOf(t, j.Process.Pid), path
+	return j, groupOf(t, j.Process.Pid), path
 }
 
 func interrupt(t *testing.T, j *job) outcome {
@@ -63,10 +63,10 @@ func interrupt(t *testing.T, j *job) outcome {
 }
 
 // holdByPerf starts a perf that records a recorder's events too, and waits until it has opened them.
-func holdByPerf(t *testing.T, lease, pid string) (perf *job, path string) {
+func holdByPerf(t *testing.T, token, pid string) (perf *job, path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "perf.data")
-	perf = startJob(t, []string{"perf", "record", "-N", "-B", "--no-bpf-event", "-o", path, "-e", "*" + lease + "*:*", "-p", pid})
+	perf = startJob(t, []string{"perf", "record", "-N", "-B", "--no-bpf-event", "-o", path, "-e", "*" + token + "*:*", "-p", pid})
 	eventually(t, "perf has opened the events", func() bool {
 		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", perf.Process.Pid))
 		return strings.Contains(string(maps), "[perf_event]")
@@ -143,17 +143,17 @@ func TestGuestEventsThatPerfHoldsAreLeft(t *testing.T) {
 	testenv.Guest(t)
 	mountTracefs(t)
 	pid := awaitPID(t, startJob(t, []string{app}))
-	recorder, lease, _ := attachTo(t, pid)
-	perf, perfPath := holdByPerf(t, lease, pid)
+	recorder, token, _ := attachTo(t, pid)
+	perf, perfPath := holdByPerf(t, token, pid)
 	o := interrupt(t, recorder)
 	time.Sleep(time.Second) // the target hits the probes meanwhile
 	if mentions(t, o.Stderr, "another tracer", "gouprobe doctor"); o.Status != 0 {
 		t.Errorf("status %d", o.Status)
 	}
-	mentions(t, gouprobe(t, "doctor"), lease, "in use by perf")
+	mentions(t, gouprobe(t, "doctor"), token, "in use by perf")
 	interrupt(t, perf)
 	mentions(t, testenv.Output(t, "perf", "script", "-i", perfPath), " site=")
-	if said := gouprobe(t, "doctor"); strings.Contains(said, lease) || hasProbes(t, lease) {
+	if said := gouprobe(t, "doctor"); strings.Contains(said, token) || hasProbes(t, token) {
 		t.Errorf("the probes are idle, and still there:\n%s", said)
 	}
 }
@@ -162,26 +162,26 @@ func TestGuestEventWhoseFormatIsBeingReadIsLeft(t *testing.T) {
 	app := restless(t)
 	testenv.Guest(t)
 	tracefs := mountTracefs(t)
-	recorder, lease, _ := attachTo(t, awaitPID(t, startJob(t, []string{app})))
-	formats, _ := filepath.Glob(tracefs + "/events/*" + lease + "*/p*/format")
+	recorder, token, _ := attachTo(t, awaitPID(t, startJob(t, []string{app})))
+	formats, _ := filepath.Glob(tracefs + "/events/*" + token + "*/p*/format")
 	format, err := os.Open(formats[0])
 	check(t, err)
 	interrupt(t, recorder)
 	_, _ = io.ReadAll(format) // a kernel that lets the event go says so with an error
 	check(t, format.Close())
-	if record(t, "--", app, "once"); hasProbes(t, lease) {
+	if record(t, "--", app, "once"); hasProbes(t, token) {
 		t.Error("the probes are idle, and still there")
 	}
 }
 
-// enableInInstance enables what it can of a lease's events in a new ftrace instance, until undo is called.
-func enableInInstance(t *testing.T, tracefs, lease string) (undo func()) {
+// enableInInstance enables what it can of a private group's events in a new ftrace instance, until undo is called.
+func enableInInstance(t *testing.T, tracefs, token string) (undo func()) {
 	t.Helper()
 	instance := tracefs + "/instances/bystander"
 	check(t, os.Mkdir(instance, 0o755))
-	switches, _ := filepath.Glob(instance + "/events/*" + lease + "*/*/enable")
+	switches, _ := filepath.Glob(instance + "/events/*" + token + "*/*/enable")
 	if len(switches) == 0 {
-		t.Fatalf("lease %s has left no event", lease)
+		t.Fatalf("group %s has left no event", token)
 	}
 	for _, path := range switches {
 		_ = os.WriteFile(path, []byte("1"), 0) // the kernel refuses a sealed event
@@ -193,15 +193,15 @@ func TestGuestLeftoversInAnFtraceInstanceDoNoHarm(t *testing.T) {
 	app := restless(t)
 	testenv.Guest(t)
 	tracefs := mountTracefs(t)
-	recorder, lease, _ := attachTo(t, awaitPID(t, startJob(t, []string{app})))
+	recorder, token, _ := attachTo(t, awaitPID(t, startJob(t, []string{app})))
 	check(t, recorder.Process.Kill())
 	recorder.finish()
-	undo := enableInInstance(t, tracefs, lease)
+	undo := enableInInstance(t, tracefs, token)
 	record(t, "--", app, "once")
 	time.Sleep(time.Second) // the target hits the probes meanwhile
-	mentions(t, gouprobe(t, "doctor"), lease, "enabled in ftrace")
+	mentions(t, gouprobe(t, "doctor"), token, "enabled in ftrace")
 	undo()
-	if record(t, "--", app, "once"); hasProbes(t, lease) {
+	if record(t, "--", app, "once"); hasProbes(t, token) {
 		t.Error("the probes are idle, and still there")
 	}
 }
@@ -210,18 +210,18 @@ func TestGuestLeftoversInAnFtraceInstanceDoNoHarm(t *testing.T) {
 func TestGuestLeftoversOfAnEarlierReleaseStay(t *testing.T) {
 	app := restless(t)
 	testenv.Guest(t)
-	const lease = "00000000abcd"
+	const token = "00000000abcd"
 	tracefs := mountTracefs(t)
 	var lines strings.Builder
 	for _, function := range []string{"first", "second"} {
 		lines.WriteString(gouprobe(t, "probe", "-x", app, "-D", "old:p1="+function))
 	}
-	check(t, os.WriteFile(tracefs+"/uprobe_events", []byte(strings.ReplaceAll(lines.String(), "old/", "gouprobe_run_"+lease+"/")), 0))
-	undo := enableInInstance(t, tracefs, lease)
+	check(t, os.WriteFile(tracefs+"/uprobe_events", []byte(strings.ReplaceAll(lines.String(), "old/", "gouprobe_run_"+token+"/")), 0))
+	undo := enableInInstance(t, tracefs, token)
 	record(t, "--", app, "once")
 	undo()
-	mentions(t, gouprobe(t, "doctor"), "gouprobe_run_"+lease, "echo > ")
-	if check(t, os.WriteFile(tracefs+"/uprobe_events", nil, 0)); hasProbes(t, lease) {
+	mentions(t, gouprobe(t, "doctor"), "gouprobe_run_"+token, "echo > ")
+	if check(t, os.WriteFile(tracefs+"/uprobe_events", nil, 0)); hasProbes(t, token) {
 		t.Error("doctor's remedy leaves the probes")
 	}
 }
@@ -230,7 +230,7 @@ func TestGuestOthersCannotRemoveARecordersProbes(t *testing.T) {
 	app := restless(t)
 	testenv.Guest(t)
 	tracefs := mountTracefs(t)
-	recorder, lease, path := attachTo(t, awaitPID(t, startJob(t, []string{app})))
+	recorder, token, path := attachTo(t, awaitPID(t, startJob(t, []string{app})))
 	before := privateEvents(t)
 	gouprobe(t, "probe", "-x", app, "--add", "main")
 	execute(t, "perf", "probe", "-d", "*")
@@ -247,7 +247,7 @@ func TestGuestOthersCannotRemoveARecordersProbes(t *testing.T) {
 		t.Errorf("of the definitions %v, these are left: %v", before, after)
 	}
 	time.Sleep(300 * time.Millisecond)
-	if o := interrupt(t, recorder); o.Status != 0 || hasProbes(t, lease) {
+	if o := interrupt(t, recorder); o.Status != 0 || hasProbes(t, token) {
 		t.Errorf("probes are left, or: %+v", o)
 	}
 	if counts := callCounts(readEvents(t, path)); counts["third"] == 0 || counts["first"] < counts["third"]-1 {
@@ -328,7 +328,7 @@ func TestGuestStressBesideOtherTracers(t *testing.T) {
 		var perf *job
 		if round%3 == 2 {
 			attached.await("Ctrl-C ends")
-			perf, _ = holdByPerf(t, leaseOf(t, attached.Process.Pid), pid)
+			perf, _ = holdByPerf(t, groupOf(t, attached.Process.Pid), pid)
 		}
 		pause(3 * lifetime) // the others slow them down
 		// A recorder that is asked to end is killed in the middle of that.

@@ -17,7 +17,7 @@ func TestGuestKilledRecorderLeavesAReadableFile(t *testing.T) {
 	bystander.await("ready")
 	j, path := startRecord(t, "-f", "work", "--", app, "call", "100", "say", "ready", "wait", "call", "5", "total")
 	j.await("ready")
-	group := leaseOf(t, j.Process.Pid)
+	group := groupOf(t, j.Process.Pid)
 	time.Sleep(time.Second) // what is older than this is promised
 	check(t, j.Process.Kill())
 	if o := j.finish(); o.Stdout != "ready\ntotal 105\n" {
@@ -28,7 +28,7 @@ func TestGuestKilledRecorderLeavesAReadableFile(t *testing.T) {
 	}
 
 	record(t, "--", app)
-	if hasProbes(t, group) || !hasProbes(t, leaseOf(t, bystander.Process.Pid)) {
+	if hasProbes(t, group) || !hasProbes(t, groupOf(t, bystander.Process.Pid)) {
 		t.Error("the next run must remove the dead recorder's probes, and only those")
 	}
 	bystander.finish()

@@ -240,13 +240,13 @@ func TestProbeLeavesRecordersAlone(t *testing.T) {
 	target, pid := waitingPuppet(t, puppet(t), "call", "1")
 	recorder, _ := startRecord(t, "-p", pid, "-f", "work")
 	recorder.await("Ctrl-C ends")
-	lease := leaseOf(t, recorder.Process.Pid)
-	if listed := gouprobe(t, "probe", "--list"); !hasProbes(t, lease) || strings.Contains(listed, lease) {
-		t.Errorf("the recorder's group is %q, and the list has\n%s", lease, listed)
+	token := groupOf(t, recorder.Process.Pid)
+	if listed := gouprobe(t, "probe", "--list"); !hasProbes(t, token) || strings.Contains(listed, token) {
+		t.Errorf("the recorder's group is %q, and the list has\n%s", token, listed)
 	}
-	mentions(t, tryGouprobe(t, "probe", "--del", "*"+lease+"*:*").Stderr, "no probe matches")
+	mentions(t, tryGouprobe(t, "probe", "--del", "*"+token+"*:*").Stderr, "no probe matches")
 	for e := range privateEvents(t) {
-		if strings.Contains(e.Group, lease) {
+		if strings.Contains(e.Group, token) {
 			mentions(t, tryGouprobe(t, "probe", "-x", puppet(t), e.Group+":mine=work").Stderr, "running recorders")
 		}
 	}

@@ -85,8 +85,8 @@ func privateEvents(t testing.TB) map[tracefs.Event]bool {
 	return events
 }
 
-// leaseOf returns the number in the name of a running recorder's tracefs group, from the lock that it holds.
-func leaseOf(t testing.TB, pid int) string {
+// groupOf returns the number in the name of a running recorder's tracefs group, from the lock that it holds.
+func groupOf(t testing.TB, pid int) string {
 	t.Helper()
 	infos, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pid))
 	for _, path := range infos {
@@ -99,13 +99,13 @@ func leaseOf(t testing.TB, pid int) string {
 	return ""
 }
 
-func hasProbes(t testing.TB, lease string) bool {
+func hasProbes(t testing.TB, token string) bool {
 	t.Helper()
-	if lease == "" {
-		t.Fatal("the recorder has no lease")
+	if token == "" {
+		t.Fatal("the recorder has no token")
 	}
 	for e := range privateEvents(t) {
-		if strings.Contains(e.Group, lease) {
+		if strings.Contains(e.Group, token) {
 			return true
 		}
 	}
@@ -139,7 +139,7 @@ func TestKernelSeccompAllowListSurvives(t *testing.T) {
 func TestKernelCtrlCGivesACompleteFileAndLeavesNoProbe(t *testing.T) {
 	j, path := startRecord(t, "--", puppet(t), "call", "10", "say", "ready", "wait")
 	j.await("ready")
-	group := leaseOf(t, j.Process.Pid)
+	group := groupOf(t, j.Process.Pid)
 	if !hasProbes(t, group) {
 		t.Fatalf("no probes in group %q while recording", group)
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Path returns the path of a task's file. The task may be any thread.
@@ -152,3 +154,12 @@ func parseCPUs(list string) ([]int, error) {
 	}
 	return cpus, nil
 }
+
+// Alive reports whether a process has a thread that has not exited.
+func Alive(pid int) bool {
+	_, ok := LiveThread(pid)
+	return ok
+}
+
+// Gone reports whether a process has ended and been reaped, so that its id may be used again.
+func Gone(pid int) bool { return errors.Is(unix.Kill(pid, 0), unix.ESRCH) }

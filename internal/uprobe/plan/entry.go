@@ -8,7 +8,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
@@ -21,8 +20,8 @@ const (
 
 // Registers that must hold at the site what they held at the entry, for unwinding and to find g.
 var (
-	keptInC  = fetch.Regs(fetch.SP, fetch.BP, fetch.BX, fetch.R12, fetch.R13, fetch.R14, fetch.R15)
-	keptInGo = fetch.Regs(fetch.SP, fetch.BP, fetch.R14)
+	keptInC  = x86.Regs(x86.SP, x86.BP, x86.BX, x86.R12, x86.R13, x86.R14, x86.R15)
+	keptInGo = x86.Regs(x86.SP, x86.BP, x86.R14)
 )
 
 // headOf returns the index of the instruction with which a call begins in earnest.
@@ -39,8 +38,8 @@ func headOf(b *flow.Body) (int, error) {
 	// The longest check is: mov %rsp,%r12; sub $n,%r12; jb; cmp 16(%r14),%r12; jbe.
 	head := 0
 	for i := 1; i < min(len(b.Insts)-1, 6); i++ {
-		if compare := &b.Insts[i-1]; b.Insts[i].Flow == x86.CondJump && compare.Is(0x3b) && compare.Based(fetch.R14) &&
-			(compare.Reg == fetch.SP || compare.Reg == fetch.R12) {
+		if compare := &b.Insts[i-1]; b.Insts[i].Flow == x86.CondJump && compare.Is(0x3b) && compare.Based(x86.R14) &&
+			(compare.Reg == x86.SP || compare.Reg == x86.R12) {
 			head = i + 1
 			break
 		}
@@ -78,7 +77,7 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 			break
 		}
 		// One stepped probe on the way out is cheaper than one at each end.
-		better := !found || in.Emulated() ||
+		better := !found || emulated(&in.Inst) ||
 			req.Returns == probetab.ReturnsInsn && (in.Role == flow.Returns || in.Flow == x86.IndirectJump && in.Role != flow.Stays)
 		if better && p.suits(b, in, state.pushed, req) {
 			if p.enteredBetween(b, head, i) {
@@ -115,7 +114,7 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 // suits reports whether in can be the entry site, given that it runs once per call.
 func (p *Planner) suits(b *flow.Body, in *flow.Inst, pushed int64, req Request) bool {
 	switch {
-	case in.Unprobeable() != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr), in.Calls() && p.Shadow != ShadowOff:
+	case unprobeable(&in.Inst) != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr), in.Calls() && p.Shadow != ShadowOff:
 		return false
 	case pushed == 0:
 		// The kernel replaces the return address before it runs the instruction, so a call suits too.
@@ -129,7 +128,7 @@ func (p *Planner) suits(b *flow.Body, in *flow.Inst, pushed int64, req Request) 
 		return true
 	}
 	rule, ok := p.file.CFI().Rule(in.Addr)
-	return !ok || returnAddressAt(rule, pushed)
+	return !ok || rule.ReturnAddressAt(pushed)
 }
 
 // isMarker matters because the kernel refuses two probes at one address whose semaphores differ.
@@ -159,33 +158,33 @@ type prologue struct {
 	planner *Planner
 	body    *flow.Body
 	pushed  int64
-	holds   [16]fetch.Reg // whose entry value each register holds, or x86.NoReg
-	valid   fetch.RegSet  // the registers that point to a global or a thread-local variable
-	stored  bool          // memory outside the new frame has changed
-	faults  []Site        // as in Site
+	holds   [16]x86.Reg // whose entry value each register holds, or x86.NoReg
+	valid   x86.RegSet  // the registers that point to a global or a thread-local variable
+	stored  bool        // memory outside the new frame has changed
+	faults  []Site      // as in Site
 }
 
 func newPrologue(p *Planner, b *flow.Body) prologue {
 	s := prologue{planner: p, body: b}
 	for r := range s.holds {
-		s.holds[r] = fetch.Reg(r)
+		s.holds[r] = x86.Reg(r)
 	}
 	return s
 }
 
 // site reports false if what req needs is gone.
 func (s *prologue) site(in *flow.Inst, req Request) (Site, bool) {
-	site := Site{Addr: in.Addr, Pushed: s.pushed, Stepped: !in.Emulated(), Faults: slices.Clip(s.faults)}
-	var held fetch.RegSet
+	site := Site{Addr: in.Addr, Pushed: s.pushed, Stepped: !emulated(&in.Inst), Faults: slices.Clip(s.faults)}
+	var held x86.RegSet
 	for r := range site.Holder {
-		site.Holder[r] = fetch.Reg(r)
+		site.Holder[r] = x86.Reg(r)
 	}
 	for r, value := range s.holds {
 		if value == x86.NoReg {
 			continue
 		}
-		if held |= fetch.Regs(value); s.holds[value] != value {
-			site.Holder[value] = fetch.Reg(r)
+		if held |= x86.Regs(value); s.holds[value] != value {
+			site.Holder[value] = x86.Reg(r)
 		}
 	}
 	const general = 1<<16 - 1
@@ -215,33 +214,33 @@ func (s *prologue) pass(in *flow.Inst, mayFault bool) bool {
 
 	dst, src, move := in.Move()
 	moved := x86.NoReg
-	if move && src != fetch.SP {
+	if move && src != x86.SP {
 		moved = s.holds[src]
 	}
 	for r := range s.holds {
-		if effects.Writes.Has(fetch.Reg(r)) {
+		if effects.Writes.Has(x86.Reg(r)) {
 			s.holds[r] = x86.NoReg
 		}
 	}
 	s.valid &^= effects.Writes
 	if move {
 		s.holds[dst] = moved
-	} else if v, ok := in.Fixed(in.Addr); ok && in.Base == fetch.IP && in.Wide &&
+	} else if v, ok := in.Fixed(in.Addr); ok && in.Base == x86.IP && in.Wide &&
 		(in.Lea() || in.Load() && s.planner.code.InGOT(v)) {
-		s.valid |= fetch.Regs(in.Reg)
+		s.valid |= x86.Regs(in.Reg)
 	}
 	return true
 }
 
 // access accounts for a memory access, and reports whether the site may move beyond it.
 func (s *prologue) access(in *flow.Inst, stores, mayFault bool) bool {
-	if in.Based(fetch.SP) {
+	if in.Based(x86.SP) {
 		// A store is at most 16 bytes wide without VEX; EVEX also scales its displacement.
 		above := int64(in.Disp) - s.pushed
 		return !stores || in.Encoding == x86.Legacy && above < 0 || in.Encoding == x86.VEX && above <= -32
 	}
 	s.stored = s.stored || stores
-	if in.ThreadLocal() || in.Base == fetch.IP ||
+	if in.ThreadLocal() || in.Base == x86.IP ||
 		in.Index == x86.NoReg && in.Base != x86.NoReg && s.valid.Has(in.Base) || s.isGlobal(in) {
 		return true
 	}

@@ -72,14 +72,14 @@ func (p *Planner) claim(b *flow.Body, in *flow.Inst) bool {
 }
 
 func plainSite(b *flow.Body, in *flow.Inst, exit probetab.Exit) (Site, error) {
-	return Site{Addr: in.Addr, Stepped: !in.Emulated(), Exit: exit}, probeable(b, in)
+	return Site{Addr: in.Addr, Stepped: !emulated(&in.Inst), Exit: exit}, probeable(b, in)
 }
 
 func jumpSite(b *flow.Body, in *flow.Inst, always, sometimes probetab.Exit) (Site, error) {
 	site, err := plainSite(b, in, always)
 	switch in.Flow {
 	case x86.CondJump:
-		flags := fetch.Register(fetch.Flags)
+		flags := fetch.Register(x86.Flags)
 		site.Exit, site.Cond, site.Aux = sometimes, in.Cond(), &flags
 	case x86.OtherJump:
 		err = fmt.Errorf("the flags do not show whether the jump at %#x (%s) is taken", in.Addr, b.Text(in))
@@ -103,7 +103,7 @@ func indirectSite(b *flow.Body, in *flow.Inst) (Site, error) {
 	if slot, fixed := in.Fixed(in.Addr); in.Via != x86.NoReg {
 		target = fetch.Register(in.Via)
 	} else if fixed {
-		target = fetch.Memory(fetch.IP, int64(slot-in.Addr))
+		target = fetch.Memory(x86.IP, int64(slot-in.Addr))
 	} else if in.Based(in.Base) {
 		target = fetch.Memory(in.Base, int64(in.Disp))
 	} else {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,7 +39,7 @@ func library(t testing.TB, name string) *objfile.File {
 func function(t testing.TB, f *objfile.File, name string) *objfile.Func {
 	t.Helper()
 	for _, fn := range f.Funcs() {
-		if named(fn, func(symbol string) bool { return symbol == name || display(symbol) == name }) {
+		if slices.ContainsFunc(append([]string{fn.Symbol}, fn.Aliases...), func(symbol string) bool { return symbol == name || display(symbol) == name }) {
 			return fn
 		}
 	}

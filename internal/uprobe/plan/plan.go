@@ -9,6 +9,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
@@ -17,7 +18,7 @@ import (
 type Request struct {
 	Returns probetab.Returns
 	// Need holds the registers whose values at the first instruction are wanted.
-	Need fetch.RegSet
+	Need x86.RegSet
 	// NeedStack is set if arguments are read from the stack or through pointers.
 	NeedStack bool
 	// PastLoads lets the entry site move past reads through pointers. More sites
@@ -47,7 +48,7 @@ type Site struct {
 	Aux     *fetch.Arg
 	// Holder[r] is the register that holds, at an entry site, what r held at
 	// the function's first instruction. It is valid for Request.Need.
-	Holder [16]fetch.Reg
+	Holder [16]x86.Reg
 	// Faults are the instructions before an entry site that access memory through
 	// a pointer. Each has the Addr, Pushed and Holder that an entry site would have there.
 	Faults []Site
@@ -88,8 +89,8 @@ func (p Plan) AtEnds(fn *objfile.Func, args []fetch.Arg) ([]fetch.Arg, error) {
 		return args, nil
 	}
 	// At a ret, the return address is still on the stack and not yet in rip.
-	args, ok := fetch.Rebased(args, fetch.SP, 8)
-	if !ok || slices.ContainsFunc(args, func(arg fetch.Arg) bool { return arg.Source == fetch.FromReg && arg.Reg == fetch.IP }) {
+	args, ok := fetch.Rebased(args, x86.SP, 8)
+	if !ok || slices.ContainsFunc(args, func(arg fetch.Arg) bool { return arg.From == fetch.FromReg && arg.Reg == x86.IP }) {
 		return nil, errors.New("%sp and %ip cannot be shown, because its returns are probed at its ret instructions")
 	}
 	return args, nil

@@ -13,9 +13,10 @@ import (
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
@@ -38,7 +39,7 @@ func TestMarkedSites(t *testing.T) {
 	}
 	p := New(f)
 	for name, marks := range want {
-		plan, err := p.Func(function(t, f, name), Request{Returns: probetab.ReturnsInsn, Need: fetch.Regs(fetch.DI)})
+		plan, err := p.Func(function(t, f, name), Request{Returns: probetab.ReturnsInsn, Need: x86.Regs(x86.DI)})
 		got := []string{fmt.Sprintf("site %#x", plan.Entry.Addr)}
 		for _, site := range append(plan.Exits, plan.Entry) {
 			if site.Exit == probetab.ExitCondLoop {
@@ -67,7 +68,7 @@ func TestRequests(t *testing.T) {
 		return plan
 	}
 	uretprobe := Request{Returns: probetab.ReturnsUretprobe}
-	if got := plan("moved", Request{Need: fetch.Regs(fetch.DI, fetch.SI)}).Entry.Holder; got[fetch.DI] != fetch.AX || got[fetch.SI] != fetch.SI {
+	if got := plan("moved", Request{Need: x86.Regs(x86.DI, x86.SI)}).Entry.Holder; got[x86.DI] != x86.AX || got[x86.SI] != x86.SI {
 		t.Errorf("moved: holders are %v", got)
 	}
 	if got := plan("lowers", insn).Entry; got.Pushed != 24 || got.Stepped {
@@ -153,7 +154,7 @@ func TestGo(t *testing.T) {
 	p := New(f)
 	for name, rets := range map[string]int{"main.small": 1, "main.medium": 1, "main.large": 1, "main.recovers": 2} {
 		fn := function(t, f, name)
-		plan, err := p.Func(fn, Request{Returns: probetab.ReturnsUretprobe, Need: fetch.Regs(fetch.AX)})
+		plan, err := p.Func(fn, Request{Returns: probetab.ReturnsUretprobe, Need: x86.Regs(x86.AX)})
 		// The check ends in a jbe, short or near, and the frame begins with push %rbp.
 		code := f.Bytes(plan.Entry.Addr-6, 7)
 		if err != nil || code[6] != 0x55 || code[4] != 0x76 && code[1] != 0x86 {
@@ -162,12 +163,12 @@ func TestGo(t *testing.T) {
 		if plan.Returns != probetab.ReturnsInsn || len(plan.Exits) != rets {
 			t.Errorf("%s: %+v; want %d rets", name, plan, rets)
 		}
-		if Boilerplate(f, fn) || !p.StackNeeds([]*objfile.Func{fn})[0].Chain {
+		if survey.Boilerplate(f, fn) || !p.StackNeeds([]*objfile.Func{fn})[0].Chain {
 			t.Errorf("%s is boilerplate or has no call chain", name)
 		}
 	}
 	for _, fn := range f.Funcs() {
-		if strings.HasPrefix(fn.Symbol, "runtime.") && !Boilerplate(f, fn) {
+		if strings.HasPrefix(fn.Symbol, "runtime.") && !survey.Boilerplate(f, fn) {
 			t.Errorf("%s is no boilerplate", fn.Symbol)
 		}
 		if _, err := p.Func(fn, insn); fn.Go && !fn.GoAsm && err != nil {
@@ -181,7 +182,7 @@ func TestGo(t *testing.T) {
 func TestImplementations(t *testing.T) {
 	f := library(t, "libc.so.6")
 	symbol, _ := f.Lookup("strlen")
-	found := New(f).Implementations(f.FuncAt(symbol.Addr))
+	found := flow.New(f).Implementations(f.FuncAt(symbol.Addr))
 	if len(found) < 2 {
 		t.Errorf("strlen has %d implementations", len(found))
 	}
@@ -276,9 +277,9 @@ func FuzzPlan(f *testing.F) {
 		if err != nil {
 			return
 		}
-		program := Survey([]*objfile.File{file})
+		program := survey.Of([]*objfile.File{file})
 		program.SignalHandlers()
-		p := program.Planner(file)
+		p := Of(program.Code(file))
 		prover := p.Prover(nil)
 		for _, fn := range file.Funcs() {
 			prover.Unproved(fn)
@@ -288,7 +289,7 @@ func FuzzPlan(f *testing.F) {
 			}
 			for _, site := range append(plan.Exits, plan.Entry) {
 				var in x86.Inst
-				if !in.Decode(file.Bytes(site.Addr, x86.MaxLen)) || in.Unprobeable() != "" || in.Emulated() == site.Stepped {
+				if !in.Decode(file.Bytes(site.Addr, x86.MaxLen)) || unprobeable(&in) != "" || emulated(&in) == site.Stepped {
 					t.Errorf("%s: bad site %+v", fn.Symbol, site)
 				}
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
@@ -25,14 +26,14 @@ func TestExceptions(t *testing.T) {
 
 func TestRust(t *testing.T) {
 	f := build(t, "panics.rs", "rustc -O")
-	program := Survey([]*objfile.File{f, library(t, "libc.so.6")})
+	program := survey.Of([]*objfile.File{f, library(t, "libc.so.6")})
 	var own []string
 	for _, fn := range f.Funcs() {
-		if Boilerplate(f, fn) {
+		if survey.Boilerplate(f, fn) {
 			continue
 		}
 		own = append(own, display(fn.Symbol))
-		if plan, err := program.Planner(f).Func(fn, insn); err != nil || plan.Returns != probetab.ReturnsInsn {
+		if plan, err := Of(program.Code(f)).Func(fn, insn); err != nil || plan.Returns != probetab.ReturnsInsn {
 			t.Errorf("%s: %v %s", fn.Symbol, err, plan.Why)
 		}
 	}

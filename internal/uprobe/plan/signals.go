@@ -6,7 +6,8 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // signalHandlers is the functions that an object seems to install as signal handlers.
@@ -16,30 +17,14 @@ type signalHandlers struct{ funcs []*objfile.Func }
 // maxWrappers is through how many functions a handler is followed on its way to sigaction.
 const maxWrappers = 2
 
-// refsByName returns the places that name a library function, be it imported or linked in.
-func (p *Planner) refsByName(name string) []flow.Ref {
-	if slices.Contains(p.file.Imports(), name) {
-		if refs := p.code.ImportRefs(name); len(refs) > 0 {
-			return refs
-		}
-		return []flow.Ref{{Kind: flow.ByAddress}} // from data
-	}
-	if isStatic(p.file) {
-		if fn := p.lookup(name); fn != nil {
-			return p.code.Refs(fn)
-		}
-	}
-	return nil
-}
-
 func (p *Planner) signalHandlers() *signalHandlers {
 	if p.signals != nil {
 		return p.signals
 	}
 	p.signals = &signalHandlers{}
 	seen := map[installation]bool{}
-	for _, name := range installers {
-		for _, ref := range p.refsByName(name) {
+	for _, name := range survey.HandlerInstallers {
+		for _, ref := range p.code.RefsByName(name) {
 			p.findHandlers(installation{fn: ref.From}, 0, seen)
 		}
 	}
@@ -53,12 +38,10 @@ func isRustOverflow(symbol string) bool {
 // installation is a function that calls sigaction or its like, through a wrapper unless that is nil.
 type installation struct{ fn, wrapper *objfile.Func }
 
-func isInstaller(name string) bool { return slices.Contains(installers, name) }
-
 // findHandlers looks for handlers among the functions whose addresses at.fn takes.
 // If there is none, at.fn may be a wrapper that is given one, so its callers are next.
 func (p *Planner) findHandlers(at installation, depth int, seen map[installation]bool) {
-	if at.fn == nil || seen[at] || at.fn.Symbol == "abort" || named(at.fn, isInstaller) || isRustOverflow(at.fn.Symbol) {
+	if at.fn == nil || seen[at] || at.fn.Symbol == "abort" || at.fn.Named(survey.HandlerInstallers...) || isRustOverflow(at.fn.Symbol) {
 		return
 	}
 	seen[at] = true
@@ -76,18 +59,18 @@ func (p *Planner) findHandlers(at installation, depth int, seen map[installation
 // addCandidates adds the addresses that are not plainly meant for something else, and reports whether there are any.
 func (p *Planner) addCandidates(at installation, addresses []flow.Address) (found bool) {
 	// Rust's runtime installs a handler for stack overflows, which returns at once or aborts.
-	if slices.ContainsFunc(addresses, func(a flow.Address) bool { return isRustOverflow(a.Name()) }) && Boilerplate(p.file, at.fn) {
+	if slices.ContainsFunc(addresses, func(a flow.Address) bool { return isRustOverflow(a.Name()) }) && survey.Boilerplate(p.file, at.fn) {
 		return true
 	}
 	likely := slices.DeleteFunc(slices.Clone(addresses), func(a flow.Address) bool {
 		to := a.PassedTo
-		return to != nil && !slices.ContainsFunc(installers, to.Is) && (at.wrapper == nil || p.definition(to) != at.wrapper)
+		return to != nil && !slices.ContainsFunc(survey.HandlerInstallers, to.Is) && (at.wrapper == nil || p.code.Definition(to) != at.wrapper)
 	})
 	if len(likely) == 0 && at.wrapper == nil { // a helper may fill in the struct sigaction
-		likely = slices.DeleteFunc(addresses, func(a flow.Address) bool { return p.definition(a.PassedTo) == nil })
+		likely = slices.DeleteFunc(addresses, func(a flow.Address) bool { return p.code.Definition(a.PassedTo) == nil })
 	}
 	for _, a := range likely {
-		if fn := p.definition(a.Callee); fn != nil {
+		if fn := p.code.Definition(a.Callee); fn != nil {
 			p.signals.add(fn)
 			found = true
 		}
@@ -100,11 +83,11 @@ func (p *Planner) addPlainHandlers(b *flow.Body) bool {
 	found := false
 	for i := range b.Insts {
 		c := b.Insts[i].Callee
-		if c == nil || !slices.ContainsFunc(installers, c.Is) {
+		if c == nil || !slices.ContainsFunc(survey.HandlerInstallers, c.Is) {
 			continue
 		}
-		handler, known := b.Value(i, fetch.SI)
-		if !known || !slices.ContainsFunc(takesHandler, c.Is) {
+		handler, known := b.Value(i, x86.SI)
+		if !known || !slices.ContainsFunc(survey.SignalAndItsLike, c.Is) {
 			return false
 		}
 		const ignore = 1 // SIG_IGN; SIG_DFL is 0

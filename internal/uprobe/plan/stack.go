@@ -5,7 +5,8 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // StackNeed is how an entry probe should sample the stack.
@@ -88,11 +89,11 @@ func newStackPlanner(p *Planner, traced []*objfile.Func) *stackPlanner {
 		if 4*untraced > len(traced) {
 			break
 		}
-		if !s.traced[fn] && !Boilerplate(p.file, fn) {
+		if !s.traced[fn] && !survey.Boilerplate(p.file, fn) {
 			untraced++
 		}
 	}
-	s.nearlyAll = 4*untraced <= len(traced) && (p.HostTraced || !isLibrary(p.file))
+	s.nearlyAll = 4*untraced <= len(traced) && (p.HostTraced || !p.file.IsLibrary())
 	s.framePointers = p.keepFramePointers(traced)
 	return s
 }
@@ -202,7 +203,7 @@ func (s *stackPlanner) asRoot(fn *objfile.Func, refs []flow.Ref) extent {
 	switch {
 	case (len(takers) > 0 || inData) && slices.Contains(s.signalHandlers().funcs, fn):
 		return extent{bytes: blindBytes, noChain: true}
-	case fn.Exported && isLibrary(s.file):
+	case fn.Exported && s.file.IsLibrary():
 		return s.foreign()
 	case len(takers) > 0 && !inData && s.startThreads(takers, fn):
 		return extent{bytes: startBytes, noChain: true}
@@ -228,7 +229,7 @@ func (s *stackPlanner) startThreads(takers []*objfile.Func, fn *objfile.Func) bo
 		starts := false
 		for i := 0; err == nil && i < len(b.Insts) && !starts; i++ {
 			if isCreate(b.Insts[i].Callee) {
-				routine, _ := b.Value(i, fetch.DX)
+				routine, _ := b.Value(i, x86.DX)
 				starts = routine == fn.Entry()
 			}
 		}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -68,16 +70,16 @@ func TestSitesAgainstExecution(t *testing.T) {
 	}
 }
 
-var argumentRegs = []fetch.Reg{fetch.DI, fetch.SI, fetch.DX}
+var argumentRegs = []x86.Reg{x86.DI, x86.SI, x86.DX}
 
 // state is a stopped process.
 type state struct {
-	regs [fetch.Flags + 1]uint64
+	regs [x86.Flags + 1]uint64
 	base uint64
 	pid  int
 }
 
-func (s *state) pc() addr.Virt { return addr.Virt(s.regs[fetch.IP] - s.base) }
+func (s *state) pc() addr.Virt { return addr.Virt(s.regs[x86.IP] - s.base) }
 
 func (s *state) fetch(t *testing.T, arg *fetch.Arg) uint64 {
 	v := s.regs[arg.Reg]
@@ -172,10 +174,10 @@ func newModel(t *testing.T, truth, planned *objfile.File, pastLoads bool) *model
 	}
 	p := New(planned)
 	for _, fn := range truth.Funcs() {
-		if Boilerplate(truth, fn) || fn.Symbol == "main" || fn.MadeUp || fn.Symbol == "atexit" {
+		if survey.Boilerplate(truth, fn) || fn.Symbol == "main" || fn.MadeUp || fn.Symbol == "atexit" {
 			continue
 		}
-		req := Request{Returns: probetab.ReturnsInsn, Need: fetch.Regs(argumentRegs...), PastLoads: pastLoads}
+		req := Request{Returns: probetab.ReturnsInsn, Need: x86.Regs(argumentRegs...), PastLoads: pastLoads}
 		plan, err := p.Func(planned.FuncAt(fn.Entry()), req)
 		if err != nil || plan.Returns != probetab.ReturnsInsn {
 			t.Fatalf("%s: %v %s", fn.Symbol, err, plan.Why)
@@ -198,22 +200,22 @@ func newModel(t *testing.T, truth, planned *objfile.File, pastLoads bool) *model
 }
 
 func (m *model) step(s *state) {
-	t, pc, sp := m.t, s.pc(), s.regs[fetch.SP]
+	t, pc, sp := m.t, s.pc(), s.regs[x86.SP]
 	fn := m.truth.FuncAt(pc)
-	if m.ended != nil && fn == m.ended.fn && sp <= m.ended.first.regs[fetch.SP] && !m.inThunk() {
+	if m.ended != nil && fn == m.ended.fn && sp <= m.ended.first.regs[x86.SP] && !m.inThunk() {
 		t.Fatalf("%s goes on at %#x after its exit", fn.Symbol, pc)
 	}
 	m.ended = nil
-	if m.traced[fn] && pc == fn.Entry() && (m.truth.FuncAt(m.previous.pc()) != fn || sp != m.previous.regs[fetch.SP]) {
+	if m.traced[fn] && pc == fn.Entry() && (m.truth.FuncAt(m.previous.pc()) != fn || sp != m.previous.regs[x86.SP]) {
 		if m.begun != nil {
 			t.Fatalf("a call of %s missed its entry site", m.begun.fn.Symbol)
 		}
-		if n := len(m.open); n > 0 && m.open[n-1].first.regs[fetch.SP] <= sp {
+		if n := len(m.open); n > 0 && m.open[n-1].first.regs[x86.SP] <= sp {
 			t.Fatalf("%s jumped to %s unseen", m.open[n-1].fn.Symbol, fn.Symbol)
 		}
 		m.begun = &modelCall{fn, *s}
 	}
-	if n := len(m.open); n > 0 && m.open[n-1].first.regs[fetch.SP] < sp {
+	if n := len(m.open); n > 0 && m.open[n-1].first.regs[x86.SP] < sp {
 		t.Fatalf("%s returned unseen, at %#x", m.open[n-1].fn.Symbol, m.previous.pc())
 	}
 	if fault, ok := m.faults[pc]; ok && m.begun != nil {
@@ -249,7 +251,7 @@ func (m *model) enter(site modelSite, s *state) {
 // checkEntryState checks that a site can tell rsp and the arguments of the call that has begun.
 func (m *model) checkEntryState(site Site, s *state) {
 	call := m.begun
-	if s.regs[fetch.SP]+uint64(site.Pushed) != call.first.regs[fetch.SP] {
+	if s.regs[x86.SP]+uint64(site.Pushed) != call.first.regs[x86.SP] {
 		m.t.Errorf("%s: Pushed is wrong at %#x: %d", call.fn.Symbol, site.Addr, site.Pushed)
 	}
 	for _, r := range argumentRegs {
@@ -267,7 +269,7 @@ func (m *model) leave(site modelSite, s *state) {
 		m.t.Fatalf("an exit of %s was hit without a call", site.fn.Symbol)
 	}
 	call := m.open[len(m.open)-1]
-	atSlot := s.regs[fetch.SP] == call.first.regs[fetch.SP]
+	atSlot := s.regs[x86.SP] == call.first.regs[x86.SP]
 	switch site.Exit {
 	case probetab.ExitCondTail, probetab.ExitCondLoop:
 		if !holds(site.Cond, s.fetch(m.t, site.Aux)) {

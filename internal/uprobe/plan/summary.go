@@ -55,7 +55,7 @@ func (p *Planner) summarize(fn *objfile.Func) *summary {
 		}
 	}
 	switch {
-	case named(fn, usesCaller.has):
+	case fn.Named(usesCaller...):
 		s.needsReturn = "returns twice or looks at who called it"
 	case b.ReadsReturn:
 		s.needsReturn = "uses its return address"

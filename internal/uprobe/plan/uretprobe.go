@@ -2,10 +2,8 @@ package plan
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 
-	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
@@ -16,39 +14,12 @@ import (
 // all that can run before the return is known, and does neither:
 //
 //   - The process has no signal handler, since one could run on top of any function.
+//     See survey.Program.SignalHandlers.
 //   - The function, and all that it calls, make only direct calls within their
 //     object, make no system call, and keep to frames of a fixed size.
 //   - None of those callees is traced. Each new uretprobe of a thread prolongs the
 //     lock that its pending ones hold (ri_timer), and while it is held, no tracer
 //     on the machine can close a uprobe event.
-
-// SignalHandlers returns why the program may come to have a signal handler, or "".
-// That takes a system call, by the program's own code or by the C library at its request.
-func (p *Program) SignalHandlers() string {
-	for _, o := range p.objects {
-		if isRuntime(o.file) {
-			continue
-		}
-		if i := slices.IndexFunc(o.file.Imports(), leadsToHandler.has); i >= 0 {
-			return fmt.Sprintf("%s uses %s, so a signal handler may interrupt any function", baseName(o.file), o.file.Imports()[i])
-		}
-		for _, needed := range o.file.Needed() {
-			if !isRuntimeName(needed) && !p.has(needed) {
-				return fmt.Sprintf("what %s does is not known", names.Escape(needed))
-			}
-		}
-	}
-	if o := p.syscaller(); o != nil {
-		return baseName(o.file) + " makes system calls of its own, so a signal handler may interrupt any function"
-	}
-	return ""
-}
-
-func (p *Program) has(library string) bool {
-	return slices.ContainsFunc(p.objects, func(o *Planner) bool {
-		return o.file.Soname() == library || filepath.Base(o.file.Path) == filepath.Base(library)
-	})
-}
 
 // A Prover proves uretprobes safe in a process that has no signal handlers.
 type Prover struct {
@@ -124,7 +95,7 @@ func (r *Prover) visit(fn *objfile.Func) (why string, low int) {
 
 // Harmful returns why a uretprobe on fn is sure to go wrong, so that not even the user may ask for it, or "".
 func (p *Planner) Harmful(fn *objfile.Func) string {
-	if err := p.callable(fn); err != nil {
+	if err := p.code.Callable(fn); err != nil {
 		return err.Error()
 	}
 	if fn.Go {
@@ -155,10 +126,10 @@ func (p *Planner) checkTails(start *objfile.Func) string {
 			return fmt.Sprintf("it ends in %s, which %s", display(queue[i].Symbol), s.needsReturn)
 		}
 		for _, c := range s.tails {
-			if usesCaller.has(c.Import) {
+			if slices.Contains(usesCaller, c.Import) {
 				return fmt.Sprintf("it ends in %s, which needs its true caller", c.Import)
 			}
-			if fn := p.definition(c); fn != nil && !slices.Contains(queue, fn) {
+			if fn := p.code.Definition(c); fn != nil && !slices.Contains(queue, fn) {
 				queue = append(queue, fn)
 			}
 		}

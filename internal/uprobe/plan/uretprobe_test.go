@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
@@ -64,7 +65,7 @@ func TestSignalHandlers(t *testing.T) {
 		"-static": "system calls of its own", "-static -s": "system calls of its own",
 		"-Wl,--no-as-needed -lsqlite3": "libsqlite3.so.0 does is not known",
 	} {
-		program := Survey([]*objfile.File{build(t, "hazards.c", "gcc -O2 "+flags), libc})
+		program := survey.Of([]*objfile.File{build(t, "hazards.c", "gcc -O2 "+flags), libc})
 		if got := program.SignalHandlers(); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%s: %q, want %q", flags, got, want)
 		}
@@ -73,11 +74,11 @@ func TestSignalHandlers(t *testing.T) {
 		}
 	}
 	for _, f := range []*objfile.File{build(t, "grows/grows.go", "go -ldflags=-s"), build(t, "panics.rs", "rustc -O")} {
-		if Survey([]*objfile.File{f, libc}).SignalHandlers() == "" {
+		if survey.Of([]*objfile.File{f, libc}).SignalHandlers() == "" {
 			t.Errorf("the runtime in %s has handlers", f.Path)
 		}
 	}
-	if why := Survey([]*objfile.File{build(t, "throws.cc", "g++ -O2"), library(t, "libstdc++.so.6"), libc}).SignalHandlers(); why != "" {
+	if why := survey.Of([]*objfile.File{build(t, "throws.cc", "g++ -O2"), library(t, "libstdc++.so.6"), libc}).SignalHandlers(); why != "" {
 		t.Errorf("C++ alone has no handler: %s", why)
 	}
 }

@@ -19,10 +19,11 @@ import (
 // definer turns specs into the definitions of lasting probes in one object.
 type definer struct {
 	Command
-	finder place.Finder
-	taken  map[tracefs.Event]bool // defined before this command
-	probes []tracefs.Probe
-	used   map[tracefs.Event]bool // by this command
+	finder  place.Finder
+	planner *plan.Planner
+	taken   map[tracefs.Event]bool // defined before this command
+	probes  []tracefs.Probe
+	used    map[tracefs.Event]bool // by this command
 	// serials has the next number to try after each plain name.
 	serials map[tracefs.Event]int
 }
@@ -47,7 +48,7 @@ func (c Command) Definitions(texts []string) error {
 }
 
 func (c Command) define(f place.Finder, texts []string, taken map[tracefs.Event]bool) ([]tracefs.Probe, error) {
-	d := &definer{Command: c, finder: f, taken: taken, used: map[tracefs.Event]bool{}, serials: map[tracefs.Event]int{}}
+	d := &definer{Command: c, finder: f, planner: plan.Of(f.Code), taken: taken, used: map[tracefs.Event]bool{}, serials: map[tracefs.Event]int{}}
 	for _, text := range texts {
 		if err := d.spec(text); err != nil {
 			return nil, err
@@ -107,7 +108,7 @@ func (d *definer) probesAt(s *spec.Spec, p place.Place) ([]tracefs.Probe, error)
 		probe.Semaphore, _ = d.finder.File.Offset(p.Marker.Semaphore)
 	}
 	if probe.Return = s.Return; s.Return {
-		if why := d.finder.Planner.Harmful(p.Func); why != "" {
+		if why := d.planner.Harmful(p.Func); why != "" {
 			return nil, fmt.Errorf("a uretprobe would harm the program: %s; leave out --force", why)
 		}
 		d.Warn(fmt.Sprintf("a uretprobe on %s may crash the program, if that throws or switches stacks during a call", p))
@@ -117,7 +118,7 @@ func (d *definer) probesAt(s *spec.Spec, p place.Place) ([]tracefs.Probe, error)
 
 // probesAtExits does without a uretprobe. Any process may run into a lasting probe, so none can be proved safe.
 func (d *definer) probesAtExits(p place.Place, values place.Values) ([]tracefs.Probe, error) {
-	planned, err := d.finder.Planner.Func(p.Func, plan.Request{Returns: probetab.ReturnsInsn})
+	planned, err := d.planner.Func(p.Func, plan.Request{Returns: probetab.ReturnsInsn})
 	if err != nil {
 		return nil, err
 	}
@@ -178,8 +179,8 @@ func (d *definer) values(s *spec.Spec, p place.Place) (place.Values, error) {
 // event names the probe at p. Each gets an event of its own, because only then
 // does the kernel refuse to remove it while it is being recorded.
 func (d *definer) event(s *spec.Spec, p place.Place) (tracefs.Event, error) {
-	plain := place.Event(s, d.finder.File.Path, p, 0)
-	if tracefs.Leased(plain) {
+	plain := tracefs.Event(place.Event(s, d.finder.File.Path, p, 0))
+	if tracefs.Private(plain) {
 		return plain, s.Errorf(s.Group, "groups of this name belong to running recorders")
 	}
 	if d.taken[plain] && !d.Force {
@@ -187,7 +188,7 @@ func (d *definer) event(s *spec.Spec, p place.Place) (tracefs.Event, error) {
 			"%s exists already; remove it with --del, choose a name with NAME=, or let --force number it", plain)
 	}
 	for {
-		e := place.Event(s, d.finder.File.Path, p, d.serials[plain])
+		e := tracefs.Event(place.Event(s, d.finder.File.Path, p, d.serials[plain]))
 		if d.serials[plain]++; !d.taken[e] && !d.used[e] {
 			d.used[e] = true
 			return e, nil

@@ -72,7 +72,7 @@ func (k kernel) lasting(keep func(lasting) bool) ([]lasting, error) {
 			return nil, err
 		}
 		for _, d := range defined {
-			if tracefs.Leased(d.Event) {
+			if tracefs.Private(d.Event) {
 				continue
 			}
 			where, fields, _ := strings.Cut(d.Rest, " ")

@@ -12,12 +12,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/place"
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
 	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 // Command holds what all of the command's actions share.
@@ -45,9 +46,9 @@ func (c Command) with(do func(place.Finder) error) error {
 		return err
 	}
 	defer func() { _ = f.Close() }()
-	info := debuginfo.Open(f)
-	defer func() { _ = info.Close() }()
-	return do(place.Finder{File: f, Info: info, Planner: plan.New(f), Capture: capture.New(f, info, capture.Options{KernelStrings: true})})
+	finder := place.NewFinder(flow.New(f), capture.Options{Limits: tracefs.Limits, UnboundedStrings: true})
+	defer func() { _ = finder.Info.Close() }()
+	return do(finder)
 }
 
 // locate returns the real path of a file, of a program in PATH, or of a system library.
@@ -97,6 +98,12 @@ func find(f place.Finder, text string) (*spec.Spec, []place.Place, error) {
 	places, err := f.Find(s)
 	if err == nil && len(places) == 0 {
 		err = place.Absent(s, []*objfile.File{f.File}, nil)
+	}
+	planner := plan.Of(f.Code)
+	for i := range places {
+		if p := &places[i]; p.Refused == nil {
+			_, p.Refused = planner.Point(p.Addr)
+		}
 	}
 	return s, places, err
 }

@@ -20,13 +20,13 @@ var (
 	errFormatOpen = errors.New("in use by another tracer, which is reading its format")
 )
 
-// removeLeased removes a recorder's event if the kernel shows it to be idle, or returns why not.
-func (d *Definitions) removeLeased(e Event) (err error) {
-	token, _ := leaseToken(e.Group)
+// removePrivate removes a recorder's event if the kernel shows it to be idle, or returns why not.
+func (d *Definitions) removePrivate(e Event) (err error) {
+	token, _ := groupToken(e.Group)
 	single := d.name == kprobeList || e.Name == guardName // the kernel itself checks an event of one probe
 	switch {
 	case single:
-	case e.Group != leaseGroup(token):
+	case e.Group != groupName(token):
 		err = errUnsealed
 	default:
 		err = d.fs.checkIdle(e)
@@ -60,21 +60,21 @@ func (t *FS) formatIsOpen(e Event) bool {
 }
 
 // sweep removes what it can of the events of recorders that have died.
-func (l *Lease) sweep(d *Definitions) {
+func (g *PrivateGroup) sweep(d *Definitions) {
 	list, _ := d.List() // what is missed now, the next run finds
 	seen := map[Event]bool{}
 	for _, p := range list {
-		token, leased := leaseToken(p.Event.Group)
+		token, leased := groupToken(p.Event.Group)
 		if !leased || seen[p.Event] {
 			continue
 		}
 		seen[p.Event] = true
-		lock := leaseLock(token)
-		if unix.FcntlFlock(l.uprobes.file.Fd(), unix.F_OFD_GETLK, lock) != nil || lock.Type != unix.F_UNLCK {
+		lock := groupLock(token)
+		if unix.FcntlFlock(g.uprobes.file.Fd(), unix.F_OFD_GETLK, lock) != nil || lock.Type != unix.F_UNLCK {
 			continue
 		}
-		if err := d.removeLeased(p.Event); err != nil {
-			l.Leftovers = append(l.Leftovers, Leftover{p.Event, err})
+		if err := d.removePrivate(p.Event); err != nil {
+			g.Leftovers = append(g.Leftovers, Leftover{p.Event, err})
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -12,21 +13,39 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // The kernel's limits on a definition (kernel/trace/trace_probe.h).
 const (
-	MaxName      = 63   // bytes in a group's or an event's name
-	MaxFieldName = 32   // bytes in a field's name
-	MaxFields    = 128  // fields of one probe
-	MaxLine      = 4094 // bytes in one definition
+	MaxName      = names.MaxEventName // bytes in a group's or an event's name
+	MaxFieldName = 32                 // bytes in a field's name
+	MaxFields    = 128                // fields of one probe
+	MaxLine      = 4094               // bytes in one definition
+
+	maxFetchText = 63 // MAX_ARGSTR_LEN
+	maxDerefs    = 12 // what FETCH_INSN_MAX leaves
 )
 
-// Field is one named value of a probe.
-type Field struct {
-	Name string
-	Arg  fetch.Arg
+// Limits are what the values of one probe may take. They leave the recorder a few of MaxFields and some
+// of MaxLine, and keep a sample within PERF_MAX_TRACE_SIZE, which is 2048 on older kernels.
+var Limits = fetch.Limits{
+	Params:  fetch.Budget{Fetches: 96, Bytes: 1408},
+	Results: fetch.Budget{Fetches: 24, Bytes: 1216},
+	Derefs:  maxDerefs,
+	Check:   checkFetch,
+}
+
+var errLongFetch = errors.New("it is too long for the kernel, which takes 63 characters and offsets of 32 bits")
+
+// checkFetch refuses what traceprobe_parse_probe_arg_body would.
+func checkFetch(a fetch.Arg) error {
+	if len(a.Derefs) > maxDerefs || len(a.String()) > maxFetchText ||
+		slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < math.MinInt32 || d > math.MaxInt32 }) {
+		return errLongFetch
+	}
+	return nil
 }
 
 // Probe is one line of uprobe_events or kprobe_events. Probes of one Event are
@@ -39,7 +58,7 @@ type Probe struct {
 	Kernel    bool
 	Offset    addr.Off
 	Semaphore addr.Off // the USDT reference counter, or 0
-	Fields    []Field
+	Fields    []fetch.Field
 }
 
 // String returns the definition.
@@ -64,27 +83,13 @@ func (p Probe) String() string {
 
 // Unbounded reports whether the probe fetches a string of the kernel's own type.
 func (p Probe) Unbounded() bool {
-	return slices.ContainsFunc(p.Fields, func(f Field) bool { return f.Arg.Unbounded() })
+	return slices.ContainsFunc(p.Fields, func(f fetch.Field) bool { return f.Arg.Type.Unbounded() })
 }
 
 // UnboundedWarning tells of the risk in such a uprobe. Its fields share one page
 // (uprobe_buffer_init), though fetch_store_strlen allows each string as much.
 const UnboundedWarning = "the kernel does not bound a :string, and about 4,000 bytes of them in one hit overflow its buffer, " +
 	`which corrupts memory on older kernels; "gouprobe record -e" with the same spec is safe`
-
-// Identifier turns s into a name that the kernel accepts, of at most limit bytes.
-func Identifier(s string, limit int) string {
-	s = strings.Map(func(r rune) rune {
-		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
-			return r
-		}
-		return '_'
-	}, s)
-	if s == "" || unicode.IsDigit(rune(s[0])) {
-		s = "_" + s
-	}
-	return s[:min(len(s), limit)]
-}
 
 // Spellable reports whether a path can stand in a definition. For one that
 // cannot, open the file and use [Through].
@@ -98,7 +103,7 @@ func Spellable(path string) bool {
 func Through(f *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", f.Fd()) }
 
 func (e Event) check() error {
-	if e.Group != Identifier(e.Group, MaxName) || e.Name != Identifier(e.Name, MaxName) {
+	if e.Group != names.Identifier(e.Group, MaxName) || e.Name != names.Identifier(e.Name, MaxName) {
 		return fmt.Errorf("%q is no valid event name: use up to %d letters, digits and underscores", e.String(), MaxName)
 	}
 	return nil
@@ -110,8 +115,8 @@ func (p Probe) check() error {
 		return fmt.Errorf("%q cannot be written to tracefs", p.Place)
 	}
 	for _, f := range p.Fields {
-		if f.Name != Identifier(f.Name, MaxFieldName) || !Spellable(f.Arg.Type) {
-			return fmt.Errorf("%q of type %q is no valid field", f.Name, f.Arg.Type)
+		if f.Name != names.Identifier(f.Name, MaxFieldName) {
+			return fmt.Errorf("%q is no valid name for a field", f.Name)
 		}
 	}
 	return p.Event.check()

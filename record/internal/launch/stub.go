@@ -15,11 +15,8 @@ const stubName = "gouprobe:launch"
 // stub that waits. It does that in init, which is on the main thread, so the
 // command keeps the thread id on which the events were opened.
 func init() {
-	switch {
-	case len(os.Args) > 4 && os.Args[0] == stubName:
+	if len(os.Args) > 4 && os.Args[0] == stubName {
 		stub(os.Args[1], os.Args[2], os.Args[3], os.Args[4:])
-	case len(os.Args) == 1 && os.Args[0] == seccompName:
-		trySeccomp()
 	}
 }
 

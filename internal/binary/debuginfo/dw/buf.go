@@ -3,6 +3,8 @@ package dw
 import (
 	"bytes"
 	"encoding/binary"
+
+	"github.com/gouprobe/gouprobe/internal/binary/leb128"
 )
 
 // Buf reads little-endian data. Once a read has passed the end, it is empty and yields zeros.
@@ -70,28 +72,20 @@ func (b *Buf) Int(n int) int64 {
 
 // ULEB reads an unsigned LEB128 number.
 func (b *Buf) ULEB() uint64 {
-	v, _ := b.leb()
+	v, length := leb128.Unsigned(b.data[b.pos:])
+	if b.pos += length; length == 0 {
+		b.fail()
+	}
 	return v
 }
 
 // SLEB reads a signed LEB128 number.
 func (b *Buf) SLEB() int64 {
-	v, bits := b.leb()
-	if bits >= 64 {
-		return int64(v)
+	v, length := leb128.Signed(b.data[b.pos:])
+	if b.pos += length; length == 0 {
+		b.fail()
 	}
-	return int64(v<<(64-bits)) >> (64 - bits)
-}
-
-func (b *Buf) leb() (v uint64, bits uint) {
-	for {
-		c := b.Byte()
-		v |= uint64(c&0x7f) << bits
-		bits += 7
-		if c < 0x80 {
-			return v, bits
-		}
-	}
+	return v
 }
 
 // cstring reads up to a NUL and passes over it.

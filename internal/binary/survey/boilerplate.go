@@ -1,0 +1,60 @@
+package survey
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+)
+
+var (
+	startup = strings.Fields(`_start _init _fini frame_dummy register_tm_clones deregister_tm_clones __do_global_dtors_aux
+		__do_global_ctors_aux __do_init __do_fini __libc_csu_init __libc_csu_fini _dl_relocate_static_pie call_weak_fn
+		__gmon_start__`)
+
+	// rustRuntime is the standard library's crates and those that it is built from.
+	rustRuntime = strings.Fields(`std core alloc panic_unwind panic_abort unwind compiler_builtins std_detect __rustc
+		addr2line adler adler2 gimli hashbrown memchr miniz_oxide object rustc_demangle`)
+)
+
+// Boilerplate reports whether fn comes from the toolchain and not from the program's author:
+// start-up stubs, PLT entries, thunks, and the Go and Rust runtimes.
+func Boilerplate(f *objfile.File, fn *objfile.Func) bool {
+	name := fn.Symbol
+	switch {
+	case fn.PLT, fn.Fragment, slices.Contains(startup, name), len(fn.Ranges) > 0 && fn.Entry() == f.Entry():
+		return true
+	case fn.Go:
+		return fn.GoAsm || !strings.Contains(name, ".") ||
+			hasAnyPrefix(name, "runtime.", "runtime/", "internal/", "type:", "type.", "go:")
+	case f.IsGo() && hasAnyPrefix(name, "_cgo_", "x_cgo_", "crosscall", "threadentry", "fatalf"):
+		return true
+	case isRust(name):
+		return slices.Contains(rustRuntime, rustCrate(names.Short(name)))
+	}
+	return hasAnyPrefix(name, "__x86_indirect_thunk", "__x86_return_thunk", "__llvm_retpoline_",
+		"__rust_", "__rdl_", "__rg_", "rust_eh_personality", "rust_begin_unwind", "rust_panic", "rust_oom")
+}
+
+// isRust recognises the v0 mangling, and the legacy one by the hash at its end.
+func isRust(symbol string) bool {
+	symbol, _, _ = strings.Cut(symbol, ".llvm.")
+	const hash = len("17h0123456789abcdefE")
+	return strings.HasPrefix(symbol, "_R") ||
+		strings.HasPrefix(symbol, "_ZN") && len(symbol) > hash && strings.HasPrefix(symbol[len(symbol)-hash:], "17h")
+}
+
+// rustCrate returns the first crate that a demangled name mentions. In
+// <T as Trait>::f that is T's, or the trait's if T is built in.
+func rustCrate(name string) string {
+	path, _, _ := strings.Cut(name, "::")
+	if strings.HasSuffix(path, ">") { // <[T]>::f
+		return "core"
+	}
+	return path[strings.LastIndexAny(path, "<&*[( ")+1:]
+}
+
+func hasAnyPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}

@@ -1,0 +1,109 @@
+package sink
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/gouprobe/gouprobe/internal/host/outfile"
+	"github.com/gouprobe/gouprobe/perfdata"
+	"github.com/gouprobe/gouprobe/record/internal/records"
+)
+
+// Create replaces the file. It must come before the first sample.
+func (s *Sink) Create() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file, err = openOutput(s.opts.Output); err != nil {
+		return err
+	}
+	options := perfdata.WriterOptions{Compress: s.opts.Compress, Info: machineInfo()}
+	if st, err := s.file.Stat(); s.opts.Output != "-" && err == nil && st.Mode().IsRegular() {
+		s.w, s.err = perfdata.NewWriter(s.file, options)
+	} else {
+		s.w, s.err = perfdata.NewPipeWriter(s.file, options)
+	}
+	for _, write := range s.early {
+		s.do(write)
+	}
+	return s.failure()
+}
+
+// Flush hands what is buffered to the operating system.
+func (s *Sink) Flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.do((*perfdata.Writer).Flush)
+	return s.failure()
+}
+
+// Close completes the file. A second call only repeats the error.
+func (s *Sink) Close() error {
+	s.Dump()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file == nil || s.closed {
+		return s.failure()
+	}
+	s.closed = true
+	for cpu, count := range s.unwritten {
+		if count > 0 {
+			s.writeLost(cpu, records.Now(), count)
+		}
+	}
+	if s.w != nil {
+		if s.counts.Lost+s.counts.Omitted == 0 {
+			s.w.MarkLossless()
+		}
+		s.err = cmp.Or(s.err, s.w.Close())
+	}
+	s.err = cmp.Or(s.err, s.file.Close())
+	return s.failure()
+}
+
+func openOutput(path string) (*os.File, error) {
+	if path != "-" {
+		return outfile.Rotate(path)
+	}
+	if term.IsTerminal(unix.Stdout) {
+		return nil, errors.New("-o - would write a binary file to the terminal; pipe it into \"gouprobe script -i -\"")
+	}
+	// On descriptor 1 itself, Go would answer a closed pipe by dying of SIGPIPE.
+	fd, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write to standard output: %w", err)
+	}
+	return os.NewFile(uintptr(fd), "standard output"), nil
+}
+
+func machineInfo() perfdata.Info {
+	var u unix.Utsname
+	_ = unix.Uname(&u)
+	return perfdata.Info{
+		Cmdline: os.Args, CPUs: runtime.NumCPU(), Hostname: unix.ByteSliceToString(u.Nodename[:]),
+		OSRelease: unix.ByteSliceToString(u.Release[:]), Arch: unix.ByteSliceToString(u.Machine[:]),
+		Clock: &perfdata.Clock{ID: records.Clock, Time: records.Now(), Wall: uint64(time.Now().UnixNano())},
+	}
+}
+
+func (s *Sink) failure() error {
+	if s.err == nil {
+		return nil
+	}
+	cause := s.err
+	if pathErr := (*fs.PathError)(nil); errors.As(cause, &pathErr) {
+		cause = pathErr.Err
+	}
+	remedy := ""
+	if errors.Is(cause, unix.ENOSPC) || errors.Is(cause, unix.EDQUOT) || errors.Is(cause, unix.EFBIG) {
+		remedy = "; what was written can be read. Make room, or use -o, -z, --max-size or --keep-last"
+	}
+	return fmt.Errorf("cannot write %s: %w%s", s.file.Name(), cause, remedy)
+}

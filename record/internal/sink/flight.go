@@ -1,0 +1,123 @@
+package sink
+
+import (
+	"github.com/gouprobe/gouprobe/perfdata"
+	"github.com/gouprobe/gouprobe/record/internal/records"
+)
+
+// flight holds the latest rounds in memory. Only samples are ever dropped:
+// the mappings and names of old rounds are needed to read the new ones.
+type flight struct {
+	limit   int64
+	size    int64
+	rounds  []*flightRound // oldest first
+	current flightRound
+	// Once the file has samples, those that are dropped leave a gap in it.
+	gaps   map[int]uint64 // samples dropped since the last dump, by CPU; nil before the first
+	gapEnd uint64         // the time of the last of them
+}
+
+type flightRound struct {
+	sideband []byte
+	runs     []flightRun
+}
+
+// flightRun is what one CPU gave.
+type flightRun struct {
+	cpu     int
+	records []byte
+	samples uint64
+}
+
+func (f *flight) addSideband(record []byte) {
+	f.current.sideband = append(f.current.sideband, record...)
+	f.size += int64(len(record))
+}
+
+func (f *flight) addSamples(cpu int, span records.Span, tally records.Tally) {
+	f.current.runs = append(f.current.runs, flightRun{cpu, span.AppendTo(make([]byte, 0, span.Len())), tally.Samples})
+	f.size += int64(span.Len())
+}
+
+func (s *Sink) finishFlightRound() {
+	f := s.flight
+	if round := f.current; len(round.sideband)+len(round.runs) > 0 {
+		f.rounds, f.current = append(f.rounds, &round), flightRound{}
+	}
+	for f.size > f.limit {
+		if oldest := f.rounds[0]; !s.trim(oldest) {
+			s.retire()
+		}
+	}
+}
+
+// trim drops a round's samples, the earliest first, until the rest fit. It
+// reports whether they do.
+func (s *Sink) trim(round *flightRound) bool {
+	f := s.flight
+	for f.size > f.limit {
+		var first *flightRun
+		var firstSize int
+		var firstTime uint64
+		for i := range round.runs {
+			if run := &round.runs[i]; len(run.records) > 0 {
+				if size, time := (records.Span{run.records}).First(); first == nil || time < firstTime {
+					first, firstSize, firstTime = run, size, time
+				}
+			}
+		}
+		if first == nil {
+			return false
+		}
+		_, tally := records.Span{first.records}.Prefix(firstSize)
+		first.records = first.records[firstSize:]
+		first.samples -= tally.Samples
+		f.size -= int64(firstSize)
+		s.counts.Omitted += tally.Samples
+		if f.gaps != nil {
+			f.gaps[first.cpu] += tally.Samples + tally.Lost
+			f.gapEnd = max(f.gapEnd, firstTime)
+		}
+	}
+	return true
+}
+
+// retire moves what is left of the oldest round to the file.
+func (s *Sink) retire() {
+	f := s.flight
+	round := f.rounds[0]
+	f.rounds[0], f.rounds = nil, f.rounds[1:]
+	parts := [][]byte{round.sideband}
+	size, samples := len(round.sideband), uint64(0)
+	for _, run := range round.runs {
+		parts = append(parts, run.records)
+		size, samples = size+len(run.records), samples+run.samples
+	}
+	if f.size -= int64(size); size == 0 {
+		return
+	}
+	if s.do(func(w *perfdata.Writer) error { return w.WriteRaw(parts...) }) {
+		s.counts.Samples += samples
+	} else {
+		s.counts.Omitted += samples
+	}
+	s.do((*perfdata.Writer).FinishRound)
+}
+
+// Dump writes the samples that are kept in memory, if any.
+func (s *Sink) Dump() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.flight
+	if f == nil || s.closed {
+		return
+	}
+	for cpu, count := range f.gaps {
+		s.writeLost(cpu, f.gapEnd, count)
+	}
+	f.gaps = map[int]uint64{}
+	for len(f.rounds) > 0 {
+		s.retire()
+	}
+	s.do((*perfdata.Writer).Flush)
+}

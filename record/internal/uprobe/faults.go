@@ -1,0 +1,75 @@
+package uprobe
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"unsafe"
+
+	"github.com/elastic/go-perf"
+	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
+	"github.com/gouprobe/gouprobe/perfdata"
+)
+
+// An entry site may lie behind a read through a pointer, so a call can crash
+// before it is seen. The delivery of the signal is sampled in its place.
+
+var signalDelivery = tracefs.Event{Group: "signal", Name: "signal_deliver"}
+
+// faultFilter passes what the CPU raises. Signals that a process sends have no positive code.
+var faultFilter = fmt.Sprintf("(sig == %d || sig == %d) && code > 0", unix.SIGSEGV, unix.SIGBUS)
+
+// generalRegisters is rax to rsp and r8 to r15, as perf numbers them.
+const generalRegisters = 0xff<<perfdata.RegAX | 0xff<<perfdata.RegR8
+
+func seesFaults(fs *tracefs.FS) bool {
+	format, err := fs.Format(signalDelivery)
+	return err == nil && format.Field("sa_handler") != nil
+}
+
+// defineFaults returns the event for faults, the first time that some site needs it.
+func (d *definer) defineFaults(sets []*sites.Set) ([]*perfEvent, error) {
+	needs := func(set *sites.Set) bool {
+		return slices.ContainsFunc(set.Table.Sites, func(s probetab.Site) bool { return len(s.Faults) > 0 })
+	}
+	if d.hasFaults || !slices.ContainsFunc(sets, needs) {
+		return nil, nil
+	}
+	// No chain can give the caller of a function that has yet to make its frame.
+	stack := fetch.Stack{Bytes: fetch.DefaultSlice}
+	switch asked := d.env.Stack; {
+	case asked.Chain:
+		stack.Bytes = 8
+	case asked.Bytes == 0 && !d.env.AutoStack:
+		stack.Bytes = 0
+	}
+	event, err := d.newEvent(signalDelivery, probetab.FaultEvent, stack)
+	if err != nil {
+		return nil, err
+	}
+	sampleFrame(&event.attr)
+	if event.attr.SampleRegistersUser |= 1 << perfdata.RegIP; d.env.Values {
+		event.attr.SampleRegistersUser |= generalRegisters
+	}
+	event.attr.Options.ExcludeKernelCallchain = event.attr.SampleFormat.Callchain
+	event.filter, event.exits, d.hasFaults = faultFilter, true, true
+	return []*perfEvent{event}, nil
+}
+
+// setFilter narrows a tracepoint, also for the tasks that inherit it. go-perf lacks this ioctl.
+func setFilter(event *perf.Event, filter string) error {
+	fd, err := event.FD()
+	if err != nil {
+		return err
+	}
+	text := append([]byte(filter), 0)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.PERF_EVENT_IOC_SET_FILTER, uintptr(unsafe.Pointer(&text[0]))); errno != 0 {
+		return os.NewSyscallError("PERF_EVENT_IOC_SET_FILTER", errno)
+	}
+	return nil
+}

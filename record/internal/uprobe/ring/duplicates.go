@@ -1,0 +1,37 @@
+package ring
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/record/internal/records"
+)
+
+// Deduplicator removes the second copy of each sample in a thread that has an event twice.
+//
+// That happens to a thread that inherits an event and is then found and given
+// its own. The kernel writes both copies in a row, and they differ in their ids.
+type Deduplicator struct {
+	id, task uint64 // of the last sample kept
+	event    int
+}
+
+// Filter appends to dst the records that are no duplicates. eventOf says
+// which ids are of the same event.
+func (d *Deduplicator) Filter(dst []byte, s records.Span, eventOf map[uint64]int) []byte {
+	for at := 0; at < s.Len(); {
+		kind, size := s.Header(at)
+		keep := true
+		if kind == unix.PERF_RECORD_SAMPLE {
+			id := s.Word(at + 8)
+			next := Deduplicator{id: id, task: s.Word(at + 24), event: eventOf[id]}
+			if keep = next.task != d.task || next.event != d.event || next.id == d.id; keep {
+				*d = next
+			}
+		}
+		if keep {
+			dst = s.Slice(at, at+size).AppendTo(dst)
+		}
+		at += size
+	}
+	return dst
+}

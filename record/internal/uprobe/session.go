@@ -1,0 +1,114 @@
+package uprobe
+
+import (
+	"sync"
+
+	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/uprobe/codewatch"
+)
+
+// session is the engine's part of a recording, from the first definition to the last record.
+type session struct {
+	env     engine.Env
+	rings   *rings
+	drainer *drainer
+	definer *definer
+	events  *eventSet
+	holder  *holder
+
+	sideband, first *eventBatch
+	hasKernelEvents bool
+	// attaching lets one goroutine at a time define and attach.
+	attaching *sync.Mutex
+}
+
+// openSession defines the first events and opens them, disabled.
+func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, first engine.Initial) (*session, error) {
+	sets := ownSets(first.Sites)
+	rings, err := openRings(int(env.RingSize), largestSlice(sets, env.Options), env.Sink.Advise)
+	if err != nil {
+		return nil, err
+	}
+	env.Cleanup.Push(rings.close)
+
+	attaching, links, watch, leases := new(sync.Mutex), newLinker(env.Sink.Warn), codewatch.New(), new(writeLeases)
+	sideband, swapGuard := sidebandEvent(env.Target)
+	reader := newSidebandReader(env, watch, first.Follower, func(pid int) {
+		links.forked(pid)
+		swapGuard.add(pid)
+	})
+	drainer, err := newDrainer(env, rings, reader, leases)
+	if err != nil {
+		return nil, err
+	}
+	holder := newHolder(env, group, links, first, attaching)
+	s := &session{
+		env: env, rings: rings, drainer: drainer, holder: holder, attaching: attaching,
+		definer: &definer{
+			env: env, fs: fs, group: group, linker: links, linkObstacle: holder.linkObstacle, watch: watch, leases: leases,
+			cpus: len(rings.cpus), taken: map[string]int{}, watched: map[tracefs.Event]bool{},
+		},
+		events:   &eventSet{env: env, rings: rings, drainer: drainer, linker: links, swapGuard: swapGuard},
+		sideband: &eventBatch{events: []*perfEvent{sideband}}, hasKernelEvents: len(first.Kernel) > 0,
+	}
+	env.Cleanup.Push(s.events.close)
+
+	if s.first, err = s.definer.define(sets); err != nil {
+		return nil, err
+	}
+	kernel, err := s.definer.defineKernel(first.Kernel)
+	if err != nil {
+		return nil, err
+	}
+	s.first.events = append(s.first.events, kernel...)
+	if err := s.events.open(s.sideband); err != nil {
+		return nil, err
+	}
+	return s, s.events.open(s.first)
+}
+
+// Start implements [engine.Engine].
+func (s *session) Start() (noWaiting string, err error) {
+	if err := s.events.enable(s.sideband); err != nil {
+		return "", err
+	}
+	if s.hasKernelEvents {
+		s.env.Sink.DescribeKernel()
+	}
+	s.drainer.sideband.describeRunning()
+	if err := s.env.Sink.Flush(); err != nil {
+		return "", err
+	}
+	s.drainer.start()
+	s.env.Cleanup.Push(s.drainer.stop)
+	noWaiting = s.holder.start()
+	s.env.Cleanup.Push(s.holder.stop)
+	return noWaiting, s.events.enable(s.first)
+}
+
+// Attach implements [engine.Engine].
+func (s *session) Attach(late []engine.Sites) error {
+	s.attaching.Lock()
+	defer s.attaching.Unlock()
+	s.drainer.round() // brings the list of processes up to date
+	batch, err := s.definer.define(ownSets(late))
+	if err != nil {
+		return err
+	}
+	if err := s.events.open(batch); err != nil {
+		return err
+	}
+	return s.events.enable(batch)
+}
+
+// Stop implements [engine.Engine].
+func (s *session) Stop() {
+	s.holder.stop()
+	s.events.disable()
+	s.drainer.stop()
+	s.drainer.settle(s.events.hits())
+}
+
+// BufferSize implements [engine.Engine].
+func (s *session) BufferSize() int64 { return int64(s.rings.size) }
