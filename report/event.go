@@ -1,7 +1,8 @@
 package report
 
 import (
-	"github.com/gouprobe/gouprobe/internal/schema/value"
+	"github.com/gouprobe/gouprobe/internal/read/decode"
+	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/unwind"
 )
 
@@ -36,9 +37,6 @@ func (e End) String() string {
 	return [...]string{"return", "tail", "unwound", "unseen", "open"}[e]
 }
 
-// Value is an argument, a result or a field of an event.
-type Value = value.Value
-
 // Func is a traced function. A [Reader] has one Func for each, so pointers can be compared.
 type Func struct {
 	Index  int    // counts from 0 without gaps, for tables kept in slices
@@ -54,7 +52,7 @@ type Call struct {
 	Parent *Call         // the innermost traced call around it on its stack, or nil
 	Depth  int           // how many traced calls are open around it on its stack
 	Start  uint64        // the time of its entry
-	Stack  *unwind.Stack // nil where the recording has no stacks
+	Stack  *unwind.Stack // at its entry; nil where the recording has no stacks
 	// Track is the same for calls that nest in each other: it tells a thread's
 	// stack from those of the fibers and goroutines that ran on it.
 	Track int
@@ -78,23 +76,7 @@ type Call struct {
 	// SelfOverhead how much of Self. Both are 0 where there is no estimate.
 	Overhead, SelfOverhead uint64
 
-	fn    *function
-	track *track
-	// pos is where its return address is on the stack. Outer calls have higher ones.
-	pos  uint64
-	ret  uint64 // its real return address, or 0
-	bias uint64 // run-time less link-time addresses
-	// leaps counts the changes of stack, as to an alternate signal stack, from
-	// the outermost call to this one. Positions compare only between two of them.
-	leaps    int32
-	hijacked bool // the kernel has replaced its return address
-	dropped  bool // the kernel had no room to do so
-	unsure   bool // its return may be another call's
-	looping  bool // it is jumping back to its first instruction
-
-	inside uint64 // the durations of the timed calls inside it
-	// The probes' cost in all of it, and in the timed calls inside it.
-	cost, insideCost uint64
+	_ struct{} // keeps room for more fields
 }
 
 // Event is one entry of a recording's timeline. The [Reader] reuses it.
@@ -118,7 +100,28 @@ type Event struct {
 	// Count is the number of lost samples, or the period of a plain sample.
 	Count uint64
 
-	values  *valueSource // what Args or Results decodes, or nil
-	reader  *Reader
-	process *process
+	batch *decode.Batch
+	step  *pair.Step
+}
+
+// Args returns the arguments of a call or the fields of an event. They are valid
+// until the [Reader] moves on; see [Value].
+func (e *Event) Args() []Value {
+	if e.Type == TypeReturn || e.step == nil {
+		return nil
+	}
+	return e.batch.Values(e.step)
+}
+
+// Results returns what a call returned, or nil where that is void or not known.
+// A single value is named "ret". They are valid as long as those of [Event.Args].
+func (e *Event) Results() []Value {
+	if e.Type != TypeReturn || e.step == nil {
+		return nil
+	}
+	results := e.batch.Values(e.step)
+	if len(results) == 1 {
+		results[0].Name = "ret"
+	}
+	return results
 }

@@ -2,12 +2,16 @@ package report_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+	"io"
 	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/report"
 )
 
@@ -155,6 +159,51 @@ func TestRandomPrograms(t *testing.T) {
 	}
 	if dropped == 0 {
 		t.Error("no program went deeper than the kernel's limit")
+	}
+}
+
+// A file is read many records ahead, and a pipe one record at a time. No consumer may notice.
+func TestReadingAheadChangesNothing(t *testing.T) {
+	describe := func(in io.Reader) (lines []string) {
+		r, err := report.NewReader(in, report.Options{})
+		if err == nil {
+			err = errors.Join(each(t, r, func(e *report.Event) {
+				line := fmt.Sprint(e.Type, e.Time, e.TID, e.Comm, e.Name, e.Addr, e.ReturnAddr, e.Args(), r.Samples(), r.Lost(), r.Dropped())
+				if c := e.Call; c != nil {
+					line += fmt.Sprint(c.Depth, c.Track, c.End, c.Dur, c.Self, stackNames(c))
+				}
+				lines = append(lines, line)
+			}), r.Close())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return lines
+	}
+	for seed := range uint64(10) {
+		m := newMachine(t, seed)
+		for i := range 2000 {
+			switch m.step(45); m.rand.IntN(300) {
+			case 0:
+				m.must(m.w.WriteComm(m.next(), perfdata.Comm{PID: m.PID, TID: m.TID, Name: fmt.Sprint("name", i)}))
+			case 1:
+				m.spawn(uint32(100+i), uint32(100+i))
+			case 2:
+				m.lost(3)
+			case 3, 4, 5:
+				m.hit(sitePoint, "i0", 1<<20, 0, 0)
+			}
+		}
+		data := m.bytes()
+		file, pipe := describe(bytes.NewReader(data)), describe(bytes.NewBuffer(data))
+		if len(file) < 2000 || len(file) != len(pipe) {
+			t.Fatalf("seed %d: %d events from a file, %d from a pipe", seed, len(file), len(pipe))
+		}
+		for i := range file {
+			if file[i] != pipe[i] {
+				t.Fatalf("seed %d, event %d:\nfile: %s\npipe: %s", seed, i, file[i], pipe[i])
+			}
+		}
 	}
 }
 

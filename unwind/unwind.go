@@ -25,6 +25,14 @@ import (
 //	Len       int    // the number of locations, this one included
 //	Truncated bool   // there are more callers than the stack holds
 //
+// To list a stack's functions, innermost first:
+//
+//	for s := stack; s != nil; s = s.Caller {
+//		for _, frame := range s.Loc.Frames() {
+//			fmt.Println(frame.Func, frame.File, frame.Line)
+//		}
+//	}
+//
 // Stacks are immutable and share their outer parts. Equal stacks are nearly
 // always the same pointer, so a pointer serves as the key of a cache, but not as
 // proof that two stacks differ.

@@ -20,7 +20,7 @@ func TestAliasesExportWhatTheirDocsList(t *testing.T) {
 	for _, alias := range []reflect.Type{reflect.TypeFor[Stack](), reflect.TypeFor[Location](), reflect.TypeFor[Frame](), reflect.TypeFor[Mapping]()} {
 		var listed []string
 		doc := regexp.MustCompile(`(?://.*\n)+type ` + alias.Name() + ` =`).Find(source)
-		for _, m := range regexp.MustCompile(`(?m)^//\t(\S+) +(\S+)`).FindAllSubmatch(doc, -1) {
+		for _, m := range regexp.MustCompile(`(?m)^//\t([A-Z]\S*) +(\S+)`).FindAllSubmatch(doc, -1) {
 			listed = append(listed, fmt.Sprintf("%s %s", m[1], m[2]))
 		}
 		if slices.Sort(listed); !slices.Equal(members(alias), listed) {

@@ -77,7 +77,7 @@ func TestCodeThatIsKnownToChangeIsRefused(t *testing.T) {
 		"without -hugify":    {"-DHUGIFIED"},
 		"a writable segment": {"-static", "-Wl,-N", "-nostdlib", "-Wl,--entry=main,--unresolved-symbols=ignore-all"},
 	} {
-		j, _ := startRecord(t, "-f", "main", "--", testenv.Build(t, "gcc", "harm/relocated.c", flags...))
+		j, _ := startRecord(t, "-f", "keep", "--", testenv.Build(t, "gcc", "harm/relocated.c", flags...))
 		o := j.finish()
 		if mentions(t, o.Stderr, says); o.Status != 1 || o.Stdout != "" {
 			t.Errorf("%+v", o)

@@ -1,11 +1,11 @@
-package report
+package pair
 
 // maxPending is the kernel's MAX_URETPROBE_DEPTH.
 const maxPending = 64
 
 // pendingReturns mirrors the kernel's list of a thread's replaced return
-// addresses (kernel/events/uprobes.c). It differs from the open calls: the kernel
-// keeps a call that has made a tail call, and notices a longjmp only later.
+// addresses (prepare_uretprobe). It differs from the open calls: the kernel keeps a call
+// that has made a tail call, and notices a longjmp only later (cleanup_return_instances).
 type pendingReturns struct {
 	slots []pendingReturn // the innermost last
 	// unsure says that the kernel may have more, whose entries are not in the recording.
@@ -59,8 +59,8 @@ func (p *pendingReturns) take(pos uint64) (ended bool) {
 	return ended
 }
 
-// trueReturn returns the return address at pos, given the word that is there.
-func (t *thread) trueReturn(pos, word uint64) uint64 {
+// TrueReturn returns the return address at pos, given the word that is there.
+func (t *Thread) TrueReturn(pos, word uint64) uint64 {
 	if pending := t.pending.at(pos); pending != nil && t.process.space.Trampoline(word) {
 		return pending.ret
 	}

@@ -1,10 +1,11 @@
-package report
+package decode
 
 import (
 	"encoding/binary"
 	"fmt"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
@@ -20,22 +21,22 @@ type faultPlace struct {
 	site  int // the entry's index in the table
 }
 
-func (r *Reader) addFaults(t *table) {
+func (ts *tables) addFaults(t *table) {
 	for i := range t.Sites {
 		for j := range t.Sites[i].Faults {
 			f := &t.Sites[i].Faults[j]
-			r.faults[f.Offset] = append(r.faults[f.Offset], faultPlace{f, t, i})
+			ts.faults[f.Offset] = append(ts.faults[f.Offset], faultPlace{f, t, i})
 		}
 	}
 }
 
 // faultAt returns the place that a run-time address is, if it is one.
-func (r *Reader) faultAt(p *process, ip uint64) (faultPlace, bool) {
-	m := p.space.At(ip).Mapping
+func (ts *tables) faultAt(space *stackwalk.Process, ip uint64) (faultPlace, bool) {
+	m := space.At(ip).Mapping
 	if m == nil {
 		return faultPlace{}, false
 	}
-	for _, f := range r.faults[addr.Off(ip-m.Start+m.Offset)] {
+	for _, f := range ts.faults[addr.Off(ip-m.Start+m.Offset)] {
 		// A file can have many paths, and a path one file after another.
 		if o := &f.table.Object; o.BuildID == m.BuildID && o.BuildID != "" || o.Path == m.Path && (o.BuildID == "" || m.BuildID == "") {
 			return f, true
@@ -46,37 +47,44 @@ func (r *Reader) faultAt(p *process, ip uint64) (faultPlace, bool) {
 
 // faultSample handles the delivery of a fault's signal. Faults in other places
 // than before an entry site hide no call, and make no event.
-func (r *Reader) faultSample(t *thread, src *source) {
-	sample := &r.rec.Sample
-	ip, _ := sample.Regs.Get(perfdata.RegIP)
-	f, ok := r.faultAt(t.process, ip)
+func (d *Decoder) faultSample(h *pair.Hit, e *event) {
+	ip, _ := h.Sample.Sample.Regs.Get(perfdata.RegIP)
+	f, ok := d.tables.faultAt(h.Thread.Space(), ip)
 	if !ok {
 		return
 	}
-	sample.IP = ip // from here on it is a hit at that place, and not in the kernel
-	s := r.siteOf(f.table, f.site)
-	h := hit{fn: s.fn, bias: ip - uint64(f.Addr)}
-	h.sp, _ = sample.Regs.Get(perfdata.RegSP)
-	h.thread, h.pos = t, h.sp+uint64(f.Pushed)
+	// The sample was taken in the kernel, but the hit is where the program faulted.
+	atFault := *h.Sample
+	sample, s := &atFault.Sample, d.siteOf(f.table, f.site)
+	sample.IP, h.Sample = ip, &atFault
+	h.SP, _ = sample.Regs.Get(perfdata.RegSP)
+	h.BP, _ = sample.Regs.Get(perfdata.RegBP)
+	h.Func, h.Pos, h.Bias = &s.fn.traced, h.SP+uint64(f.Pushed), ip-uint64(f.Addr)
 	if f.Pushed >= 0 && f.Pushed <= int64(len(sample.Stack))-8 {
-		h.caller = binary.LittleEndian.Uint64(sample.Stack[f.Pushed:])
+		h.Caller = binary.LittleEndian.Uint64(sample.Stack[f.Pushed:])
 	}
-	entry := r.locate(t, s, s.fn.start, h.bias)
+	entry := d.locate(h, s, h.Func.Start)
 
-	var e *Event
-	if word(src.handler, sample.Raw) == 0 { // SIG_DFL: the process ends here
-		e = r.enter(&h, entry)
+	var step *pair.Step
+	if word(e.handler, sample.Raw) == 0 { // SIG_DFL: the process ends here
+		step = d.pairer.Enter(h, entry)
 	} else {
 		// If the handler returns, the site is hit after all. If it jumps away, the next
 		// hit is another call. No sample tells the two apart, so this counts as neither.
-		probe := stackwalk.Probe{Hit: true, SP: h.sp, Slot: h.pos, Caller: h.thread.trueReturn(h.pos, h.caller)}
-		e = r.event(&h.frame, s.fn.callName+faultSuffix, &probe, true)
-		e.Func = &s.fn.Func
-		r.warn(fmt.Sprintf("%s faulted before its entry probe, and a signal handler took over: such a call counts only if it was resumed, "+
-			"and is timed from then; see the events %s, or trace this function alone with -f", s.fn.Name, e.Name))
+		probe := stackwalk.Probe{Hit: true, SP: h.SP, Slot: h.Pos, Caller: h.Thread.TrueReturn(h.Pos, h.Caller)}
+		name := d.funcs.label(s.fn).Call + faultSuffix
+		step = d.pairer.Point(h, &probe, true)
+		step.Addr = ip
+		d.batch.describe(step, Point{Name: name, Func: &s.fn.Func})
+		d.opts.Warn(fmt.Sprintf("%s faulted before its entry probe, and a signal handler took over: such a call counts only if it was resumed, "+
+			"and is timed from then; see the events %s, or trace this function alone with -f", s.fn.Func.Name, name))
 	}
-	if e != nil {
-		e.values = &valueSource{layout: s.Values, types: &f.table.Types, registers: f.Regs}
+	if s.Values != nil {
+		values := &valueSource{layout: s.Values, types: &f.table.Types}
+		for _, name := range f.Regs {
+			values.registers = append(values.registers, registerBytes(name, &sample.Regs))
+		}
+		d.batch.keepValues(step, values, nil)
 	}
 }
 

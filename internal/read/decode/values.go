@@ -1,4 +1,4 @@
-package report
+package decode
 
 import (
 	"cmp"
@@ -11,77 +11,31 @@ import (
 // valueSource tells how a sample's raw data becomes values: by a layout of the
 // probe table, or else field by field as its format says.
 type valueSource struct {
+	format *tracepoint.Format
+
 	layout *value.Layout
 	types  *value.Types
 	fields []*tracepoint.Field // for each fetch of layout; nil where the event lacks it
-	// registers takes the place of fields at a fault.
-	registers []string
-
-	format *tracepoint.Format
+	// registers takes the place of fields at a fault, and holds the fetches themselves.
+	registers [][]byte
 }
 
-// bind finds the site's fields in the event that it belongs to.
-func (s *site) bind(src *source) {
-	resolve := func(layout *value.Layout, names []string) valueSource {
-		v := valueSource{layout: layout, types: &s.table.Types}
-		for _, name := range names {
-			v.fields = append(v.fields, src.event.Format.Field(name))
-		}
-		return v
+// appendFetched appends the bytes of each fetch of the layout.
+func (v *valueSource) appendFetched(dst [][]byte, raw []byte) [][]byte {
+	for _, f := range v.fields {
+		dst = append(dst, fetchedBytes(v.format, f, raw))
 	}
-	s.source, s.values, s.results = src, resolve(s.Values, s.Fields), resolve(s.Results, s.ResultFields)
+	return append(dst, v.registers...)
 }
 
-// Args returns the arguments of a call or the fields of an event. They are valid
-// until the [Reader] moves on; see [Value.Clone].
-func (e *Event) Args() []Value {
-	if e.Type == TypeReturn {
-		return nil
-	}
-	return e.decode()
-}
-
-// Results returns what a call returned, or nil where that is void or not known.
-// A single value is named "ret". They are valid as long as those of [Event.Args].
-func (e *Event) Results() []Value {
-	if e.Type != TypeReturn {
-		return nil
-	}
-	results := e.decode()
-	if len(results) == 1 {
-		results[0].Name = "ret"
-	}
-	return results
-}
-
-func (e *Event) decode() []Value {
-	v, r := e.values, e.reader
-	if v == nil {
-		return nil
-	}
-	raw := r.rec.Sample.Raw
-	r.values = r.values[:0]
-	switch {
-	case v.format != nil:
-		for i := range v.format.Fields {
-			if f := &v.format.Fields[i]; !f.Common() && !strings.HasPrefix(f.Name, "__probe_") {
-				r.values = append(r.values, fieldValue(v.format, f, raw))
-			}
+// appendFields appends a value for each field that is not the kernel's own.
+func appendFields(dst []value.Value, format *tracepoint.Format, raw []byte) []value.Value {
+	for i := range format.Fields {
+		if f := &format.Fields[i]; !f.Common() && !strings.HasPrefix(f.Name, "__probe_") {
+			dst = append(dst, fieldValue(format, f, raw))
 		}
-	case v.layout != nil:
-		r.fetched = r.fetched[:0]
-		for _, f := range v.fields {
-			r.fetched = append(r.fetched, fetchedBytes(r.rec.Event.Format, f, raw))
-		}
-		for _, name := range v.registers {
-			r.fetched = append(r.fetched, registerBytes(name, &r.rec.Sample.Regs))
-		}
-		r.values = v.layout.Decode(r.values, v.types, r.fetched, e.process.space)
 	}
-	if len(r.values) == 0 {
-		return nil
-	}
-	return r.values
+	return dst
 }
 
 func fetchedBytes(format *tracepoint.Format, f *tracepoint.Field, raw []byte) []byte {
@@ -112,7 +66,7 @@ func cutByKernel(format *tracepoint.Format, f *tracepoint.Field, raw []byte) boo
 }
 
 // fieldValue decodes a field of a tracepoint or of one of perf's probes.
-func fieldValue(format *tracepoint.Format, f *tracepoint.Field, raw []byte) Value {
+func fieldValue(format *tracepoint.Format, f *tracepoint.Field, raw []byte) value.Value {
 	if f.IsString() {
 		text, ok := f.Text(raw)
 		switch {
@@ -133,7 +87,7 @@ func fieldValue(format *tracepoint.Format, f *tracepoint.Field, raw []byte) Valu
 		return value.Unknown(f.Name)
 	}
 	item := tracepoint.Field{Name: f.Name, Type: f.Type, Size: itemSize(f), Signed: f.Signed}
-	items := make([]Value, 0, len(data)/item.Size)
+	items := make([]value.Value, 0, len(data)/item.Size)
 	for ; item.Offset+item.Size <= len(data); item.Offset += item.Size {
 		n, _ := item.Int(data)
 		items = append(items, number(format, &item, "", n))
@@ -161,7 +115,7 @@ func itemSize(f *tracepoint.Field) int {
 	return 1
 }
 
-func number(format *tracepoint.Format, f *tracepoint.Field, name string, n int64) Value {
+func number(format *tracepoint.Format, f *tracepoint.Field, name string, n int64) value.Value {
 	switch {
 	case strings.Contains(f.Type, "*"):
 		return value.Pointer(name, uint64(n), "")

@@ -1,0 +1,90 @@
+package decode
+
+import (
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// Batch is steps, with what their samples say beyond pairing.
+type Batch struct {
+	*pair.Batch
+	// Labels is indexed by the Label of a step that enters or leaves. It only ever grows.
+	Labels []Label
+	// Points is indexed by the Label of any other step.
+	Points []Point
+
+	details []detail // a step's Detail, less one, indexes them
+	raw     []byte
+
+	samples uint64 // in this batch and all before
+	// stepsBefore has, for each sample of this batch, the number of steps before its own.
+	stepsBefore []int32
+
+	values  []value.Value
+	fetched [][]byte
+}
+
+// Point describes a step that is no part of a call. Its fields are those of report.Event.
+type Point struct {
+	Name  string
+	Func  *Func
+	Count uint64
+}
+
+// detail is where a step's values are.
+type detail struct {
+	source     *valueSource
+	start, end int32 // of its sample's data in Batch.raw
+}
+
+func (b *Batch) reset() {
+	b.Points, b.details, b.raw, b.stepsBefore = b.Points[:0], b.details[:0], b.raw[:0], b.stepsBefore[:0]
+}
+
+func (b *Batch) countSample() {
+	b.samples++
+	b.stepsBefore = append(b.stepsBefore, int32(len(b.Steps)))
+}
+
+// Samples returns how many samples it took to get to the end of the batch's first steps.
+func (b *Batch) Samples(steps int) uint64 {
+	read, _ := slices.BinarySearch(b.stepsBefore, int32(steps))
+	return b.samples - uint64(len(b.stepsBefore)-read)
+}
+
+func (b *Batch) describe(step *pair.Step, p Point) {
+	step.Label = int32(len(b.Points))
+	b.Points = append(b.Points, p)
+}
+
+// keepValues copies a sample's data for a step, which may be nil. It is decoded only if someone asks.
+func (b *Batch) keepValues(step *pair.Step, source *valueSource, raw []byte) {
+	if step == nil || source == nil {
+		return
+	}
+	start := len(b.raw)
+	b.raw = append(b.raw, raw...)
+	b.details = append(b.details, detail{source, int32(start), int32(len(b.raw))})
+	step.Detail = int32(len(b.details))
+}
+
+// Values returns the arguments, results or fields of a step, or nil. They are valid until the next call.
+func (b *Batch) Values(step *pair.Step) []value.Value {
+	if step.Detail == 0 {
+		return nil
+	}
+	at := &b.details[step.Detail-1]
+	source, raw := at.source, b.raw[at.start:at.end:at.end]
+	if source.layout == nil {
+		b.values = appendFields(b.values[:0], source.format, raw)
+	} else {
+		b.fetched = source.appendFetched(b.fetched[:0], raw)
+		b.values = source.layout.Decode(b.values[:0], source.types, b.fetched, b.Threads[step.Thread].Space())
+	}
+	if len(b.values) == 0 {
+		return nil
+	}
+	return b.values
+}

@@ -1,0 +1,196 @@
+// Package decode reads the records of a recording, and feeds their hits to package pair.
+//
+// There is a decoder for each kind of sample: those of gouprobe's uprobes (uprobe.go), of
+// faults before an entry site (faults.go), and of all events that perf can record too (stock.go).
+package decode
+
+import (
+	"errors"
+	"io"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/perfdata"
+)
+
+// Options are those of package decode.
+type Options struct {
+	Symfs      string
+	DebugDirs  []string
+	NoDemangle bool
+	NoStacks   bool
+	Warn       func(string) // not nil
+	Idle       func()
+}
+
+// Decoder turns a recording into batches of steps.
+type Decoder struct {
+	// Session is nil in a file from perf.
+	Session *probetab.Session
+	// Lost counts the samples that the kernel has dropped so far.
+	Lost uint64
+
+	opts     Options
+	src      *perfdata.Reader
+	unwinder *stackwalk.Unwinder
+	pairer   *pair.Pairer
+	batch    *Batch
+	// batchSize is the number of steps at which a batch ends.
+	batchSize int
+	held      *perfdata.Record // read, but left for the next batch
+
+	cost   probetab.Cost
+	events []*event // by their index in the file
+	funcs  funcs
+	tables tables
+}
+
+// usualBatch keeps a batch, and the bytes of its values, within the CPU's nearest caches.
+const usualBatch = 128
+
+// Open opens the recording at path; "-" is the standard input.
+func Open(path string, o Options) (*Decoder, error) {
+	return open(o, path, func(ro perfdata.ReaderOptions) (*perfdata.Reader, error) { return perfdata.Open(path, ro) })
+}
+
+// New reads a recording from in.
+func New(in io.Reader, o Options) (*Decoder, error) {
+	return open(o, "-", func(ro perfdata.ReaderOptions) (*perfdata.Reader, error) { return perfdata.NewReader(in, ro) })
+}
+
+func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*perfdata.Reader, error)) (*Decoder, error) {
+	batchSize := usualBatch
+	src, err := openRecords(perfdata.ReaderOptions{Warn: o.Warn, Idle: func() {
+		// The header is read from an input that may block, so no step must wait for a later record.
+		if batchSize = 1; o.Idle != nil {
+			o.Idle()
+		}
+	}})
+	if err != nil {
+		return nil, err
+	}
+	var findGaps func() ([]pair.Gap, bool)
+	if path != "-" && !src.Lossless() {
+		findGaps = func() ([]pair.Gap, bool) { return gapsOf(path) }
+	}
+	u := stackwalk.New(src, stackwalk.Options{Symfs: o.Symfs, DebugDirs: o.DebugDirs, NoDemangle: o.NoDemangle, Warn: o.Warn})
+	p := pair.New(u, findGaps)
+	p.Stacks = !o.NoStacks
+	b := &Batch{Batch: p.Batch()}
+	return &Decoder{
+		opts: o, src: src, unwinder: u, pairer: p, batch: b, batchSize: batchSize,
+		funcs:  funcs{demangle: !o.NoDemangle, labels: &b.Labels, byKey: map[funcKey]*function{}, labelOf: map[Label]int32{}},
+		tables: tables{faults: map[addr.Off][]faultPlace{}},
+	}, nil
+}
+
+// Close releases the recording and the binaries that were opened for it.
+func (d *Decoder) Close() error { return errors.Join(d.unwinder.Close(), d.src.Close()) }
+
+// Batch returns the present steps. It is the same batch each time, and empty at first.
+func (d *Decoder) Batch() *Batch { return d.batch }
+
+// Refill replaces the steps of the batch by the next ones. The last steps,
+// which end all open calls, come with io.EOF or another error.
+func (d *Decoder) Refill() error {
+	b := d.batch
+	d.pairer.Reset()
+	b.reset()
+	for len(b.Steps) < d.batchSize {
+		rec, err := d.held, error(nil)
+		if d.held = nil; rec == nil {
+			rec, err = d.src.Next()
+		}
+		switch {
+		case err != nil:
+		case rec.Type == perfdata.RecordSample:
+			d.sample(rec)
+		case len(b.Steps) > 0:
+			// It may change names and mappings, which are looked up while the steps so far are read.
+			d.held = rec
+			return nil
+		case rec.Type == perfdata.RecordNote:
+			err = d.note(rec.Note)
+		default:
+			d.sideband(rec)
+		}
+		if err != nil {
+			d.pairer.EndAll()
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Decoder) sample(rec *perfdata.Record) {
+	d.batch.countSample()
+	d.pairer.Advance(rec.Time, cpuOf(rec))
+	h := pair.Hit{Thread: d.pairer.Running(rec.PID, rec.TID), Sample: rec}
+	switch e := d.event(rec.Event); {
+	case d.Session != nil && e.site != nil:
+		d.probeSample(&h, e)
+	case d.Session != nil && e.handler != nil:
+		d.faultSample(&h, e)
+	default:
+		d.stockSample(&h, e)
+	}
+}
+
+func (d *Decoder) sideband(rec *perfdata.Record) {
+	d.pairer.Advance(rec.Time, cpuOf(rec))
+	d.unwinder.Apply(rec)
+	switch rec.Type {
+	case perfdata.RecordComm:
+		d.pairer.Comm(&rec.Comm)
+	case perfdata.RecordFork:
+		d.pairer.Fork(&rec.Task)
+	case perfdata.RecordExit:
+		d.pairer.Exit(&rec.Task)
+	case perfdata.RecordLost, perfdata.RecordLostSamples:
+		if rec.Lost == 0 {
+			return
+		}
+		if d.Lost += rec.Lost; ofSideband(rec) {
+			d.opts.Warn("records of mappings and threads may have been lost, so names may be missing")
+		}
+		d.batch.describe(d.pairer.Lost(rec.PID, rec.TID), Point{Count: rec.Lost})
+	}
+}
+
+func cpuOf(rec *perfdata.Record) int {
+	if rec.Event == nil || rec.Event.Attr.SampleType&perfdata.SampleCPU == 0 {
+		return -1
+	}
+	return int(int32(rec.CPU))
+}
+
+func (d *Decoder) note(data []byte) error {
+	n, err := probetab.Decode(data)
+	if errors.Is(err, probetab.ErrTooNew) {
+		return err
+	}
+	if err != nil {
+		d.opts.Warn(err.Error())
+		return nil
+	}
+	if n.Session != nil {
+		d.Session = n.Session
+		d.pairer.Stacks, d.pairer.Partial = !d.opts.NoStacks && !n.Session.NoStacks, n.Session.Partial
+		d.unwinder.AddDebugDirs(n.Session.DebugDirs...)
+	}
+	if n.Table != nil {
+		d.addTable(n.Table)
+	}
+	if n.Mapped != nil {
+		d.expect(n.Mapped)
+	}
+	if c := n.Cost; c != nil && min(c.Emulated, c.Stepped, c.Uretprobe, c.Chain) >= 0 {
+		d.cost = *c
+	}
+	if n.Warning != "" {
+		d.opts.Warn(n.Warning)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package decode
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// tables are the probe tables of a recording.
+type tables struct {
+	all    []*table // by their first site
+	last   *table   // that of the latest sample
+	faults map[addr.Off][]faultPlace
+}
+
+// table is a probe table in use.
+type table struct {
+	*probetab.Table
+	sites   []*site // each made at its first hit
+	ofFunc  [][]int // the sites of each function
+	symbols []stackwalk.Symbol
+	mapping *stackwalk.Mapping // the latest that symbols were given for
+}
+
+// site is a site that has been hit.
+type site struct {
+	*probetab.Site
+	table           *table
+	fn              *function // nil outside all functions
+	isGo            bool
+	exit            exitKind
+	conditional     bool
+	name            string // of a point
+	event           *event
+	values, results *valueSource // nil where it has none
+}
+
+type exitKind uint8
+
+const (
+	noExit exitKind = iota
+	exitUretprobe
+	exitRet
+	exitTail
+	exitIndirect
+	exitLoop
+)
+
+var exitKinds = map[probetab.Exit]exitKind{
+	probetab.ExitUretprobe: exitUretprobe, probetab.ExitRet: exitRet, probetab.ExitIndirect: exitIndirect,
+	probetab.ExitTail: exitTail, probetab.ExitCondTail: exitTail,
+	probetab.ExitLoop: exitLoop, probetab.ExitCondLoop: exitLoop,
+}
+
+var returnKinds = map[probetab.Returns]pair.Returns{probetab.ReturnsUretprobe: pair.ReturnsUretprobe, probetab.ReturnsInsn: pair.ReturnsInsn}
+
+func (d *Decoder) addTable(t *probetab.Table) {
+	d.expect(&t.Object)
+	added := &table{Table: t, sites: make([]*site, len(t.Sites)), ofFunc: make([][]int, len(t.Funcs))}
+	for i, s := range t.Sites {
+		if s.Func >= 0 {
+			added.ofFunc[s.Func] = append(added.ofFunc[s.Func], i)
+		}
+	}
+	for _, fn := range t.Funcs {
+		name := fn.Symbol
+		for i, part := range fn.Ranges {
+			if i == 1 {
+				name += ".cold"
+			}
+			added.symbols = append(added.symbols, stackwalk.Symbol{Name: name, Start: uint64(part.Start), End: uint64(part.End)})
+		}
+	}
+	d.tables.addFaults(added)
+	d.tables.all = slices.Insert(d.tables.all, d.tables.upTo(t.FirstSite), added)
+}
+
+// upTo returns how many tables start at or before a site.
+func (ts *tables) upTo(id uint32) int {
+	i, _ := slices.BinarySearchFunc(ts.all, uint64(id)+1, func(t *table, id uint64) int {
+		return cmp.Compare(uint64(t.FirstSite), id)
+	})
+	return i
+}
+
+func (d *Decoder) expect(o *probetab.Object) {
+	d.unwinder.Expect(o.Path, o.Inode, stackwalk.Identity{BuildID: o.BuildID, Size: o.Size, ModTime: o.ModTime})
+}
+
+// site returns the site with an id, or nil.
+func (d *Decoder) site(id uint32) *site {
+	t := d.tables.last
+	if t == nil || id-t.FirstSite >= uint32(len(t.sites)) {
+		i := d.tables.upTo(id) - 1
+		if i < 0 || id-d.tables.all[i].FirstSite >= uint32(len(d.tables.all[i].sites)) {
+			return nil
+		}
+		t = d.tables.all[i]
+		d.tables.last = t
+	}
+	return d.siteOf(t, int(id-t.FirstSite))
+}
+
+func (d *Decoder) siteOf(t *table, i int) *site {
+	if t.sites[i] == nil {
+		t.sites[i] = d.newSite(t, &t.Sites[i])
+	}
+	return t.sites[i]
+}
+
+func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
+	made := &site{
+		Site: s, table: t, name: s.Name, exit: exitKinds[s.Exit],
+		conditional: s.Exit == probetab.ExitCondTail || s.Exit == probetab.ExitCondLoop,
+	}
+	if s.Func < 0 {
+		return made
+	}
+	info := &t.Funcs[s.Func]
+	fn := d.funcs.get(funcKey{t.Object.Path, t.Object.BuildID, info.Symbol, uint64(info.Ranges[0].Start)})
+	made.fn, made.isGo = fn, info.Go
+	if fn.traced.Ranges == nil {
+		fn.traced.Ranges = info.Ranges
+		name := names.Event(fn.Func.Object, fn.Func.Name)
+		d.funcs.name(fn, name, name+returnSuffix)
+	}
+	label := d.funcs.label(fn)
+	made.name = cmp.Or(s.Name, label.Call)
+	if !s.Entry && s.Exit == "" {
+		return made
+	}
+	fn.traced.Returns = returnKinds[info.Returns]
+	for _, i := range t.ofFunc[s.Func] {
+		other := &t.Sites[i]
+		fn.traced.Loops = fn.traced.Loops || exitKinds[other.Exit] == exitLoop
+		switch {
+		case other.Name == "":
+		case other.Entry:
+			label.Call, label.Return = other.Name, other.Name+returnSuffix
+		case other.Exit != "":
+			label.Return = other.Name
+		}
+	}
+	d.funcs.name(fn, label.Call, label.Return)
+	return made
+}
+
+// bind finds the site's fields in the event that it belongs to.
+func (s *site) bind(e *event) {
+	resolve := func(layout *value.Layout, names []string) *valueSource {
+		if layout == nil {
+			return nil
+		}
+		v := &valueSource{format: e.Format, layout: layout, types: &s.table.Types}
+		for _, name := range names {
+			v.fields = append(v.fields, e.Format.Field(name))
+		}
+		return v
+	}
+	s.event, s.values, s.results = e, resolve(s.Values, s.Fields), resolve(s.Results, s.ResultFields)
+}

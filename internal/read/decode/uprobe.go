@@ -1,0 +1,115 @@
+package decode
+
+import (
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
+	"github.com/gouprobe/gouprobe/perfdata"
+)
+
+// probeSample handles a sample of one of gouprobe's own probes.
+func (d *Decoder) probeSample(h *pair.Hit, e *event) {
+	sample := &h.Sample.Sample
+	raw := sample.Raw
+	var s *site
+	if id, ok := e.site.Uint(raw); ok {
+		s = d.site(uint32(id))
+	}
+	if s == nil {
+		d.opts.Warn("some samples are from probes that the recording does not describe; they are shown as plain events")
+		d.stockSample(h, e)
+		return
+	}
+	if s.event != e {
+		s.bind(e)
+	}
+
+	at := sample.IP
+	h.SP, h.Cost = word(e.sp, raw), uint64(d.cost.Emulated)
+	switch {
+	case e.function != nil:
+		at, h.Cost = word(e.function, raw), uint64(d.cost.Uretprobe)
+	case s.Stepped:
+		h.Cost = uint64(d.cost.Stepped)
+	}
+	if e.hasChain {
+		h.Cost += uint64(d.cost.Chain)
+	}
+	if h.Pos, h.Bias = h.SP+uint64(s.Pushed), at-uint64(s.Addr); s.fn != nil {
+		h.Func = &s.fn.traced
+	}
+	if s.isGo {
+		d.pairer.InGoroutine(h, word(e.g, raw), word(e.stackTop, raw))
+	}
+
+	results := s.values
+	if s.Entry {
+		h.Caller = word(e.caller, raw)
+		h.BP, _ = sample.Regs.Get(perfdata.RegBP)
+		d.batch.keepValues(d.pairer.Enter(h, d.locate(h, s, h.Func.Start)), s.values, raw)
+		h.Caller, h.Cost, results = 0, 0, s.results // in case the site is an exit too
+	}
+	switch {
+	case s.exit != noExit:
+		d.batch.keepValues(d.exitSample(h, s, e), results, raw)
+	case !s.Entry:
+		d.pointSample(h, s, e, at)
+	}
+}
+
+// locate returns the location of a link-time address in the object of s, and
+// makes sure that the table's names are known there.
+func (d *Decoder) locate(h *pair.Hit, s *site, linked uint64) *stackwalk.Location {
+	loc := h.Thread.Space().At(linked + h.Bias)
+	if loc.Mapping != s.table.mapping {
+		s.table.mapping = loc.Mapping
+		d.unwinder.Describe(loc, linked, s.table.symbols)
+	}
+	return loc
+}
+
+// exitSample returns the step of a return that has results, or nil.
+func (d *Decoder) exitSample(h *pair.Hit, s *site, e *event) *pair.Step {
+	raw := h.Sample.Sample.Raw
+	if s.conditional && !conditionHolds(s.Cond, word(e.aux, raw)) {
+		h.Charge()
+		return nil
+	}
+	switch s.exit {
+	case exitUretprobe:
+		h.Pos -= 8
+		h.Caller = word(e.returnIP, raw)
+		return d.pairer.Returned(h)
+	case exitRet:
+		return d.pairer.Leave(h, pair.EndReturn)
+	case exitTail:
+		d.pairer.Leave(h, pair.EndTail)
+	case exitIndirect:
+		d.pairer.JumpedTo(h, word(e.aux, raw)-h.Bias)
+	case exitLoop:
+		d.pairer.Loop(h)
+	}
+	return nil
+}
+
+func (d *Decoder) pointSample(h *pair.Hit, s *site, e *event, at uint64) {
+	raw := h.Sample.Sample.Raw
+	d.locate(h, s, uint64(s.Addr))
+	probe := stackwalk.Probe{Hit: true, Returned: e.function != nil, SP: h.SP}
+	if caller := word(e.caller, raw); caller != 0 && stackwalk.CFA(h.Thread.Space().At(at), h.SP, 0) == h.SP+8 {
+		probe.Slot, probe.Caller = h.SP, h.Thread.TrueReturn(h.SP, caller)
+	}
+	step, point := d.pairer.Point(h, &probe, true), Point{Name: s.name}
+	if step.Addr, step.Return = at, word(e.returnIP, raw); s.fn != nil {
+		point.Func = &s.fn.Func
+	}
+	d.batch.describe(step, point)
+	d.batch.keepValues(step, s.values, raw)
+}
+
+// conditionHolds evaluates an x86 condition code, whose lowest bit negates it.
+func conditionHolds(code uint8, flags uint64) bool {
+	carry, parity, zero := flags&1 != 0, flags&(1<<2) != 0, flags&(1<<6) != 0
+	sign, overflow := flags&(1<<7) != 0, flags&(1<<11) != 0
+	less := sign != overflow
+	return [...]bool{overflow, carry, zero, carry || zero, sign, parity, less, less || zero}[code>>1&7] != (code&1 != 0)
+}
