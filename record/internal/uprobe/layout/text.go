@@ -3,6 +3,7 @@ package layout
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
@@ -18,7 +19,14 @@ func (e *Event) WithText(kernels *tracepoint.Format) *tracepoint.Format {
 	format.Fields = slices.Clone(kernels.Fields)
 	for i := range format.Fields {
 		field := &format.Fields[i]
-		if field.Kind != tracepoint.Array || !e.isText(field.Name) {
+		if field.Kind != tracepoint.Array {
+			continue
+		}
+		if !e.isText(field.Name) {
+			// Newer kernels leave out the length of a probe's array (f_show), and perf then prints zeros for its items.
+			if bits, err := strconv.Atoi(strings.TrimLeft(field.Type, "usx")); err == nil && bits >= 8 {
+				field.Len = field.Size / (bits / 8)
+			}
 			continue
 		}
 		field.Type, field.Len = "char", field.Size
