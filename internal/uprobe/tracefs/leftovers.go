@@ -64,8 +64,8 @@ func (g *PrivateGroup) sweep(d *Definitions) {
 	list, _ := d.List() // what is missed now, the next run finds
 	seen := map[Event]bool{}
 	for _, p := range list {
-		token, leased := groupToken(p.Event.Group)
-		if !leased || seen[p.Event] {
+		token, private := groupToken(p.Event.Group)
+		if !private || seen[p.Event] {
 			continue
 		}
 		seen[p.Event] = true

@@ -127,12 +127,12 @@ func (g *PrivateGroup) addGuard() error {
 			g.anchors = append(g.anchors, anchor)
 			return err
 		}
-		_ = anchor.Close() // the list was emptied meanwhile, so this is nil or a stranger's
+		_ = anchor.Close() // the list was emptied meanwhile, so this is nil or another tracer's event
 	}
 	return errors.New("another program keeps emptying uprobe_events; stop it and try again")
 }
 
-// NewEvent returns an unused name in the group's group.
+// NewEvent returns an unused name in the group.
 func (g *PrivateGroup) NewEvent() Event {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -183,7 +183,7 @@ func (g *PrivateGroup) addSeal(p Probe) error {
 
 // Activate lets perf_event_open take a uprobe event, once all its probes have been added.
 //
-// The event then stays in use until the lease ends. Closing an event's last
+// The event then stays in use until the group is closed. Closing an event's last
 // descriptor waits for all pending uretprobes (uprobe_unregister_sync), which a
 // target can prolong for ever. Closing the target's descriptors first takes no
 // wait, and leaves it no way to get new uretprobes.
@@ -206,7 +206,7 @@ func (g *PrivateGroup) Activate(e Event) (*tracepoint.Format, error) {
 // closed. A task that had inherited it can be in the middle of its exit.
 const idlePatience = time.Second
 
-// Close ends the lease, whose perf events must be closed, and returns the events that could not be removed.
+// Close removes the events, whose perf events must be closed by now, and returns those that have to stay.
 func (g *PrivateGroup) Close() (left []Leftover) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -30,6 +30,9 @@ func (s *Sink) Create() (err error) {
 	} else {
 		s.w, s.err = perfdata.NewPipeWriter(s.file, options)
 	}
+	if s.err != nil {
+		s.stop()
+	}
 	for _, write := range s.early {
 		s.do(write)
 	}
