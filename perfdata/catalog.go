@@ -25,18 +25,18 @@ type catalog struct {
 	events   []*Event
 	info     Info
 	buildIDs map[string]string
-	// own is set once a note shows that a Writer made the file, which allows stricter checks.
-	own bool
+	// byWriter is set once a note shows that a Writer made the file, which allows stricter checks.
+	byWriter bool
 
-	byID     map[uint64]*Event
-	recent   [1024]idEntry // in front of byID; the kernel counts ids up
-	idPlaces idPlaces
-	numbered map[uint32]*Event // by a Writer's index
+	byID      map[uint64]*Event
+	recent    [1024]idEntry // in front of byID; the kernel counts ids up
+	idOffsets idOffsets
+	numbered  map[uint32]*Event // by a Writer's index
 	// A pipe may bring names and formats before or after their events.
-	names    []string
-	formats  map[uint64]*tracepoint.Format
-	awaiting map[uint64][]*Event // by the id of the format that they lack
-	cost     int
+	names          []string
+	formats        map[uint64]*tracepoint.Format
+	awaitingFormat map[uint64][]*Event // by the id of the format that they lack
+	cost           int
 
 	warn     func(string)
 	warnings int
@@ -51,7 +51,7 @@ type idEntry struct {
 func newCatalog(warn func(string)) *catalog {
 	return &catalog{
 		warn: warn, buildIDs: map[string]string{}, byID: map[uint64]*Event{}, numbered: map[uint32]*Event{},
-		formats: map[uint64]*tracepoint.Format{}, awaiting: map[uint64][]*Event{},
+		formats: map[uint64]*tracepoint.Format{}, awaitingFormat: map[uint64][]*Event{},
 	}
 }
 
@@ -69,8 +69,8 @@ func (c *catalog) warnUnfinished(end int64) {
 	c.warnf("the recording was not finished (was the recorder killed?): it breaks off at offset %d", end)
 }
 
-// afford counts memory against the limit.
-func (c *catalog) afford(bytes int) bool {
+// reserve counts memory against the limit.
+func (c *catalog) reserve(bytes int) bool {
 	if c.cost += bytes; c.cost > maxCatalog && c.err == nil {
 		c.err = fmt.Errorf("its events, ids and names would take over %d MiB; it is probably damaged", maxCatalog>>20)
 	}
@@ -89,7 +89,7 @@ func (c *catalog) lookup(id uint64) *Event {
 // leadingSample returns the whole sample that b starts with and the event that
 // it names, or no event. It is the fast path of eventOf.
 func (c *catalog) leadingSample(b []byte) ([]byte, *Event) {
-	idAt := c.idPlaces.inSample
+	idAt := c.idOffsets.inSample
 	if idAt == 0 || len(b) < headerSize || recordType(b) != RecordSample {
 		return nil, nil
 	}
@@ -107,11 +107,11 @@ func (c *catalog) eventOf(b []byte) (e *Event, known bool) {
 		return nil, false
 	}
 	isSample := recordType(b) == RecordSample
-	place, at := c.idPlaces.inSample, c.idPlaces.inSample
+	idOffset, at := c.idOffsets.inSample, c.idOffsets.inSample
 	if !isSample {
-		place, at = c.idPlaces.inOthers, len(b)-c.idPlaces.inOthers
+		idOffset, at = c.idOffsets.inOthers, len(b)-c.idOffsets.inOthers
 	}
-	if place == 0 || len(c.byID) == 0 {
+	if idOffset == 0 || len(c.byID) == 0 {
 		return c.events[0], false
 	}
 	if at < headerSize || at+8 > len(b) {
@@ -122,20 +122,20 @@ func (c *catalog) eventOf(b []byte) (e *Event, known bool) {
 		return e, true
 	}
 	// perf makes records up with id 0, and ignores the id where there is one event.
-	if id == 0 || !c.own && (len(c.events) == 1 || !isSample) {
+	if id == 0 || !c.byWriter && (len(c.events) == 1 || !isSample) {
 		return c.events[0], false
 	}
 	return nil, false
 }
 
 func (c *catalog) addEvent(a Attr) *Event {
-	c.afford(costPerEvent)
+	c.reserve(costPerEvent)
 	e := &Event{Index: len(c.events)}
 	c.events = append(c.events, e)
 	c.setAttr(e, a)
 	if a.Type == TypeTracepoint {
 		if e.Format = c.formats[a.Config]; e.Format == nil {
-			c.awaiting[a.Config] = append(c.awaiting[a.Config], e)
+			c.awaitingFormat[a.Config] = append(c.awaitingFormat[a.Config], e)
 		}
 	}
 	e.Name = e.defaultName()
@@ -145,7 +145,7 @@ func (c *catalog) addEvent(a Attr) *Event {
 
 func (c *catalog) setAttr(e *Event, a Attr) {
 	e.Attr, e.layout = a, newLayout(&a)
-	c.idPlaces = c.events[0].layout.idPlaces()
+	c.idOffsets = c.events[0].layout.idOffsets()
 }
 
 func (c *catalog) applyName(e *Event) {
@@ -155,7 +155,7 @@ func (c *catalog) applyName(e *Event) {
 }
 
 func (c *catalog) addIDs(e *Event, ids []byte) {
-	if !c.afford(len(ids) / 8 * costPerID) {
+	if !c.reserve(len(ids) / 8 * costPerID) {
 		return
 	}
 	for _, id := range asWords(ids) {
@@ -168,7 +168,7 @@ func (c *catalog) addIDs(e *Event, ids []byte) {
 }
 
 func (c *catalog) addFeature(f feature, offset int64) {
-	if !usedFeature(f.id) || !c.afford(len(f.data)*costPerByte) {
+	if !usedFeature(f.id) || !c.reserve(len(f.data)*costPerByte) {
 		return
 	}
 	var err error
@@ -194,7 +194,7 @@ func (c *catalog) addFormats(data []byte) error {
 	formats, err := bundle.Decode(data)
 	for _, f := range formats {
 		c.formats[f.ID] = f
-		for _, e := range c.awaiting[f.ID] {
+		for _, e := range c.awaitingFormat[f.ID] {
 			if e.Format != nil {
 				continue
 			}
@@ -203,7 +203,7 @@ func (c *catalog) addFormats(data []byte) error {
 				e.Name = e.defaultName()
 			}
 		}
-		delete(c.awaiting, f.ID)
+		delete(c.awaitingFormat, f.ID)
 	}
 	return err
 }
@@ -218,7 +218,7 @@ func (c *catalog) addAttrRecord(b []byte) error {
 		return errShort
 	}
 	ids := b[size:]
-	if c.own && (len(ids) < 8 || c.byID[le.Uint64(ids)] != nil) {
+	if c.byWriter && (len(ids) < 8 || c.byID[le.Uint64(ids)] != nil) {
 		return nil // a copy for perf of what the notes said
 	}
 	c.addIDs(c.addEvent(decodeAttr(b[:size])), ids)
@@ -231,7 +231,7 @@ const updateName = 2 // PERF_EVENT_UPDATE__NAME
 func (c *catalog) updateEvent(b []byte) {
 	in := wire.Cursor{Rest: b}
 	kind, e := in.U64(), c.byID[in.U64()]
-	if kind == updateName && e != nil && c.afford(len(b)) && (!c.own || e.Name == e.defaultName()) {
+	if kind == updateName && e != nil && c.reserve(len(b)) && (!c.byWriter || e.Name == e.defaultName()) {
 		e.Name = string(wire.UntilNUL(in.Rest))
 	}
 }

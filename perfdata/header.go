@@ -68,8 +68,8 @@ func (h *fileHeader) trailer(features []feature, events []*Event) []byte {
 	return b
 }
 
-// strangers are the files that get mistaken for recordings.
-var strangers = []struct{ magic, cause string }{
+// otherFormats are the files that get mistaken for recordings.
+var otherFormats = []struct{ magic, cause string }{
 	{"2ELIFREP", "it was recorded on a big-endian machine, which is not supported"},
 	{"PERFFILE", "it has the format of perf before 3.4, which is not supported"},
 	{"\x7fELF", "it is an ELF binary, not a recording; record it first"},
@@ -82,7 +82,7 @@ var strangers = []struct{ magic, cause string }{
 
 // checkMagic says why the first bytes of a file are not those of a recording.
 func checkMagic(b []byte) error {
-	for _, s := range strangers {
+	for _, s := range otherFormats {
 		if bytes.HasPrefix(b, []byte(s.magic)) {
 			return errors.New(s.cause)
 		}

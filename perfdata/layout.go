@@ -81,14 +81,14 @@ func newOffsets(fields []uint64, sampleType uint64) offsets {
 	return o
 }
 
-// idPlaces says where records have their id, or 0 where they have none. All events of a file agree on it.
-type idPlaces struct {
+// idOffsets says where records have their id, or 0 where they have none. All events of a file agree on it.
+type idOffsets struct {
 	inSample int // from the start
 	inOthers int // from the end
 }
 
-func (l *layout) idPlaces() idPlaces {
-	p := idPlaces{inSample: l.sample.id}
+func (l *layout) idOffsets() idOffsets {
+	p := idOffsets{inSample: l.sample.id}
 	if l.trailer.id != 0 {
 		p.inOthers = l.trailer.end - l.trailer.id
 	}
@@ -134,7 +134,7 @@ func countAt(b []byte, at int) int {
 // readTail goes through the fields of a sample that vary in size, and stores them
 // in s, unless that is nil. It returns how many bytes are left over, or less than
 // 0 if the record is too short.
-func (e *Event) readTail(b []byte, s *Sample) (spare int) {
+func (e *Event) readTail(b []byte, s *Sample) (extra int) {
 	a, fields, at := &e.Attr, e.Attr.SampleType, e.layout.sample.end
 	if fields&SampleRead != 0 {
 		fixed, each := a.readWords()
@@ -188,8 +188,8 @@ func (e *Event) readTail(b []byte, s *Sample) (spare int) {
 	return len(b) - at
 }
 
-// spare checks a sample as readTail does, without decoding it.
-func (e *Event) spare(b []byte) int { return e.readTail(b, nil) }
+// extraBytes checks a sample as readTail does, without decoding it.
+func (e *Event) extraBytes(b []byte) int { return e.readTail(b, nil) }
 
 // decodeSample reports whether b is long enough for the event's fields.
 func (e *Event) decodeSample(b []byte, r *Record) bool {

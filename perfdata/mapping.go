@@ -57,7 +57,7 @@ func (m *mapping) close() {
 	}
 }
 
-var errVanished = errors.New("it was cut short while it was being read, or its disk failed")
+var errMappingFault = errors.New("it was cut short while it was being read, or its disk failed")
 
 // catchFault runs f, and turns the loss of a mapping's bytes into an error.
 func catchFault(f func() error) (err error) {
@@ -66,7 +66,7 @@ func catchFault(f func() error) (err error) {
 		switch fault := recover(); fault.(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			err = errVanished
+			err = errMappingFault
 		default:
 			panic(fault)
 		}

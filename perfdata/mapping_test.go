@@ -78,7 +78,7 @@ func TestFileIsCutWhileItIsRead(t *testing.T) {
 				for err == nil {
 					_, err = r.Next()
 				}
-				if !errors.Is(err, errVanished) && !errors.Is(err, errChanged) {
+				if !errors.Is(err, errMappingFault) && !errors.Is(err, errChanged) {
 					t.Errorf("%s, %+v: %v", m.name, o, err)
 				}
 				must(t, r.Close())

@@ -112,7 +112,7 @@ func (c *catalog) addNote(kind noteKind, note []byte, offset int64) error {
 			c.addIDs(e, in.Rest)
 		}
 	case noteEvent:
-		if !c.afford(len(note)) {
+		if !c.reserve(len(note)) {
 			return nil
 		}
 		index, attr, name := in.U32(), decodeAttr(in.Bytes(attrSize)), in.String()
@@ -130,7 +130,7 @@ func (c *catalog) addNote(kind noteKind, note []byte, offset int64) error {
 			return nil
 		}
 		system, text := in.String(), in.String()
-		if e.Format != nil && e.Format.System == system && e.Format.Text() == text || !c.afford(len(text)*costPerByte) {
+		if e.Format != nil && e.Format.System == system && e.Format.Text() == text || !c.reserve(len(text)*costPerByte) {
 			return nil
 		}
 		var err error

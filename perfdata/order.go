@@ -21,7 +21,7 @@ const (
 type run struct {
 	time     uint64 // of the first record
 	sequence uint64 // orders runs with equal times
-	source   io.ReaderAt
+	storage  io.ReaderAt
 	at, end  int64
 	window   []byte // the bytes from windowAt
 	windowAt int64
@@ -30,11 +30,11 @@ type run struct {
 	size     int    // of that record
 }
 
-// ahead returns what the window holds from the first record on.
-func (r *run) ahead() []byte { return r.window[r.at-r.windowAt:] }
+// unread returns what the window holds from the first record on.
+func (r *run) unread() []byte { return r.window[r.at-r.windowAt:] }
 
-// borrows reports whether the window is one of the relay's blocks, whose records need no copy.
-func (r *run) borrows() bool { return len(r.window) == blockSize }
+// inRelayBlock reports whether the window is one of the relay's blocks, whose records need no copy.
+func (r *run) inRelayBlock() bool { return len(r.window) == blockSize }
 
 func (r *run) before(other *run) bool {
 	return r.time < other.time || r.time == other.time && r.sequence < other.sequence
@@ -51,7 +51,7 @@ type merger struct {
 	open     *run // still growing, and not yet in the heap
 	openTime uint64
 	sequence uint64
-	spare    []*run
+	freeRuns []*run
 	windows  int // bytes in the buffers of all runs
 
 	newest, newestBefore uint64 // times in this round and in the one before
@@ -59,17 +59,17 @@ type merger struct {
 }
 
 // add queues records at an offset of source, whose times rise from time to last.
-func (m *merger) add(source io.ReaderAt, at int64, size int, time, last uint64) {
+func (m *merger) add(storage io.ReaderAt, at int64, size int, time, last uint64) {
 	r := m.open
-	if r == nil || time < m.openTime || at != r.end || source != r.source {
+	if r == nil || time < m.openTime || at != r.end || storage != r.storage {
 		m.closeRun()
-		if n := len(m.spare); n > 0 {
-			r, m.spare = m.spare[n-1], m.spare[:n-1]
+		if n := len(m.freeRuns); n > 0 {
+			r, m.freeRuns = m.freeRuns[n-1], m.freeRuns[:n-1]
 		} else {
 			r = new(run)
 		}
 		m.sequence++
-		*r = run{time: time, sequence: m.sequence, source: source, at: at, windowAt: at, buffer: r.buffer}
+		*r = run{time: time, sequence: m.sequence, storage: storage, at: at, windowAt: at, buffer: r.buffer}
 		m.open = r
 	}
 	r.end, m.openTime, m.newest = at+int64(size), last, max(m.newest, last)
@@ -117,8 +117,8 @@ func (m *merger) finishAll() {
 // due reports whether the first record of heap[0] is due. Until none is, only later ones may be added.
 func (m *merger) due() bool { return len(m.heap) > 0 && m.heap[0].time <= m.limit }
 
-// aloneBefore returns a time before which all records of heap[0] are due, and ahead of all others.
-func (m *merger) aloneBefore() uint64 {
+// topLeadsUntil returns a time before which all records of heap[0] are due, and ahead of all others.
+func (m *merger) topLeadsUntil() uint64 {
 	time := m.limit
 	for _, child := range m.heap[1:min(3, len(m.heap))] {
 		time = min(time, child.time)
@@ -131,7 +131,7 @@ func (m *merger) advance(r *run, size int) error {
 	if r.at += int64(size); r.at == r.end {
 		last := len(m.heap) - 1
 		m.heap[0], m.heap = m.heap[last], m.heap[:last]
-		m.spare = append(m.spare, r)
+		m.freeRuns = append(m.freeRuns, r)
 		m.closeWindow(r)
 	} else if err := m.load(r); err != nil {
 		return err
@@ -146,7 +146,7 @@ var errChanged = errors.New("it changed while it was being read")
 
 // load brings a run's first record into its window.
 func (m *merger) load(r *run) error {
-	b := r.ahead()
+	b := r.unread()
 	if len(b) < headerSize || recordSize(b) > len(b) {
 		if err := m.refill(r, b); err != nil {
 			return err
@@ -189,7 +189,7 @@ func (m *merger) refill(r *run, part []byte) error {
 	}
 	m.closeWindow(r)
 	r.window = m.openWindow(r, size)
-	if n, err := r.source.ReadAt(r.window, r.at); n < size {
+	if n, err := r.storage.ReadAt(r.window, r.at); n < size {
 		if errors.Is(err, io.EOF) {
 			err = errChanged
 		}
@@ -215,7 +215,7 @@ func (m *merger) openWindow(r *run, size int) []byte {
 }
 
 func (m *merger) closeWindow(r *run) {
-	if r.borrows() {
+	if r.inRelayBlock() {
 		m.relay.giveBack(r.window)
 	}
 	r.window, r.windowAt = nil, r.at
@@ -226,17 +226,17 @@ func (m *merger) dropWindows() {
 		m.closeWindow(r)
 		r.buffer, r.event = nil, nil
 	}
-	m.spare, m.windows = nil, 0
+	m.freeRuns, m.windows = nil, 0
 }
 
-// rest follows the last record that is due. No other is, until the next round ends.
-func (m *merger) rest() {
+// finishDue follows the last record that is due. No other is, until the next round ends.
+func (m *merger) finishDue() {
 	if m.limit = 0; len(m.spool.blocks) == 0 {
 		return
 	}
 	oldest := m.spool.end
 	for _, r := range append(m.heap, m.open) {
-		if r != nil && r.source == io.ReaderAt(&m.spool) {
+		if r != nil && r.storage == io.ReaderAt(&m.spool) {
 			oldest = min(oldest, r.at)
 		}
 	}

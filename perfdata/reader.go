@@ -80,7 +80,7 @@ func newReader(r *Reader, in io.Reader, o ReaderOptions) (*Reader, error) {
 	r.relay = newRelay()
 	r.catalog = newCatalog(func(text string) {
 		if o.Warn != nil {
-			r.sorter.meet(func() { o.Warn(text) })
+			r.sorter.syncWithConsumer(func() { o.Warn(text) })
 		}
 	})
 	r.sorter = newSorter(r.catalog, r.relay, o)
@@ -123,16 +123,16 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 	if err != nil {
 		return err
 	}
-	var source io.Reader
+	var input io.Reader
 	if file != nil {
-		source, r.sorter.file = file, file
+		input, r.sorter.file = file, file
 	} else {
-		source = readerFunc(func(p []byte) (int, error) {
-			r.sorter.meet(idle)
+		input = readerFunc(func(p []byte) (int, error) {
+			r.sorter.syncWithConsumer(idle)
 			return in.Read(p)
 		})
 	}
-	s := newStream(source)
+	s := newStream(input)
 	s.has(pipeHeaderSize)
 	if err := cmp.Or(s.err, checkMagic(s.rest)); err != nil {
 		return err
@@ -149,7 +149,7 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 		}
 	}
 	start, end, err := r.catalog.readHeader(file)
-	s.confine(file, start, end, newMapping(file, r.catalog.events))
+	s.resetTo(file, start, end, newMapping(file, r.catalog.events))
 	r.sorter.file, r.sorter.scanner.outer = file, s
 	r.lossless = endsLossless(file, end)
 	return err

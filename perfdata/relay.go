@@ -20,9 +20,9 @@ type batch struct {
 	blocks  [][]byte // no later batch refers to them
 
 	// What follows the records: one of these, or the next batch.
-	meeting func()
-	err     error
-	fault   any
+	callback func()
+	err      error
+	fault    any
 }
 
 // relay carries records from the goroutine that makes them to the one that takes them.
@@ -38,44 +38,44 @@ type relay struct {
 	blocks [][]byte // free ones
 	copies []byte   // the block that keep fills
 
-	full, empty chan batch
-	met         chan struct{}
-	stopped     chan struct{}
+	full, empty  chan batch
+	callbackDone chan struct{}
+	stopped      chan struct{}
 }
 
 func newRelay() *relay {
 	return &relay{
 		full: make(chan batch, batches), empty: make(chan batch, batches),
-		met: make(chan struct{}, 1), stopped: make(chan struct{}),
+		callbackDone: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 }
 
 // take gives back the last records, and returns the next and the error that
 // follows them. The first call starts the maker, whose result is that error,
 // and the call that returns it must be the last.
-func (r *relay) take(maker func() error) ([]Record, error) {
+func (r *relay) take(produce func() error) ([]Record, error) {
 	if b := r.held; !r.running {
 		for range batches - 1 {
 			r.empty <- batch{}
 		}
 		r.running = true
-		go r.run(maker)
+		go r.run(produce)
 	} else {
 		if b.fault != nil {
 			panic(b.fault) // at every later call too
 		}
-		meeting := b.meeting
+		callback := b.callback
 		r.empty <- b
-		if meeting != nil {
-			meeting()
-			r.met <- struct{}{}
+		if callback != nil {
+			callback()
+			r.callbackDone <- struct{}{}
 		}
 	}
 	r.held = <-r.full
 	return r.held.records, r.held.err
 }
 
-func (r *relay) run(maker func() error) {
+func (r *relay) run(produce func() error) {
 	defer close(r.full)
 	defer func() {
 		// The taker may have a way to report a panic.
@@ -83,7 +83,7 @@ func (r *relay) run(maker func() error) {
 			r.full <- batch{fault: fault}
 		}
 	}()
-	err := maker()
+	err := produce()
 	r.filling.err = err
 	r.full <- r.filling
 }
@@ -113,8 +113,8 @@ func (r *relay) add() *Record {
 	return &b.records[n]
 }
 
-// keep returns a copy of a record's bytes, for the next add.
-func (r *relay) keep(b []byte) []byte {
+// copyToBlock returns a copy of a record's bytes, for the next add.
+func (r *relay) copyToBlock(b []byte) []byte {
 	if len(b) > cap(r.copies)-len(r.copies) {
 		if r.copies != nil {
 			r.giveBack(r.copies)
@@ -158,10 +158,10 @@ func (r *relay) send() {
 	r.filling = batch{records: b.records[:0], blocks: b.blocks[:0]}
 }
 
-// meet waits until the taker is done with all records so far, and has it call f,
+// syncWithConsumer waits until the taker is done with all records so far, and has it call f,
 // which may be nil. The taker then waits for more, so until the next send
 // the maker may change what the two share.
-func (r *relay) meet(f func()) {
+func (r *relay) syncWithConsumer(f func()) {
 	if f == nil {
 		f = func() {}
 	}
@@ -169,9 +169,9 @@ func (r *relay) meet(f func()) {
 		f() // there is only the taker yet
 		return
 	}
-	r.filling.meeting = f
+	r.filling.callback = f
 	r.send()
-	receive(r.met, r.stopped)
+	receive(r.callbackDone, r.stopped)
 }
 
 // receive ends the goroutine if the relay is stopped first.

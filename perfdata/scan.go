@@ -16,13 +16,13 @@ const maxRecordType = 255
 // ones, feeds the catalog and steps over damage.
 type scanner struct {
 	*catalog
-	meet     func(func()) // see relay.meet
-	outer    *stream
-	inner    *stream // what compressed records hold; nil before the first
-	unpacker unpacker
-	unpacks  bool  // the current compressed record may hold more
-	packedAt int64 // its offset
-	notes    noteJoiner
+	syncWithConsumer func(func()) // see relay.meet
+	outer            *stream
+	inner            *stream // what compressed records hold; nil before the first
+	unpacker         unpacker
+	unpacks          bool  // the current compressed record may hold more
+	packedAt         int64 // its offset
+	notes            noteJoiner
 	// unended is set in pipe mode until a Writer's last note.
 	unended bool
 
@@ -74,10 +74,10 @@ func (s *scanner) end() {
 	if s.notes.open {
 		s.warnf("the file ends at offset %d, within a note", s.outer.offset)
 	}
-	if s.own && s.unended {
+	if s.byWriter && s.unended {
 		s.warnUnfinished(s.outer.offset)
 	}
-	if s.err = io.EOF; len(s.events) == 0 && (s.warnings > 0 || !s.own) {
+	if s.err = io.EOF; len(s.events) == 0 && (s.warnings > 0 || !s.byWriter) {
 		s.err = fmt.Errorf("it is damaged or cut short: it describes no event before its end at offset %d", s.outer.offset)
 	}
 }
@@ -129,7 +129,7 @@ func (s *scanner) restOfRun() (samples []byte, last uint64) {
 	rest, last := in.rest, s.time
 	for {
 		b, e := s.leadingSample(rest)
-		if e == nil || len(b)%8 != 0 || e.spare(b) != 0 {
+		if e == nil || len(b)%8 != 0 || e.extraBytes(b) != 0 {
 			break
 		}
 		time := wordAt(b, e.layout.sample.time)
@@ -156,10 +156,10 @@ func (s *scanner) resync(in *stream) bool {
 
 // check reports whether a record is sound, and notes its kind, event and time.
 // With doubt, it is not enough that nothing speaks against the record.
-func (s *scanner) check(b []byte, doubt bool) bool {
+func (s *scanner) check(b []byte, strict bool) bool {
 	s.kind, s.event, s.time = recordType(b), nil, 0
 	if s.kind >= firstUserRecord {
-		return s.checkUser(b, doubt)
+		return s.checkUser(b, strict)
 	}
 	e, known := s.eventOf(b)
 	if e == nil {
@@ -167,39 +167,39 @@ func (s *scanner) check(b []byte, doubt bool) bool {
 	}
 	s.event = e
 	if s.kind == RecordSample {
-		spare := e.spare(b)
-		if spare < 0 || spare > 0 && (s.own || doubt) && e.Attr.SampleType&^decodedFields == 0 {
+		extra := e.extraBytes(b)
+		if extra < 0 || extra > 0 && (s.byWriter || strict) && e.Attr.SampleType&^decodedFields == 0 {
 			return false
 		}
 		s.time = wordAt(b, e.layout.sample.time)
-		return !doubt || known || s.idPlaces.inSample == 0 || len(s.byID) == 0
+		return !strict || known || s.idOffsets.inSample == 0 || len(s.byID) == 0
 	}
 	trailer := e.trailerOf(b)
 	if trailer == nil {
 		return false
 	}
 	s.time = wordAt(trailer, e.layout.trailer.time)
-	return !doubt || known && minSizes[s.kind] > 0
+	return !strict || known && minSizes[s.kind] > 0
 }
 
-func (s *scanner) checkUser(b []byte, doubt bool) bool {
+func (s *scanner) checkUser(b []byte, strict bool) bool {
 	switch s.kind {
 	case RecordNote:
 		if hasNoteMagic(b) {
-			return doubt || noteIntact(b)
+			return strict || noteIntact(b)
 		}
-		return !doubt && !s.own
+		return !strict && !s.byWriter
 	case RecordRound:
 		return len(b) == headerSize && recordMisc(b) == 0
 	case recordCompressed, recordCompressed2:
 		piece, ok := compressedPiece(b)
-		return ok && !s.packed && (!doubt || bytes.HasPrefix(piece, []byte(zstdMagic)))
+		return ok && !s.packed && (!strict || bytes.HasPrefix(piece, []byte(zstdMagic)))
 	case recordTracingData:
-		return !doubt && (len(b) == 12 || len(b) == 16)
+		return !strict && (len(b) == 12 || len(b) == 16)
 	case recordAuxtrace:
-		return !doubt && len(b) == 48
+		return !strict && len(b) == 48
 	}
-	return !doubt
+	return !strict
 }
 
 func compressedPiece(b []byte) ([]byte, bool) {
@@ -220,7 +220,7 @@ func (s *scanner) userRecord(in *stream) (deliver bool) {
 	var err error
 	switch s.kind {
 	case RecordNote, recordAttr, recordEventUpdate, recordFeature, recordBuildID, recordTracingData:
-		s.meet(nil) // these change the catalog, which the Reader's user looks at
+		s.syncWithConsumer(nil) // these change the catalog, which the Reader's user looks at
 	}
 	switch s.kind {
 	case RecordNote:
@@ -230,11 +230,11 @@ func (s *scanner) userRecord(in *stream) (deliver bool) {
 	case recordEventUpdate:
 		s.updateEvent(body)
 	case recordFeature:
-		if !s.own { // else a note has said the same, with a checksum
+		if !s.byWriter { // else a note has said the same, with a checksum
 			s.addFeature(splitFeature(body), s.offset)
 		}
 	case recordBuildID:
-		if !s.own {
+		if !s.byWriter {
 			s.addFeature(feature{featBuildID, s.bytes}, s.offset)
 		}
 	case recordTracingData:
@@ -246,7 +246,7 @@ func (s *scanner) userRecord(in *stream) (deliver bool) {
 			s.inner = newStream(&s.unpacker)
 		}
 		piece, _ := compressedPiece(s.bytes)
-		s.unpacker.feed(piece, s.own)
+		s.unpacker.feed(piece, s.byWriter)
 		s.unpacks, s.packedAt = true, s.offset
 	case recordIDIndex:
 	default:
@@ -265,7 +265,7 @@ func (s *scanner) note() (deliver bool, err error) {
 	if !hasNoteMagic(s.bytes) {
 		return false, nil // a tracepoint's name, from perf before 3.11
 	}
-	s.own = true
+	s.byWriter = true
 	whole, err := s.notes.add(s.bytes)
 	if !whole {
 		return false, err
@@ -283,7 +283,7 @@ func (s *scanner) note() (deliver bool, err error) {
 // tracingData reads the formats that follow their record in a pipe.
 func (s *scanner) tracingData(in *stream, body []byte) error {
 	size := int64(le.Uint32(body))
-	if s.own && len(body) == 8 { // see Writer.tracingDataRecord
+	if s.byWriter && len(body) == 8 { // see Writer.tracingDataRecord
 		size = cmp.Or(int64(le.Uint32(body[4:])), size)
 	}
 	if size > maxSectionSize {
@@ -293,7 +293,7 @@ func (s *scanner) tracingData(in *stream, body []byte) error {
 	if _, err := io.CopyN(&bundle, in, size); err != nil {
 		return err
 	}
-	if len(s.awaiting) > 0 || !s.own {
+	if len(s.awaitingFormat) > 0 || !s.byWriter {
 		s.addFeature(feature{featTracingData, bundle.Bytes()}, s.offset)
 	}
 	return nil

@@ -19,21 +19,21 @@ type sorter struct {
 	relay   *relay
 	err     error // of the merger
 
-	lastTime  uint64
-	late      int    // samples that came after a newer one
-	uncovered uint64 // counts of LOST records that no summary has repeated yet
+	lastTime     uint64
+	late         int    // samples that came after a newer one
+	lostReported uint64 // counts of LOST records that no summary has repeated yet
 }
 
 func newSorter(c *catalog, to *relay, opts ReaderOptions) *sorter {
 	o := &sorter{fileOrder: opts.FileOrder, skim: opts.Skim, merger: merger{catalog: c, relay: to}, relay: to}
-	o.scanner = scanner{catalog: c, meet: o.meet}
+	o.scanner = scanner{catalog: c, syncWithConsumer: o.syncWithConsumer}
 	return o
 }
 
-// meet is the relay's, after all records that are due.
-func (o *sorter) meet(f func()) {
+// syncWithConsumer is the relay's, after all records that are due.
+func (o *sorter) syncWithConsumer(f func()) {
 	o.passDue(everything)
-	o.relay.meet(f)
+	o.relay.syncWithConsumer(f)
 }
 
 // run passes on all records, and returns io.EOF or what stopped it.
@@ -42,7 +42,7 @@ func (o *sorter) run() error { return catchFault(o.passAll) }
 func (o *sorter) passAll() error {
 	s, m := &o.scanner, &o.merger
 	for o.err == nil && s.next() {
-		if o.place(); !m.full() {
+		if o.enqueue(); !m.full() {
 			continue
 		}
 		if o.passDue(everything); m.full() {
@@ -59,11 +59,11 @@ func (o *sorter) passAll() error {
 	return cmp.Or(o.err, s.err)
 }
 
-// place queues the scanner's record and the rest of its run, or passes it on if it does not wait.
-func (o *sorter) place() {
+// enqueue queues the scanner's record and the rest of its run, or passes it on if it does not wait.
+func (o *sorter) enqueue() {
 	s, m := &o.scanner, &o.merger
 	if s.kind == RecordLost {
-		o.uncovered += le.Uint64(s.bytes[headerSize+8:])
+		o.lostReported += le.Uint64(s.bytes[headerSize+8:])
 	}
 	// Without FlagSampleIDAll only samples have a time, and sorting would part them from their mappings.
 	waits := !o.fileOrder && s.time != 0 && s.time != math.MaxUint64 && s.event.Attr.Flags&FlagSampleIDAll != 0
@@ -75,12 +75,12 @@ func (o *sorter) place() {
 	switch {
 	case waits:
 		rest, last := s.restOfRun()
-		source, at, size := o.file, s.offset, len(s.bytes)+len(rest)
+		storage, at, size := o.file, s.offset, len(s.bytes)+len(rest)
 		if spooled {
-			source, at = &m.spool, m.spool.add(s.bytes)
+			storage, at = &m.spool, m.spool.add(s.bytes)
 			m.spool.add(rest)
 		}
-		m.add(source, at, size, s.time, last)
+		m.add(storage, at, size, s.time, last)
 		// As much goes out as comes in, so that the taker has work while a large round is scanned.
 		o.passDue(size)
 	case s.kind == RecordRound && !o.fileOrder:
@@ -107,22 +107,22 @@ func (o *sorter) passCurrent() {
 	record := o.pass(s.bytes, s.event, false)
 	if record != nil && s.kind == RecordLostSamples && s.time == 0 && s.event.Attr.ReadFormat&readLost != 0 {
 		// perf ends with each event's total, which includes what LOST records told.
-		repeated := min(record.Lost, o.uncovered)
-		record.Lost, o.uncovered = record.Lost-repeated, o.uncovered-repeated
+		repeated := min(record.Lost, o.lostReported)
+		record.Lost, o.lostReported = record.Lost-repeated, o.lostReported-repeated
 	}
 }
 
 // pass decodes a record into the relay; lasts says that b is in one of its blocks.
 // The scanner has checked the record, so this fails only if the file has changed.
-func (o *sorter) pass(b []byte, e *Event, lasts bool) *Record {
+func (o *sorter) pass(b []byte, e *Event, inBlock bool) *Record {
 	if o.skim && recordType(b) == RecordSample {
 		record := o.relay.add()
 		record.Type, record.Misc, record.Event, record.Bytes = RecordSample, recordMisc(b), e, nil
 		e.layout.sample.decodeOrigin(b, &record.Origin)
 		return record
 	}
-	if !lasts {
-		b = o.relay.keep(b)
+	if !inBlock {
+		b = o.relay.copyToBlock(b)
 	}
 	record := o.relay.add()
 	if !o.decoder.decode(record, b, e) {
@@ -145,8 +145,8 @@ func (o *sorter) passDue(size int) {
 			o.err = m.load(r)
 			continue
 		}
-		b := r.ahead()[:r.size:r.size]
-		record := o.pass(b, r.event, r.borrows())
+		b := r.unread()[:r.size:r.size]
+		record := o.pass(b, r.event, r.inRelayBlock())
 		if record == nil {
 			return
 		}
@@ -155,7 +155,7 @@ func (o *sorter) passDue(size int) {
 			if r.time < o.lastTime {
 				o.late++
 			} else {
-				passed += o.passStreak(r)
+				passed += o.passAdjacent(r)
 			}
 			o.lastTime = r.time
 		}
@@ -163,18 +163,18 @@ func (o *sorter) passDue(size int) {
 		o.err = m.advance(r, passed)
 	}
 	if m.limit != 0 && !m.due() {
-		m.rest()
+		m.finishDue()
 	}
 }
 
-// passStreak is the fast path of passDue. It passes on the samples in the window
+// passAdjacent is the fast path of passDue. It passes on the samples in the window
 // of r that follow its first before any other run is due, and returns their size.
-func (o *sorter) passStreak(r *run) int {
-	if !r.borrows() || o.skim {
+func (o *sorter) passAdjacent(r *run) int {
+	if !r.inRelayBlock() || o.skim {
 		return 0
 	}
-	c, until := o.merger.catalog, o.merger.aloneBefore()
-	all := r.ahead()[r.size:]
+	c, until := o.merger.catalog, o.merger.topLeadsUntil()
+	all := r.unread()[r.size:]
 	rest := all
 	for {
 		b, e := c.leadingSample(rest)

@@ -11,7 +11,7 @@ const streamBufferSize = 256 << 10
 // stream is a window on bytes that are read in order. Unlike bufio.Reader it
 // is cheap enough to call twice per record, and it carries on after io.EOF.
 type stream struct {
-	source io.Reader
+	reader io.Reader
 	buffer []byte
 	rest   []byte // the unread part of buffer, or of mapping
 	offset int64  // of rest
@@ -23,13 +23,13 @@ type stream struct {
 	mapping *mapping
 }
 
-func newStream(source io.Reader) *stream {
-	return &stream{source: source, buffer: make([]byte, streamBufferSize)}
+func newStream(reader io.Reader) *stream {
+	return &stream{reader: reader, buffer: make([]byte, streamBufferSize)}
 }
 
-// confine makes the stream start afresh on a part of a file; m may be nil.
-func (s *stream) confine(file *io.SectionReader, start, end int64, m *mapping) {
-	*s = stream{source: io.NewSectionReader(file, start, end-start), buffer: s.buffer, offset: start, file: file, end: end, mapping: m}
+// resetTo makes the stream start afresh on a part of a file; m may be nil.
+func (s *stream) resetTo(file *io.SectionReader, start, end int64, m *mapping) {
+	*s = stream{reader: io.NewSectionReader(file, start, end-start), buffer: s.buffer, offset: start, file: file, end: end, mapping: m}
 }
 
 // has reports whether n bytes are there. It waits for no more than that, and may move rest.
@@ -45,7 +45,7 @@ func (s *stream) fill(n int) bool {
 	if cap(s.rest) < max(n, len(s.buffer)/4) {
 		s.rest = s.buffer[:copy(s.buffer, s.rest)]
 	}
-	got, err := io.ReadAtLeast(s.source, s.rest[len(s.rest):cap(s.rest)], n-len(s.rest))
+	got, err := io.ReadAtLeast(s.reader, s.rest[len(s.rest):cap(s.rest)], n-len(s.rest))
 	s.rest = s.rest[:len(s.rest)+got]
 	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		s.err = err
@@ -59,7 +59,7 @@ func (s *stream) remap(n int) bool {
 	}
 	var err error
 	if s.rest, err = s.mapping.move(s.offset, s.end); err != nil {
-		s.confine(s.file, s.offset, s.end, nil) // not every file system can map
+		s.resetTo(s.file, s.offset, s.end, nil) // not every file system can map
 		return s.fill(n)
 	}
 	return len(s.rest) >= n

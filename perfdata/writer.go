@@ -130,7 +130,7 @@ func (w *Writer) checkEvent(e *Event) error {
 		return nil
 	}
 	first := w.events[0]
-	if e.layout.sample.id == 0 || e.layout.idPlaces() != first.layout.idPlaces() {
+	if e.layout.sample.id == 0 || e.layout.idOffsets() != first.layout.idOffsets() {
 		return fmt.Errorf("the records of %q and %q could not be told apart: give both SampleIdentifier, "+
 			"and both or neither FlagSampleIDAll", first.Name, e.Name)
 	}

@@ -122,7 +122,7 @@ func (u *unpacker) expandFrame(piece []byte) (b []byte, err error) {
 // expandStream yields output, and nil when it needs the next piece.
 func (u *unpacker) expandStream(yield func([]byte) bool) {
 	stopped := false
-	source := readerFunc(func(p []byte) (int, error) {
+	pieces := readerFunc(func(p []byte) (int, error) {
 		for len(u.input) == 0 {
 			if stopped = stopped || !yield(nil); stopped {
 				return 0, io.EOF
@@ -132,7 +132,7 @@ func (u *unpacker) expandStream(yield func([]byte) bool) {
 		u.input = u.input[n:]
 		return n, nil
 	})
-	d, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+	d, err := zstd.NewReader(pieces, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 	if err == nil {
 		defer d.Close()
 	}

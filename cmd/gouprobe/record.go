@@ -14,7 +14,7 @@ import (
 
 func newRecordCommand() *cobra.Command {
 	var o record.Options
-	var talk console.Talk
+	var verbosity console.Verbosity
 	cmd := &cobra.Command{
 		Use:   "record [flags] [-- COMMAND...]",
 		Short: "Trace a command, running processes or the whole machine",
@@ -32,7 +32,7 @@ func newRecordCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.Command = args
 			debug.SetGCPercent(400) // planning builds tables that all stay, and recording allocates nothing
-			status, err := console.Record(o, talk, cmd.ErrOrStderr())
+			status, err := console.Record(o, verbosity, cmd.ErrOrStderr())
 			if err == nil && status != 0 {
 				return exitStatus(status)
 			}
@@ -65,8 +65,8 @@ func newRecordCommand() *cobra.Command {
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
 	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU a ring of `PAGES|SIZE` (default up to 128M)")
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
-	f.BoolVarP(&talk.Quiet, "quiet", "q", false, "print only warnings and errors")
-	f.BoolVarP(&talk.Verbose, "verbose", "v", false, "say how each function is traced, and why")
+	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
+	f.BoolVarP(&verbosity.Verbose, "verbose", "v", false, "say how each function is traced, and why")
 	completeWith(cmd, "call-graph", "auto", "fp", "dwarf", "none")
 	completeWith(cmd, "returns", "auto", "uretprobe", "insn", "none")
 	completeWith(cmd, "args", "auto", "regs", "none")

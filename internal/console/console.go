@@ -13,10 +13,10 @@ import (
 
 // Say prints a message under the program's name. Of control characters it lets only newlines through.
 func Say(w io.Writer, text string) {
-	_, _ = fmt.Fprintf(w, "gouprobe: %s\n", plain(text, "\n"))
+	_, _ = fmt.Fprintf(w, "gouprobe: %s\n", escapeLines(text, "\n"))
 }
 
-func plain(text, newline string) string {
+func escapeLines(text, newline string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		lines[i] = names.Escape(line)
@@ -36,7 +36,7 @@ func Findings(w io.Writer, findings []record.Finding) bool {
 		if f.Fatal {
 			mark, usable = "FAIL", false
 		}
-		_, _ = fmt.Fprintf(w, "%-5s %-14s %s\n", mark, f.Topic, plain(text, indent))
+		_, _ = fmt.Fprintf(w, "%-5s %-14s %s\n", mark, f.Topic, escapeLines(text, indent))
 	}
 	verdict := "\nThis user can record."
 	if !usable {

@@ -11,8 +11,8 @@ import (
 	"github.com/gouprobe/gouprobe/record"
 )
 
-// Talk says how much to print.
-type Talk struct{ Quiet, Verbose bool }
+// Verbosity says how much to print.
+type Verbosity struct{ Quiet, Verbose bool }
 
 const (
 	// After a signal, the command gets this long to end by itself, and is
@@ -24,10 +24,10 @@ const (
 )
 
 // Record makes a recording, and returns the command's exit status.
-func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
+func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error) {
 	screen := newScreen(stderr)
 	o.Warn = func(text string) { screen.say("warning: " + text) }
-	if talk.Verbose {
+	if verbosity.Verbose {
 		o.Explain = screen.say
 	}
 	signals := make(chan os.Signal, 8)
@@ -49,13 +49,13 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !talk.Quiet && len(o.Command) == 0 {
+	if !verbosity.Quiet && len(o.Command) == 0 {
 		screen.say("tracing " + scope(r.Stats()) + "; Ctrl-C ends the recording")
 	}
 	s := &supervisor{r: r, screen: screen, signals: signals}
-	s.until(r.Done(), !talk.Quiet)
+	s.until(r.Done(), !verbosity.Quiet)
 	stats, err := r.Wait()
-	summarize(screen, o, stats, talk.Quiet || err != nil)
+	summarize(screen, o, stats, verbosity.Quiet || err != nil)
 	select {
 	case <-r.Exited():
 		return r.ExitStatus(), err
@@ -65,7 +65,7 @@ func Record(o record.Options, talk Talk, stderr io.Writer) (int, error) {
 	if err != nil {
 		screen.say(err.Error())
 	}
-	if !talk.Quiet {
+	if !verbosity.Quiet {
 		screen.say("waiting for the command, which is no longer traced")
 	}
 	if s.until(r.Exited(), false); r.ExitStatus() == 128+int(syscall.SIGTRAP) {

@@ -23,11 +23,11 @@ type Sections struct {
 
 // Table is the call frame information of one file. It is safe for concurrent use.
 type Table struct {
-	sources [2]func() *source // .eh_frame, then .debug_frame
+	sections [2]func() *indexedSection // .eh_frame, then .debug_frame
 }
 
-// source is a section and the means to search it.
-type source struct {
+// indexedSection is a section and the means to search it.
+type indexedSection struct {
 	frameSection
 	sorted  []byte // the table of .eh_frame_hdr: pairs of int32, relative to origin
 	origin  addr.Virt
@@ -41,24 +41,24 @@ type indexEntry struct {
 
 // New returns the table of the given sections. It reads nothing yet.
 func New(s Sections) *Table {
-	eh := func() *source {
-		src := newSource(s.EHFrame, s.EHFrameAddr, false)
+	eh := func() *indexedSection {
+		src := newIndexedSection(s.EHFrame, s.EHFrameAddr, false)
 		if at, sorted := parseHeader(s.Header, s.HeaderAddr); at == s.EHFrameAddr {
 			src.sorted, src.origin = sorted, s.HeaderAddr
 		}
 		return src
 	}
-	debug := func() *source {
+	debug := func() *indexedSection {
 		if s.DebugFrame == nil {
-			return newSource(nil, 0, true)
+			return newIndexedSection(nil, 0, true)
 		}
-		return newSource(s.DebugFrame(), 0, true)
+		return newIndexedSection(s.DebugFrame(), 0, true)
 	}
-	return &Table{sources: [2]func() *source{sync.OnceValue(eh), sync.OnceValue(debug)}}
+	return &Table{sections: [2]func() *indexedSection{sync.OnceValue(eh), sync.OnceValue(debug)}}
 }
 
-func newSource(data []byte, base addr.Virt, debug bool) *source {
-	s := &source{frameSection: frameSection{data: data, base: base, debug: debug}}
+func newIndexedSection(data []byte, base addr.Virt, debug bool) *indexedSection {
+	s := &indexedSection{frameSection: frameSection{data: data, base: base, debug: debug}}
 	s.indexed = sync.OnceValue(func() (index []indexEntry) {
 		s.each(func(offset uint64, f FDE) { index = append(index, indexEntry{f.Start, offset}) })
 		slices.SortStableFunc(index, func(a, b indexEntry) int { return cmp.Compare(a.start, b.start) })
@@ -89,7 +89,7 @@ func parseHeader(header []byte, at addr.Virt) (frames addr.Virt, sorted []byte) 
 }
 
 // index gives access to the FDEs in the order of their addresses.
-func (s *source) index() (count int, at func(int) indexEntry) {
+func (s *indexedSection) index() (count int, at func(int) indexEntry) {
 	if len(s.sorted) > 0 {
 		return len(s.sorted) / 8, s.sortedEntry
 	}
@@ -97,7 +97,7 @@ func (s *source) index() (count int, at func(int) indexEntry) {
 	return len(index), func(i int) indexEntry { return index[i] }
 }
 
-func (s *source) find(pc addr.Virt) (FDE, bool) {
+func (s *indexedSection) find(pc addr.Virt) (FDE, bool) {
 	count, at := s.index()
 	after := sort.Search(count, func(i int) bool { return at(i).start > pc })
 	// An empty FDE can share its address with a real one.
@@ -109,14 +109,14 @@ func (s *source) find(pc addr.Virt) (FDE, bool) {
 	return FDE{}, false
 }
 
-func (s *source) sortedEntry(i int) indexEntry {
+func (s *indexedSection) sortedEntry(i int) indexEntry {
 	field := func(at int) addr.Virt { return s.origin + addr.Virt(int32(binary.LittleEndian.Uint32(s.sorted[at:]))) }
 	return indexEntry{start: field(8 * i), offset: uint64(field(8*i+4) - s.base)}
 }
 
 // FDE returns the FDE that covers pc.
 func (t *Table) FDE(pc addr.Virt) (FDE, bool) {
-	for _, s := range t.sources {
+	for _, s := range t.sections {
 		if f, ok := s().find(pc); ok {
 			return f, true
 		}
@@ -127,10 +127,10 @@ func (t *Table) FDE(pc addr.Virt) (FDE, bool) {
 // FDEs returns all FDEs in the order of the file: those of .eh_frame, then those
 // of .debug_frame that describe other code.
 func (t *Table) FDEs() []FDE {
-	eh := t.sources[0]()
+	eh := t.sections[0]()
 	all := make([]FDE, 0, len(eh.sorted)/8)
 	eh.each(func(_ uint64, f FDE) { all = append(all, f) })
-	t.sources[1]().each(func(_ uint64, f FDE) {
+	t.sections[1]().each(func(_ uint64, f FDE) {
 		if _, both := eh.find(f.Start); !both {
 			all = append(all, f)
 		}
@@ -192,7 +192,7 @@ const maxRows = 1 << 18
 
 // Next returns the start of the first FDE that starts after pc.
 func (t *Table) Next(pc addr.Virt) (next addr.Virt, ok bool) {
-	for _, s := range t.sources {
+	for _, s := range t.sections {
 		count, at := s().index()
 		if i := sort.Search(count, func(i int) bool { return at(i).start > pc }); i < count && (!ok || at(i).start < next) {
 			next, ok = at(i).start, true

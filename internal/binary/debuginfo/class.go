@@ -125,11 +125,11 @@ func (t *Type) specialMembers() Passing {
 		switch name := nameOf(d); {
 		case strings.HasPrefix(name, "~"):
 		case name == "operator=":
-			ref, _ := t.takesSelf(d)
+			ref, _ := t.selfParam(d)
 			moveAssigns = moveAssigns || ref == RvalueReference
 			continue
 		case name == class: // a constructor template's name has arguments, and it is never a copy constructor
-			ref, more := t.takesSelf(d)
+			ref, more := t.selfParam(d)
 			if ref == Unknown {
 				continue
 			}
@@ -155,9 +155,9 @@ func (t *Type) specialMembers() Passing {
 	return verdict
 }
 
-// takesSelf returns the kind of reference to t that is a member function's first
+// selfParam returns the kind of reference to t that is a member function's first
 // parameter, or Unknown if it is none, and whether more parameters follow.
-func (t *Type) takesSelf(function dw.DIE) (ref Kind, more bool) {
+func (t *Type) selfParam(function dw.DIE) (ref Kind, more bool) {
 	params := slices.DeleteFunc(childrenTagged(function, dwarf.TagFormalParameter), func(d dw.DIE) bool {
 		return d.Attr(dwarf.AttrArtificial).Flag()
 	})

@@ -27,8 +27,8 @@ const (
 	maxNesting = 64
 )
 
-// completed returns the entry that d adds to: its abstract origin, declaration or type unit.
-func completed(d dw.DIE) dw.DIE {
+// baseEntry returns the entry that d adds to: its abstract origin, declaration or type unit.
+func baseEntry(d dw.DIE) dw.DIE {
 	for _, attr := range [...]dwarf.Attr{dwarf.AttrAbstractOrigin, dwarf.AttrSpecification, dwarf.AttrSignature} {
 		if v := d.Attr(attr); v.OK() {
 			return v.Ref()
@@ -37,9 +37,9 @@ func completed(d dw.DIE) dw.DIE {
 	return dw.DIE{}
 }
 
-// merged returns an attribute of d or of the entries that it adds to.
-func merged(d dw.DIE, attr dwarf.Attr) dw.Value {
-	for i := 0; i < maxLinks && d.OK(); i, d = i+1, completed(d) {
+// mergedAttr returns an attribute of d or of the entries that it adds to.
+func mergedAttr(d dw.DIE, attr dwarf.Attr) dw.Value {
+	for i := 0; i < maxLinks && d.OK(); i, d = i+1, baseEntry(d) {
 		if v := d.Attr(attr); v.OK() {
 			return v
 		}
@@ -62,7 +62,7 @@ func origin(d dw.DIE) dw.DIE {
 // declaration returns the entry that stands in the namespace or class that d belongs to.
 func declaration(d dw.DIE) dw.DIE {
 	for range maxLinks {
-		next := completed(d)
+		next := baseEntry(d)
 		if !next.OK() {
 			break
 		}
@@ -71,13 +71,13 @@ func declaration(d dw.DIE) dw.DIE {
 	return d
 }
 
-func nameOf(d dw.DIE) string { return merged(d, dwarf.AttrName).Text() }
+func nameOf(d dw.DIE) string { return mergedAttr(d, dwarf.AttrName).Text() }
 
 func linkageName(d dw.DIE) string {
-	if name := merged(d, dwarf.AttrLinkageName).Text(); name != "" {
+	if name := mergedAttr(d, dwarf.AttrLinkageName).Text(); name != "" {
 		return name
 	}
-	return merged(d, attrMIPSLinkageName).Text()
+	return mergedAttr(d, attrMIPSLinkageName).Text()
 }
 
 const anonymousNamespace = "(anonymous namespace)"
@@ -113,7 +113,7 @@ func fileOf(v dw.Value) string {
 }
 
 func declaredAt(d dw.DIE) (file string, line int) {
-	return fileOf(merged(d, dwarf.AttrDeclFile)), int(merged(d, dwarf.AttrDeclLine).Int())
+	return fileOf(mergedAttr(d, dwarf.AttrDeclFile)), int(mergedAttr(d, dwarf.AttrDeclLine).Int())
 }
 
 // childrenTagged returns d's children with one of the tags, and those inside parameter packs.

@@ -151,7 +151,7 @@ func (e *evaluator) finish() Piece {
 // giveUp makes the piece unavailable, whatever follows.
 func (e *evaluator) giveUp() { e.done = &Piece{Kind: Unavailable} }
 
-func (e *evaluator) settle(p Piece) {
+func (e *evaluator) setPiece(p Piece) {
 	if e.done == nil {
 		e.done = &p
 	}
@@ -185,7 +185,7 @@ func (e *evaluator) step(op byte, b *dw.Buf) bool {
 	case op >= opLit0 && op < opReg0:
 		e.pushConst(int64(op - opLit0))
 	case op >= opReg0 && op < opBreg0:
-		e.settle(Piece{Kind: InRegister, Reg: int(op - opReg0)})
+		e.setPiece(Piece{Kind: InRegister, Reg: int(op - opReg0)})
 	case op >= opBreg0 && op < opRegx:
 		e.push(Piece{Reg: int(op - opBreg0), Offset: b.SLEB()})
 	case op >= opConst1u && op <= opConst8s:
@@ -195,7 +195,7 @@ func (e *evaluator) step(op byte, b *dw.Buf) bool {
 			e.pushConst(b.Int(size))
 		}
 	default:
-		return e.load(op, b) || e.compute(op, b) || e.slice(op, b) || e.pass(op, b)
+		return e.load(op, b) || e.compute(op, b) || e.slice(op, b) || e.skipUnsupported(op, b)
 	}
 	return true
 }
@@ -213,7 +213,7 @@ func (e *evaluator) load(op byte, b *dw.Buf) bool {
 		a, _ := e.unit.Address(b.ULEB())
 		e.pushStatic(a)
 	case opRegx:
-		e.settle(Piece{Kind: InRegister, Reg: register(b.ULEB())})
+		e.setPiece(Piece{Kind: InRegister, Reg: register(b.ULEB())})
 	case opBregx:
 		e.push(Piece{Reg: register(b.ULEB()), Offset: b.SLEB()})
 	case opCallFrameCFA:
@@ -229,7 +229,7 @@ func (e *evaluator) load(op byte, b *dw.Buf) bool {
 		base.Offset += b.SLEB()
 		e.push(base)
 	case opImplicitValue:
-		e.settle(Piece{Kind: Constant, Bytes: bytes.Clone(b.Bytes(b.ULEB()))})
+		e.setPiece(Piece{Kind: Constant, Bytes: bytes.Clone(b.Bytes(b.ULEB()))})
 	case opEntryValue, opGNUEntryValue:
 		inner := b.Bytes(b.ULEB())
 		if len(inner) != 1 || inner[0] < opReg0 || inner[0] >= opBreg0 {
@@ -284,7 +284,7 @@ func (e *evaluator) compute(op byte, b *dw.Buf) bool {
 		} else if t.Kind != Sliced {
 			t.Kind = Computed
 		}
-		e.settle(t.Piece)
+		e.setPiece(t.Piece)
 	default:
 		return false
 	}
@@ -309,8 +309,8 @@ func (e *evaluator) arithmetic(op byte) {
 	e.stack = append(e.stack, left)
 }
 
-// pass gives up the piece and skips the operands of op, if it knows them, so that the other pieces are still found.
-func (e *evaluator) pass(op byte, b *dw.Buf) bool {
+// skipUnsupported gives up the piece and skips the operands of op, if it knows them, so that the other pieces are still found.
+func (e *evaluator) skipUnsupported(op byte, b *dw.Buf) bool {
 	switch op {
 	case opFormTLSAddress, opGNUPushTLSAddress, opGNUUninit:
 	case opConstx, opGNUConstIndex: // a constant that the linker relocates is an offset in thread-local storage

@@ -33,7 +33,7 @@ func (s *scope) describe() *Function {
 func (s *scope) readFunction() *Function {
 	d, declared := s.entry, origin(s.entry)
 	lang := languageOf(declared.Unit(), s.body.language)
-	result := merged(d, dwarf.AttrType)
+	result := mergedAttr(d, dwarf.AttrType)
 	f := &Function{
 		Name:        qualifiedName(d, lang),
 		LinkageName: linkageName(d),
@@ -43,14 +43,14 @@ func (s *scope) readFunction() *Function {
 		DeclLine:    s.where().declLine,
 		Entry:       s.start,
 		Inlined:     s.inlined(),
-		Prototyped:  lang != LangC || merged(d, dwarf.AttrPrototyped).Flag(),
+		Prototyped:  lang != LangC || mergedAttr(d, dwarf.AttrPrototyped).Flag(),
 		HasOrigin:   d.Attr(dwarf.AttrAbstractOrigin).OK(),
 		Convention:  CCNormal,
 		Params:      s.params(lang),
 		Result:      s.body.unit.info.typeOf(result, lang),
 		scope:       s,
 	}
-	if cc, ok := merged(d, dwarf.AttrCalling).Const(); ok {
+	if cc, ok := mergedAttr(d, dwarf.AttrCalling).Const(); ok {
 		f.Convention = int(cc)
 	}
 	f.Variadic = f.Prototyped && slices.ContainsFunc([]dw.DIE{declared, declaration(d)}, func(d dw.DIE) bool {
@@ -110,7 +110,7 @@ func (s *scope) params(lang Language) []*Variable {
 		}
 		v := s.variable(d)
 		v.Param, v.Absent = true, absent
-		v.Result = lang == LangGo && merged(d, dwarf.AttrVarParam).Flag()
+		v.Result = lang == LangGo && mergedAttr(d, dwarf.AttrVarParam).Flag()
 		params = append(params, v)
 	}
 	return params

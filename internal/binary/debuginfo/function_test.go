@@ -66,14 +66,14 @@ func checkLines(t *testing.T, f fixture) {
 	owners := func(file, mark string) string {
 		var names []string
 		for line := range marked(t, file, "line "+mark) {
-			for _, site := range f.LineSites("dwarf/"+file, line) {
+			for _, site := range f.LineStarts("dwarf/"+file, line) {
 				var chain []string
 				for fn := site.Function(); fn != nil; fn = fn.scope.caller().describe() {
 					chain = append(chain, fn.Name)
 				}
 				names = append(names, strings.Join(chain, "<"))
 			}
-			equal(t, "sites in half a name", len(f.LineSites(file[1:], line)), 0)
+			equal(t, "sites in half a name", len(f.LineStarts(file[1:], line)), 0)
 		}
 		slices.Sort(names)
 		return strings.Join(names, " ")

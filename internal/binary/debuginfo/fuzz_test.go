@@ -56,8 +56,8 @@ func (s specimen) open() *Info {
 			}
 		}
 	}
-	return newInfo(func(addr.Virt) bool { return true }, func() dw.Source {
-		return dw.Source{Sections: role("main")(), Alt: role("alt"), Package: role("pack")}
+	return newInfo(func(addr.Virt) bool { return true }, func() dw.Inputs {
+		return dw.Inputs{Sections: role("main")(), Alt: role("alt"), Package: role("pack")}
 	})
 }
 

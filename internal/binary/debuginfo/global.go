@@ -65,7 +65,7 @@ func (s *globalSearch) search(u *unit) {
 		if namespace := strings.TrimSuffix(qualified, s.name); strings.HasPrefix(s.function, namespace) {
 			rank[rankNamespace] = 1 + len(namespace)
 		}
-		if merged(d, dwarf.AttrExternal).Flag() {
+		if mergedAttr(d, dwarf.AttrExternal).Flag() {
 			rank[rankExternal] = 1
 		}
 		if hasValue(d) {

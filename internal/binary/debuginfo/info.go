@@ -35,12 +35,12 @@ func Open(f *objfile.File) *Info {
 		return nil
 	}
 	split := &splitFiles{object: f}
-	in := newInfo(f.Executable, func() dw.Source {
+	in := newInfo(f.Executable, func() dw.Inputs {
 		debug := f.Debug()
 		if debug == nil {
-			return dw.Source{Sections: func(string, uint64) []byte { return nil }}
+			return dw.Inputs{Sections: func(string, uint64) []byte { return nil }}
 		}
-		return dw.Source{
+		return dw.Inputs{
 			Sections: sectionsOf(debug),
 			Alt:      func() dw.Sections { return sectionsOf(f.AltDebug()) },
 			Package:  split.openPackage,
@@ -51,9 +51,9 @@ func Open(f *objfile.File) *Info {
 	return in
 }
 
-func newInfo(executable func(addr.Virt) bool, source func() dw.Source) *Info {
+func newInfo(executable func(addr.Virt) bool, inputs func() dw.Inputs) *Info {
 	in := &Info{executable: executable}
-	in.file = sync.OnceValue(func() *dw.File { return dw.New(source()) })
+	in.file = sync.OnceValue(func() *dw.File { return dw.New(inputs()) })
 	in.listed = sync.OnceValue(in.indexListed)
 	in.unlisted = sync.OnceValue(in.indexUnlisted)
 	in.definitions = sync.OnceValue(in.indexDefinitions)

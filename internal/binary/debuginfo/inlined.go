@@ -65,5 +65,5 @@ func (u *unit) inlinedCopies(match func(name, linkageName string) bool) []Inline
 func (s *scope) isOwnPart() bool {
 	w := s.where()
 	return origin(s.entry) == origin(s.caller().entry) && w.callFile == w.declFile && w.callLine == w.declLine &&
-		s.entry.Attr(dwarf.AttrCallColumn).Int() == merged(s.entry, dwarf.AttrDeclColumn).Int()
+		s.entry.Attr(dwarf.AttrCallColumn).Int() == mergedAttr(s.entry, dwarf.AttrDeclColumn).Int()
 }

@@ -14,7 +14,7 @@ import (
 
 // Function returns the function or inlined copy whose line this is, or nil.
 // That need not be the innermost at the address, where other lines may start too.
-func (s LineSite) Function() *Function { return s.owner.describe() }
+func (s LineStart) Function() *Function { return s.owner.describe() }
 
 // SourceFiles returns the sorted paths of all source files, headers included.
 func (in *Info) SourceFiles() []string {
@@ -29,21 +29,21 @@ func (in *Info) SourceFiles() []string {
 	return slices.Sorted(maps.Keys(files))
 }
 
-// LineSites returns where to probe a line of the files whose paths end in file, by address:
+// LineStarts returns where to probe a line of the files whose paths end in file, by address:
 // the start of each stretch of the line's code, in each function, clone and inlined copy.
-func (in *Info) LineSites(file string, line int) []LineSite {
-	return in.findSites(file, func(l int) bool { return l == line })
+func (in *Info) LineStarts(file string, line int) []LineStart {
+	return in.findLineStarts(file, func(l int) bool { return l == line })
 }
 
-// FileLines is like LineSites for every line. It sorts by file and line.
-func (in *Info) FileLines(file string) []LineSite {
-	return in.findSites(file, func(int) bool { return true })
+// FileLines is like LineStarts for every line. It sorts by file and line.
+func (in *Info) FileLines(file string) []LineStart {
+	return in.findLineStarts(file, func(int) bool { return true })
 }
 
-func (in *Info) findSites(file string, wantLine func(int) bool) []LineSite {
+func (in *Info) findLineStarts(file string, wantLine func(int) bool) []LineStart {
 	file = path.Clean(file)
 	wantFile := func(p string) bool { return p == file || !path.IsAbs(file) && strings.HasSuffix(p, "/"+file) }
-	var found []LineSite
+	var found []LineStart
 	for u := range in.compileUnits() {
 		table := u.raw.Lines()
 		mentioned := false
@@ -53,26 +53,26 @@ func (in *Info) findSites(file string, wantLine func(int) bool) []LineSite {
 		if !mentioned {
 			continue
 		}
-		f := u.newSiteFinder(wantFile, wantLine)
+		f := u.newLineStartFinder(wantFile, wantLine)
 		f.searchUnit()
-		found = append(found, f.sites...)
+		found = append(found, f.starts...)
 	}
-	return sortSites(found)
+	return sortLineStarts(found)
 }
 
 // Lines returns the sites of the function's own lines, sorted by line.
-func (f *Function) Lines() []LineSite {
+func (f *Function) Lines() []LineStart {
 	b := f.scope.body
-	finder := b.unit.newSiteFinder(func(file string) bool { return file == f.DeclFile }, func(line int) bool { return line >= f.DeclLine })
+	finder := b.unit.newLineStartFinder(func(file string) bool { return file == f.DeclFile }, func(line int) bool { return line >= f.DeclLine })
 	finder.searchBody(b)
-	return sortSites(slices.DeleteFunc(finder.sites, func(s LineSite) bool { return s.owner != f.scope }))
+	return sortLineStarts(slices.DeleteFunc(finder.starts, func(s LineStart) bool { return s.owner != f.scope }))
 }
 
-func sortSites(sites []LineSite) []LineSite {
-	slices.SortStableFunc(sites, func(a, b LineSite) int {
+func sortLineStarts(starts []LineStart) []LineStart {
+	slices.SortStableFunc(starts, func(a, b LineStart) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Addr, b.Addr))
 	})
-	return slices.CompactFunc(sites, func(a, b LineSite) bool { return a.Addr == b.Addr && a.Line == b.Line && a.File == b.File })
+	return slices.CompactFunc(starts, func(a, b LineStart) bool { return a.Addr == b.Addr && a.Line == b.Line && a.File == b.File })
 }
 
 func (u *unit) rowsIn(r addr.Range) dw.Sequence {
@@ -80,21 +80,21 @@ func (u *unit) rowsIn(r addr.Range) dw.Sequence {
 	return rows[:len(rows)-len(rows.From(r.End))]
 }
 
-// siteFinder picks sites from the rows of one unit.
-type siteFinder struct {
+// lineStartFinder picks sites from the rows of one unit.
+type lineStartFinder struct {
 	unit     *unit
 	wantFile func(string) bool
 	wantLine func(int) bool
 	paths    map[int64]string
 	searched map[*body]bool
-	sites    []LineSite
+	starts   []LineStart
 }
 
-func (u *unit) newSiteFinder(wantFile func(string) bool, wantLine func(int) bool) *siteFinder {
-	return &siteFinder{unit: u, wantFile: wantFile, wantLine: wantLine, paths: map[int64]string{}, searched: map[*body]bool{}}
+func (u *unit) newLineStartFinder(wantFile func(string) bool, wantLine func(int) bool) *lineStartFinder {
+	return &lineStartFinder{unit: u, wantFile: wantFile, wantLine: wantLine, paths: map[int64]string{}, searched: map[*body]bool{}}
 }
 
-func (f *siteFinder) path(file int64) string {
+func (f *lineStartFinder) path(file int64) string {
 	p, ok := f.paths[file]
 	if !ok {
 		p = f.unit.raw.Lines().File(file)
@@ -103,12 +103,12 @@ func (f *siteFinder) path(file int64) string {
 	return p
 }
 
-func (f *siteFinder) wants(file, line int64) bool {
+func (f *lineStartFinder) wants(file, line int64) bool {
 	return line != 0 && f.wantLine(int(line)) && f.wantFile(f.path(file))
 }
 
 // searchUnit reads the scopes of only those functions that have a wanted row or call.
-func (f *siteFinder) searchUnit() {
+func (f *lineStartFinder) searchUnit() {
 	for _, rows := range f.unit.raw.Lines().Sequences() {
 		for i, row := range rows {
 			// The unit whose copy of an inline function was dropped may still have rows for it.
@@ -118,7 +118,7 @@ func (f *siteFinder) searchUnit() {
 			if b := f.unit.bodyAt(row.Addr); b != nil {
 				f.searchBody(b)
 			} else if i == 0 || rows[i-1].Line != row.Line || rows[i-1].File != row.File {
-				f.sites = append(f.sites, LineSite{Addr: row.Addr, File: f.path(int64(row.File)), Line: int(row.Line)})
+				f.starts = append(f.starts, LineStart{Addr: row.Addr, File: f.path(int64(row.File)), Line: int(row.Line)})
 			}
 		}
 	}
@@ -134,37 +134,37 @@ func (f *siteFinder) searchUnit() {
 
 // searchBody adds a site wherever an instance goes on to a wanted line. Code inlined
 // in the middle of a line is another instance's, and so does not split it.
-func (f *siteFinder) searchBody(b *body) {
+func (f *lineStartFinder) searchBody(b *body) {
 	if b == nil || f.searched[b] {
 		return
 	}
 	f.searched[b] = true
-	have := map[LineSite]bool{} // without their addresses
-	add := func(site LineSite, at addr.Virt) {
-		if site.Line != 0 && f.wantLine(site.Line) && f.wantFile(site.File) {
-			have[site] = true
-			site.Addr = at
-			f.sites = append(f.sites, site)
+	have := map[LineStart]bool{} // without their addresses
+	add := func(start LineStart, at addr.Virt) {
+		if start.Line != 0 && f.wantLine(start.Line) && f.wantFile(start.File) {
+			have[start] = true
+			start.Addr = at
+			f.starts = append(f.starts, start)
 		}
 	}
 	for _, r := range b.scopes[0].ranges {
-		current := map[*scope]LineSite{}
+		current := map[*scope]LineStart{}
 		for _, row := range f.unit.rowsIn(r) {
 			if !row.Stmt || row.Line == 0 {
 				continue
 			}
-			site := LineSite{File: f.path(int64(row.File)), Line: int(row.Line)}
-			if site.owner = b.owner(row.Addr, site.File, site.Line); current[site.owner] != site {
-				current[site.owner] = site
-				add(site, row.Addr)
+			start := LineStart{File: f.path(int64(row.File)), Line: int(row.Line)}
+			if start.owner = b.owner(row.Addr, start.File, start.Line); current[start.owner] != start {
+				current[start.owner] = start
+				add(start, row.Addr)
 			}
 		}
 	}
 	// A line may have no code but that of an inlined call.
 	for _, s := range b.scopes {
 		if s.inlined() && b.scopes[0].contains(s.start) {
-			if site := (LineSite{File: s.where().callFile, Line: s.where().callLine, owner: s.caller()}); !have[site] {
-				add(site, s.start)
+			if start := (LineStart{File: s.where().callFile, Line: s.where().callLine, owner: s.caller()}); !have[start] {
+				add(start, s.start)
 			}
 		}
 	}

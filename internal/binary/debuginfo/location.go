@@ -39,7 +39,7 @@ func (v *Variable) locate(pc addr.Virt, firstView bool) Location {
 		e.frameBase = func() Piece { return v.scope.body.frameBase(pc) }
 	}
 	loc := Location{Pieces: e.pieces(expressionAt(attr, pc, firstView)), List: attr.IsList()}
-	if v.scope != nil && !loc.List && slices.ContainsFunc(loc.Pieces, needsRegister) && untracked(v.scope.body.entry.Unit()) {
+	if v.scope != nil && !loc.List && slices.ContainsFunc(loc.Pieces, needsRegister) && lacksVarTracking(v.scope.body.entry.Unit()) {
 		loc.Pieces = unavailable()
 	}
 	return loc
@@ -51,9 +51,9 @@ func needsRegister(p Piece) bool {
 	return p.Kind == InRegister || p.Kind != Unavailable && p.Kind != Constant && p.Base == BaseRegister && p.Reg != rbp && p.Reg != rsp
 }
 
-// untracked reports whether gcc may have optimised a unit without tracking its
+// lacksVarTracking reports whether gcc may have optimised a unit without tracking its
 // variables. It then names for the whole function a register that holds one only for a while.
-func untracked(u *dw.Unit) bool {
+func lacksVarTracking(u *dw.Unit) bool {
 	producer := u.Attr(dwarf.AttrProducer).Text()
 	switch {
 	case !strings.HasPrefix(producer, "GNU "):
@@ -66,7 +66,7 @@ func untracked(u *dw.Unit) bool {
 
 // withoutLocation finds a constant, or a static variable that only the origin places.
 func (v *Variable) withoutLocation() []Piece {
-	if c := merged(v.entry, dwarf.AttrConstValue); c.OK() {
+	if c := mergedAttr(v.entry, dwarf.AttrConstValue); c.OK() {
 		if n, ok := c.Const(); ok {
 			// Compilers write negative numbers as sdata, or in all the bytes of their type.
 			return []Piece{{Kind: Constant, Bytes: binary.LittleEndian.AppendUint64(nil, uint64(n))}}
@@ -76,7 +76,7 @@ func (v *Variable) withoutLocation() []Piece {
 		}
 		return unavailable()
 	}
-	attr := merged(v.entry, dwarf.AttrLocation)
+	attr := mergedAttr(v.entry, dwarf.AttrLocation)
 	if expr, ok := attr.Block(); ok && !v.Param {
 		e := evaluator{unit: attr.Unit()}
 		if pieces := e.pieces(expr); len(pieces) == 1 && pieces[0].Base == BaseStatic {

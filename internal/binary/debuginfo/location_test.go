@@ -134,7 +134,7 @@ func checkValues(t *testing.T, f fixture, build string) {
 	s.wait()
 
 	type stop struct {
-		site  LineSite
+		site  LineStart
 		wants string
 	}
 	stops := map[uint64]stop{}
@@ -143,7 +143,7 @@ func checkValues(t *testing.T, f fixture, build string) {
 			if strings.Contains(build, "-flto") { // which folds the global away
 				wants = strings.Replace(wants, "counter=77", "", 1)
 			}
-			sites := f.LineSites(file, line)
+			sites := f.LineStarts(file, line)
 			if len(sites) == 0 {
 				t.Fatalf("%s:%d has no site", file, line)
 			}

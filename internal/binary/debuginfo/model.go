@@ -126,8 +126,8 @@ type Piece struct {
 	Shift, Bits int64  // for Sliced
 }
 
-// LineSite is an address at which a source line starts.
-type LineSite struct {
+// LineStart is an address at which a source line starts.
+type LineStart struct {
 	Addr addr.Virt
 	File string
 	Line int

@@ -30,13 +30,13 @@ type scope struct {
 	start  addr.Virt // where it is entered; 0 if it has no code
 
 	sourceOnce   sync.Once
-	source       source
+	sourceInfo   sourceInfo
 	functionOnce sync.Once
 	function     *Function
 }
 
-// source is what stacks and line searches ask of a function again and again.
-type source struct {
+// sourceInfo is what stacks and line searches ask of a function again and again.
+type sourceInfo struct {
 	name               string // as in Frame
 	declFile, callFile string
 	declLine, callLine int
@@ -151,16 +151,16 @@ func (s *scope) findStart() addr.Virt {
 	return first + addr.Virt(v.Int())
 }
 
-func (s *scope) where() *source {
+func (s *scope) where() *sourceInfo {
 	s.sourceOnce.Do(func() {
-		w := &s.source
+		w := &s.sourceInfo
 		if w.name = linkageName(s.entry); w.name == "" {
 			w.name = qualifiedName(s.entry, s.body.language)
 		}
 		w.declFile, w.declLine = declaredAt(s.entry)
 		w.callFile, w.callLine = fileOf(s.entry.Attr(dwarf.AttrCallFile)), int(s.entry.Attr(dwarf.AttrCallLine).Int())
 	})
-	return &s.source
+	return &s.sourceInfo
 }
 
 // Frames returns the frames of the instruction at pc, innermost first, or nil if DWARF does not
@@ -236,10 +236,10 @@ func (in *Info) variable(d dw.DIE, lang Language) *Variable {
 	v := &Variable{
 		Name:       nameOf(d),
 		Type:       unknownType,
-		Artificial: merged(d, dwarf.AttrArtificial).Flag(),
+		Artificial: mergedAttr(d, dwarf.AttrArtificial).Flag(),
 		entry:      d,
 	}
-	if t := merged(d, dwarf.AttrType); t.OK() {
+	if t := mergedAttr(d, dwarf.AttrType); t.OK() {
 		v.Type = in.typeOf(t, lang)
 	}
 	return v

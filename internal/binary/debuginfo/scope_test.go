@@ -103,8 +103,8 @@ func TestLibc(t *testing.T) {
 func TestFramesReadNoLaterUnit(t *testing.T) {
 	f := compile(t, "values.c", "gcc -O2")
 	asked := map[string]uint64{}
-	in := newInfo(f.file.Executable, func() dw.Source {
-		return dw.Source{Sections: func(name string, n uint64) []byte {
+	in := newInfo(f.file.Executable, func() dw.Inputs {
+		return dw.Inputs{Sections: func(name string, n uint64) []byte {
 			data, _ := f.file.Section(name)
 			asked[name] = max(asked[name], n)
 			return data[:min(n, uint64(len(data)))]

@@ -81,9 +81,9 @@ func (b *Body) bytes(in *Inst) []byte { return b.object.file.Bytes(in.Addr, uint
 // maxLookBack bounds the search for the instruction that set a register.
 const maxLookBack = 1024
 
-// writer returns the index of the nearest instruction above Insts[i] that writes r, or -1.
+// lastWriter returns the index of the nearest instruction above Insts[i] that writes r, or -1.
 // That is the true origin of r in straight-line code, and a good guess elsewhere.
-func (b *Body) writer(i int, r x86.Reg) int {
+func (b *Body) lastWriter(i int, r x86.Reg) int {
 	for j := i - 1; j >= max(0, i-maxLookBack); j-- {
 		in := &b.Insts[j]
 		switch {
@@ -104,7 +104,7 @@ func (b *Body) writer(i int, r x86.Reg) int {
 // Value returns the constant or the address that r holds at Insts[i], if the code above shows it.
 func (b *Body) Value(i int, r x86.Reg) (addr.Virt, bool) {
 	for range 8 {
-		if i = b.writer(i, r); i < 0 {
+		if i = b.lastWriter(i, r); i < 0 {
 			break
 		}
 		in := &b.Insts[i]
@@ -141,7 +141,7 @@ func (b *Body) Addresses() []Address {
 		switch v, fixed := in.Fixed(in.Addr); {
 		case in.Flow != x86.Next:
 		case fixed && in.Load() && o.InGOT(v):
-			c = o.through(v)
+			c = o.calleeInSlot(v)
 		case o.absolute() && in.Imm > 0 && in.Map == 0 && (in.Op&0xf8 == 0xb8 || in.Op == 0xc7 || in.Op == 0x68):
 			c = o.pointee(addr.Virt(in.Imm))
 			dst, _, _ = in.Constant()

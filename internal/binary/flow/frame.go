@@ -39,9 +39,9 @@ func (f Frame) mayEqual(g Frame) bool {
 		f == unknownFrame || g == unknownFrame
 }
 
-// adopt takes over what a new row of CFI says. Between rows the instructions
+// applyCFI takes over what a new row of CFI says. Between rows the instructions
 // count, because some compilers describe no epilogues.
-func (f *Frame) adopt(rule *cfi.Rule) {
+func (f *Frame) applyCFI(rule *cfi.Rule) {
 	depth := lowered(0, rule.CFAOffset-8)
 	switch rule.CFAReg {
 	case cfi.RSP:
@@ -136,15 +136,15 @@ const maxStackLoads = 256
 func (w *walker) checkStackLoads() {
 	b := w.body
 	for n, pc := range w.loadsSP {
-		if n == maxStackLoads || !b.yieldsStack(w.index(pc), x86.SP) {
+		if n == maxStackLoads || !b.derivesFromSP(w.index(pc), x86.SP) {
 			b.SwitchesStack = true
 			return
 		}
 	}
 }
 
-// yieldsStack reports whether what Insts[i] writes to r derives from rsp.
-func (b *Body) yieldsStack(i int, r x86.Reg) bool {
+// derivesFromSP reports whether what Insts[i] writes to r derives from rsp.
+func (b *Body) derivesFromSP(i int, r x86.Reg) bool {
 	for range 16 {
 		in := &b.Insts[i]
 		_, src, move := in.Move()
@@ -156,7 +156,7 @@ func (b *Body) yieldsStack(i int, r x86.Reg) bool {
 		case in.Lea() && in.Base < x86.IP:
 			r = in.Base
 		case in.Load() && (in.Based(x86.SP) || in.Based(x86.BP)):
-			if i = b.spill(i); i < 0 {
+			if i = b.findSpill(i); i < 0 {
 				return false
 			}
 			r = b.Insts[i].Reg
@@ -166,7 +166,7 @@ func (b *Body) yieldsStack(i int, r x86.Reg) bool {
 		if r == x86.SP || r == x86.BP && b.Insts[i].Frame.framed {
 			return true
 		}
-		if i = b.writer(i, r); i < 0 {
+		if i = b.lastWriter(i, r); i < 0 {
 			return false
 		}
 	}
@@ -175,7 +175,7 @@ func (b *Body) yieldsStack(i int, r x86.Reg) bool {
 
 // setNearby reports whether r is set in the straight line of code that leads to Insts[i].
 func (b *Body) setNearby(i int, r x86.Reg) bool {
-	j := b.writer(i, r)
+	j := b.lastWriter(i, r)
 	return j >= 0 && !slices.ContainsFunc(b.Insts[j:i], func(in Inst) bool { return in.Flow != x86.Next })
 }
 
@@ -199,8 +199,8 @@ func adjusts(in *Inst) bool {
 	return in.Map == 0 && (operation == 0 || operation == 4 || operation == 5)
 }
 
-// spill returns the index of the store to the frame that the load Insts[i] reads back, or -1.
-func (b *Body) spill(i int) int {
+// findSpill returns the index of the store to the frame that the load Insts[i] reads back, or -1.
+func (b *Body) findSpill(i int) int {
 	load := &b.Insts[i]
 	for n := range b.Insts { // upwards, and then from the end
 		j := (i - n + len(b.Insts)) % len(b.Insts)

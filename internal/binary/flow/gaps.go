@@ -12,7 +12,7 @@ import (
 // cases of a switch, landing pads, padding, dead code or data. They count as
 // code only if execution has a way to get there and they read as code throughout.
 func (w *walker) fillGaps() error {
-	if !w.open && len(w.labels) == 0 {
+	if !w.hasUnknownTargets && len(w.labels) == 0 {
 		return nil
 	}
 	frame := w.likelyFrame()
@@ -64,16 +64,16 @@ func (w *walker) likelyFrame() Frame {
 func (w *walker) isCode(gap addr.Range) bool {
 	clean, padding := w.readsAsCode(gap)
 	if padding {
-		return clean && w.open
+		return clean && w.hasUnknownTargets
 	}
 	labelled := slices.ContainsFunc(w.labels, gap.Contains)
 	clean = clean && !slices.ContainsFunc(w.reads, gap.Contains)
 	switch {
-	case clean && labelled && len(w.indirect) == 0, !clean && w.open:
+	case clean && labelled && len(w.indirect) == 0, !clean && w.hasUnknownTargets:
 		w.doubt("it is not certain whether %#x is code or data", gap.Start)
 		return false
 	}
-	return clean && w.open
+	return clean && w.hasUnknownTargets
 }
 
 // readsAsCode reports whether the gap decodes exactly into usual instructions

@@ -99,7 +99,7 @@ func (t *tables) dispatches(i int) bool {
 	b := t.body
 	in := &b.Insts[i]
 	if in.Via != x86.NoReg {
-		if i = b.writer(i, in.Via); i < 0 {
+		if i = b.lastWriter(i, in.Via); i < 0 {
 			return false
 		}
 		in = &b.Insts[i]
@@ -202,9 +202,9 @@ func (t *tables) plausible(to addr.Virt) bool {
 		return false
 	}
 	if !fn.Fragment { // a cold part that needs no frame passes for a function
-		return fn.MadeUp && !t.hasOutlets(fn)
+		return fn.MadeUp && !t.hasExits(fn)
 	}
-	if fn.Entry() == to && t.hasOutlets(fn) {
+	if fn.Entry() == to && t.hasExits(fn) {
 		t.doubt("a case of its switch lies at %#x, in code of unknown owner", to)
 	}
 	return true

@@ -17,13 +17,13 @@ import (
 type Object struct {
 	file    *objfile.File
 	callees map[addr.Virt]*Callee
-	outlets map[*objfile.Func]*outlets
+	exits   map[*objfile.Func]*exits
 	scratch walker
 	last    *Body
 
-	spans    []addr.Range
-	landings *bitmap
-	refs     *refIndex
+	spans      []addr.Range
+	refTargets *bitmap
+	refs       *refIndex
 
 	initializers []addr.Virt
 	altered      []objfile.Alteration // nil until first use
@@ -31,7 +31,7 @@ type Object struct {
 
 // New returns the code of f. It reads nothing yet.
 func New(f *objfile.File) *Object {
-	return &Object{file: f, callees: map[addr.Virt]*Callee{}, outlets: map[*objfile.Func]*outlets{}}
+	return &Object{file: f, callees: map[addr.Virt]*Callee{}, exits: map[*objfile.Func]*exits{}}
 }
 
 // File returns the file whose code this is.
@@ -98,8 +98,8 @@ func (o *Object) callee(to addr.Virt) *Callee {
 	return c
 }
 
-// through returns the callee whose address is in a GOT slot, or nil if slot is some other word.
-func (o *Object) through(slot addr.Virt) *Callee {
+// calleeInSlot returns the callee whose address is in a GOT slot, or nil if slot is some other word.
+func (o *Object) calleeInSlot(slot addr.Virt) *Callee {
 	if !o.InGOT(slot) {
 		return nil
 	}
@@ -189,18 +189,18 @@ func (o *Object) sweep(r addr.Range, visit func(pc addr.Virt, in *x86.Inst)) {
 	}
 }
 
-// outlets are the ways out of a function that a sweep finds.
-type outlets struct {
+// exits are the ways out of a function that a sweep finds.
+type exits struct {
 	jumps []addr.Virt // direct
 	other bool        // rets and indirect jumps
 }
 
-func (o *Object) outletsOf(fn *objfile.Func) *outlets {
-	out := o.outlets[fn]
+func (o *Object) exitsOf(fn *objfile.Func) *exits {
+	out := o.exits[fn]
 	if out != nil {
 		return out
 	}
-	out = &outlets{}
+	out = &exits{}
 	for _, r := range fn.Ranges {
 		o.sweep(r, func(pc addr.Virt, in *x86.Inst) {
 			if in.Jumps() && !fn.Contains(in.Target(pc)) {
@@ -209,7 +209,7 @@ func (o *Object) outletsOf(fn *objfile.Func) *outlets {
 			out.other = out.other || in.Flow == x86.Return || in.Flow == x86.IndirectJump
 		})
 	}
-	o.outlets[fn] = out
+	o.exits[fn] = out
 	return out
 }
 
@@ -219,10 +219,10 @@ func (o *Object) Parent(fn *objfile.Func) *objfile.Func {
 	if !fn.MadeUp {
 		return nil
 	}
-	for _, to := range o.outletsOf(fn).jumps {
+	for _, to := range o.exitsOf(fn).jumps {
 		parent := o.file.FuncAt(to)
 		if parent != nil && !parent.Fragment && to != parent.Entry() &&
-			slices.Contains(o.outletsOf(parent).jumps, fn.Entry()) {
+			slices.Contains(o.exitsOf(parent).jumps, fn.Entry()) {
 			return parent
 		}
 	}

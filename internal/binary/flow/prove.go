@@ -18,7 +18,7 @@ var errNotCalled = errors.New("it is not entered by a call: there is no return a
 
 // Callable returns an error for code that does not run as a function which is called and returns.
 func (o *Object) Callable(fn *objfile.Func) error {
-	if err := o.staysInPlace(fn); err != nil {
+	if err := o.checkNotCopied(fn); err != nil {
 		return err
 	}
 	switch {
@@ -39,8 +39,8 @@ func (o *Object) Callable(fn *objfile.Func) error {
 	return nil
 }
 
-// staysInPlace returns an error for code that the program is known to copy.
-func (o *Object) staysInPlace(fn *objfile.Func) error {
+// checkNotCopied returns an error for code that the program is known to copy.
+func (o *Object) checkNotCopied(fn *objfile.Func) error {
 	if len(fn.Ranges) == 0 {
 		return errors.New("it has no code")
 	}
@@ -65,7 +65,7 @@ func (o *Object) InstAt(v addr.Virt) (b *Body, at *Inst, err error) {
 	if fn == nil {
 		return nil, nil, fmt.Errorf("no symbol or unwind entry covers %#x, so it cannot be proved to start an instruction", v)
 	}
-	if err = o.staysInPlace(fn); err == nil {
+	if err = o.checkNotCopied(fn); err == nil {
 		b, err = o.Body(fn)
 	}
 	if err != nil {

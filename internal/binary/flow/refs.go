@@ -127,11 +127,11 @@ func (o *Object) scan(visit func(from, to addr.Virt, kind RefKind)) {
 
 // Entered reports whether other code may jump to, call or point to v, which lies in fn.
 func (o *Object) Entered(fn *objfile.Func, v addr.Virt) bool {
-	if o.landings == nil {
-		o.landings = o.newBitmap()
-		o.scan(func(_, to addr.Virt, _ RefKind) { o.landings.add(to) })
+	if o.refTargets == nil {
+		o.refTargets = o.newBitmap()
+		o.scan(func(_, to addr.Virt, _ RefKind) { o.refTargets.add(to) })
 	}
-	return o.landings.has(v) || len(o.shortJumps(fn, v)) > 0
+	return o.refTargets.has(v) || len(o.shortJumps(fn, v)) > 0
 }
 
 // shortJumps returns the jumps with an 8-bit displacement that lead from fn's neighbours to v.
@@ -146,7 +146,7 @@ func (o *Object) shortJumps(fn *objfile.Func, v addr.Virt) (refs []Ref) {
 		if pc+2+addr.Virt(int8(code[i+1])) != v || op&0xf0 != 0x70 && op&0xfc != 0xe0 && op != 0xeb || fn.Contains(pc) {
 			continue
 		}
-		if from := o.file.FuncAt(pc); from == nil || slices.Contains(o.outletsOf(from).jumps, v) {
+		if from := o.file.FuncAt(pc); from == nil || slices.Contains(o.exitsOf(from).jumps, v) {
 			refs = append(refs, Ref{from, ByJump})
 		}
 	}
@@ -190,7 +190,7 @@ func (o *Object) refIndex() *refIndex {
 			if !slices.ContainsFunc(linkage, func(r addr.Range) bool { return r.Contains(to) }) {
 				return
 			}
-			if to = o.link(x, to); to == 0 {
+			if to = o.linkageTarget(x, to); to == 0 {
 				return
 			}
 		}
@@ -203,8 +203,8 @@ func (o *Object) refIndex() *refIndex {
 	return x
 }
 
-// link returns the address under which to file a reference to a PLT stub or a GOT slot, or 0.
-func (o *Object) link(x *refIndex, to addr.Virt) addr.Virt {
+// linkageTarget returns the address under which to file a reference to a PLT stub or a GOT slot, or 0.
+func (o *Object) linkageTarget(x *refIndex, to addr.Virt) addr.Virt {
 	if x.heads[to] != 0 {
 		return to
 	}
@@ -212,7 +212,7 @@ func (o *Object) link(x *refIndex, to addr.Virt) addr.Virt {
 		x.imports[name] = append(x.imports[name], to)
 		return to
 	}
-	if c := o.through(to); c != nil {
+	if c := o.calleeInSlot(to); c != nil {
 		return c.Addr
 	}
 	return 0

@@ -53,22 +53,22 @@ type walker struct {
 	marks []int32
 	insts []Inst
 	// Code after a call waits in late: the call may never return, so a jump knows the frame better.
-	work, late []block
+	work, afterCalls []block
 
-	// open is set once execution may arrive where no direct branch leads.
-	open     bool
-	indirect []addr.Virt // the indirect jumps
-	labels   []addr.Virt // addresses in the function that it computes
-	reads    []addr.Virt // addresses in the function that it accesses
-	loadsSP  []addr.Virt // the instructions that give rsp a new value
+	// hasUnknownTargets is set once execution may arrive where no direct branch leads.
+	hasUnknownTargets bool
+	indirect          []addr.Virt // the indirect jumps
+	labels            []addr.Virt // addresses in the function that it computes
+	reads             []addr.Virt // addresses in the function that it accesses
+	loadsSP           []addr.Virt // the instructions that give rsp a new value
 }
 
 func (w *walker) walk(o *Object, fn *objfile.Func) (*Body, error) {
 	*w = walker{
 		Object: o, body: &Body{Func: fn, object: o},
-		parts: w.parts[:0], marks: w.marks[:0], insts: w.insts[:0], work: w.work[:0], late: w.late[:0],
+		parts: w.parts[:0], marks: w.marks[:0], insts: w.insts[:0], work: w.work[:0], afterCalls: w.afterCalls[:0],
 		// Go's compiler puts no data in the text, and enters functions in the middle to recover from panics.
-		open: fn.Go && !fn.GoAsm || fn.Fragment || o.Parent(fn) != nil,
+		hasUnknownTargets: fn.Go && !fn.GoAsm || fn.Fragment || o.Parent(fn) != nil,
 	}
 	if len(fn.Ranges) == 0 {
 		return nil, errors.New("it has no code")
@@ -113,7 +113,7 @@ func (w *walker) addParts(fn *objfile.Func) error {
 		if !fn.Go {
 			if fde, ok := w.file.CFI().FDE(r.Start); ok {
 				p.rows = w.file.CFI().Rows(r.Start)
-				w.open = w.open || fde.LSDA != 0
+				w.hasUnknownTargets = w.hasUnknownTargets || fde.LSDA != 0
 			}
 		}
 		w.parts = append(w.parts, p)
@@ -149,7 +149,7 @@ func (w *walker) drain() error {
 	for {
 		queue := &w.work
 		if len(w.work) == 0 {
-			queue = &w.late
+			queue = &w.afterCalls
 		}
 		last := len(*queue) - 1
 		if last < 0 {
@@ -171,7 +171,7 @@ func (w *walker) run(b block) error {
 	pc, frame := b.pc, b.frame
 	row := sort.Search(len(p.rows), func(i int) bool { return p.rows[i].Start >= pc })
 	if b.kind == orphaned && row > 0 {
-		frame.adopt(p.rows[row-1].Rule)
+		frame.applyCFI(p.rows[row-1].Rule)
 	}
 	onlyNops := true
 	for pc < p.End {
@@ -189,7 +189,7 @@ func (w *walker) run(b block) error {
 			return nil
 		}
 		for ; row < len(p.rows) && p.rows[row].Start <= pc; row++ {
-			frame.adopt(p.rows[row].Rule)
+			frame.applyCFI(p.rows[row].Rule)
 		}
 
 		w.insts = append(w.insts, Inst{Addr: pc, Frame: frame, Via: x86.NoReg, Targeted: targeted})
@@ -241,11 +241,11 @@ func (w *walker) branch(in *Inst, p *part) (goesOn bool, err error) {
 		return in.Flow != x86.Jump, w.jump(in)
 	case x86.Call, x86.IndirectCall:
 		if w.call(in) && in.Next() < p.End {
-			w.late = append(w.late, block{in.Next(), in.Frame, afterCall})
+			w.afterCalls = append(w.afterCalls, block{in.Next(), in.Frame, afterCall})
 		}
 	case x86.IndirectJump:
 		if slot, ok := in.Fixed(in.Addr); ok {
-			in.Callee = w.through(slot)
+			in.Callee = w.calleeInSlot(slot)
 		}
 		if in.Role = Leaves; in.Callee == nil {
 			w.jumpThrough(in, in.RM)
@@ -253,7 +253,7 @@ func (w *walker) branch(in *Inst, p *part) (goesOn bool, err error) {
 	case x86.Return:
 		in.Role = Returns
 	case x86.Break:
-		w.open = true
+		w.hasUnknownTargets = true
 	case x86.Far:
 		w.doubt("it has a far branch at %#x", in.Addr)
 	}
@@ -266,7 +266,7 @@ func (w *walker) jumpThrough(in *Inst, r x86.Reg) {
 		in.Role = Returns
 		return
 	}
-	in.Role, in.Via, w.open = MayLeave, r, true
+	in.Role, in.Via, w.hasUnknownTargets = MayLeave, r, true
 	w.indirect = append(w.indirect, in.Addr)
 }
 
@@ -275,7 +275,7 @@ func (w *walker) call(in *Inst) bool {
 	in.Role = Calls
 	if in.Flow == x86.IndirectCall {
 		if slot, ok := in.Fixed(in.Addr); ok {
-			in.Callee = w.through(slot)
+			in.Callee = w.calleeInSlot(slot)
 		}
 		return in.Callee == nil || !in.Callee.noReturn
 	}
@@ -283,7 +283,7 @@ func (w *walker) call(in *Inst) bool {
 	own := w.partAt(to) != nil && to != w.body.Func.Entry()
 	if own {
 		if r := w.thunk(in.Addr); r != x86.NoReg { // expanded in line
-			w.cover(in.Next(), to)
+			w.markRetpoline(in.Next(), to)
 			w.jumpThrough(in, r)
 			return false
 		}
@@ -291,7 +291,7 @@ func (w *walker) call(in *Inst) bool {
 	c := w.callee(to)
 	if c.thunk != x86.NoReg && c.thunk != x86.SP {
 		if call, _ := w.decode(to); own {
-			w.cover(to, call.Target(to))
+			w.markRetpoline(to, call.Target(to))
 		}
 		return true
 	}
@@ -303,8 +303,8 @@ func (w *walker) call(in *Inst) bool {
 	return !c.noReturn
 }
 
-// cover keeps probes off a retpoline, from start up to the two instructions at last.
-func (w *walker) cover(start, last addr.Virt) {
+// markRetpoline keeps probes off a retpoline, from start up to the two instructions at last.
+func (w *walker) markRetpoline(start, last addr.Virt) {
 	end := last
 	for range 2 {
 		in, _ := w.decode(end)
@@ -358,13 +358,13 @@ func (w *walker) leave(in *Inst, c *Callee) {
 		return
 	}
 	// The call goes on in code that is not known to be the function's own.
-	if in.Role = Calls; !c.noReturn && (c.Func == nil || w.hasOutlets(c.Func)) {
+	if in.Role = Calls; !c.noReturn && (c.Func == nil || w.hasExits(c.Func)) {
 		w.doubt("it jumps to other code at %#x with its frame in place", in.Addr)
 	}
 }
 
-func (w *walker) hasOutlets(fn *objfile.Func) bool {
-	out := w.outletsOf(fn)
+func (w *walker) hasExits(fn *objfile.Func) bool {
+	out := w.exitsOf(fn)
 	return out.other || len(out.jumps) > 0
 }
 

@@ -135,14 +135,14 @@ func demangled(symbol string, bits int, options ...demangle.Option) (name string
 	}
 	// Printing stops at the length limit, but the search for a parameter pack
 	// prints nothing, and visits a shared part as often as it is used.
-	if (strings.Contains(symbol, "Dp") || strings.Contains(symbol, "sp") || strings.Contains(symbol, "sZ")) && !modest(tree) {
+	if (strings.Contains(symbol, "Dp") || strings.Contains(symbol, "sp") || strings.Contains(symbol, "sZ")) && !withinNodeLimit(tree) {
 		return "", false
 	}
 	name = demangle.ASTToString(tree, options...)
 	return name, name != ""
 }
 
-func modest(tree demangle.AST) bool {
+func withinNodeLimit(tree demangle.AST) bool {
 	nodes := 0
 	tree.Traverse(func(demangle.AST) bool {
 		nodes++

@@ -242,7 +242,7 @@ func (f *File) debugSup() (supplementary bool, name, checksum string) {
 // symbols that .dynsym lacks.
 func (f *File) miniDebug() (mini *File) {
 	packed, _ := f.Section(".gnu_debugdata")
-	if packed == nil || !modestDictionary(packed) {
+	if packed == nil || !dictionaryWithinLimit(packed) {
 		return nil
 	}
 	defer func() {
@@ -262,10 +262,10 @@ func (f *File) miniDebug() (mini *File) {
 	return mini
 }
 
-// modestDictionary reports whether no block of an xz stream asks for more than
+// dictionaryWithinLimit reports whether no block of an xz stream asks for more than
 // the 64 MiB of xz -9, since the decoder allocates whatever is asked. A block
 // header starts at a multiple of 4, and ends in its CRC.
-func modestDictionary(stream []byte) bool {
+func dictionaryWithinLimit(stream []byte) bool {
 	const lzma2Filter, code64MiB = "\x21\x01", 28
 	for at := 12; at < len(stream); at += 4 {
 		size := 4 * int(stream[at])

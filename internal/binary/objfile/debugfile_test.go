@@ -71,7 +71,7 @@ func TestMiniDebugInfo(t *testing.T) {
 		t.Errorf("got %v", twins)
 	}
 	plain := write(t, t.TempDir()+"/plain", []byte("text"))
-	if modestDictionary([]byte(testenv.Output(t, "xz", "-c", "--lzma2=dict=96MiB,mf=hc3", plain))) {
+	if dictionaryWithinLimit([]byte(testenv.Output(t, "xz", "-c", "--lzma2=dict=96MiB,mf=hc3", plain))) {
 		t.Error("a dictionary of 96 MiB is allowed")
 	}
 }

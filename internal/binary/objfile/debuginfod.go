@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	defaultPatience = 30 * time.Second // for an answer, and then for each further MiB
-	maxDownload     = 8 << 30
+	defaultTimeout = 30 * time.Second // for an answer, and then for each further MiB
+	maxDownload    = 8 << 30
 )
 
 // unreachable holds the servers that gave no answer, so that a program with many
@@ -52,18 +52,18 @@ func hasBuildID(path, id string) bool {
 	return f.BuildID() == id
 }
 
-func patience() time.Duration {
+func downloadTimeout() time.Duration {
 	if seconds, err := strconv.ParseUint(os.Getenv("DEBUGINFOD_TIMEOUT"), 10, 16); err == nil && seconds > 0 {
 		return time.Duration(seconds) * time.Second
 	}
-	return defaultPatience
+	return defaultTimeout
 }
 
 // download creates path only if the whole file arrived and has the build id.
 func download(server, id, path string) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	stalled := time.AfterFunc(patience(), cancel)
+	stalled := time.AfterFunc(downloadTimeout(), cancel)
 	defer stalled.Stop()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(server, "/")+"/buildid/"+id+"/debuginfo", nil)
 	if err != nil {
@@ -88,7 +88,7 @@ func download(server, id, path string) error {
 	}
 	defer func() { _ = os.Remove(partial.Name()) }()
 	for size := 0; size < maxDownload && err == nil; size += 1 << 20 {
-		stalled.Reset(patience())
+		stalled.Reset(downloadTimeout())
 		_, err = io.CopyN(partial, response.Body, 1<<20)
 	}
 	if closeErr := partial.Close(); closeErr != nil {

@@ -104,15 +104,15 @@ type symbolTable []symbol
 
 func (f *File) symbolTable() symbolTable {
 	return f.symbols.get(func() symbolTable {
-		sources := []rawSymbols{f.dynamicSymbols(), f.staticSymbols()}
+		tables := []rawSymbols{f.dynamicSymbols(), f.staticSymbols()}
 		// strip -x and -K leave some symbols, but never those of source files.
-		if !sources[1].hasUnits() {
-			sources = append(sources, f.separateDebug().staticSymbols())
-			if sources[2].len() == 0 {
-				sources[2] = f.miniDebug().staticSymbols()
+		if !tables[1].hasUnits() {
+			tables = append(tables, f.separateDebug().staticSymbols())
+			if tables[2].len() == 0 {
+				tables[2] = f.miniDebug().staticSymbols()
 			}
 		}
-		return mergeSymbols(sources)
+		return mergeSymbols(tables)
 	})
 }
 
@@ -132,13 +132,13 @@ type symbolKey struct {
 	unit  int32
 }
 
-func mergeSymbols(sources []rawSymbols) symbolTable {
+func mergeSymbols(tables []rawSymbols) symbolTable {
 	total := 0
-	for _, t := range sources {
+	for _, t := range tables {
 		total += t.len()
 	}
 	keys, unit := make([]symbolKey, 0, total), int32(0)
-	for _, t := range sources {
+	for _, t := range tables {
 		unit++
 		for i := range t.len() {
 			if t.kind(i) == elf.STT_FILE {
@@ -151,11 +151,11 @@ func mergeSymbols(sources []rawSymbols) symbolTable {
 	all := make([]symbol, 0, total)
 	group := 0 // where the symbols at the latest address start
 	for _, key := range sortKeys(keys) {
-		source, i := 0, int(key.index)
-		for ; i >= sources[source].len(); source++ {
-			i -= sources[source].len()
+		which, i := 0, int(key.index)
+		for ; i >= tables[which].len(); which++ {
+			i -= tables[which].len()
 		}
-		s := sources[source].get(i)
+		s := tables[which].get(i)
 		if !s.defined() {
 			continue
 		}

@@ -23,8 +23,8 @@ func (f *File) unnamedFuncs(t *funcTable) []*Func {
 	}
 	var owners map[*Func]*Func
 	if f.hasUnnamedFDE(&t.named) {
-		described, suspects := f.describedFuncs(&t.named)
-		found, owners = append(found, described...), f.joinUnnamedParts(suspects)
+		described, candidates := f.funcsFromFDEs(&t.named)
+		found, owners = append(found, described...), f.joinUnnamedParts(candidates)
 	}
 	for _, fn := range found {
 		t.unnamed.Add(cmp.Or(owners[fn], fn), fn.Ranges[0])
@@ -48,11 +48,11 @@ func (f *File) hasUnnamedFDE(named *spans.Map[*Func]) bool {
 	return false
 }
 
-// suspect is code without a symbol that looks like a cold part of another function.
-type suspect struct{ part, owner *Func }
+// partCandidate is code without a symbol that looks like a cold part of another function.
+type partCandidate struct{ part, owner *Func }
 
-// describedFuncs makes a function of each FDE that starts outside the named code.
-func (f *File) describedFuncs(named *spans.Map[*Func]) (found []*Func, suspects []suspect) {
+// funcsFromFDEs makes a function of each FDE that starts outside the named code.
+func (f *File) funcsFromFDEs(named *spans.Map[*Func]) (found []*Func, candidates []partCandidate) {
 	var previous *Func
 	seen := map[addr.Virt]bool{}
 	for _, fde := range f.CFI().FDEs() {
@@ -71,24 +71,24 @@ func (f *File) describedFuncs(named *spans.Map[*Func]) (found []*Func, suspects 
 		found, previous = append(found, fn), fn
 		// gcc writes the FDE of a cold part straight after its owner's.
 		if before != nil && !before.Fragment && !fde.Signal && f.looksLikePart(fn, before) {
-			suspects = append(suspects, suspect{fn, before})
+			candidates = append(candidates, partCandidate{fn, before})
 		}
 	}
-	return found, suspects
+	return found, candidates
 }
 
 // joinUnnamedParts adds the suspects that prove to be parts to their owners. It returns the owner of each.
-func (f *File) joinUnnamedParts(suspects []suspect) map[*Func]*Func {
+func (f *File) joinUnnamedParts(candidates []partCandidate) map[*Func]*Func {
 	// Without a frame a cold part looks like the target of a tail call. But nothing calls it.
 	doubtful := map[addr.Virt]bool{}
-	for _, s := range suspects {
+	for _, s := range candidates {
 		if !s.part.Fragment {
 			doubtful[s.part.Entry()] = true
 		}
 	}
 	f.dropReferenced(doubtful)
 	owners := map[*Func]*Func{}
-	for _, s := range suspects {
+	for _, s := range candidates {
 		if (s.part.Fragment || doubtful[s.part.Entry()]) && owners[s.owner] == nil {
 			s.owner.Ranges = append(s.owner.Ranges, s.part.Ranges[0])
 			owners[s.part] = s.owner

@@ -27,10 +27,10 @@ const HelperPrefix = "__"
 
 // operand is what an expression stands for.
 type operand struct {
-	place  place
-	offset int64           // of the value in place, in bytes
-	typ    *debuginfo.Type // nil for a raw fetch, which is of type raw
-	raw    cast
+	storage storage
+	offset  int64           // of the value in place, in bytes
+	typ     *debuginfo.Type // nil for a raw fetch, which is of type raw
+	raw     cast
 	// textAtAddress makes a string the bytes at the operand's own address, as in
 	// +0(%di):string, and not those that its value points at.
 	textAtAddress bool
@@ -52,11 +52,11 @@ type request struct {
 // probe would give it. A variable that exists but is optimised out at pc is
 // unknown and has no fetch. A global is read relative to rip, which must be pc.
 func (p *Planner) At(pc addr.Virt, at Point, exprs []string) (Capture, []string, error) {
-	s := p.site(pc, at)
+	ev := p.newEvaluator(pc, at)
 	var requests []request
 	for _, text := range exprs {
 		var err error
-		if requests, _, err = s.appendText(requests, text); err != nil {
+		if requests, _, err = ev.appendText(requests, text); err != nil {
 			return Capture{}, nil, err
 		}
 	}
@@ -64,10 +64,10 @@ func (p *Planner) At(pc addr.Virt, at Point, exprs []string) (Capture, []string,
 }
 
 // appendText parses an expression, and adds the values that it asks for.
-func (s *site) appendText(requests []request, text string) ([]request, expression, error) {
+func (ev *evaluator) appendText(requests []request, text string) ([]request, expression, error) {
 	e, err := parseExpression(text)
 	if err == nil {
-		requests, err = s.appendRequests(requests, e)
+		requests, err = ev.appendRequests(requests, e)
 	}
 	if err != nil {
 		return nil, e, fmt.Errorf("value %q: %w", text, err)
@@ -75,22 +75,22 @@ func (s *site) appendText(requests []request, text string) ([]request, expressio
 	return requests, e, nil
 }
 
-func (s *site) appendRequests(requests []request, e expression) ([]request, error) {
+func (ev *evaluator) appendRequests(requests []request, e expression) ([]request, error) {
 	if e.body == "$params" || e.body == "$vars" {
 		if e.name != "" || e.cast.form != "" {
 			return nil, errors.New("it stands for several values, so it takes no name or type")
 		}
-		if s.function == nil || s.at == AtReturn {
-			return nil, s.noVariables()
+		if ev.function == nil || ev.at == AtReturn {
+			return nil, ev.noVariables()
 		}
-		for _, v := range s.vars {
+		for _, v := range ev.vars {
 			if v.param || e.body == "$vars" {
-				requests = append(requests, request{field: v.name, label: v.name, operand: operand{place: v.place, typ: v.typ}})
+				requests = append(requests, request{field: v.name, label: v.name, operand: operand{storage: v.storage, typ: v.typ}})
 			}
 		}
 		return requests, nil
 	}
-	o, err := s.evaluate(e.body)
+	o, err := ev.evaluate(e.body)
 	if err != nil {
 		return nil, err
 	}
@@ -98,17 +98,17 @@ func (s *site) appendRequests(requests []request, e expression) ([]request, erro
 	if r.label = r.field; e.name == "" && e.body == "$retval" {
 		r.label = resultName
 	}
-	return append(requests, r), r.check(&s.opts.Limits)
+	return append(requests, r), r.check(&ev.opts.Limits)
 }
 
 // check reports a cast that does not suit the operand.
 func (r *request) check(limits *fetch.Limits) error {
-	_, inMemory := r.place.address(r.offset)
-	if r.cast.Count > 0 && len(r.place) > 0 && !inMemory {
+	_, inMemory := r.storage.address(r.offset)
+	if r.cast.Count > 0 && len(r.storage) > 0 && !inMemory {
 		return errors.New("an array must be in memory, as in +0(%di):x8[16]")
 	}
 	if r.typ == nil {
-		if p, ok := r.place.find(0); ok {
+		if p, ok := r.storage.find(0); ok {
 			return limits.Check(p.at.load().arg(blockType))
 		}
 		return nil
@@ -161,7 +161,7 @@ func (b *builder) request(r request) value.Node {
 		form := scalarForm(t)
 		reference := t.Kind == debuginfo.Reference || t.Kind == debuginfo.RvalueReference
 		if form == value.FormUnknown || reference || !isIntegerSize(t.Size()) {
-			return b.node(variable{typ: r.typ, place: r.place}, r.offset)
+			return b.node(variable{typ: r.typ, storage: r.storage}, r.offset)
 		}
 		if natural = integerCast(form, t.Size()); form == value.FormUint {
 			natural.Kind = fetch.Hex
@@ -190,21 +190,21 @@ func (b *builder) field(r request, c cast) value.Node {
 		start, width = start+r.shift, r.width
 		c.Width, c.Shift = r.width, r.shift
 	}
-	p, ok := r.place.find(r.offset)
-	source := p.at
-	if address, ok := r.place.address(r.offset); ok {
-		source = address.load()
+	p, ok := r.storage.find(r.offset)
+	from := p.at
+	if address, ok := r.storage.address(r.offset); ok {
+		from = address.load()
 	}
-	literal := source.absolute && len(source.derefs) == 0
+	literal := from.absolute && len(from.derefs) == 0
 	direct := ok && r.offset-p.start+c.Size*max(c.Count, 1) <= p.size && r.shift+r.width <= 8*c.Size &&
-		(p.memory || r.offset == p.start-p.skip && (literal || source.offset == 0))
+		(p.memory || r.offset == p.start-p.skip && (literal || from.offset == 0))
 	if !direct {
-		return b.scalar("", c.form, r.place, start, width)
+		return b.scalar("", c.form, r.storage, start, width)
 	}
 
-	arg := source.arg(c.Type)
+	arg := from.arg(c.Type)
 	if literal {
-		arg.Const = uint64(source.offset)
+		arg.Const = uint64(from.offset)
 	}
 	i, ok := b.addNamed(r.field, arg)
 	n := value.Node{Form: c.form, Bits: []value.Bits{{Fetch: i, Width: int(width)}}}
@@ -214,7 +214,7 @@ func (b *builder) field(r request, c cast) value.Node {
 			n.Nodes = append(n.Nodes, value.Node{Form: c.form, Bits: []value.Bits{{Fetch: i, Shift: k * int(width), Width: int(width)}}})
 		}
 	}
-	if !ok || !b.guard(&n, source.doubts) {
+	if !ok || !b.requirePointers(&n, from.untrusted) {
 		return value.Node{}
 	}
 	return n
@@ -225,7 +225,7 @@ func (b *builder) field(r request, c cast) value.Node {
 // the item is picked when the sample is read. One beyond that start is unknown.
 func (b *builder) indexed(r request, c cast) value.Node {
 	window := fetch.Words(32)
-	base, _ := r.place.address(0)
+	base, _ := r.storage.address(0)
 	index, ok1 := b.add(fetch.Register(r.index.reg))
 	data, ok2 := b.add(base.load().arg(window))
 	if !ok1 || !ok2 || c.Count > 0 || c.Width > 0 {
@@ -236,9 +236,9 @@ func (b *builder) indexed(r request, c cast) value.Node {
 
 // namedString returns the node of a value with :string.
 func (b *builder) namedString(r request, array bool) value.Node {
-	text, ok := r.place.address(r.offset)
+	text, ok := r.storage.address(r.offset)
 	if !array && (!ok || !r.textAtAddress) {
-		text, ok = r.place.word(r.offset)
+		text, ok = r.storage.word(r.offset)
 	}
 	if !ok || r.index != nil {
 		return value.Node{}
@@ -260,7 +260,7 @@ func (b *builder) namedString(r request, array bool) value.Node {
 		i, fits := b.addNamed(name, block)
 		n.Data, ok = append(n.Data, i), ok && fits
 	}
-	if !b.around(&n, text) || !ok {
+	if !b.addAround(&n, text) || !ok {
 		return value.Node{}
 	}
 	return n

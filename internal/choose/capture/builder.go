@@ -107,9 +107,9 @@ func (b *builder) number(e expr, shift, width int) (value.Bits, bool) {
 
 // read makes n's bits those of a place from bit start on, and reports whether
 // they are all known.
-func (b *builder) read(n *value.Node, pl place, start, width int64) bool {
+func (b *builder) read(n *value.Node, st storage, start, width int64) bool {
 	for end := start + width; start < end; {
-		p, ok := pl.find(start / 8)
+		p, ok := st.find(start / 8)
 		if !ok {
 			return false
 		}
@@ -119,7 +119,7 @@ func (b *builder) read(n *value.Node, pl place, start, width int64) bool {
 		}
 		w := min(end-start, 64-within%64, 8*(p.start+p.size)-start)
 		bits, ok := b.number(word, int(within%64), int(w))
-		if !ok || !b.guard(n, p.at.doubts) {
+		if !ok || !b.requirePointers(n, p.at.untrusted) {
 			return false
 		}
 		n.Bits = append(n.Bits, bits)
@@ -128,8 +128,8 @@ func (b *builder) read(n *value.Node, pl place, start, width int64) bool {
 	return width > 0
 }
 
-// guard makes n depend on the given pointers being good.
-func (b *builder) guard(n *value.Node, pointers []expr) bool {
+// requirePointers makes n depend on the given pointers being good.
+func (b *builder) requirePointers(n *value.Node, pointers []expr) bool {
 	for _, p := range pointers {
 		bits, ok := b.number(p, 0, 64)
 		if !ok {
@@ -143,9 +143,9 @@ func (b *builder) guard(n *value.Node, pointers []expr) bool {
 }
 
 // scalar returns the node of a number, or an unknown one.
-func (b *builder) scalar(name string, form value.Form, pl place, start, width int64) value.Node {
+func (b *builder) scalar(name string, form value.Form, st storage, start, width int64) value.Node {
 	n := value.Node{Name: name, Form: form}
-	if width > 128 || !b.read(&n, pl, start, width) {
+	if width > 128 || !b.read(&n, st, start, width) {
 		return value.Node{Name: name}
 	}
 	return n
@@ -157,9 +157,9 @@ func (b *builder) scalar(name string, form value.Form, pl place, start, width in
 // A fetch of type string is of no use here: it has no bound, and so could exceed
 // any budget. Blocks have one, but read as zeros where the
 // memory is not there; the words around them help to tell that from real zeros.
-func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool) {
-	pointer, ok := pl.word(i)
-	n := b.scalar("", form, pl, 8*i, 64)
+func (b *builder) contents(form value.Form, st storage, i int64) (value.Node, bool) {
+	pointer, ok := st.word(i)
+	n := b.scalar("", form, st, 8*i, 64)
 	if !ok || b.stringLen == 0 || n.Form != form {
 		return n, false
 	}
@@ -169,13 +169,13 @@ func (b *builder) contents(form value.Form, pl place, i int64) (value.Node, bool
 		n.Data, ok = append(n.Data, index), ok && fits
 	}
 	if form == value.FormCString || form == value.FormString {
-		ok = b.around(&n, pointer) && ok
+		ok = b.addAround(&n, pointer) && ok
 	}
 	return n, ok
 }
 
-// around adds the words on either side of the text at pointer.
-func (b *builder) around(n *value.Node, pointer expr) bool {
+// addAround adds the words on either side of the text at pointer.
+func (b *builder) addAround(n *value.Node, pointer expr) bool {
 	before, ok1 := b.add(pointer.plus(-8).load().arg(fetch.Word))
 	after, ok2 := b.add(pointer.plus(int64(n.Len)).load().arg(fetch.Word))
 	n.Around = []int{before, after}

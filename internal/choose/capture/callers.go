@@ -42,12 +42,12 @@ func (o *object) references() *references {
 		}
 		next := base + addr.Virt(i+5)
 		target := next + addr.Virt(int32(binary.LittleEndian.Uint32(text[i+1:])))
-		switch sites, isFunc := r.calls[target]; {
+		switch returns, isFunc := r.calls[target]; {
 		case !isFunc:
 		case !call:
 			r.taken[target] = true
-		case len(sites) < maxCallers:
-			r.calls[target] = append(sites, next)
+		case len(returns) < maxCallers:
+			r.calls[target] = append(returns, next)
 		}
 	}
 	o.refs = r
@@ -63,11 +63,11 @@ func (o *object) hasUnknownCallers(fn *objfile.Func) bool {
 
 // resultUsed reports whether callers of fn read each of regs after the call.
 func (o *object) resultUsed(fn *objfile.Func, regs x86.RegSet) bool {
-	return slices.ContainsFunc(o.references().calls[fn.Entry()], func(site addr.Virt) bool {
-		if caller := o.file.FuncAt(site); caller != nil {
-			code := newMachine(site, sysvResults).explore(o.file, caller, maxAfterCalls)
+	return slices.ContainsFunc(o.references().calls[fn.Entry()], func(after addr.Virt) bool {
+		if caller := o.file.FuncAt(after); caller != nil {
+			code := newMachine(after, sysvResults).explore(o.file, caller, maxAfterCalls)
 			for _, r := range sysvResults {
-				if code.read[origin{level: ofRegister, reg: r}] > 0 {
+				if code.read[origin{kind: ofRegister, reg: r}] > 0 {
 					regs &^= x86.Regs(r)
 				}
 			}

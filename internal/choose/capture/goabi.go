@@ -49,27 +49,27 @@ func goSignature(d *debuginfo.Function) (params, results []variable) {
 		if i == len(in) {
 			break
 		}
-		os, ok := a.place(in[i].Type)
+		os, ok := a.assign(in[i].Type)
 		sound = sound && ok && !goContradicts(in[i], os)
 		if in[i].Name != ".dict" {
-			params = append(params, variable{goName(in[i].Name, argName(len(params))), in[i].Type, os.place()})
+			params = append(params, variable{goName(in[i].Name, argName(len(params))), in[i].Type, os.storage()})
 		}
 	}
 	reset()
 	for i, v := range out {
-		os, _ := a.place(v.Type)
+		os, _ := a.assign(v.Type)
 		name := resultName
 		if len(out) > 1 {
 			name = goName(v.Name, resultName+strconv.Itoa(i+1))
 		}
-		if !sound && len(os) > 0 && os[0].level == ofMemory {
+		if !sound && len(os) > 0 && os[0].kind == ofMemory {
 			os = nil
 		}
-		results = append(results, variable{name, v.Type, os.place()})
+		results = append(results, variable{name, v.Type, os.storage()})
 	}
 	if !sound {
 		for i := range params {
-			params[i].place = nil
+			params[i].storage = nil
 		}
 	}
 	return params, results
@@ -112,7 +112,7 @@ func goContradicts(v *debuginfo.Variable, os origins) bool {
 		return false
 	}
 	p := pieces[0]
-	return p.Kind == debuginfo.InRegister && p.Reg < int(x86.IP) && os[0] != origin{level: ofRegister, reg: x86.Reg(p.Reg)}
+	return p.Kind == debuginfo.InRegister && p.Reg < int(x86.IP) && os[0] != origin{kind: ofRegister, reg: x86.Reg(p.Reg)}
 }
 
 // word sets aside the place of one pointer.
@@ -124,7 +124,7 @@ func (a *goAllocator) word() {
 	}
 }
 
-func (a *goAllocator) place(t *debuginfo.Type) (origins, bool) {
+func (a *goAllocator) assign(t *debuginfo.Type) (origins, bool) {
 	os, size := newOrigins(t), t.Size()
 	if size < 0 || size > 1<<24 || a.stack > 1<<24 {
 		a.ints, a.stack = nil, 1<<25
@@ -137,7 +137,7 @@ func (a *goAllocator) place(t *debuginfo.Type) (origins, bool) {
 	a.allocator = before
 	start := alignUp(a.stack, min(max(t.Align(), 1), 8))
 	a.stack = start + size
-	os.fill(0, whole, origin{level: ofMemory, reg: x86.SP, offset: int32(8 + start)})
+	os.fill(0, whole, origin{kind: ofMemory, reg: x86.SP, offset: int32(8 + start)})
 	return os, true
 }
 

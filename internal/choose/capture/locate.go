@@ -40,7 +40,7 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 		if sp := m.frame[x86.SP]; hasEnd && m.pc == end && (sp.offset != 0 || p.frameless(d)) {
 			base = sp
 			for i := 0; i < len(located) && !optimized; i++ {
-				m.followHomes(located[i])
+				m.fixSpilledArgs(located[i])
 			}
 		}
 		before := *m
@@ -70,11 +70,11 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	return located
 }
 
-// followHomes corrects the bytes that seemed to arrive on the stack, where the
+// fixSpilledArgs corrects the bytes that seemed to arrive on the stack, where the
 // prologue has stored a register there, as it does under ms_abi.
-func (m *machine) followHomes(os origins) {
+func (m *machine) fixSpilledArgs(os origins) {
 	for i, o := range os {
-		if stored := m.slots[int64(o.offset)]; o.level == ofMemory && o.reg == x86.SP && stored.level == ofRegister {
+		if stored := m.slots[int64(o.offset)]; o.kind == ofMemory && o.reg == x86.SP && stored.kind == ofRegister {
 			os[i] = stored
 		}
 	}
@@ -104,7 +104,7 @@ func (m *machine) resolve(os origins, loc debuginfo.Location, constants bool) {
 				data = sliced(data, p, start)
 			}
 			for i, o := range data[:min(size, len(data))] {
-				if os[i].level == nowhere {
+				if os[i].kind == nowhere {
 					os[i] = o
 				}
 			}
@@ -126,7 +126,7 @@ func sliced(word origins, p debuginfo.Piece, start int) origins {
 func (m *machine) piece(p debuginfo.Piece, size int) (data origins) {
 	if p.Kind == debuginfo.Constant {
 		for _, c := range p.Bytes {
-			data = append(data, origin{level: ofConstant, offset: int32(c)})
+			data = append(data, origin{kind: ofConstant, offset: int32(c)})
 		}
 		return data
 	}
@@ -144,13 +144,13 @@ func (m *machine) piece(p debuginfo.Piece, size int) (data origins) {
 	case p.Base == debuginfo.BaseCFA:
 		frame = frameAddress{known: true, offset: 8}
 	case p.Base == debuginfo.BaseEntry && slices.Contains(sysvArgs, x86.Reg(p.Reg)):
-		word.fill(0, 8, origin{level: ofRegister, reg: x86.Reg(p.Reg)})
+		word.fill(0, 8, origin{kind: ofRegister, reg: x86.Reg(p.Reg)})
 	}
 	read := func(offset int64, n int) origins {
 		if frame.known {
 			return m.stack(frame.offset+offset, n)
 		}
-		return m.behind(word, offset, n)
+		return m.pointedAt(word, offset, n)
 	}
 	for _, offset := range p.Derefs {
 		word, frame = read(offset, 8), frameAddress{}

@@ -44,8 +44,8 @@ type usage struct {
 	returnsNumber bool
 	// returnsFirst is set if some ret leaves the first argument in rax.
 	returnsFirst bool
-	// open is set if some path leads to code that was not followed.
-	open bool
+	// incomplete is set if some path leads to code that was not followed.
+	incomplete bool
 }
 
 // flow is how control leaves an instruction.
@@ -68,7 +68,7 @@ func newMachine(pc addr.Virt, inputs []x86.Reg) *machine {
 	m := &machine{pc: pc, slots: map[int64]origin{}, usage: &usage{read: map[origin]int{}}}
 	m.frame[x86.SP].known = true
 	for _, r := range inputs {
-		origins(m.regs[r][:]).fill(0, 8, origin{level: ofRegister, reg: r})
+		origins(m.regs[r][:]).fill(0, 8, origin{kind: ofRegister, reg: r})
 	}
 	return m
 }
@@ -79,11 +79,11 @@ func (m *machine) explore(f *objfile.File, fn *objfile.Func, steps int) *usage {
 	for queue := []*machine{m}; len(queue) > 0; queue = queue[1:] {
 		for m := queue[0]; !seen[m.pc]; {
 			if seen[m.pc] = true; !fn.Contains(m.pc) || len(seen) > steps {
-				m.open = true
+				m.incomplete = true
 				break
 			}
 			how, target := m.step(f)
-			m.open = m.open || how == flowStop || how == flowCall
+			m.incomplete = m.incomplete || how == flowStop || how == flowCall
 			if how == flowStop || how == flowReturn {
 				break
 			}
@@ -119,7 +119,7 @@ func (m *machine) step(f *objfile.File) (how flow, target addr.Virt) {
 		return flowCall, 0
 	case decoded.Flow == x86.Return:
 		m.returnsNumber = m.returnsNumber || m.narrow.Has(x86.AX)
-		first := origin{level: ofRegister, reg: x86.DI}
+		first := origin{kind: ofRegister, reg: x86.DI}
 		m.returnsFirst = m.returnsFirst || m.regs[x86.AX][0] == first && m.regs[x86.AX][7] == first.plus(7)
 		return flowReturn, 0
 	case decoded.Flow == x86.Jump:
@@ -280,15 +280,15 @@ func (m *machine) stack(offset int64, n int) origins {
 		at := offset + int64(i)
 		o, written := m.slots[at]
 		if !written && at >= 8 && at < 1<<24 {
-			o = origin{level: ofMemory, reg: x86.SP, offset: int32(at)}
+			o = origin{kind: ofMemory, reg: x86.SP, offset: int32(at)}
 		}
 		data[i] = o
 	}
 	return data
 }
 
-// behind returns the n bytes at an offset from a pointer.
-func (m *machine) behind(pointer origins, offset int64, n int) origins {
+// pointedAt returns the n bytes at an offset from a pointer.
+func (m *machine) pointedAt(pointer origins, offset int64, n int) origins {
 	data := make(origins, n)
 	for i, o := range pointer {
 		if o != pointer[0].plus(i) || m.dirty || offset < 0 || offset > 1<<24 {
@@ -314,7 +314,7 @@ func (m *machine) load(in *x86asm.Inst, a x86asm.Arg) origins {
 			return m.stack(frame.offset, in.MemBytes)
 		}
 		if r, _, size := x86.General(a.Base); size == 8 && a.Index == 0 && a.Segment == 0 {
-			return m.behind(m.regs[r][:], int64(int32(a.Disp)), in.MemBytes)
+			return m.pointedAt(m.regs[r][:], int64(int32(a.Disp)), in.MemBytes)
 		}
 	}
 	return nil
@@ -324,7 +324,7 @@ func (m *machine) load(in *x86asm.Inst, a x86asm.Arg) origins {
 func (m *machine) use(in *x86asm.Inst, a x86asm.Arg) origins {
 	data := m.load(in, a)
 	for i := 0; i < len(data); i += 8 {
-		if o := data[i]; o.level != nowhere && o == o.carrier() {
+		if o := data[i]; o.kind != nowhere && o == o.carrier() {
 			n := 1
 			for i+n < len(data) && data[i+n] == o.plus(n) {
 				n++

@@ -66,7 +66,7 @@ func (p *Planner) mangledSignature(fn *objfile.Func) *mangledSignature {
 	var widths []int // of the widest read of each argument register
 	needed := 0
 	for i, r := range sysvArgs {
-		if widths = append(widths, code.read[origin{level: ofRegister, reg: r}]); widths[i] > 0 {
+		if widths = append(widths, code.read[origin{kind: ofRegister, reg: r}]); widths[i] > 0 {
 			needed = i + 1
 		}
 	}
@@ -268,21 +268,21 @@ func (sig *mangledSignature) nodes(b *builder) (nodes []value.Node) {
 }
 
 func (param mangledParam) node(b *builder, reg expr) value.Node {
-	pl := computed(reg)
+	st := computed(reg)
 	if param.reference {
-		pl = inMemory(reg.doubted())
+		st = inMemory(reg.markUntrusted())
 	}
 	switch param.form {
 	case value.FormString:
-		if n, ok := b.counted(param.text, pl, 0); ok {
+		if n, ok := b.counted(param.text, st, 0); ok {
 			return n
 		}
 		return b.scalar("", value.FormPointer, computed(reg), 0, 64)
 	case value.FormCString:
-		if n, ok := b.contents(param.form, pl, 0); ok {
+		if n, ok := b.contents(param.form, st, 0); ok {
 			return n
 		}
 		param.form = value.FormPointer
 	}
-	return b.scalar("", param.form, pl, 0, param.width)
+	return b.scalar("", param.form, st, 0, param.width)
 }

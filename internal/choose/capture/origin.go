@@ -8,24 +8,24 @@ import (
 // origin names one byte of the state at a function's first instruction. The
 // zero origin stands for any other byte.
 type origin struct {
-	level   level
+	kind    originKind
 	reg     x86.Reg
 	pointer int32
 	offset  int32
 }
 
-type level uint8
+type originKind uint8
 
 const (
-	nowhere    level = iota
-	ofRegister       // byte offset of reg
-	ofMemory         // the byte at reg+offset
-	ofPointee        // the byte at offset from the pointer at reg+pointer
-	ofConstant       // the number offset
+	nowhere    originKind = iota
+	ofRegister            // byte offset of reg
+	ofMemory              // the byte at reg+offset
+	ofPointee             // the byte at offset from the pointer at reg+pointer
+	ofConstant            // the number offset
 )
 
 func (o origin) plus(n int) origin {
-	if o.level != nowhere {
+	if o.kind != nowhere {
 		o.offset += int32(n)
 	}
 	return o
@@ -34,10 +34,10 @@ func (o origin) plus(n int) origin {
 // pointee returns the first byte that the word starting at o points at.
 func (o origin) pointee() origin {
 	switch {
-	case o.level == ofRegister && o.offset == 0:
-		return origin{level: ofMemory, reg: o.reg}
-	case o.level == ofMemory:
-		return origin{level: ofPointee, reg: o.reg, pointer: o.offset}
+	case o.kind == ofRegister && o.offset == 0:
+		return origin{kind: ofMemory, reg: o.reg}
+	case o.kind == ofMemory:
+		return origin{kind: ofPointee, reg: o.reg, pointer: o.offset}
 	}
 	return origin{}
 }
@@ -46,20 +46,20 @@ func (o origin) pointee() origin {
 // had to fill for o to be right.
 func (o origin) carrier() origin {
 	switch {
-	case o.level == ofPointee && o.reg == x86.SP:
-		return origin{level: ofMemory, reg: x86.SP, offset: o.pointer}
-	case o.level == ofMemory && o.reg == x86.SP:
+	case o.kind == ofPointee && o.reg == x86.SP:
+		return origin{kind: ofMemory, reg: x86.SP, offset: o.pointer}
+	case o.kind == ofMemory && o.reg == x86.SP:
 		o.offset &^= 7
 		return o
-	case o.level == nowhere || o.level == ofConstant:
+	case o.kind == nowhere || o.kind == ofConstant:
 		return origin{}
 	}
-	return origin{level: ofRegister, reg: o.reg}
+	return origin{kind: ofRegister, reg: o.reg}
 }
 
 // direct reports whether o is in a register or on the stack, and not behind a pointer.
 func (o origin) direct() bool {
-	return o.level == ofRegister || o.level == ofMemory && o.reg == x86.SP
+	return o.kind == ofRegister || o.kind == ofMemory && o.reg == x86.SP
 }
 
 // origins holds the origin of each of a value's first bytes.
@@ -102,30 +102,30 @@ func (os origins) dropPadding(t *debuginfo.Type) {
 	copy(os, kept)
 }
 
-func (os origins) place() (pl place) {
+func (os origins) storage() (st storage) {
 	for i := 0; i < len(os); {
 		o, n := os[i], 1
-		if o.level == ofConstant {
+		if o.kind == ofConstant {
 			var data []byte
-			for ; i < len(os) && os[i].level == ofConstant; i++ {
+			for ; i < len(os) && os[i].kind == ofConstant; i++ {
 				data = append(data, byte(os[i].offset))
 			}
-			pl = append(pl, constant(int64(i-len(data)), data)...)
+			st = append(st, constant(int64(i-len(data)), data)...)
 			continue
 		}
 		for i+n < len(os) && os[i+n] == o.plus(n) {
 			n++
 		}
-		p := piece{start: int64(i), size: int64(n), memory: o.level != ofRegister, at: expr{reg: o.reg}}
+		p := piece{start: int64(i), size: int64(n), memory: o.kind != ofRegister, at: expr{reg: o.reg}}
 		i += n
-		switch o.level {
+		switch o.kind {
 		case nowhere:
 			continue
 		case ofPointee:
 			p.at = p.at.plus(int64(o.pointer)).load()
 		}
 		p.at.offset, p.skip = int64(o.offset&^7), int64(o.offset&7)
-		pl = append(pl, p)
+		st = append(st, p)
 	}
-	return pl
+	return st
 }

@@ -11,11 +11,11 @@ import (
 )
 
 // follow evaluates a variable and the steps to a part of it.
-func (s *site) follow(p path) (operand, error) {
-	if slices.Contains(s.elsewhere, p.root) && !slices.ContainsFunc(s.vars, func(v scoped) bool { return v.name == p.root }) {
+func (ev *evaluator) follow(p path) (operand, error) {
+	if slices.Contains(ev.elsewhere, p.root) && !slices.ContainsFunc(ev.vars, func(v scopedVar) bool { return v.name == p.root }) {
 		return rawWord(nil), nil
 	}
-	o, err := s.root(p.root)
+	o, err := ev.root(p.root)
 	for _, step := range p.steps {
 		if err == nil {
 			o, err = o.step(step)
@@ -24,32 +24,32 @@ func (s *site) follow(p path) (operand, error) {
 	if err != nil || !p.address {
 		return o, err
 	}
-	address, ok := o.place.address(o.offset)
+	address, ok := o.storage.address(o.offset)
 	if !ok || o.width > 0 {
 		return o, errors.New("it is not in memory here, so it has no address")
 	}
 	return rawWord(computed(address)), nil
 }
 
-func (s *site) root(name string) (operand, error) {
+func (ev *evaluator) root(name string) (operand, error) {
 	if name == "$retval" {
-		return s.result()
+		return ev.result()
 	}
-	for _, v := range s.vars {
+	for _, v := range ev.vars {
 		if v.name == name {
-			return operand{place: v.place, typ: v.typ}, nil
+			return operand{storage: v.storage, typ: v.typ}, nil
 		}
 	}
-	return s.global(name)
+	return ev.global(name)
 }
 
-func (s *site) result() (operand, error) {
-	if s.at != AtReturn {
+func (ev *evaluator) result() (operand, error) {
+	if ev.at != AtReturn {
 		return operand{}, errors.New("it exists only in a return probe: add %return to the function")
 	}
-	if d := s.describe(s.symbol); d != nil {
-		if results := s.results(s.symbol, d); len(results) > 0 {
-			return operand{place: results[0].place, typ: results[0].typ}, nil
+	if d := ev.describe(ev.symbol); d != nil {
+		if results := ev.results(ev.symbol, d); len(results) > 0 {
+			return operand{storage: results[0].storage, typ: results[0].typ}, nil
 		}
 	}
 	return rawWord(inRegister(x86.AX)), nil
@@ -58,8 +58,8 @@ func (s *site) result() (operand, error) {
 // pointee returns what the pointer or reference o points at.
 func (o operand) pointee() operand {
 	target := operand{typ: o.typ.Strip().Elem()}
-	if pointer, ok := o.place.word(o.offset); ok {
-		target.place = inMemory(pointer.doubted())
+	if pointer, ok := o.storage.word(o.offset); ok {
+		target.storage = inMemory(pointer.markUntrusted())
 	}
 	return target
 }
@@ -82,10 +82,10 @@ func (o operand) step(s step) (operand, error) {
 		}
 		distance := s.index * t.Elem().Size()
 		if t.Kind == debuginfo.Array {
-			return operand{place: o.place, offset: o.offset + distance, typ: t.Elem()}, nil
+			return operand{storage: o.storage, offset: o.offset + distance, typ: t.Elem()}, nil
 		}
-		if o = o.pointee(); len(o.place) > 0 {
-			o.place = inMemory(o.place[0].at.plus(distance))
+		if o = o.pointee(); len(o.storage) > 0 {
+			o.storage = inMemory(o.storage[0].at.plus(distance))
 		}
 		return o, nil
 	}
@@ -104,7 +104,7 @@ func (o operand) step(s step) (operand, error) {
 	if member, ok := o.member(s.member, &have, 0); ok {
 		return member, nil
 	}
-	return o, fmt.Errorf("no member %q in %s; %s", s.member, names.Escape(o.typ.String()), listing(have))
+	return o, fmt.Errorf("no member %q in %s; %s", s.member, names.Escape(o.typ.String()), listNames(have))
 }
 
 // member looks for a member, also in base classes and anonymous members, and
@@ -112,9 +112,9 @@ func (o operand) step(s step) (operand, error) {
 func (o operand) member(name string, have *[]string, depth int) (operand, bool) {
 	var inner []operand
 	for _, m := range o.typ.Strip().Members() {
-		part := operand{place: o.place, offset: o.offset + m.Offset, typ: m.Type}
+		part := operand{storage: o.storage, offset: o.offset + m.Offset, typ: m.Type}
 		if m.Offset < 0 {
-			part.place = nil
+			part.storage = nil
 		}
 		if unit := m.Type.Size(); m.BitSize > 0 && unit > 0 {
 			start := m.BitOffset / (8 * unit) * unit

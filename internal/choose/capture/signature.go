@@ -59,8 +59,8 @@ func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variab
 		return v.Absent && v.Artificial && v.Name != "this"
 	})
 	declared := 0
-	for i, os := range p.arrivals(fn, d, params) {
-		v := variable{params[i].Name, params[i].Type, os.place()}
+	for i, os := range p.entryOrigins(fn, d, params) {
+		v := variable{params[i].Name, params[i].Type, os.storage()}
 		switch {
 		case !params[i].Artificial:
 			v.name = cmp.Or(v.name, argName(declared))
@@ -75,8 +75,8 @@ func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variab
 	return vars
 }
 
-// arrivals decides, for each parameter, between the ABI and the debug data.
-func (p *Planner) arrivals(fn *objfile.Func, d *debuginfo.Function, params []*debuginfo.Variable) []origins {
+// entryOrigins decides, for each parameter, between the ABI and the debug data.
+func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params []*debuginfo.Variable) []origins {
 	located := p.locate(d, params)
 	var slots []slot
 	if followsABI(d) && !cloned(fn, d) && !omitsParams(d, params) {
@@ -99,7 +99,7 @@ func (p *Planner) arrivals(fn *objfile.Func, d *debuginfo.Function, params []*de
 	for i, s := range slots {
 		located[i] = s.origins
 		// Callers need not fill the copy of an object that the function never looks at.
-		if s.hidden && optimized && len(s.origins) > 0 && !code().open && code().read[s.origins[0].carrier()] == 0 {
+		if s.hidden && optimized && len(s.origins) > 0 && !code().incomplete && code().read[s.origins[0].carrier()] == 0 {
 			located[i] = nil
 		}
 	}
@@ -114,7 +114,7 @@ func (o *object) usage(fn *objfile.Func) *usage {
 // contradicts reports whether the debug data has some byte arrive elsewhere than the ABI.
 func contradicts(located, abi origins) bool {
 	for i, o := range located[:min(len(located), len(abi))] {
-		if o.level != nowhere && o.level != ofConstant && o != abi[i] {
+		if o.kind != nowhere && o.kind != ofConstant && o != abi[i] {
 			return true
 		}
 	}
@@ -137,7 +137,7 @@ func dropShared(located []origins) {
 	}
 	for _, os := range located {
 		for i, o := range os {
-			if owners[o] == shared && o.level != ofConstant {
+			if owners[o] == shared && o.kind != ofConstant {
 				os[i] = origin{}
 			}
 		}
@@ -164,14 +164,14 @@ func (p *Planner) provenSlots(fn *objfile.Func, params []*debuginfo.Variable, sl
 		kind := params[i].Type.Strip().Kind
 		number := kind == debuginfo.Basic || kind == debuginfo.Enum
 		for j, o := range s.origins {
-			if o.level == nowhere || described[o.carrier()] {
+			if o.kind == nowhere || described[o.carrier()] {
 				continue
 			}
 			used := code().read[o.carrier()] > 0
 			if !used && !s.copied {
 				s.origins[j] = origin{}
 			}
-			complete = complete && used && (number || o.level == ofRegister && kind == debuginfo.Struct)
+			complete = complete && used && (number || o.kind == ofRegister && kind == debuginfo.Struct)
 		}
 	}
 	if complete || len(slots) > 0 && p.hasUnknownCallers(fn) {
@@ -190,32 +190,32 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 	if t.Kind == debuginfo.Void || d.Language == debuginfo.LangRust && t.Size() == 0 {
 		return nil
 	}
-	pl, regs := resultPlace(d, t)
-	if len(pl) > 0 && !pl[0].memory && !isIntegerSize(t.Size()) && p.mayBeMicrosoft(fn, d) {
-		pl = nil // that convention has only results of those sizes in a register
+	st, regs := resultStorage(d, t)
+	if len(st) > 0 && !st[0].memory && !isIntegerSize(t.Size()) && p.mayUseMSABI(fn, d) {
+		st = nil // that convention has only results of those sizes in a register
 	}
 	// A compiler that knows all callers drops a result that none of them uses.
 	droppable := slices.ContainsFunc(suffixes(fn.Symbol), func(s string) bool { return s != "constprop" }) ||
 		fn.MadeUp && d.HasOrigin ||
 		byLLVM(d) && d.Optimized() && !p.hasUnknownCallers(fn)
-	if len(pl) > 0 && droppable {
+	if len(st) > 0 && droppable {
 		code := p.usage(fn)
 		// gcc's callers keep values of their own in the registers that a callee leaves alone.
 		delivered := byLLVM(d) || code.written&regs == regs
-		if kept := pl[0].memory && code.returnsFirst || delivered && p.resultUsed(fn, regs); !kept {
-			pl = nil
+		if kept := st[0].memory && code.returnsFirst || delivered && p.resultUsed(fn, regs); !kept {
+			st = nil
 		}
 	}
-	return []variable{{resultName, d.Result, pl}}
+	return []variable{{resultName, d.Result, st}}
 }
 
-// mayBeMicrosoft reports whether gcc may have compiled fn with ms_abi, which it
+// mayUseMSABI reports whether gcc may have compiled fn with ms_abi, which it
 // does not record. There the address of a result arrives in rcx.
-func (p *Planner) mayBeMicrosoft(fn *objfile.Func, d *debuginfo.Function) bool {
+func (p *Planner) mayUseMSABI(fn *objfile.Func, d *debuginfo.Function) bool {
 	if byLLVM(d) || cloned(fn, d) {
 		return false
 	}
-	rcx := origin{level: ofRegister, reg: x86.CX}
+	rcx := origin{kind: ofRegister, reg: x86.CX}
 	slots := sysvParams(d, d.Params)
 	located := p.locate(d, d.Params)
 	taken := len(slots) < len(d.Params) || d.Variadic
@@ -228,7 +228,7 @@ func (p *Planner) mayBeMicrosoft(fn *objfile.Func, d *debuginfo.Function) bool {
 	return !taken && p.usage(fn).read[rcx] > 0
 }
 
-func resultPlace(d *debuginfo.Function, t *debuginfo.Type) (place, x86.RegSet) {
+func resultStorage(d *debuginfo.Function, t *debuginfo.Type) (storage, x86.RegSet) {
 	if followsABI(d) {
 		return sysvResult(t)
 	}

@@ -71,7 +71,7 @@ func classify(declared *debuginfo.Type) (p passing) {
 		case debuginfo.PassByReference:
 			return passing{reference: true}
 		case debuginfo.PassUnknown:
-			return declaredOnly(t)
+			return passingOfDeclared(t)
 		}
 	}
 	switch size := t.Size(); {
@@ -96,8 +96,8 @@ func classify(declared *debuginfo.Type) (p passing) {
 	return p
 }
 
-// declaredOnly knows the few types that travel alike whatever their definition.
-func declaredOnly(t *debuginfo.Type) passing {
+// passingOfDeclared knows the few types that travel alike whatever their definition.
+func passingOfDeclared(t *debuginfo.Type) passing {
 	if strings.HasPrefix(t.Name, "std::__cxx11::basic_string<") && !strings.Contains(t.Name, ">::") {
 		return passing{reference: true}
 	}
@@ -199,7 +199,7 @@ func sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []sl
 		a.ints = a.ints[1:]
 	}
 	for _, v := range params {
-		s, ok := a.place(v.Type.Strip(), !d.Prototyped)
+		s, ok := a.assign(v.Type.Strip(), !d.Prototyped)
 		if !ok {
 			break
 		}
@@ -220,18 +220,18 @@ type allocator struct {
 func (a *allocator) register() origin {
 	r := a.ints[0]
 	a.ints = a.ints[1:]
-	return origin{level: ofRegister, reg: r}
+	return origin{kind: ofRegister, reg: r}
 }
 
 func (a *allocator) push(size, align int64) origin {
 	start := alignUp(a.stack, max(align, 8))
 	a.stack = start + alignUp(size, 8)
-	return origin{level: ofMemory, reg: x86.SP, offset: int32(8 + start)} // above the return address
+	return origin{kind: ofMemory, reg: x86.SP, offset: int32(8 + start)} // above the return address
 }
 
 func alignUp(n, align int64) int64 { return (n + align - 1) / align * align }
 
-func (a *allocator) place(t *debuginfo.Type, promoted bool) (slot, bool) {
+func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 	p := classify(t)
 	s := slot{origins: newOrigins(t), hidden: p.reference}
 	ints, vectors := p.count(classInteger), p.count(classSSE)
@@ -268,7 +268,7 @@ func (a *allocator) place(t *debuginfo.Type, promoted bool) (slot, bool) {
 }
 
 // sysvResult returns where a result is after the return, and the registers involved.
-func sysvResult(t *debuginfo.Type) (pl place, regs x86.RegSet) {
+func sysvResult(t *debuginfo.Type) (st storage, regs x86.RegSet) {
 	p := classify(t)
 	switch {
 	case p.unsure:
@@ -278,9 +278,9 @@ func sysvResult(t *debuginfo.Type) (pl place, regs x86.RegSet) {
 	}
 	for i, c := range p.classes {
 		if c == classInteger {
-			r := sysvResults[len(pl)]
-			pl, regs = append(pl, piece{start: 8 * int64(i), size: 8, at: expr{reg: r}}), regs|x86.Regs(r)
+			r := sysvResults[len(st)]
+			st, regs = append(st, piece{start: 8 * int64(i), size: 8, at: expr{reg: r}}), regs|x86.Regs(r)
 		}
 	}
-	return pl, regs
+	return st, regs
 }

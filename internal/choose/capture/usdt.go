@@ -18,24 +18,24 @@ import (
 // it names. Any other is planned as by At and follows the operands. With ModeNone,
 // only the expressions are planned.
 func (p *Planner) Marker(m objfile.Marker, exprs []string) (Capture, []string, error) {
-	s := p.site(m.Addr, AtInsn)
+	ev := p.newEvaluator(m.Addr, AtInsn)
 	var operands []request
 	for i, text := range splitOperands(m.Args, p.opts.Limits.Params.Fetches) {
-		operands = append(operands, request{field: argName(i), label: argName(i), operand: s.markerOperand(text)})
+		operands = append(operands, request{field: argName(i), label: argName(i), operand: ev.markerOperand(text)})
 	}
-	s.operands = operands
+	ev.operands = operands
 	var requests []request
 	if p.opts.Mode != ModeNone {
 		requests = slices.Clone(operands)
 	}
 	replaced := map[int]bool{}
 	for _, text := range exprs {
-		more, e, err := s.appendText(requests, text)
+		more, e, err := ev.appendText(requests, text)
 		if err != nil {
 			return Capture{}, nil, err
 		}
 		requests = more
-		if i := s.operandIndex(e.body); i >= 0 && !replaced[i] && p.opts.Mode != ModeNone {
+		if i := ev.operandIndex(e.body); i >= 0 && !replaced[i] && p.opts.Mode != ModeNone {
 			last := len(requests) - 1
 			requests[i], replaced[i] = requests[last], true
 			if e.name == "" {
@@ -48,8 +48,8 @@ func (p *Planner) Marker(m objfile.Marker, exprs []string) (Capture, []string, e
 }
 
 // operandIndex returns the index of the marker's operand that is called name or $name, or -1.
-func (s *site) operandIndex(name string) int {
-	return slices.IndexFunc(s.operands, func(r request) bool { return r.field == strings.TrimPrefix(name, "$") })
+func (ev *evaluator) operandIndex(name string) int {
+	return slices.IndexFunc(ev.operands, func(r request) bool { return r.field == strings.TrimPrefix(name, "$") })
 }
 
 var (
@@ -68,7 +68,7 @@ func splitOperands(args string, most int) []string {
 }
 
 // markerOperand reads "[-]SIZE[f]@OPERAND", where the operand is in the assembler's syntax.
-func (s *site) markerOperand(text string) operand {
+func (ev *evaluator) markerOperand(text string) operand {
 	o := rawWord(nil)
 	if m := sizedOperand.FindStringSubmatch(text); m != nil {
 		size, _ := strconv.ParseInt(m[2], 10, 64)
@@ -86,25 +86,25 @@ func (s *site) markerOperand(text string) operand {
 	switch text[0] {
 	case '%':
 		if r, ok := registers[text[1:]]; ok {
-			o.place, o.offset = inRegister(r.reg), r.start
+			o.storage, o.offset = inRegister(r.reg), r.start
 		}
 	case '$':
-		if address, _, ok := s.displacement(text[1:]); ok {
-			o.place = computed(address)
+		if address, _, ok := ev.displacement(text[1:]); ok {
+			o.storage = computed(address)
 		}
 	default:
-		s.markerMemory(&o, text)
+		ev.markerMemory(&o, text)
 	}
 	return o
 }
 
 // markerMemory reads "DISPLACEMENT(BASE,INDEX,SCALE)", of which any part may be missing.
-func (s *site) markerMemory(o *operand, text string) {
+func (ev *evaluator) markerMemory(o *operand, text string) {
 	m := memoryOperand.FindStringSubmatch(text)
 	if m == nil {
 		return
 	}
-	address, symbolic, ok := s.displacement(m[1])
+	address, symbolic, ok := ev.displacement(m[1])
 	base, index := registers[m[2]], registers[m[3]]
 	switch {
 	case !ok || m[2] != "" && base.size != 8 || m[3] != "" && (index.size != 8 || index.reg == x86.IP):
@@ -125,11 +125,11 @@ func (s *site) markerMemory(o *operand, text string) {
 			o.scale = int64(m[4][0] - '0')
 		}
 	}
-	o.place = inMemory(address)
+	o.storage = inMemory(address)
 }
 
 // displacement reads a sum of numbers and at most one symbol.
-func (s *site) displacement(text string) (sum expr, symbolic, ok bool) {
+func (ev *evaluator) displacement(text string) (sum expr, symbolic, ok bool) {
 	sum.absolute = true
 	for text != "" {
 		m := addressTerm.FindStringSubmatch(text)
@@ -141,7 +141,7 @@ func (s *site) displacement(text string) (sum expr, symbolic, ok bool) {
 			sum.offset += n
 			continue
 		}
-		address, found := s.symbolAddress(m[2])
+		address, found := ev.symbolAddress(m[2])
 		if !found || symbolic || m[1] == "-" {
 			return sum, false, false
 		}
@@ -151,17 +151,17 @@ func (s *site) displacement(text string) (sum expr, symbolic, ok bool) {
 }
 
 // symbolAddress finds a symbol of the marker's own source file: several files may each have a static of that name.
-func (s *site) symbolAddress(name string) (expr, bool) {
-	if s.file == nil {
+func (ev *evaluator) symbolAddress(name string) (expr, bool) {
+	if ev.file == nil {
 		return expr{}, false
 	}
-	if v := s.info.Global(name, s.pc); v != nil {
-		if address, ok := s.locate(v).address(0); ok {
+	if v := ev.info.Global(name, ev.pc); v != nil {
+		if address, ok := ev.locate(v).address(0); ok {
 			return address, true
 		}
 	}
-	if sym, ok := s.file.Lookup(name); ok && !sym.Ambiguous {
-		return s.static(sym.Addr)
+	if sym, ok := ev.file.Lookup(name); ok && !sym.Ambiguous {
+		return ev.static(sym.Addr)
 	}
 	return expr{}, false
 }

@@ -36,8 +36,8 @@ func (f Finder) Lines(s *spec.Spec) ([]Lines, error) {
 		}
 	}
 	if s.Kind == spec.Line {
-		for _, site := range f.Info.FileLines(s.File.Text) {
-			add(Lines{File: site.File}, site.Line)
+		for _, start := range f.Info.FileLines(s.File.Text) {
+			add(Lines{File: start.File}, start.Line)
 		}
 		return list, nil
 	}
@@ -48,8 +48,8 @@ func (f Finder) Lines(s *spec.Spec) ([]Lines, error) {
 	for _, d := range f.described(m) {
 		head := Lines{Function: d.Name, File: d.DeclFile, Origin: d.DeclLine}
 		add(head, d.DeclLine)
-		for _, site := range d.Lines() {
-			add(head, site.Line)
+		for _, start := range d.Lines() {
+			add(head, start.Line)
 		}
 	}
 	if len(list) == 0 {
@@ -87,10 +87,10 @@ func (f Finder) functionLine(s *spec.Spec, m matches) ([]Place, error) {
 	var places []Place
 	have := []int{0}
 	for _, d := range described {
-		for _, site := range d.Lines() {
-			have = append(have, site.Line-d.DeclLine)
-			if site.Line-d.DeclLine == int(s.Line.Value) {
-				p := f.at(site.Addr, sourceName(d))
+		for _, start := range d.Lines() {
+			have = append(have, start.Line-d.DeclLine)
+			if start.Line-d.DeclLine == int(s.Line.Value) {
+				p := f.at(start.Addr, sourceName(d))
 				p.Source = d
 				places = append(places, p)
 			}
@@ -113,9 +113,9 @@ func (f Finder) fileLine(s *spec.Spec, file spec.Part) ([]Place, error) {
 	}
 	var places []Place
 	for _, name := range files {
-		for _, site := range f.Info.LineSites(name, int(s.Line.Value)) {
-			p := f.at(site.Addr, "")
-			if p.Base, p.Source = p.Symbol, site.Function(); p.Source != nil {
+		for _, start := range f.Info.LineStarts(name, int(s.Line.Value)) {
+			p := f.at(start.Addr, "")
+			if p.Base, p.Source = p.Symbol, start.Function(); p.Source != nil {
 				p.Base = sourceName(p.Source)
 			}
 			places = append(places, p)
@@ -126,8 +126,8 @@ func (f Finder) fileLine(s *spec.Spec, file spec.Part) ([]Place, error) {
 	}
 	var have []int
 	for _, name := range files {
-		for _, site := range f.Info.FileLines(name) {
-			have = append(have, site.Line)
+		for _, start := range f.Info.FileLines(name) {
+			have = append(have, start.Line)
 		}
 	}
 	if len(have) == 0 {

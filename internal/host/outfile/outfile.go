@@ -89,7 +89,7 @@ func (w *walker) create(base int, path string) (int, error) {
 	}
 	defer closeFD(dir)
 
-	entry, st, err := pin(dir, name)
+	entry, st, err := openEntry(dir, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return createNew(dir, name)
 	} else if err != nil {
@@ -143,7 +143,7 @@ func (w *walker) openDir(base int, path string) (int, error) {
 }
 
 func (w *walker) descend(dir int, name string) (int, error) {
-	entry, st, err := pin(dir, name)
+	entry, st, err := openEntry(dir, name)
 	if err != nil || st.Mode&unix.S_IFMT != unix.S_IFLNK {
 		return entry, err
 	}
@@ -174,8 +174,8 @@ func (w *walker) follow(link int, name string, st *unix.Stat_t) (string, error) 
 	return string(buf[:n]), nil
 }
 
-// pin opens a folder's entry itself, without following it.
-func pin(dir int, name string) (fd int, st unix.Stat_t, err error) {
+// openEntry opens a folder's entry itself, without following it.
+func openEntry(dir int, name string) (fd int, st unix.Stat_t, err error) {
 	fd, err = unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return -1, st, err

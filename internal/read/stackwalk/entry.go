@@ -31,7 +31,7 @@ func (w *Walker) startAtProbe() {
 		}
 	}
 	if probe.Slot == 0 && site.size == 8 {
-		w.startBlind(site)
+		w.startWithoutCaller(site)
 		return
 	}
 	if site.prologue != noPrologue && len(w.chain) > 0 {
@@ -110,10 +110,10 @@ func (w *Walker) stepsTo(site *Location, want uint64) bool {
 	return status == cfi.OK && cfa == want
 }
 
-// startBlind begins where the return address is on top of the stack but was not
+// startWithoutCaller begins where the return address is on top of the stack but was not
 // sampled, as with "perf record -g". The call instructions must tell who called.
-func (w *Walker) startBlind(site *Location) {
-	caller := w.blindCaller(site)
+func (w *Walker) startWithoutCaller(site *Location) {
+	caller := w.inferCaller(site)
 	if w.probe.Entry != nil {
 		site = w.probe.Entry
 	}
@@ -122,7 +122,7 @@ func (w *Walker) startBlind(site *Location) {
 	w.returnTo(caller)
 }
 
-func (w *Walker) blindCaller(site *Location) uint64 {
+func (w *Walker) inferCaller(site *Location) uint64 {
 	if len(w.chain) == 0 {
 		return 0
 	}

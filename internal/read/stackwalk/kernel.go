@@ -38,12 +38,14 @@ func (u *Unwinder) mapKernel(m *perfdata.Mmap) {
 }
 
 // InKernel returns the location of an instruction of the kernel.
-func (u *Unwinder) InKernel(address uint64) *Location { return u.kernelLocation(place{addr: address}) }
+func (u *Unwinder) InKernel(address uint64) *Location {
+	return u.kernelLocation(codeAddr{addr: address})
+}
 
-func (u *Unwinder) kernelLocation(at place) *Location {
+func (u *Unwinder) kernelLocation(at codeAddr) *Location {
 	k := &u.kernel
 	if k.mapping == nil {
-		k.buildID = cmp.Or(k.buildID, u.src.BuildIDs()[kernelPath])
+		k.buildID = cmp.Or(k.buildID, u.reader.BuildIDs()[kernelPath])
 		k.mapping = &Mapping{Start: 1 << 63, End: 1<<64 - 1, Offset: 1 << 63, Path: kernelPath, BuildID: k.buildID}
 		u.bind(k.mapping).described = u.kernelSymbols()
 	}
@@ -52,13 +54,13 @@ func (u *Unwinder) kernelLocation(at place) *Location {
 
 // sameKernel reports whether the running kernel is the recorded build.
 func (u *Unwinder) sameKernel() bool {
-	if id := cmp.Or(u.kernel.buildID, u.src.BuildIDs()[kernelPath]); id != "" {
+	if id := cmp.Or(u.kernel.buildID, u.reader.BuildIDs()[kernelPath]); id != "" {
 		if notes, err := os.ReadFile("/sys/kernel/notes"); err == nil {
 			return sameBuildID(id, buildIDInNotes(notes))
 		}
 	}
 	var uts unix.Utsname
-	info := u.src.Info()
+	info := u.reader.Info()
 	return unix.Uname(&uts) == nil &&
 		info.OSRelease == unix.ByteSliceToString(uts.Release[:]) && info.Hostname == unix.ByteSliceToString(uts.Nodename[:])
 }

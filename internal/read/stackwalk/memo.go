@@ -27,7 +27,7 @@ const (
 // memo is a walk and what it depended on.
 type memo struct {
 	Outcome
-	basis
+	dependencies
 	version, ip uint64
 	entryWord   [prologues]answer
 	mode        perfdata.CPUMode
@@ -39,9 +39,9 @@ type memo struct {
 	regs      []word // by their index in the sample
 }
 
-// basis is what one walk has used of its sample's slice and registers. Saved
+// dependencies is what one walk has used of its sample's slice and registers. Saved
 // registers change from call to call, so rbp counts only where it was needed.
-type basis struct {
+type dependencies struct {
 	complete bool   // it has used nothing else
 	words    []word // by their offset in the slice
 	usesBP   bool
@@ -65,13 +65,13 @@ func (p *Process) Whole(rec *perfdata.Record, probe *Probe) *Outcome {
 		m = new(memo)
 		*slot = m
 	}
-	if !m.fits(p, rec, probe) {
-		m.redo(p, rec, probe)
+	if !m.matches(p, rec, probe) {
+		m.rewalk(p, rec, probe)
 	}
 	return &m.Outcome
 }
 
-func (m *memo) fits(p *Process, rec *perfdata.Record, probe *Probe) bool {
+func (m *memo) matches(p *Process, rec *perfdata.Record, probe *Probe) bool {
 	s := &rec.Sample
 	if !m.complete || m.version != p.version || m.entryWord != p.u.entryWord || m.ip != s.IP || m.mode != rec.Mode() ||
 		m.stackSize != len(s.Stack) || m.abi != s.Regs.ABI || m.mask != s.Regs.Mask || m.probe != *probe {
@@ -90,14 +90,14 @@ func (m *memo) fits(p *Process, rec *perfdata.Record, probe *Probe) bool {
 	return slices.Equal(s.Callchain, m.chain)
 }
 
-func (m *memo) redo(p *Process, rec *perfdata.Record, probe *Probe) {
+func (m *memo) rewalk(p *Process, rec *perfdata.Record, probe *Probe) {
 	s := &rec.Sample
 	*m = memo{
 		version: p.version, entryWord: p.u.entryWord, ip: s.IP, mode: rec.Mode(), probe: *probe,
 		stackSize: len(s.Stack), abi: s.Regs.ABI, mask: s.Regs.Mask, chain: m.chain[:0], regs: m.regs[:0],
-		basis: basis{complete: len(s.Callchain) <= maxMemoWords, words: m.words[:0]},
+		dependencies: dependencies{complete: len(s.Callchain) <= maxMemoWords, words: m.words[:0]},
 	}
-	w := p.walk(rec, probe, &m.basis)
+	w := p.walk(rec, probe, &m.dependencies)
 	for w.Next() {
 		if w.SP != 0 {
 			m.Reach = max(w.SP, w.CFA)
@@ -116,20 +116,20 @@ func (m *memo) redo(p *Process, rec *perfdata.Record, probe *Probe) {
 
 // dependOn notes that the walk depends on the word at an address.
 func (w *Walker) dependOn(address uint64) {
-	b := w.basis
+	b := w.deps
 	if b == nil {
 		return
 	}
 	if value, ok := w.sliceWord(address); ok {
 		if b.complete = b.complete && len(b.words) < maxMemoWords; b.complete {
-			b.words = append(b.words, word{address - w.memoryAt, value})
+			b.words = append(b.words, word{address - w.sliceAt, value})
 		}
 	}
 }
 
 // dependOnBP notes that the walk depends on the present rbp.
 func (w *Walker) dependOnBP() {
-	switch b := w.basis; {
+	switch b := w.deps; {
 	case b == nil:
 	case b.bpSaved:
 		w.dependOn(b.bpAt)
@@ -140,14 +140,14 @@ func (w *Walker) dependOnBP() {
 
 // dependOnAll notes that the walk may depend on anything, so that it serves no other sample.
 func (w *Walker) dependOnAll() {
-	if w.basis != nil {
-		w.basis.complete = false
+	if w.deps != nil {
+		w.deps.complete = false
 	}
 }
 
 // dependOnStep notes what a step through a rule has used.
 func (w *Walker) dependOnStep(rule *cfi.Rule, cfa uint64, status cfi.Status) {
-	b, ip, bp := w.basis, rule.Reg(cfi.RIP), rule.Reg(cfi.RBP)
+	b, ip, bp := w.deps, rule.Reg(cfi.RIP), rule.Reg(cfi.RBP)
 	if rule.CFAReg != cfi.RSP && rule.CFAReg != cfi.RBP || ip.Kind != cfi.Offset || bp.Kind > cfi.Offset ||
 		rule.Reg(cfi.RSP).Kind != cfi.Unspecified {
 		w.dependOnAll()

@@ -25,11 +25,11 @@ func (l *Location) Frames() []Frame {
 
 // PC returns an address in the instruction that l stands for: a return address
 // stands for the call before it.
-func (l *Location) PC() uint64 { return l.Addr - l.back() }
+func (l *Location) PC() uint64 { return l.Addr - l.pcAdjustment() }
 
-// back returns how far before its address the instruction is that c stands for.
+// pcAdjustment returns how far before its address the instruction is that c stands for.
 // A return address that no call made stands for itself.
-func (c *code) back() uint64 {
+func (c *code) pcAdjustment() uint64 {
 	if !c.isReturn {
 		return 0
 	}
@@ -44,7 +44,7 @@ func (c *code) findSymbol() Frame {
 	if o == nil {
 		return Frame{}
 	}
-	back := c.back()
+	back := c.pcAdjustment()
 	var name string
 	var into uint64
 	if v, ok := o.virt(c.offset - back); !ok {
@@ -69,7 +69,7 @@ func (c *code) findSymbol() Frame {
 
 func (l *Location) findFrames() []Frame {
 	symbol, o := l.Symbol(), l.object
-	v, ok := o.virt(l.offset - l.back())
+	v, ok := o.virt(l.offset - l.pcAdjustment())
 	if !ok {
 		return []Frame{symbol}
 	}

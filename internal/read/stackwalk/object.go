@@ -43,8 +43,8 @@ type fileName struct {
 // Describe names the code around loc, whose link-time address is linked, in case
 // its binary is not at hand. Giving the same slice again costs nothing.
 func (u *Unwinder) Describe(loc *Location, linked uint64, symbols []Symbol) {
-	if o := loc.object; o != nil && len(symbols) > 0 && !slices.Contains(o.describers, &symbols[0]) {
-		o.describers = append(o.describers, &symbols[0])
+	if o := loc.object; o != nil && len(symbols) > 0 && !slices.Contains(o.describedFrom, &symbols[0]) {
+		o.describedFrom = append(o.describedFrom, &symbols[0])
 		o.described = append(o.described, symbols...)
 		o.sorted = false
 		o.linkShift = linked - loc.offset
@@ -60,17 +60,17 @@ type objectKey struct {
 type object struct {
 	u *Unwinder
 	objectKey
-	codes map[place]*code // by file offset
+	codes map[codeAddr]*code // by file offset
 
 	tried bool
 	file  *objfile.File // nil if it is missing or not the recorded one
 	info  *debuginfo.Info
 	calls map[[2]addr.Virt][]addr.Virt // the results of callsIn
 
-	described  []Symbol
-	describers []*Symbol // identify the slices that described came from
-	sorted     bool
-	linkShift  uint64 // from a file offset to an address in described
+	described     []Symbol
+	describedFrom []*Symbol // identify the slices that described came from
+	sorted        bool
+	linkShift     uint64 // from a file offset to an address in described
 }
 
 // bind returns the binary of a mapping. It is chosen late, because the
@@ -80,19 +80,19 @@ func (u *Unwinder) bind(m *Mapping) *object {
 		return m.object
 	}
 	path := strings.TrimSuffix(m.Path, deletedSuffix)
-	id := cmp.Or(u.expected[fileName{path, m.inode}], u.expected[fileName{path: path}], Identity{BuildID: u.src.BuildIDs()[m.Path]})
+	id := cmp.Or(u.expected[fileName{path, m.inode}], u.expected[fileName{path: path}], Identity{BuildID: u.reader.BuildIDs()[m.Path]})
 	if m.BuildID = cmp.Or(m.BuildID, id.BuildID); m.BuildID != "" {
 		id = Identity{BuildID: m.BuildID}
 	}
 	key := objectKey{m.Path, id}
 	if m.object = u.objects[key]; m.object == nil {
-		m.object = &object{u: u, objectKey: key, codes: map[place]*code{}}
+		m.object = &object{u: u, objectKey: key, codes: map[codeAddr]*code{}}
 		u.objects[key] = m.object
 	}
 	return m.object
 }
 
-func (o *object) code(at place) *code {
+func (o *object) code(at codeAddr) *code {
 	c := o.codes[at]
 	if c == nil {
 		c = &code{object: o, offset: at.addr, isReturn: at.isReturn}

@@ -15,8 +15,8 @@ type Process struct {
 	version uint64
 }
 
-// place is an address and the way it was reached.
-type place struct {
+// codeAddr is an address and the way it was reached.
+type codeAddr struct {
 	addr uint64
 	// isReturn marks a return address, which belongs to the instruction before it.
 	isReturn bool
@@ -117,25 +117,27 @@ func (p *Process) locate(address, isReturn uint64) *Location {
 	version := p.version | isReturn
 	recent := &p.u.recent[mix(address+version<<40)%uint64(len(p.u.recent))]
 	if recent.addr != address || recent.version != version {
-		loc := p.u.location(p.mapping(address-isReturn), place{address, isReturn != 0})
+		loc := p.u.location(p.mapping(address-isReturn), codeAddr{address, isReturn != 0})
 		*recent = recentLocation{address, version, loc}
 	}
 	return recent.loc
 }
 
 // Unmapped returns the location of an instruction in memory that the recording does not describe.
-func (u *Unwinder) Unmapped(address uint64) *Location { return u.location(nil, place{addr: address}) }
+func (u *Unwinder) Unmapped(address uint64) *Location {
+	return u.location(nil, codeAddr{addr: address})
+}
 
-func (u *Unwinder) location(m *Mapping, at place) *Location {
+func (u *Unwinder) location(m *Mapping, at codeAddr) *Location {
 	if m == nil {
 		return &Location{Addr: at.addr, code: &code{isReturn: at.isReturn}, hash: mix(at.addr)}
 	}
 	loc := m.locations[at]
 	if loc == nil {
 		if m.locations == nil {
-			m.locations = map[place]*Location{}
+			m.locations = map[codeAddr]*Location{}
 		}
-		c := u.bind(m).code(place{at.addr - m.Start + m.Offset, at.isReturn})
+		c := u.bind(m).code(codeAddr{at.addr - m.Start + m.Offset, at.isReturn})
 		loc = &Location{Addr: at.addr, Mapping: m, code: c, hash: mix(at.addr)}
 		m.locations[at] = loc
 	}

@@ -45,7 +45,7 @@ type Mapping struct {
 
 	inode     uint64
 	object    *object // bound at the first location
-	locations map[place]*Location
+	locations map[codeAddr]*Location
 }
 
 // stackTable interns stacks. Recursion can make millions of distinct ones, so it

@@ -20,8 +20,8 @@ type Options struct {
 
 // Unwinder holds the address spaces of one recording, and the binaries in them.
 type Unwinder struct {
-	opts Options
-	src  *perfdata.Reader
+	opts   Options
+	reader *perfdata.Reader
 
 	processes map[uint32]*Process
 	versions  uint64 // the last Process.version handed out
@@ -44,7 +44,7 @@ type Unwinder struct {
 // recording's architecture and build ids but does not read.
 func New(src *perfdata.Reader, o Options) *Unwinder {
 	return &Unwinder{
-		opts: o, src: src,
+		opts: o, reader: src,
 		processes: map[uint32]*Process{},
 		expected:  map[fileName]Identity{},
 		objects:   map[objectKey]*object{},
@@ -122,6 +122,6 @@ func (u *Unwinder) warnf(format string, args ...any) {
 
 // native reports whether registers in the recording are those of x86-64.
 func (u *Unwinder) native() bool {
-	arch := u.src.Info().Arch
+	arch := u.reader.Info().Arch
 	return arch == "" || arch == "x86_64"
 }

@@ -52,13 +52,13 @@ type Walker struct {
 	ending Ending
 
 	regs     cfi.Regs
-	memory   []byte
-	memoryAt uint64
+	slice    []byte
+	sliceAt  uint64
 	probe    Probe
 	readWord func(uint64) (uint64, bool) // read, bound once
 	// chain is the rest of the kernel's walk, which goes on from the present rbp.
 	chain []uint64
-	basis *basis // where to note what the walk depends on, or nil
+	deps  *dependencies // where to note what the walk depends on, or nil
 }
 
 // maxFrames is more than the largest stack sample can hold.
@@ -74,16 +74,16 @@ var dwarfRegs = [...]cfi.Reg{
 // Walk starts on a sample of p. The Walker is valid until the next walk or record.
 func (p *Process) Walk(rec *perfdata.Record, probe *Probe) *Walker { return p.walk(rec, probe, nil) }
 
-func (p *Process) walk(rec *perfdata.Record, probe *Probe, b *basis) *Walker {
+func (p *Process) walk(rec *perfdata.Record, probe *Probe, b *dependencies) *Walker {
 	w, s := &p.u.walker, &rec.Sample
 	if w.readWord == nil {
 		w.readWord = w.read
 	}
-	w.p, w.probe, w.locs, w.next, w.ending, w.basis = p, *probe, w.locs[:0], nil, Cut, b
+	w.p, w.probe, w.locs, w.next, w.ending, w.deps = p, *probe, w.locs[:0], nil, Cut, b
 	w.loadRegs(&s.Regs)
-	w.memory, w.memoryAt = nil, 0
+	w.slice, w.sliceAt = nil, 0
 	if sp, ok := w.regs.Get(cfi.RSP); ok {
-		w.memory, w.memoryAt = s.Stack, sp
+		w.slice, w.sliceAt = s.Stack, sp
 	} else if probe.SP != 0 {
 		w.regs.Set(cfi.RSP, probe.SP)
 	}
@@ -149,7 +149,7 @@ func (w *Walker) splitChain(rec *perfdata.Record) (ip uint64, ok bool) {
 			ip, ok, w.chain = address, true, s.Callchain[i+1:]
 			break
 		} else if context == perfdata.ContextKernel {
-			w.locs = append(w.locs, w.p.u.kernelLocation(place{address, len(w.locs) > 0}))
+			w.locs = append(w.locs, w.p.u.kernelLocation(codeAddr{address, len(w.locs) > 0}))
 		}
 	}
 	switch {
@@ -172,8 +172,8 @@ func (w *Walker) read(address uint64) (uint64, bool) {
 }
 
 func (w *Walker) sliceWord(address uint64) (uint64, bool) {
-	if at := address - w.memoryAt; at < uint64(len(w.memory)) && uint64(len(w.memory))-at >= 8 {
-		return binary.LittleEndian.Uint64(w.memory[at:]), true
+	if at := address - w.sliceAt; at < uint64(len(w.slice)) && uint64(len(w.slice))-at >= 8 {
+		return binary.LittleEndian.Uint64(w.slice[at:]), true
 	}
 	return 0, false
 }
@@ -257,7 +257,7 @@ func (w *Walker) step() {
 func (w *Walker) applyRule(loc *Location) (cfa uint64, status cfi.Status) {
 	w.regs.Set(cfi.RIP, loc.Addr)
 	cfa, status = loc.rule.Step(&w.regs, w.readWord)
-	if w.basis != nil {
+	if w.deps != nil {
 		w.dependOnStep(loc.rule, cfa, status)
 	}
 	return cfa, status
@@ -321,14 +321,14 @@ func (w *Walker) Ending() Ending {
 // Stack returns the frames of a walk that has ended.
 func (w *Walker) Stack() *Stack {
 	ending := w.Ending()
-	return w.onto(nil, ending == Cut || ending == CutSignal)
+	return w.pushFrames(nil, ending == Cut || ending == CutSignal)
 }
 
 // Join returns the frames so far, continued by the callers in outer, which is an
 // earlier stack whose innermost frame is the present one.
-func (w *Walker) Join(outer *Stack) *Stack { return w.onto(outer.Caller, outer.Truncated) }
+func (w *Walker) Join(outer *Stack) *Stack { return w.pushFrames(outer.Caller, outer.Truncated) }
 
-func (w *Walker) onto(s *Stack, truncated bool) *Stack {
+func (w *Walker) pushFrames(s *Stack, truncated bool) *Stack {
 	for i := len(w.locs) - 1; i >= 0; i-- {
 		s = w.p.u.stacks.push(w.locs[i], s, truncated)
 	}

@@ -79,7 +79,7 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 		// One stepped probe on the way out is cheaper than one at each end.
 		better := !found || emulated(&in.Inst) ||
 			req.Returns == probetab.ReturnsInsn && (in.Role == flow.Returns || in.Flow == x86.IndirectJump && in.Role != flow.Stays)
-		if better && p.suits(b, in, state.pushed, req) {
+		if better && p.canBeEntrySite(b, in, state.pushed, req) {
 			if p.enteredBetween(b, head, i) {
 				break
 			}
@@ -92,7 +92,7 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 			}
 		}
 		// A call that crashes is the one to see. But a late site is better than none.
-		if !state.pass(in, !found || req.PastLoads && !b.Effects(in).Stores) {
+		if !state.advance(in, !found || req.PastLoads && !b.Effects(in).Stores) {
 			break
 		}
 	}
@@ -111,8 +111,8 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 	return Site{}, errors.New("its first instruction belongs to another symbol or to a USDT marker")
 }
 
-// suits reports whether in can be the entry site, given that it runs once per call.
-func (p *Planner) suits(b *flow.Body, in *flow.Inst, pushed int64, req Request) bool {
+// canBeEntrySite reports whether in can be the entry site, given that it runs once per call.
+func (p *Planner) canBeEntrySite(b *flow.Body, in *flow.Inst, pushed int64, req Request) bool {
 	switch {
 	case unprobeable(&in.Inst) != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr), in.Calls() && p.Shadow != ShadowOff:
 		return false
@@ -191,8 +191,8 @@ func (s *prologue) site(in *flow.Inst, req Request) (Site, bool) {
 	return site, req.Need&general&^held == 0 && (!req.NeedStack || !s.stored)
 }
 
-// pass accounts for in, and reports whether the site may move beyond it.
-func (s *prologue) pass(in *flow.Inst, mayFault bool) bool {
+// advance accounts for in, and reports whether the site may move beyond it.
+func (s *prologue) advance(in *flow.Inst, mayFault bool) bool {
 	if in.Flow != x86.Next {
 		return false
 	}

@@ -65,10 +65,10 @@ func (p *Planner) claim(b *flow.Body, in *flow.Inst) bool {
 	if b.Func.Contains(in.Addr) {
 		return p.file.FuncAt(in.Addr) == b.Func
 	}
-	if p.borrowed[in.Addr] == nil {
-		p.borrowed[in.Addr] = b.Func
+	if p.outsideSites[in.Addr] == nil {
+		p.outsideSites[in.Addr] = b.Func
 	}
-	return p.borrowed[in.Addr] == b.Func
+	return p.outsideSites[in.Addr] == b.Func
 }
 
 func plainSite(b *flow.Body, in *flow.Inst, exit probetab.Exit) (Site, error) {

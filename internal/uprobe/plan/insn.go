@@ -44,7 +44,7 @@ func unprobeable(in *x86.Inst) string {
 		return mistaken
 	case in.Nop() && in.Len == 5:
 		return "some kernels rewrite a five-byte nop into a call, which overwrites the red zone"
-	case in.Flow == x86.Trap, in.Flow == x86.Far, upsetByStepping(in):
+	case in.Flow == x86.Trap, in.Flow == x86.Far, unsafeToStep(in):
 		return "it does not behave the same when single-stepped"
 	}
 	return ""
@@ -82,7 +82,7 @@ func commonVector(in *x86.Inst) bool {
 	return false
 }
 
-func upsetByStepping(in *x86.Inst) bool {
+func unsafeToStep(in *x86.Inst) bool {
 	switch op := in.Op; in.Map {
 	case 0:
 		// A repeated string instruction returns to the probe after every step.

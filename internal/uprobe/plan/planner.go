@@ -20,10 +20,10 @@ type Planner struct {
 	file      *objfile.File
 	code      *flow.Object
 	summaries map[*objfile.Func]*summary
-	// borrowed says which function has a site at an address outside its own ranges.
-	borrowed map[addr.Virt]*objfile.Func
-	markers  map[addr.Virt]bool
-	signals  *signalHandlers
+	// outsideSites says which function has a site at an address outside its own ranges.
+	outsideSites map[addr.Virt]*objfile.Func
+	markers      map[addr.Virt]bool
+	signals      *signalHandlers
 }
 
 // ShadowStacks says how likely a process is to have them. A probe on a call is fatal there on most
@@ -44,7 +44,7 @@ func New(f *objfile.File) *Planner { return Of(flow.New(f)) }
 func Of(code *flow.Object) *Planner {
 	return &Planner{
 		file: code.File(), code: code,
-		summaries: map[*objfile.Func]*summary{}, borrowed: map[addr.Virt]*objfile.Func{},
+		summaries: map[*objfile.Func]*summary{}, outsideSites: map[addr.Virt]*objfile.Func{},
 	}
 }
 

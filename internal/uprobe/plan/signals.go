@@ -22,10 +22,10 @@ func (p *Planner) signalHandlers() *signalHandlers {
 		return p.signals
 	}
 	p.signals = &signalHandlers{}
-	seen := map[installation]bool{}
+	seen := map[installer]bool{}
 	for _, name := range survey.HandlerInstallers {
 		for _, ref := range p.code.RefsByName(name) {
-			p.findHandlers(installation{fn: ref.From}, 0, seen)
+			p.findHandlers(installer{fn: ref.From}, 0, seen)
 		}
 	}
 	return p.signals
@@ -35,12 +35,12 @@ func isRustOverflow(symbol string) bool {
 	return strings.Contains(symbol, "3std3sys") && strings.Contains(symbol, "14stack_overflow3imp14signal_handler")
 }
 
-// installation is a function that calls sigaction or its like, through a wrapper unless that is nil.
-type installation struct{ fn, wrapper *objfile.Func }
+// installer is a function that calls sigaction or its like, through a wrapper unless that is nil.
+type installer struct{ fn, wrapper *objfile.Func }
 
 // findHandlers looks for handlers among the functions whose addresses at.fn takes.
 // If there is none, at.fn may be a wrapper that is given one, so its callers are next.
-func (p *Planner) findHandlers(at installation, depth int, seen map[installation]bool) {
+func (p *Planner) findHandlers(at installer, depth int, seen map[installer]bool) {
 	if at.fn == nil || seen[at] || at.fn.Symbol == "abort" || at.fn.Named(survey.HandlerInstallers...) || isRustOverflow(at.fn.Symbol) {
 		return
 	}
@@ -51,13 +51,13 @@ func (p *Planner) findHandlers(at installation, depth int, seen map[installation
 	}
 	for _, ref := range p.code.Refs(at.fn) {
 		if depth < maxWrappers && ref.From != nil && ref.Kind != flow.ByAddress {
-			p.findHandlers(installation{ref.From, at.fn}, depth+1, seen)
+			p.findHandlers(installer{ref.From, at.fn}, depth+1, seen)
 		}
 	}
 }
 
 // addCandidates adds the addresses that are not plainly meant for something else, and reports whether there are any.
-func (p *Planner) addCandidates(at installation, addresses []flow.Address) (found bool) {
+func (p *Planner) addCandidates(at installer, addresses []flow.Address) (found bool) {
 	// Rust's runtime installs a handler for stack overflows, which returns at once or aborts.
 	if slices.ContainsFunc(addresses, func(a flow.Address) bool { return isRustOverflow(a.Name()) }) && survey.Boilerplate(p.file, at.fn) {
 		return true

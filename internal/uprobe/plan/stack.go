@@ -17,12 +17,12 @@ type StackNeed struct {
 
 // Sizes of stack samples.
 const (
-	slotBytes    = 8     // the return address
-	startBytes   = 512   // above main or a thread's function: the C library's start frames
-	tableBytes   = 512   // called through a table, probably by a traced function
-	foreignBytes = 4096  // called back by other code, probably on behalf of a traced function
-	blindBytes   = 8192  // nothing is known
-	maxBytes     = 32768 // the kernel's limit is twice this
+	slotBytes     = 8     // the return address
+	startBytes    = 512   // above main or a thread's function: the C library's start frames
+	tableBytes    = 512   // called through a table, probably by a traced function
+	callbackBytes = 4096  // called back by other code, probably on behalf of a traced function
+	unknownBytes  = 8192  // nothing is known
+	maxBytes      = 32768 // the kernel's limit is twice this
 )
 
 // An object with more code than this is not searched for the callers of a few functions.
@@ -36,13 +36,13 @@ const (
 func (p *Planner) StackNeeds(traced []*objfile.Func) []StackNeed {
 	needs := make([]StackNeed, len(traced))
 	var s *stackPlanner
-	blind := len(traced) < fewFuncs && p.code.TextSize() > largeText
+	skipSearch := len(traced) < fewFuncs && p.code.TextSize() > largeText
 	for i, fn := range traced {
 		switch {
 		case fn.Go:
 			needs[i] = StackNeed{Bytes: slotBytes, Chain: true}
-		case blind:
-			needs[i] = StackNeed{Bytes: blindBytes}
+		case skipSearch:
+			needs[i] = StackNeed{Bytes: unknownBytes}
 		default:
 			if s == nil {
 				s = newStackPlanner(p, traced)
@@ -73,8 +73,8 @@ type stackPlanner struct {
 	extents       map[*objfile.Func]extent
 	// The search's current path, with the number of true calls that led to each function.
 	path map[*objfile.Func]int
-	// cut holds the functions whose extent lacks that of a function still on the path.
-	cut []*objfile.Func
+	// inCycle holds the functions whose extent lacks that of a function still on the path.
+	inCycle []*objfile.Func
 }
 
 func newStackPlanner(p *Planner, traced []*objfile.Func) *stackPlanner {
@@ -115,21 +115,21 @@ func (p *Planner) keepFramePointers(funcs []*objfile.Func) bool {
 func (s *stackPlanner) choose(fn *objfile.Func) StackNeed {
 	e := s.extent(fn, 0)
 	// Every function in a cycle has the callers of all the others.
-	for _, member := range s.cut {
+	for _, member := range s.inCycle {
 		merged := s.extents[member]
 		merged.include(e)
 		s.extents[member] = merged
 	}
-	s.cut = s.cut[:0]
+	s.inCycle = s.inCycle[:0]
 	switch {
 	case !e.unbounded && e.bytes == slotBytes:
 		return StackNeed{Bytes: slotBytes, Chain: s.framePointers}
-	case !e.unbounded && e.bytes <= blindBytes:
+	case !e.unbounded && e.bytes <= unknownBytes:
 		return StackNeed{Bytes: (e.bytes + 7) &^ 7}
 	case !e.noChain:
 		return StackNeed{Bytes: slotBytes, Chain: true}
 	case e.unbounded:
-		return StackNeed{Bytes: blindBytes}
+		return StackNeed{Bytes: unknownBytes}
 	}
 	return StackNeed{Bytes: e.bytes &^ 7}
 }
@@ -143,7 +143,7 @@ func (s *stackPlanner) extent(fn *objfile.Func, calls int) extent {
 		return e
 	}
 	if before, ok := s.path[fn]; ok {
-		s.cut = append(s.cut, fn)
+		s.inCycle = append(s.inCycle, fn)
 		return extent{unbounded: calls > before} // a cycle of tail calls takes no stack
 	}
 	if len(s.path) == maxAncestors {
@@ -153,13 +153,13 @@ func (s *stackPlanner) extent(fn *objfile.Func, calls int) extent {
 	defer delete(s.path, fn)
 
 	refs := s.code.Refs(fn)
-	e, cuts := s.asRoot(fn, refs), len(s.cut)
+	e, cuts := s.indirectExtent(fn, refs), len(s.inCycle)
 	for _, ref := range refs {
 		switch from := ref.From; {
 		case e.unbounded && e.noChain: // it gets no worse
 		case ref.Kind == flow.ByAddress:
 		case from == nil, from.Fragment:
-			e.include(s.foreign())
+			e.include(s.callbackExtent())
 		case ref.Kind == flow.ByJump:
 			if from != fn {
 				e.include(s.extent(from, calls))
@@ -174,22 +174,22 @@ func (s *stackPlanner) extent(fn *objfile.Func, calls int) extent {
 			e.include(above)
 		}
 	}
-	if len(s.cut) > cuts {
-		s.cut = append(s.cut, fn)
+	if len(s.inCycle) > cuts {
+		s.inCycle = append(s.inCycle, fn)
 	}
 	s.extents[fn] = e
 	return e
 }
 
-func (s *stackPlanner) foreign() extent {
+func (s *stackPlanner) callbackExtent() extent {
 	if s.nearlyAll {
-		return extent{bytes: foreignBytes, noChain: true}
+		return extent{bytes: callbackBytes, noChain: true}
 	}
-	return extent{bytes: blindBytes, noChain: true}
+	return extent{bytes: unknownBytes, noChain: true}
 }
 
-// asRoot returns the extent above fn for the calls that are not direct.
-func (s *stackPlanner) asRoot(fn *objfile.Func, refs []flow.Ref) extent {
+// indirectExtent returns the extent above fn for the calls that are not direct.
+func (s *stackPlanner) indirectExtent(fn *objfile.Func, refs []flow.Ref) extent {
 	if fn.Symbol == "main" {
 		return extent{bytes: startBytes}
 	}
@@ -202,17 +202,17 @@ func (s *stackPlanner) asRoot(fn *objfile.Func, refs []flow.Ref) extent {
 	_, inData := slices.BinarySearch(s.file.Pointers(), fn.Entry())
 	switch {
 	case (len(takers) > 0 || inData) && slices.Contains(s.signalHandlers().funcs, fn):
-		return extent{bytes: blindBytes, noChain: true}
+		return extent{bytes: unknownBytes, noChain: true}
 	case fn.Exported && s.file.IsLibrary():
-		return s.foreign()
+		return s.callbackExtent()
 	case len(takers) > 0 && !inData && s.startThreads(takers, fn):
 		return extent{bytes: startBytes, noChain: true}
 	case len(takers) > 0, inData && s.isInitializer(fn):
-		return s.foreign()
+		return s.callbackExtent()
 	case inData && s.nearlyAll:
 		return extent{bytes: tableBytes, noChain: true}
 	case inData, len(refs) == 0:
-		return s.foreign()
+		return s.callbackExtent()
 	}
 	return extent{bytes: slotBytes}
 }

@@ -29,12 +29,12 @@ type Prover struct {
 	verdicts map[*objfile.Func]string
 	// open holds the functions of cycles whose verdict is not yet known, as in Tarjan's algorithm.
 	open  []*objfile.Func
-	place map[*objfile.Func]int
+	index map[*objfile.Func]int
 }
 
 // Prover returns the prover for a recording of the returns of the given functions.
 func (p *Planner) Prover(traced map[*objfile.Func]bool) *Prover {
-	return &Prover{planner: p, traced: traced, verdicts: map[*objfile.Func]string{}, place: map[*objfile.Func]int{}}
+	return &Prover{planner: p, traced: traced, verdicts: map[*objfile.Func]string{}, index: map[*objfile.Func]int{}}
 }
 
 // Unproved returns why a uretprobe on fn is not known to be safe, or "".
@@ -46,15 +46,15 @@ func (r *Prover) Unproved(fn *objfile.Func) string {
 		return "it " + why
 	}
 	why, _ := r.visit(fn)
-	r.settle(0, why)
+	r.setVerdicts(0, why)
 	return why
 }
 
-// settle gives the open functions from an index on their verdict. They all reach what caused it.
-func (r *Prover) settle(from int, why string) {
+// setVerdicts gives the open functions from an index on their verdict. They all reach what caused it.
+func (r *Prover) setVerdicts(from int, why string) {
 	for _, fn := range r.open[from:] {
 		r.verdicts[fn] = why
-		delete(r.place, fn)
+		delete(r.index, fn)
 	}
 	r.open = r.open[:from]
 }
@@ -64,11 +64,11 @@ func (r *Prover) visit(fn *objfile.Func) (why string, low int) {
 	if why, ok := r.verdicts[fn]; ok {
 		return why, len(r.open)
 	}
-	if place, ok := r.place[fn]; ok {
-		return "", place
+	if index, ok := r.index[fn]; ok {
+		return "", index
 	}
-	place := len(r.open)
-	r.open, r.place[fn], low = append(r.open, fn), place, place
+	index := len(r.open)
+	r.open, r.index[fn], low = append(r.open, fn), index, index
 	for _, c := range r.planner.summary(fn).callees {
 		switch {
 		case c.Import != "":
@@ -87,8 +87,8 @@ func (r *Prover) visit(fn *objfile.Func) (why string, low int) {
 		}
 		low = min(low, reached)
 	}
-	if low == place {
-		r.settle(place, "")
+	if low == index {
+		r.setVerdicts(index, "")
 	}
 	return "", low
 }

@@ -37,10 +37,10 @@ const (
 // perfFile is the state of [Perf].
 type perfFile struct {
 	w *perfdata.Writer
-	// source supplies the mappings and the threads, which the event stream does not carry.
-	source  *perfdata.Reader
-	pending *perfdata.Record
-	ids     map[string]uint64 // by event name
+	// sideband supplies the mappings and the threads, which the event stream does not carry.
+	sideband *perfdata.Reader
+	pending  *perfdata.Record
+	ids      map[string]uint64 // by event name
 	// userOnly is perfdata.FlagExcludeKernel until the kernel is mapped. Without it perf warns that the kernel is not.
 	userOnly uint64
 	samples  int
@@ -51,12 +51,12 @@ type perfFile struct {
 // its returns, and with whole call chains. The stream must have Source.Reread.
 func Perf(w io.Writer, events *stream.Stream) (err error) {
 	f := &perfFile{ids: map[string]uint64{}, userOnly: perfdata.FlagExcludeKernel}
-	if f.source, err = perfdata.Open(events.Path, perfdata.ReaderOptions{Skim: true}); err != nil {
+	if f.sideband, err = perfdata.Open(events.Path, perfdata.ReaderOptions{Skim: true}); err != nil {
 		return err
 	}
-	defer func() { _ = f.source.Close() }()
+	defer func() { _ = f.sideband.Close() }()
 	f.advance() // a pipe's description comes before its first record
-	if f.w, err = newPerfWriter(w, perfdata.WriterOptions{Info: f.source.Info()}); err != nil {
+	if f.w, err = newPerfWriter(w, perfdata.WriterOptions{Info: f.sideband.Info()}); err != nil {
 		return err
 	}
 	_, err = f.w.AddEvent(perfdata.Event{Name: "dummy", IDs: []uint64{sidebandID}, Attr: perfdata.Attr{
@@ -66,7 +66,7 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	if err == nil {
 		err = events.Each(f.add)
 	}
-	ids := f.source.BuildIDs()
+	ids := f.sideband.BuildIDs()
 	for _, path := range slices.Sorted(maps.Keys(ids)) {
 		err = cmp.Or(err, f.w.AddBuildID(path, ids[path]))
 	}
@@ -86,13 +86,13 @@ func newPerfWriter(w io.Writer, o perfdata.WriterOptions) (*perfdata.Writer, err
 
 func (f *perfFile) advance() {
 	var err error
-	if f.pending, err = f.source.Next(); err != nil {
+	if f.pending, err = f.sideband.Next(); err != nil {
 		f.pending = nil // the event stream reports damage
 	}
 }
 
-// catchUp copies the mappings and the threads' comings and goings up to a time.
-func (f *perfFile) catchUp(time uint64) (err error) {
+// copySideband copies the mappings and the threads' comings and goings up to a time.
+func (f *perfFile) copySideband(time uint64) (err error) {
 	for ; f.pending != nil && f.pending.Time <= time && err == nil; f.advance() {
 		r := f.pending
 		origin := r.Origin
@@ -117,7 +117,7 @@ func (f *perfFile) catchUp(time uint64) (err error) {
 
 func (f *perfFile) add(e *stream.Event) (err error) {
 	origin := perfdata.Origin{ID: sidebandID, Time: e.Time, PID: uint32(e.PID), TID: uint32(e.TID), CPU: uint32(max(e.CPU, 0))}
-	if err := f.catchUp(e.Time); err != nil {
+	if err := f.copySideband(e.Time); err != nil {
 		return err
 	}
 	stack := e.Stack

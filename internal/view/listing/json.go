@@ -17,22 +17,22 @@ func JSON(w io.Writer, src stream.Source, o Options) error {
 	return run(w, src, o, func(p page) printer {
 		j := &jsonPrinter{page: p}
 		j.threads.Render = appendJSONThread
-		j.sites.Render = appendJSONSite
+		j.eventTexts.Render = appendJSONEvent
 		j.stacks = newStackWriter(o, true, appendJSONFrame)
 		return j
 	})
 }
 
-type site struct {
+type eventKey struct {
 	event string
 	fn    *report.Func
 }
 
 type jsonPrinter struct {
 	page
-	threads output.Cache[thread]
-	sites   output.Cache[site]
-	stacks  *stackWriter
+	threads    output.Cache[thread]
+	eventTexts output.Cache[eventKey]
+	stacks     *stackWriter
 }
 
 func (p *jsonPrinter) print(e *stream.Event) error {
@@ -41,7 +41,7 @@ func (p *jsonPrinter) print(e *stream.Event) error {
 	b = p.threads.Append(b, thread{e.Comm, e.PID, e.TID}, e.TID)
 	b = output.AppendInt(append(b, `,"cpu":`...), e.CPU, 0)
 	if e.Type != report.TypeLost {
-		b = p.sites.Append(b, site{e.Name, e.Func}, siteHint(e))
+		b = p.eventTexts.Append(b, eventKey{e.Name, e.Func}, eventHint(e))
 	}
 	switch e.Type {
 	case report.TypeLost:
@@ -84,7 +84,7 @@ func appendJSONThread(b []byte, t thread) []byte {
 	return value.AppendJSONString(append(b, `,"comm":`...), t.comm)
 }
 
-func appendJSONSite(b []byte, s site) []byte {
+func appendJSONEvent(b []byte, s eventKey) []byte {
 	var fn report.Func
 	if s.fn != nil {
 		fn = *s.fn

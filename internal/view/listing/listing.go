@@ -75,8 +75,8 @@ type thread struct {
 	pid, tid int
 }
 
-// siteHint is the hint for caches of what depends on an event's name.
-func siteHint(e *stream.Event) int {
+// eventHint is the hint for caches of what depends on an event's name.
+func eventHint(e *stream.Event) int {
 	if e.Func == nil {
 		return len(e.Name)
 	}

@@ -15,15 +15,15 @@ import (
 func Text(w io.Writer, src stream.Source, o Options) error {
 	return run(w, src, o, func(p page) printer {
 		t := &textPrinter{page: p}
-		t.origins.Render = t.appendOrigin
+		t.prefixes.Render = t.appendPrefix
 		t.names.Render = t.appendName
 		t.stacks = newStackWriter(o, o.Fields.has(fieldSrcLine), t.appendFrameLines)
 		return t
 	})
 }
 
-// origin is the start of a line, which seldom changes.
-type origin struct {
+// linePrefix is the start of a line, which seldom changes.
+type linePrefix struct {
 	thread
 	cpu    int
 	second uint64
@@ -31,9 +31,9 @@ type origin struct {
 
 type textPrinter struct {
 	page
-	origins output.Cache[origin]
-	names   output.Cache[string]
-	stacks  *stackWriter
+	prefixes output.Cache[linePrefix]
+	names    output.Cache[string]
+	stacks   *stackWriter
 }
 
 func (p *textPrinter) print(e *stream.Event) error {
@@ -50,7 +50,7 @@ func (p *textPrinter) print(e *stream.Event) error {
 	if e.Type == report.TypeReturn {
 		stack = e.Call.Stack
 	} else if e.Plain() && p.Fields.has(fieldIP) && (stack == nil || stack.Len == 1 && stack.Truncated || p.HideStacks) {
-		b, stack = p.appendPlace(b, e), nil
+		b, stack = p.appendLocation(b, e), nil
 	}
 	if len(b) > start && b[len(b)-1] == ' ' {
 		b = b[:len(b)-1]
@@ -69,7 +69,7 @@ func (p *textPrinter) print(e *stream.Event) error {
 
 func (p *textPrinter) appendHead(b []byte, e *stream.Event) []byte {
 	t := p.time(e)
-	b = p.origins.Append(b, origin{thread{e.Comm, e.PID, e.TID}, e.CPU, t / 1e9}, e.TID)
+	b = p.prefixes.Append(b, linePrefix{thread{e.Comm, e.PID, e.TID}, e.CPU, t / 1e9}, e.TID)
 	switch {
 	case !p.Fields.has(fieldTime):
 	case p.Nanoseconds:
@@ -81,12 +81,12 @@ func (p *textPrinter) appendHead(b []byte, e *stream.Event) []byte {
 		b = append(output.AppendUint(b, e.Count, 10, ' '), ' ')
 	}
 	if p.Fields.has(fieldEvent) && e.Type != report.TypeLost {
-		b = p.names.Append(b, e.Name, siteHint(e))
+		b = p.names.Append(b, e.Name, eventHint(e))
 	}
 	return b
 }
 
-func (p *textPrinter) appendOrigin(b []byte, t origin) []byte {
+func (p *textPrinter) appendPrefix(b []byte, t linePrefix) []byte {
 	if p.Fields.has(fieldComm) {
 		b = append(names.AppendEscaped(b, t.comm), ' ')
 	}
@@ -115,8 +115,8 @@ func (p *textPrinter) appendName(b []byte, name string) []byte {
 	return append(p.Terminal.Set(b, output.Reset), ": "...)
 }
 
-// appendPlace appends where a sample without callers was taken.
-func (p *textPrinter) appendPlace(b []byte, e *stream.Event) []byte {
+// appendLocation appends where a sample without callers was taken.
+func (p *textPrinter) appendLocation(b []byte, e *stream.Event) []byte {
 	var frame unwind.Frame
 	fields, object := p.Fields, ""
 	switch {

@@ -71,15 +71,15 @@ func (p *treePrinter) print(e *stream.Event) error {
 		br.waiting = nil
 		b = p.appendEnd(append(p.appendMargin(b, c.Call, c.Level), br.head...), e)
 	case e.Type == report.TypeReturn:
-		b = p.appendOpenings(p.release(b, br), c)
+		b = p.appendOpenings(p.appendWaiting(b, br), c)
 		b = p.appendFunc(append(p.appendMargin(b, c.Call, c.Level), "} "...), c.Func)
 		b = p.appendEnd(b, e)
 	case e.Type == report.TypeCall:
-		b = p.appendOpenings(p.release(b, br), c.Outer)
+		b = p.appendOpenings(p.appendWaiting(b, br), c.Outer)
 		br.waiting, *p.printed.Of(c) = c, true
 		br.head = append(AppendValues(append(p.appendFunc(br.head[:0], c.Func), '('), e.Args(), ", "), ')')
 	default:
-		b = p.appendEvent(p.appendOpenings(p.release(b, br), c), e)
+		b = p.appendEvent(p.appendOpenings(p.appendWaiting(b, br), c), e)
 	}
 	p.lines = b
 	return cmp.Or(p.emit(br, b), p.out.Spill())
@@ -88,7 +88,7 @@ func (p *treePrinter) print(e *stream.Event) error {
 // printLoss marks the loss in the tree that is being written. Any thread's samples may be among the lost.
 func (p *treePrinter) printLoss(e *stream.Event) {
 	if p.current != nil {
-		p.out.B = p.release(p.out.B, p.current)
+		p.out.B = p.appendWaiting(p.out.B, p.current)
 	}
 	b := p.Terminal.Set(p.appendMargin(p.out.B, nil, 0), output.Red)
 	b = append(output.AppendUint(append(b, "! "...), e.Count, 0, 0), " samples lost, of any thread"...)
@@ -120,8 +120,8 @@ func (p *treePrinter) branchOf(e *stream.Event) *branch {
 	return br
 }
 
-// release appends the line that waits, as that of a call with something inside.
-func (p *treePrinter) release(b []byte, br *branch) []byte {
+// appendWaiting appends the line that waits, as that of a call with something inside.
+func (p *treePrinter) appendWaiting(b []byte, br *branch) []byte {
 	if br.waiting == nil {
 		return b
 	}
@@ -149,7 +149,7 @@ func (p *treePrinter) appendMargin(b []byte, c *report.Call, level int) []byte {
 	if c != nil && c.Timed {
 		var scratch [32]byte
 		text := output.AppendDuration(scratch[:0], c.Dur)
-		b = p.Terminal.Set(output.AppendSpaces(b, durationWidth-len(text)), heat(c.Dur))
+		b = p.Terminal.Set(output.AppendSpaces(b, durationWidth-len(text)), durationStyle(c.Dur))
 		b = p.Terminal.Set(append(b, text...), output.Reset)
 	} else {
 		b = output.AppendSpaces(b, durationWidth)
@@ -165,7 +165,7 @@ func (p *treePrinter) appendFunc(b []byte, fn *report.Func) []byte {
 	return p.funcs.Append(b, fn, fn.Index)
 }
 
-func heat(ns uint64) output.Style {
+func durationStyle(ns uint64) output.Style {
 	switch {
 	case ns >= 1e9:
 		return output.Red
@@ -238,7 +238,7 @@ func (p *treePrinter) pause() {
 		return
 	}
 	for _, br := range p.branches {
-		_ = p.emit(br, p.release(p.lines[:0], br)) // only the spool can fail
+		_ = p.emit(br, p.appendWaiting(p.lines[:0], br)) // only the spool can fail
 	}
 }
 

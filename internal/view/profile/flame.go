@@ -36,7 +36,7 @@ func flames(events *stream.Stream, weight string) (*flame, string, error) {
 	flameOf = func(n *node) *flame {
 		if byNode[n] == nil {
 			f := flameOf(n.parent)
-			for _, frame := range slices.Backward(n.place.frames) {
+			for _, frame := range slices.Backward(n.location.frames) {
 				f = f.child(names.Escape(frame.Func))
 			}
 			byNode[n] = f

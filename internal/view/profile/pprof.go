@@ -33,7 +33,7 @@ func Pprof(w io.Writer, events *stream.Stream) error {
 		b.Comments = []string{"Command: " + names.Escape(strings.Join(command, " "))}
 	}
 	b.Comments = append(b.Comments, events.Gaps()...)
-	b.addLocations(s.places)
+	b.addLocations(s.locations)
 	measures, periods := b.addTypes(s)
 	var head bytes.Buffer
 	if err := cmp.Or(b.CheckValid(), b.WriteUncompressed(&head)); err != nil {
@@ -57,8 +57,8 @@ type pprofBuilder struct {
 	functions map[pprof.Function]*pprof.Function
 }
 
-func (b *pprofBuilder) addLocations(places []*place) {
-	for _, p := range places {
+func (b *pprofBuilder) addLocations(locations []*location) {
+	for _, p := range locations {
 		loc := &pprof.Location{ID: p.id()}
 		if p.loc != nil {
 			loc.Address, loc.Mapping = p.loc.Addr, b.mapping(p.loc.Mapping)

@@ -44,12 +44,12 @@ type summary struct {
 // summarize reads all events. Without detail, it tells stacks apart by function names alone.
 func summarize(events *stream.Stream, detail bool) (*summary, error) {
 	s := &summary{
-		tree:     tree{byKey: map[placeKey]*place{}, children: map[edge]*node{}, cache: map[position]*node{}},
+		tree:     tree{byKey: map[locationKey]*location{}, children: map[edge]*node{}, cache: map[position]*node{}},
 		labelled: detail, labels: map[labels]*labels{}, recentLabels: &labels{},
 		bySample: map[sampleKey]*sample{},
 	}
 	if !detail {
-		s.byName = map[string]*place{}
+		s.byName = map[string]*location{}
 	}
 	events.Opened = func(c *stream.Call) { *s.open.Of(c) = openCall{} }
 	if err := events.Each(s.add); err != nil {
@@ -85,7 +85,7 @@ func (s *summary) addTime(c *stream.Call, e *stream.Event) {
 		own.wall += c.Self
 		s.wall += c.Self
 		if covered += c.Self; covered < c.Dur {
-			s.sample(s.child(own.node, placeKey{mark: markFiltered}), own.labels).wall += c.Dur - covered
+			s.sample(s.child(own.node, locationKey{mark: markFiltered}), own.labels).wall += c.Dur - covered
 			s.wall += c.Dur - covered
 		}
 		covered = c.Dur

@@ -48,8 +48,8 @@ func (w *sampleWriter) write(head []byte, samples []*sample) {
 		}
 		m, whole := output.Message(w.out.B).Begin(profileSample)
 		m, list := m.Begin(sampleLocations)
-		for n := s.node; n.place != nil; n = n.parent {
-			m = m.Varint(n.place.id())
+		for n := s.node; n.location != nil; n = n.parent {
+			m = m.Varint(n.location.id())
 		}
 		m, list = m.End(list).Begin(sampleValues)
 		for _, name := range w.measures {

@@ -23,35 +23,35 @@ const (
 	maxCached = 1 << 16
 )
 
-// placeKey says what a place is made of. Any member may be missing.
-type placeKey struct {
+// locationKey says what a place is made of. Any member may be missing.
+type locationKey struct {
 	loc  *unwind.Location
 	fn   *report.Func // the traced function that loc is in; it names the outermost frame
 	own  bool         // fn itself is meant, not what may be inlined at loc
 	mark string
 }
 
-// place is one machine frame.
-type place struct {
+// location is one machine frame.
+type location struct {
 	index  int
 	loc    *unwind.Location // may be nil
 	frames []unwind.Frame   // innermost first, all named
 }
 
 // id is the place's number in a profile, where 0 is reserved.
-func (p *place) id() uint64 { return uint64(p.index + 1) }
+func (p *location) id() uint64 { return uint64(p.index + 1) }
 
 // node is a stack in the tree of all stacks. The root has no place.
 type node struct {
-	parent *node
-	place  *place
-	depth  int
-	recent *sample
+	parent   *node
+	location *location
+	depth    int
+	recent   *sample
 }
 
 type edge struct {
-	parent *node
-	place  *place
+	parent   *node
+	location *location
 }
 
 // position is what decides the node of a call or an event.
@@ -62,7 +62,7 @@ type position struct {
 	call  bool
 }
 
-type placed struct {
+type recentNode struct {
 	position
 	node *node
 }
@@ -71,21 +71,21 @@ type placed struct {
 // whatever its own frames say, so that inclusive times are whole also across
 // tail calls and stacks that were cut short.
 type tree struct {
-	root     node
-	places   []*place
-	byKey    map[placeKey]*place
-	byName   map[string]*place // set where places with equal names are one
-	children map[edge]*node
-	cache    map[position]*node
-	recent   []placed // by Func.Index
-	scratch  []*unwind.Location
+	root      node
+	locations []*location
+	byKey     map[locationKey]*location
+	byName    map[string]*location // set where places with equal names are one
+	children  map[edge]*node
+	cache     map[position]*node
+	recent    []recentNode // by Func.Index
+	scratch   []*unwind.Location
 }
 
-func (t *tree) place(key placeKey) *place {
+func (t *tree) location(key locationKey) *location {
 	if p := t.byKey[key]; p != nil {
 		return p
 	}
-	p := &place{index: len(t.places), loc: key.loc, frames: framesOf(key)}
+	p := &location{index: len(t.locations), loc: key.loc, frames: framesOf(key)}
 	if t.byName != nil {
 		var name strings.Builder
 		for _, f := range p.frames {
@@ -94,14 +94,14 @@ func (t *tree) place(key placeKey) *place {
 		p = cmp.Or(t.byName[name.String()], p)
 		t.byName[name.String()] = p
 	}
-	if p.index == len(t.places) {
-		t.places = append(t.places, p)
+	if p.index == len(t.locations) {
+		t.locations = append(t.locations, p)
 	}
 	t.byKey[key] = p
 	return p
 }
 
-func framesOf(key placeKey) []unwind.Frame {
+func framesOf(key locationKey) []unwind.Frame {
 	frames := []unwind.Frame{{Func: key.mark}}
 	if key.loc != nil {
 		frames = slices.Clone(key.loc.Frames())
@@ -123,19 +123,19 @@ func framesOf(key placeKey) []unwind.Frame {
 	return frames
 }
 
-func (t *tree) child(parent *node, key placeKey) *node {
-	e := edge{parent, t.place(key)}
+func (t *tree) child(parent *node, key locationKey) *node {
+	e := edge{parent, t.location(key)}
 	n := t.children[e]
 	if n != nil {
 		return n
 	}
 	if parent.depth >= foldDepth {
-		for n = parent; n != nil && n.place != e.place; {
+		for n = parent; n != nil && n.location != e.location; {
 			n = n.parent
 		}
 	}
 	if n == nil {
-		n = &node{parent: parent, place: e.place, depth: parent.depth + 1}
+		n = &node{parent: parent, location: e.location, depth: parent.depth + 1}
 	}
 	t.children[e] = n
 	return n
@@ -143,10 +143,10 @@ func (t *tree) child(parent *node, key placeKey) *node {
 
 // node returns the node of a call or an event. outer, which may be nil, is the call that at.outer belongs to.
 func (t *tree) node(at position, outer *report.Call) *node {
-	recent := &placed{}
+	recent := &recentNode{}
 	if at.fn != nil {
 		for at.fn.Index >= len(t.recent) {
-			t.recent = append(t.recent, placed{})
+			t.recent = append(t.recent, recentNode{})
 		}
 		if recent = &t.recent[at.fn.Index]; recent.position == at {
 			return recent.node
@@ -160,13 +160,13 @@ func (t *tree) node(at position, outer *report.Call) *node {
 		n = t.insert(at, outer)
 		t.cache[at] = n
 	}
-	*recent = placed{at, n}
+	*recent = recentNode{at, n}
 	return n
 }
 
 func (t *tree) insert(at position, outer *report.Call) *node {
 	if at.stack == nil {
-		return t.child(at.outer, placeKey{fn: at.fn})
+		return t.child(at.outer, locationKey{fn: at.fn})
 	}
 	count, inOuter := ownLocations(at, outer)
 	n := at.outer
@@ -174,7 +174,7 @@ func (t *tree) insert(at position, outer *report.Call) *node {
 	case inOuter: // the last location is where outer made the call, and takes the place of its entry
 		n = n.parent
 	case count == at.stack.Len && at.stack.Truncated:
-		n = t.child(n, placeKey{mark: markTruncated})
+		n = t.child(n, locationKey{mark: markTruncated})
 	case outer != nil && outer.Headless && outer.Stack == nil:
 		n = &t.root
 	}
@@ -183,7 +183,7 @@ func (t *tree) insert(at position, outer *report.Call) *node {
 		t.scratch = append(t.scratch, s.Loc)
 	}
 	for i, loc := range slices.Backward(t.scratch) {
-		key := placeKey{loc: loc}
+		key := locationKey{loc: loc}
 		switch {
 		case i == 0 && at.call:
 			key.fn, key.own = at.fn, true

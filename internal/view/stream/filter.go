@@ -62,7 +62,7 @@ func (s *selector) selectsThread(e *report.Event) bool {
 
 // selectsCall applies the conditions that are known at the entry, and notes in c what its callees and its return need.
 func (s *selector) selectsCall(c *Call, e *report.Event) bool {
-	s.see(c.Func)
+	s.noteFunc(c.Func)
 	if c.parent != nil && c.parent.under {
 		c.under, c.depth = true, c.parent.depth+1
 	} else {
@@ -92,7 +92,7 @@ func (s *selector) selectsCall(c *Call, e *report.Event) bool {
 func (s *selector) selectsReturn(c *Call, e *report.Event) bool {
 	lasted := c.Dur
 	if !c.Timed && !c.Headless {
-		lasted = c.alive - min(c.Start, c.alive)
+		lasted = c.lastRunning - min(c.Start, c.lastRunning)
 	}
 	if lasted < uint64(max(s.filter.MinDuration, 0)) {
 		return false
@@ -103,7 +103,7 @@ func (s *selector) selectsReturn(c *Call, e *report.Event) bool {
 
 // selectsEvent judges an event that is neither a call nor a return. The call around it may be nil.
 func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
-	s.see(e.Func)
+	s.noteFunc(e.Func)
 	f := &s.filter
 	inside := around != nil && around.under
 	switch {
@@ -138,7 +138,7 @@ func (s *selector) stackIsUnder(stack *unwind.Stack) bool {
 	return false
 }
 
-func (s *selector) see(fn *report.Func) {
+func (s *selector) noteFunc(fn *report.Func) {
 	if fn == nil {
 		return
 	}

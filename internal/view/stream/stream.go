@@ -19,14 +19,14 @@ type Call struct {
 	Level int   // how many selected calls are around it
 	Slot  int   // small, and unique among the open calls; see [Slots]
 
-	selected bool
-	under    bool   // it is, or is inside, a function of Filter.Under
-	depth    int    // as Filter.Depth counts it
-	number   uint64 // among the calls that wait for their return to be judged
-	waits    bool
-	args     verdicts
-	alive    uint64 // the last time that it is known to have been running
-	parent   *Call
+	selected    bool
+	under       bool   // it is, or is inside, a function of Filter.Under
+	depth       int    // as Filter.Depth counts it
+	number      uint64 // among the calls that wait for their return to be judged
+	waits       bool
+	args        verdicts
+	lastRunning uint64 // the last time that it is known to have been running
+	parent      *Call
 }
 
 // Entered reports whether the call has a call event, and so counts as a call.
@@ -73,9 +73,9 @@ type Stream struct {
 	slots   int
 
 	// A call that only its return can select is judged in a first pass.
-	judging bool
-	waiting uint64
-	passed  []uint64 // a bit for each such call
+	inFirstPass bool
+	waiting     uint64
+	passed      []uint64 // a bit for each such call
 }
 
 // Open opens a recording. If the filter needs durations or results, it reads it through once.
@@ -93,7 +93,7 @@ func Open(src Source) (*Stream, error) {
 		s.Path = fmt.Sprintf("/proc/self/fd/%d", s.spool.Fd())
 	}
 	if src.Filter.needsReturn() {
-		err = s.judge(src)
+		err = s.firstPass(src)
 	}
 	if err == nil {
 		s.reader, err = report.Open(s.Path, src.Options)
@@ -117,10 +117,10 @@ func explainOpen(path string, err error) error {
 	return err
 }
 
-// judge makes the first pass.
-func (s *Stream) judge(src Source) (err error) {
+// firstPass makes the first pass.
+func (s *Stream) firstPass(src Source) (err error) {
 	src.Options.Warn, src.Options.Idle = nil, nil
-	first := &Stream{selector: newSelector(src.Filter), judging: true}
+	first := &Stream{selector: newSelector(src.Filter), inFirstPass: true}
 	if first.reader, err = report.Open(s.Path, src.Options); err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (s *Stream) Each(f func(*Event) error) error {
 		e, err := s.reader.Next()
 		if err != nil {
 			if errors.Is(err, io.EOF) {
-				s.explainSilence(matched)
+				s.warnIfEmpty(matched)
 				return nil
 			}
 			return err
@@ -161,7 +161,7 @@ func (s *Stream) Each(f func(*Event) error) error {
 		}
 		c := stateOf(e.Call)
 		if c == nil && e.Call != nil {
-			c = s.adopt(e.Call, e)
+			c = s.openCall(e.Call, e)
 		}
 		selected := true
 		switch e.Type {
@@ -178,12 +178,12 @@ func (s *Stream) Each(f func(*Event) error) error {
 			}
 		}
 		if e.Type == report.TypeReturn {
-			s.retire(c, e)
+			s.closeCall(c, e)
 		}
 	}
 }
 
-func (s *Stream) explainSilence(matched bool) {
+func (s *Stream) warnIfEmpty(matched bool) {
 	switch {
 	case s.reader.Samples() == 0:
 		s.Warn("the recording has no samples")
@@ -209,11 +209,11 @@ func stateOf(call *report.Call) *Call {
 	return nil
 }
 
-// adopt sets up the state of a call, at the first event that involves it.
-func (s *Stream) adopt(call *report.Call, e *report.Event) *Call {
+// openCall sets up the state of a call, at the first event that involves it.
+func (s *Stream) openCall(call *report.Call, e *report.Event) *Call {
 	parent := stateOf(call.Parent)
 	if parent == nil && call.Parent != nil {
-		parent = s.adopt(call.Parent, e)
+		parent = s.openCall(call.Parent, e)
 	}
 	if len(s.free) == 0 {
 		s.free = append(s.free, &Call{Slot: s.slots})
@@ -223,7 +223,7 @@ func (s *Stream) adopt(call *report.Call, e *report.Event) *Call {
 	s.free = s.free[:len(s.free)-1]
 	slot := c.Slot
 	*c = Call{} // a literal with members would be built apart and copied
-	c.Call, c.Slot, c.parent, c.Outer, c.alive = call, slot, parent, parent.innermostSelected(), call.Start
+	c.Call, c.Slot, c.parent, c.Outer, c.lastRunning = call, slot, parent, parent.innermostSelected(), call.Start
 	call.Data = c
 	if c.Outer != nil {
 		c.Level = c.Outer.Level + 1
@@ -241,13 +241,13 @@ func (s *Stream) adopt(call *report.Call, e *report.Event) *Call {
 	return c
 }
 
-func (s *Stream) retire(c *Call, e *report.Event) {
-	if s.judging {
+func (s *Stream) closeCall(c *Call, e *report.Event) {
+	if s.inFirstPass {
 		if c.Timed || c.End == report.EndOpen {
-			c.alive = e.Time
+			c.lastRunning = e.Time
 		}
 		if c.parent != nil {
-			c.parent.alive = max(c.parent.alive, c.alive)
+			c.parent.lastRunning = max(c.parent.lastRunning, c.lastRunning)
 		}
 		if c.waits && s.selectsReturn(c, e) {
 			for c.number/64 >= uint64(len(s.passed)) {

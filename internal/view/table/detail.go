@@ -52,7 +52,7 @@ func Histogram(w io.Writer, src stream.Source, glob string, o Options) error {
 	}
 	return write(w, o, t, func(p *page) {
 		for _, r := range t.Functions {
-			p.gap()
+			p.blankLine()
 			p.figures([]*row{r}, o, "function", []string{r.name()})
 			p.bars(r.Histogram)
 		}
@@ -71,7 +71,7 @@ func (p *page) bars(bins []bin) {
 	}
 	_, _, room := fit(columns, min(cmp.Or(p.Width, 80), 80), 0)
 	most := slices.MaxFunc(bins, func(a, b bin) int { return cmp.Compare(a.Count, b.Count) }).Count
-	p.gap()
+	p.blankLine()
 	p.grid(columns, "", cells(bins, func(b bin) string { // rounded up, so that a single outlier shows
 		return strings.Repeat("#", int((b.Count*uint64(room)+most-1)/most))
 	}))
@@ -81,7 +81,7 @@ func (p *page) bars(bins []bin) {
 func Callers(w io.Writer, src stream.Source, glob string, o Options) error {
 	type key struct {
 		fn     *report.Func
-		caller site
+		caller callerPos
 	}
 	t, rows := newTally(), map[key]*row{}
 	err := t.readMatching(src, glob, func(c *stream.Call) *row {
@@ -106,7 +106,7 @@ func Callers(w io.Writer, src stream.Source, glob string, o Options) error {
 					others = append(others, r)
 				}
 			}
-			p.gap()
+			p.blankLine()
 			p.paragraph(output.Plain, "Calls of "+rest[0].name()+":")
 			p.figures(group, o, "from", cells(group, func(r *row) string { return r.Caller.String() }))
 			rest = others
@@ -116,18 +116,18 @@ func Callers(w io.Writer, src stream.Source, glob string, o Options) error {
 }
 
 // callerOf returns where c was called. Without a stack, only the traced call around it is known.
-func callerOf(c *report.Call) site {
+func callerOf(c *report.Call) callerPos {
 	switch {
 	case c.Stack != nil && c.Stack.Caller != nil:
 		f := c.Stack.Caller.Loc.Frames()[0]
-		return site{f.Func, f.File, f.Line}
+		return callerPos{f.Func, f.File, f.Line}
 	case c.Parent != nil:
-		return site{Func: "[inside " + c.Parent.Func.Name + "]"}
+		return callerPos{Func: "[inside " + c.Parent.Func.Name + "]"}
 	}
-	return site{}
+	return callerPos{}
 }
 
-func (s *site) String() string {
+func (s *callerPos) String() string {
 	text := cmp.Or(s.Func, "[unknown]")
 	if s.File != "" {
 		text += fmt.Sprintf(" %s:%d", path.Base(s.File), s.Line)

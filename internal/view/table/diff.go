@@ -125,7 +125,7 @@ func (p *page) changes(changes []change, o Options) {
 	for _, f := range figures {
 		if f.name == o.Sort || f.name != "min" && f.name != "max" {
 			now := f.column(rows, o)
-			columns = append(columns, now, column{"+/-", cells(changes, func(c change) string { return c.text(f) }), now.spare})
+			columns = append(columns, now, column{"+/-", cells(changes, func(c change) string { return c.text(f) }), now.dropRank})
 		}
 	}
 	p.grid(columns, "function", cells(changes, change.name))

@@ -16,7 +16,7 @@ type column struct {
 	title string
 	cells []string
 	// A narrow terminal loses the columns with the highest spare first, and none with 0.
-	spare int
+	dropRank int
 }
 
 func (c column) width() int { return longest(c.title, c.cells) }
@@ -35,8 +35,8 @@ type page struct {
 	text []byte
 }
 
-// gap ends what came before with an empty line.
-func (p *page) gap() {
+// blankLine ends what came before with an empty line.
+func (p *page) blankLine() {
 	if len(p.text) > 0 {
 		p.text = append(p.text, '\n')
 	}
@@ -88,15 +88,15 @@ func (p *page) grid(columns []column, title string, names []string) {
 // fit narrows the gap between columns, then drops some, until they leave the needed room.
 func fit(columns []column, width, need int) (kept []column, gap, room int) {
 	for gap = 2; ; gap = 1 {
-		room, spare := width+gap-2, 0
+		room, rank := width+gap-2, 0
 		for _, c := range columns {
-			room, spare = room-c.width()-gap, max(spare, c.spare)
+			room, rank = room-c.width()-gap, max(rank, c.dropRank)
 		}
-		if width == 0 || room >= need || spare == 0 {
+		if width == 0 || room >= need || rank == 0 {
 			return columns, gap, max(room, minNameWidth/2)
 		}
 		if gap == 1 {
-			columns = slices.DeleteFunc(columns, func(c column) bool { return c.spare == spare })
+			columns = slices.DeleteFunc(columns, func(c column) bool { return c.dropRank == rank })
 		}
 	}
 }

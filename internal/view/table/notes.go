@@ -24,7 +24,7 @@ func (p *page) notes(t *tally) {
 func (p *page) remarks(t *tally, notes ...string) {
 	notes = slices.DeleteFunc(notes, func(s string) bool { return s == "" })
 	if len(notes)+len(t.gaps) > 0 {
-		p.gap()
+		p.blankLine()
 	}
 	p.gaps("", t)
 	for _, note := range notes {

@@ -37,10 +37,10 @@ type slowCall struct {
 
 // slowest keeps the longest calls so far.
 type slowest struct {
-	limit int
-	calls []*slowCall
-	bar   uint64 // what a call must last to be kept
-	open  stream.Slots[entry]
+	limit     int
+	calls     []*slowCall
+	threshold uint64 // what a call must last to be kept
+	open      stream.Slots[entry]
 }
 
 // entry is what only a call's own event tells. A goroutine may return on another thread.
@@ -85,7 +85,7 @@ func (s *slowest) add(e *stream.Event) {
 	case e.Type == report.TypeCall:
 		at := s.open.Of(c)
 		*at = entry{e.PID, e.TID, e.Comm, appendClones(at.args[:0], e.Args())}
-	case e.Type == report.TypeReturn && c.Timed && c.Entered() && c.Dur >= s.bar:
+	case e.Type == report.TypeReturn && c.Timed && c.Entered() && c.Dur >= s.threshold:
 		at := s.open.Of(c)
 		call := &slowCall{
 			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, Overhead: c.Overhead,
@@ -97,7 +97,7 @@ func (s *slowest) add(e *stream.Event) {
 		}
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {
 			s.trim()
-			s.bar = s.calls[s.limit-1].Dur + 1
+			s.threshold = s.calls[s.limit-1].Dur + 1
 		}
 	}
 }
@@ -115,7 +115,7 @@ func (s *slowest) trim() {
 }
 
 func (p *page) slowCall(c *slowCall) {
-	p.gap()
+	p.blankLine()
 	b := names.AppendEscaped(append(output.AppendDuration(nil, c.Dur), "  "...), c.Func)
 	b = append(listing.AppendValues(append(b, '('), c.args, ", "), ')')
 	p.line(output.Bold, string(listing.AppendResults(b, c.results)))
@@ -129,7 +129,7 @@ func (p *page) slowCall(c *slowCall) {
 	}
 	for s := c.stack.Caller; s != nil; s = s.Caller {
 		for _, f := range s.Loc.Frames() {
-			p.line(output.Plain, "    from "+(&site{f.Func, f.File, f.Line}).String())
+			p.line(output.Plain, "    from "+(&callerPos{f.Func, f.File, f.Line}).String())
 		}
 	}
 	if c.Truncated {

@@ -27,9 +27,9 @@ type Options struct {
 
 // figure is a number that each row has.
 type figure struct {
-	name  string
-	of    func(*row) uint64
-	spare int // as in column
+	name     string
+	of       func(*row) uint64
+	dropRank int // as in column
 }
 
 const (
@@ -76,9 +76,9 @@ func (f figure) text(r *row) string {
 }
 
 func (f figure) column(rows []*row, o Options) column {
-	c := column{title: f.name, spare: f.spare, cells: cells(rows, f.text)}
+	c := column{title: f.name, dropRank: f.dropRank, cells: cells(rows, f.text)}
 	if f.name == o.Sort {
-		c.spare = 0
+		c.dropRank = 0
 	}
 	return c
 }
@@ -186,7 +186,7 @@ func (p *page) figures(rows []*row, o Options, title string, labels []string) {
 		columns = append(columns, f.column(rows, o))
 	}
 	if slices.ContainsFunc(rows, func(r *row) bool { return r.Overhead > 0 }) {
-		columns = append(columns, column{title: "probe", spare: 2, cells: cells(rows, func(r *row) string {
+		columns = append(columns, column{title: "probe", dropRank: 2, cells: cells(rows, func(r *row) string {
 			if r.Total == 0 {
 				return "-"
 			}
@@ -209,7 +209,7 @@ func (p *page) events(rows []*eventRow) {
 		}
 		group := rows[:n]
 		rows = rows[n:]
-		p.gap()
+		p.blankLine()
 		p.grid([]column{
 			{title: "count", cells: cells(group, func(r *eventRow) string { return strconv.FormatUint(r.Count, 10) })},
 			{title: "share", cells: cells(group, func(r *eventRow) string { return percent(r.Period, period, 1) })},

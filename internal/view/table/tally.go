@@ -10,10 +10,10 @@ import (
 
 // row is the figures of one function, or of its calls from one place. Its exported members are the JSON.
 type row struct {
-	Func   string `json:"func"`
-	Symbol string `json:"symbol"`
-	Object string `json:"object"`
-	Caller *site  `json:"caller,omitempty"`
+	Func   string     `json:"func"`
+	Symbol string     `json:"symbol"`
+	Object string     `json:"object"`
+	Caller *callerPos `json:"caller,omitempty"`
 
 	Calls   uint64 `json:"calls"`
 	Untimed uint64 `json:"untimed"`
@@ -37,8 +37,8 @@ type row struct {
 	others    map[int]*openCall
 }
 
-// site is a place in a caller.
-type site struct {
+// callerPos is a place in a caller.
+type callerPos struct {
 	Func string `json:"func"`
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`

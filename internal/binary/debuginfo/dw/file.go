@@ -23,8 +23,8 @@ type Sections func(name string, n uint64) []byte
 // toEnd, as a length or an offset, stands for all of a section.
 const toEnd = math.MaxUint64
 
-// Source is where a File finds its data. Only Sections is required; the others may return nil.
-type Source struct {
+// Inputs is where a File finds its data. Only Sections is required; the others may return nil.
+type Inputs struct {
 	Sections Sections
 	Alt      func() Sections // the supplementary file that dwz made
 	Package  func() Sections // the .dwp file
@@ -59,10 +59,10 @@ var sectionNames = [numSections]string{
 
 // File is one set of DWARF sections.
 type File struct {
-	source   Source
+	inputs   Inputs
 	load     func(id sectionID, n uint64) []byte
 	sections [numSections]func() []byte          // each loaded whole
-	starts   [numSections]atomic.Pointer[[]byte] // the latest that start has loaded
+	prefixes [numSections]atomic.Pointer[[]byte] // the latest that start has loaded
 	split    bool                                // a .dwo file, or one unit's share of a package
 	owner    *dwoPack                            // the package that this is a share of
 
@@ -74,9 +74,9 @@ type File struct {
 }
 
 // New returns the DWARF in a source. It reads nothing yet.
-func New(s Source) *File {
+func New(s Inputs) *File {
 	f := newFile(func(id sectionID, n uint64) []byte { return s.Sections(sectionNames[id], n) })
-	f.source = s
+	f.inputs = s
 	return f
 }
 
@@ -87,12 +87,12 @@ func newFile(load func(sectionID, uint64) []byte) *File {
 	}
 	f.bySig = sync.OnceValue(f.indexSignatures)
 	f.alt = sync.OnceValue(func() *File {
-		if s := optional(f.source.Alt); s != nil {
-			return New(Source{Sections: s})
+		if s := optional(f.inputs.Alt); s != nil {
+			return New(Inputs{Sections: s})
 		}
 		return nil
 	})
-	f.pack = sync.OnceValue(func() *dwoPack { return newPack(optional(f.source.Package)) })
+	f.pack = sync.OnceValue(func() *dwoPack { return newPack(optional(f.inputs.Package)) })
 	return f
 }
 
@@ -105,25 +105,25 @@ func optional(open func() Sections) Sections {
 
 func (f *File) section(id sectionID) []byte { return f.sections[id]() }
 
-// start returns at least the first n bytes of a section, if it has them.
-func (f *File) start(id sectionID, n uint64) []byte {
-	if data := f.starts[id].Load(); data != nil && uint64(len(*data)) >= n {
+// prefix returns at least the first n bytes of a section, if it has them.
+func (f *File) prefix(id sectionID, n uint64) []byte {
+	if data := f.prefixes[id].Load(); data != nil && uint64(len(*data)) >= n {
 		return *data
 	}
 	data := f.load(id, n)
-	f.starts[id].Store(&data)
+	f.prefixes[id].Store(&data)
 	return data
 }
 
-// frame returns a reader at off that reaches to the end of what starts there with its length.
-func (f *File) frame(id sectionID, off uint64) Buf {
-	head := NewBuf(f.start(id, off+maxLengthSize), off)
+// unitReader returns a reader at off that reaches to the end of what starts there with its length.
+func (f *File) unitReader(id sectionID, off uint64) Buf {
+	head := NewBuf(f.prefix(id, off+maxLengthSize), off)
 	n, _ := head.length()
-	return NewBuf(f.start(id, uint64(head.pos)+n), off)
+	return NewBuf(f.prefix(id, uint64(head.pos)+n), off)
 }
 
 // HasUnits reports whether .debug_info has any unit.
-func (f *File) HasUnits() bool { return len(f.units.through(f, secInfo, 0)) > 0 }
+func (f *File) HasUnits() bool { return len(f.units.readThrough(f, secInfo, 0)) > 0 }
 
 // UnitAt returns the unit that starts at an offset in .debug_info, or nil.
 func (f *File) UnitAt(off uint64) *Unit {
@@ -134,10 +134,10 @@ func (f *File) UnitAt(off uint64) *Unit {
 }
 
 // Units returns the units of .debug_info in order.
-func (f *File) Units() []*Unit { return f.units.through(f, secInfo, toEnd) }
+func (f *File) Units() []*Unit { return f.units.readThrough(f, secInfo, toEnd) }
 
 // TypeUnits returns the units of .debug_types, which only DWARF 4 has.
-func (f *File) TypeUnits() []*Unit { return f.typeUnits.through(f, secTypes, toEnd) }
+func (f *File) TypeUnits() []*Unit { return f.typeUnits.readThrough(f, secTypes, toEnd) }
 
 // Alt returns the supplementary file, or nil.
 func (f *File) Alt() *File { return f.alt() }
@@ -157,7 +157,7 @@ func (f *File) text(id sectionID, off uint64) string {
 
 // unitAround returns the unit that holds an offset in .debug_info, or nil.
 func (f *File) unitAround(off uint64) *Unit {
-	units := f.units.through(f, secInfo, off)
+	units := f.units.readThrough(f, secInfo, off)
 	i := sort.Search(len(units), func(i int) bool { return units[i].off > off })
 	if i == 0 {
 		return nil

@@ -65,7 +65,7 @@ func (u *Unit) Lines() *LineTable {
 }
 
 func (u *Unit) readLineHeader(off uint64) *LineTable {
-	all := u.file.frame(secLine, off)
+	all := u.file.unitReader(secLine, off)
 	b, offsetSize := all.unit()
 	f := format{int(b.Uint(2)), offsetSize}
 	if f.version >= 5 {

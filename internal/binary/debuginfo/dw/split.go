@@ -16,13 +16,13 @@ func (u *Unit) Full() *Unit {
 		}
 		var found *Unit
 		if pack := u.file.pack(); pack != nil {
-			found = u.adopt(pack.units.open(u.splitID()))
+			found = u.findSplitUnit(pack.units.open(u.splitID()))
 		}
-		if found == nil && u.file.source.Split != nil {
-			u.file.source.Split(name, u.Attr(dwarf.AttrCompDir).Text(), func(s Sections) bool {
+		if found == nil && u.file.inputs.Split != nil {
+			u.file.inputs.Split(name, u.Attr(dwarf.AttrCompDir).Text(), func(s Sections) bool {
 				f := newFile(func(id sectionID, n uint64) []byte { return s(sectionNames[id]+".dwo", n) })
 				f.split = true
-				found = u.adopt(f)
+				found = u.findSplitUnit(f)
 				return found == nil
 			})
 		}
@@ -37,8 +37,8 @@ func (u *Unit) splitID() uint64 {
 	return u.Root().Attr(attrGNUDwoID).num
 }
 
-// adopt finds the skeleton's split unit in f, which nobody else has seen yet.
-func (u *Unit) adopt(f *File) *Unit {
+// findSplitUnit finds the skeleton's split unit in f, which nobody else has seen yet.
+func (u *Unit) findSplitUnit(f *File) *Unit {
 	if f == nil {
 		return nil
 	}

@@ -62,15 +62,15 @@ type unitList struct {
 	abbrevs map[abbrevKey]*abbrevTable
 }
 
-// through returns the units in order: at least one, and all that start at or before off.
-func (l *unitList) through(f *File, id sectionID, off uint64) []*Unit {
+// readThrough returns the units in order: at least one, and all that start at or before off.
+func (l *unitList) readThrough(f *File, id sectionID, off uint64) []*Unit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if off == toEnd {
 		f.section(id) // so that the checksum of a compressed one is verified first
 	}
 	for !l.done && (l.next <= off || l.units == nil) {
-		all := f.frame(id, l.next)
+		all := f.unitReader(id, l.next)
 		b, offsetSize := all.unit()
 		if l.done = all.bad; l.done {
 			break

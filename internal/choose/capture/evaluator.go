@@ -12,24 +12,24 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
-// site is the state at one probe, in which expressions are evaluated.
-type site struct {
+// evaluator is the state at one probe, in which expressions are evaluated.
+type evaluator struct {
 	*Planner
 	pc       addr.Virt
 	at       Point
 	symbol   *objfile.Func       // the function that starts at pc, or nil
 	function *debuginfo.Function // whose names are in scope, or nil
-	vars     []scoped
+	vars     []scopedVar
 	operands []request // of a USDT marker
 }
 
-type scoped struct {
+type scopedVar struct {
 	variable
 	param bool
 }
 
 // rank puts parameters before local variables.
-func (v scoped) rank() int {
+func (v scopedVar) rank() int {
 	if v.param {
 		return 0
 	}
@@ -44,78 +44,78 @@ type Var struct {
 
 // Vars lists the parameters and the local variables at pc.
 func (p *Planner) Vars(pc addr.Virt, at Point) (vars []Var) {
-	for _, v := range p.site(pc, at).vars {
-		vars = append(vars, Var{Name: v.name, Type: v.typ.String(), Available: len(v.place) > 0})
+	for _, v := range p.newEvaluator(pc, at).vars {
+		vars = append(vars, Var{Name: v.name, Type: v.typ.String(), Available: len(v.storage) > 0})
 	}
 	return vars
 }
 
-func (p *Planner) site(pc addr.Virt, at Point) *site {
-	s := &site{Planner: p, pc: pc, at: at, function: p.scope}
+func (p *Planner) newEvaluator(pc addr.Virt, at Point) *evaluator {
+	ev := &evaluator{Planner: p, pc: pc, at: at, function: p.scope}
 	if p.file == nil {
-		return s
+		return ev
 	}
 	if fn := p.file.FuncAt(pc); fn != nil && fn.Entry() == pc {
-		s.symbol = fn
+		ev.symbol = fn
 	}
-	outer := p.describe(s.symbol)
+	outer := p.describe(ev.symbol)
 	switch {
-	case p.info == nil || s.function != nil:
+	case p.info == nil || ev.function != nil:
 	case outer != nil:
-		s.function = outer
+		ev.function = outer
 	default:
-		s.function = p.info.InnermostAt(pc)
+		ev.function = p.info.InnermostAt(pc)
 	}
-	if s.function == nil || at == AtReturn {
-		return s
+	if ev.function == nil || at == AtReturn {
+		return ev
 	}
 
-	entry := outer != nil && !s.function.Inlined
+	entry := outer != nil && !ev.function.Inlined
 	if entry {
-		for _, v := range p.params(s.symbol, outer) {
-			s.vars = append(s.vars, scoped{v, true})
+		for _, v := range p.params(ev.symbol, outer) {
+			ev.vars = append(ev.vars, scopedVar{v, true})
 		}
 	}
-	for _, v := range s.function.Scope(pc) {
-		hidden := slices.ContainsFunc(s.vars, func(have scoped) bool { return have.name == v.Name })
+	for _, v := range ev.function.Scope(pc) {
+		hidden := slices.ContainsFunc(ev.vars, func(have scopedVar) bool { return have.name == v.Name })
 		if v.Name != "" && !hidden && (!entry || !v.Param || v.Result) {
-			s.vars = append(s.vars, scoped{variable{v.Name, v.Type, s.locate(v)}, v.Param && !v.Result})
+			ev.vars = append(ev.vars, scopedVar{variable{v.Name, v.Type, ev.locate(v)}, v.Param && !v.Result})
 		}
 	}
-	slices.SortStableFunc(s.vars, func(a, b scoped) int { return cmp.Compare(a.rank(), b.rank()) })
-	return s
+	slices.SortStableFunc(ev.vars, func(a, b scopedVar) int { return cmp.Compare(a.rank(), b.rank()) })
+	return ev
 }
 
 // locate turns a variable's location at the site into a place.
-func (s *site) locate(v *debuginfo.Variable) (pl place) {
-	loc := v.LocationAt(s.pc)
+func (ev *evaluator) locate(v *debuginfo.Variable) (st storage) {
+	loc := v.LocationAt(ev.pc)
 	start := int64(0)
 	for _, p := range loc.Pieces {
 		size := p.Size
 		if size <= 0 || size > whole {
 			size = whole
 		}
-		base, ok := s.base(p, loc.List)
+		base, ok := ev.base(p, loc.List)
 		for _, offset := range p.Derefs {
 			base = base.plus(offset).load()
 		}
 		switch {
 		case p.Kind == debuginfo.Constant:
-			pl = append(pl, constant(start, p.Bytes[:min(size, int64(len(p.Bytes)))])...)
+			st = append(st, constant(start, p.Bytes[:min(size, int64(len(p.Bytes)))])...)
 		case !ok || p.Kind == debuginfo.Unavailable:
 		case v.Param && hiddenPointer(p, v.Type):
 		case p.Kind == debuginfo.InMemory:
-			pl = append(pl, piece{start: start, size: size, memory: true, at: base.plus(p.Offset)})
+			st = append(st, piece{start: start, size: size, memory: true, at: base.plus(p.Offset)})
 		case p.Kind == debuginfo.Sliced:
 			if p.Bits >= 8 {
-				pl = append(pl, piece{start: start, size: min(size, p.Bits/8), at: base.plus(p.Offset), skip: p.Shift / 8})
+				st = append(st, piece{start: start, size: min(size, p.Bits/8), at: base.plus(p.Offset), skip: p.Shift / 8})
 			}
 		default:
-			pl = append(pl, piece{start: start, size: min(size, 8), at: base.plus(p.Offset)})
+			st = append(st, piece{start: start, size: min(size, 8), at: base.plus(p.Offset)})
 		}
 		start += size
 	}
-	return pl
+	return st
 }
 
 // hiddenPointer reports whether a parameter that is passed by address is said to
@@ -126,15 +126,15 @@ func hiddenPointer(p debuginfo.Piece, t *debuginfo.Type) bool {
 }
 
 // base returns the number that a piece of a location starts from.
-func (s *site) base(p debuginfo.Piece, exact bool) (expr, bool) {
-	if p.Kind == debuginfo.InRegister || p.Base == debuginfo.BaseEntry && s.symbol != nil {
+func (ev *evaluator) base(p debuginfo.Piece, exact bool) (expr, bool) {
+	if p.Kind == debuginfo.InRegister || p.Base == debuginfo.BaseEntry && ev.symbol != nil {
 		return expr{reg: x86.Reg(p.Reg)}, p.Reg >= 0 && p.Reg < int(x86.IP)
 	}
 	if p.Base == debuginfo.BaseStatic {
-		return s.static(0)
+		return ev.static(0)
 	}
-	rule, hasRule := s.file.CFI().Rule(s.pc)
-	if !exact && (p.Base == debuginfo.BaseCFA || p.Reg == int(x86.SP) || p.Reg == int(x86.BP)) && !s.framed(p, rule) {
+	rule, hasRule := ev.file.CFI().Rule(ev.pc)
+	if !exact && (p.Base == debuginfo.BaseCFA || p.Reg == int(x86.SP) || p.Reg == int(x86.BP)) && !ev.frameIsSetUp(p, rule) {
 		return expr{}, false
 	}
 	switch {
@@ -146,13 +146,13 @@ func (s *site) base(p debuginfo.Piece, exact bool) (expr, bool) {
 	return expr{}, false
 }
 
-// framed reports whether the frame that a whole-function location assumes stands at the site.
-func (s *site) framed(p debuginfo.Piece, rule *cfi.Rule) bool {
-	outer := s.info.FunctionAt(s.pc)
+// frameIsSetUp reports whether the frame that a whole-function location assumes stands at the site.
+func (ev *evaluator) frameIsSetUp(p debuginfo.Piece, rule *cfi.Rule) bool {
+	outer := ev.info.FunctionAt(ev.pc)
 	if outer == nil {
 		return false
 	}
-	if end, ok := outer.PrologueEnd(); s.pc == outer.Entry || ok && outer.Entry < s.pc && s.pc < end {
+	if end, ok := outer.PrologueEnd(); ev.pc == outer.Entry || ok && outer.Entry < ev.pc && ev.pc < end {
 		return false
 	}
 	switch {
@@ -166,7 +166,7 @@ func (s *site) framed(p debuginfo.Piece, rule *cfi.Rule) bool {
 	// rsp is right only where the frame has its full size, and no arguments are
 	// pushed: in the state that the function spends most of its code in.
 	lengths := map[int64]addr.Virt{}
-	for _, row := range s.file.CFI().Rows(s.pc) {
+	for _, row := range ev.file.CFI().Rows(ev.pc) {
 		if row.Rule.CFAReg != cfi.RSP {
 			return false
 		}
@@ -184,9 +184,9 @@ func (s *site) framed(p debuginfo.Piece, rule *cfi.Rule) bool {
 
 // static returns the run-time address of a link-time one. A uretprobe has no
 // register that tells where a position-independent object was loaded.
-func (s *site) static(v addr.Virt) (expr, bool) {
-	if s.file.Type == elf.ET_EXEC {
+func (ev *evaluator) static(v addr.Virt) (expr, bool) {
+	if ev.file.Type == elf.ET_EXEC {
 		return expr{absolute: true, offset: int64(v)}, true
 	}
-	return expr{reg: x86.IP, offset: int64(v - s.pc)}, s.at != AtReturn
+	return expr{reg: x86.IP, offset: int64(v - ev.pc)}, ev.at != AtReturn
 }

@@ -15,9 +15,9 @@ type expr struct {
 	reg      x86.Reg
 	derefs   []int64
 	offset   int64
-	// doubts lists the pointers on the way that came from the program's data
+	// untrusted lists the pointers on the way that came from the program's data
 	// and so may be bad, outermost first.
-	doubts []expr
+	untrusted []expr
 }
 
 func (e expr) plus(n int64) expr {
@@ -31,11 +31,11 @@ func (e expr) load() expr {
 	return e
 }
 
-// doubted returns e as an address that may be bad.
-func (e expr) doubted() expr {
+// markUntrusted returns e as an address that may be bad.
+func (e expr) markUntrusted() expr {
 	pointer := e
-	pointer.doubts = nil
-	e.doubts = append(slices.Clip(e.doubts), pointer)
+	pointer.untrusted = nil
+	e.untrusted = append(slices.Clip(e.untrusted), pointer)
 	return e
 }
 
@@ -64,18 +64,18 @@ type piece struct {
 	skip        int64 // how many bytes there come before the run; under 8
 }
 
-// place says where the bytes of a value are. Those in no piece are unknown.
-type place []piece
+// storage says where the bytes of a value are. Those in no piece are unknown.
+type storage []piece
 
-func inRegister(r x86.Reg) place { return computed(expr{reg: r}) }
+func inRegister(r x86.Reg) storage { return computed(expr{reg: r}) }
 
-func computed(e expr) place { return place{{size: 8, at: e}} }
+func computed(e expr) storage { return storage{{size: 8, at: e}} }
 
-func inMemory(address expr) place { return place{{size: whole, memory: true, at: address}} }
+func inMemory(address expr) storage { return storage{{size: whole, memory: true, at: address}} }
 
 // find returns the piece that holds byte i.
-func (pl place) find(i int64) (piece, bool) {
-	for _, p := range pl {
+func (st storage) find(i int64) (piece, bool) {
+	for _, p := range st {
 		if p.start <= i && i-p.start < p.size {
 			return p, true
 		}
@@ -84,8 +84,8 @@ func (pl place) find(i int64) (piece, bool) {
 }
 
 // word returns the eight bytes from byte i as a number.
-func (pl place) word(i int64) (expr, bool) {
-	p, ok := pl.find(i)
+func (st storage) word(i int64) (expr, bool) {
+	p, ok := st.find(i)
 	switch {
 	case !ok || i-p.start+8 > p.size:
 		return expr{}, false
@@ -96,29 +96,29 @@ func (pl place) word(i int64) (expr, bool) {
 }
 
 // address returns the address of byte i.
-func (pl place) address(i int64) (expr, bool) {
-	p, ok := pl.find(i)
+func (st storage) address(i int64) (expr, bool) {
+	p, ok := st.find(i)
 	return p.at.plus(p.skip + i - p.start), ok && p.memory
 }
 
 // constant returns the place of a value that is known beforehand.
-func constant(start int64, data []byte) (pl place) {
+func constant(start int64, data []byte) (st storage) {
 	for chunk := range slices.Chunk(data[:min(len(data), maxValueBytes)], 8) {
 		p := piece{start: start, size: int64(len(chunk)), at: expr{absolute: true}}
 		for i, c := range chunk {
 			p.at.offset |= int64(c) << (8 * i)
 		}
-		pl = append(pl, p)
+		st = append(st, p)
 		start += 8
 	}
-	return pl
+	return st
 }
 
 // variable is a value to show.
 type variable struct {
-	name  string
-	typ   *debuginfo.Type
-	place place
+	name    string
+	typ     *debuginfo.Type
+	storage storage
 }
 
 // maxValueBytes is how much of one struct or array is looked at.

@@ -18,47 +18,47 @@ var (
 	dereferenced = regexp.MustCompile(`^([+-])u?(\w+)\((.+)\)$`)
 )
 
-func rawWord(pl place) operand { return operand{place: pl, raw: integerCast(value.FormHex, 8)} }
+func rawWord(st storage) operand { return operand{storage: st, raw: integerCast(value.FormHex, 8)} }
 
 // evaluate finds what the body of an expression stands for.
-func (s *site) evaluate(body string) (operand, error) {
-	if i := s.operandIndex(body); i >= 0 {
-		return s.operands[i].operand, nil
+func (ev *evaluator) evaluate(body string) (operand, error) {
+	if i := ev.operandIndex(body); i >= 0 {
+		return ev.operands[i].operand, nil
 	}
 	if m := dereferenced.FindStringSubmatch(body); m != nil {
-		return s.dereference(m[1]+m[2], m[3])
+		return ev.dereference(m[1]+m[2], m[3])
 	}
 	if m := numbered.FindStringSubmatch(body); m != nil {
 		n, _ := strconv.ParseInt(m[2], 10, 64)
 		if m[1] == "stack" {
 			return rawWord(inMemory(expr{reg: x86.SP, offset: 8 * n})), nil
 		}
-		return s.argument(n)
+		return ev.argument(n)
 	}
 	switch {
 	case body == "$stack":
 		return rawWord(inRegister(x86.SP)), nil
 	case body[0] == '%':
 		r, err := parseRegister(body[1:])
-		return operand{place: inRegister(r.reg), raw: integerCast(value.FormHex, r.size)}, err
+		return operand{storage: inRegister(r.reg), raw: integerCast(value.FormHex, r.size)}, err
 	case body[0] == '\\':
 		n, err := parseInteger(body[1:])
 		return rawWord(computed(expr{absolute: true, offset: n})), err
 	case body[0] == '@':
-		return s.memory(body[1:])
+		return ev.memory(body[1:])
 	}
 	p, err := parsePath(body)
 	if err != nil {
 		return operand{}, err
 	}
-	return s.follow(p)
+	return ev.follow(p)
 }
 
 // argument evaluates $argN, as if all arguments were integers of one word.
-func (s *site) argument(n int64) (operand, error) {
-	regs := argRegisters(s.symbol)
+func (ev *evaluator) argument(n int64) (operand, error) {
+	regs := argRegisters(ev.symbol)
 	switch {
-	case n == 0 || s.at == AtReturn || s.at == AtInsn && s.symbol == nil:
+	case n == 0 || ev.at == AtReturn || ev.at == AtInsn && ev.symbol == nil:
 		return operand{}, errors.New("$arg1, $arg2 and so on exist only at a function's entry")
 	case regs == nil:
 		return rawWord(nil), nil
@@ -80,21 +80,21 @@ func parseInteger(text string) (int64, error) {
 }
 
 // dereference evaluates OFFSET(INNER).
-func (s *site) dereference(offset, inner string) (operand, error) {
+func (ev *evaluator) dereference(offset, inner string) (operand, error) {
 	n, err := parseInteger(offset)
 	if err != nil {
 		return operand{}, err
 	}
-	if most := s.opts.Limits.Derefs; strings.Count(inner, "(") > most {
+	if most := ev.opts.Limits.Derefs; strings.Count(inner, "(") > most {
 		return operand{}, fmt.Errorf("a probe follows at most %d pointers", most)
 	}
-	o, err := s.evaluate(inner)
-	pointer, ok := o.place.word(o.offset)
+	o, err := ev.evaluate(inner)
+	pointer, ok := o.storage.word(o.offset)
 	if err != nil || !ok {
 		return rawWord(nil), err
 	}
-	if s.file != nil && (pointer.reg != x86.SP || len(pointer.derefs) > 0) {
-		pointer = pointer.doubted()
+	if ev.file != nil && (pointer.reg != x86.SP || len(pointer.derefs) > 0) {
+		pointer = pointer.markUntrusted()
 	}
 	o = rawWord(inMemory(pointer.plus(n)))
 	o.textAtAddress = true
@@ -102,29 +102,29 @@ func (s *site) dereference(offset, inner string) (operand, error) {
 }
 
 // memory evaluates @ADDRESS, @+FILEOFFSET and @SYMBOL.
-func (s *site) memory(text string) (operand, error) {
+func (ev *evaluator) memory(text string) (operand, error) {
 	n, err := parseInteger(text)
 	switch {
 	case err == nil && text[0] != '+':
 		o := rawWord(inMemory(expr{absolute: true, offset: n}))
 		o.textAtAddress = true
 		return o, nil
-	case s.file == nil:
+	case ev.file == nil:
 		return operand{}, errors.New("symbols and file offsets need an object file")
 	case err != nil:
-		return s.global(text)
+		return ev.global(text)
 	}
-	v, ok := s.file.Virt(addr.Off(n))
+	v, ok := ev.file.Virt(addr.Off(n))
 	if !ok {
 		return operand{}, fmt.Errorf("offset %#x of the file is not loaded", n)
 	}
-	return s.data(v, 8)
+	return ev.data(v, 8)
 }
 
 var errGlobalAtReturn = errors.New("a return probe cannot read the globals of a position-independent object; probe the function's last line instead")
 
-func (s *site) data(v addr.Virt, size uint64) (operand, error) {
-	address, ok := s.static(v)
+func (ev *evaluator) data(v addr.Virt, size uint64) (operand, error) {
+	address, ok := ev.static(v)
 	if !ok {
 		return operand{}, errGlobalAtReturn
 	}
@@ -137,43 +137,43 @@ func (s *site) data(v addr.Virt, size uint64) (operand, error) {
 }
 
 // global finds a variable in the debug data, or else in the symbol table.
-func (s *site) global(name string) (operand, error) {
-	if s.file == nil {
-		return operand{}, s.noVariables()
+func (ev *evaluator) global(name string) (operand, error) {
+	if ev.file == nil {
+		return operand{}, ev.noVariables()
 	}
-	if v := s.info.Global(name, s.pc); v != nil {
-		if _, ok := s.static(0); !ok {
+	if v := ev.info.Global(name, ev.pc); v != nil {
+		if _, ok := ev.static(0); !ok {
 			return operand{}, errGlobalAtReturn
 		}
-		return operand{place: s.locate(v), typ: v.Type}, nil
+		return operand{storage: ev.locate(v), typ: v.Type}, nil
 	}
-	if sym, ok := s.file.Lookup(name); ok {
+	if sym, ok := ev.file.Lookup(name); ok {
 		if sym.Ambiguous {
 			return operand{}, fmt.Errorf("several source files have a static %q, and no debug data tells which is meant", name)
 		}
-		return s.data(sym.Addr, sym.Size)
+		return ev.data(sym.Addr, sym.Size)
 	}
-	if len(s.operands) > 0 && strings.HasPrefix(name, "arg") {
-		return operand{}, fmt.Errorf("the marker has only %d operands", len(s.operands))
+	if len(ev.operands) > 0 && strings.HasPrefix(name, "arg") {
+		return operand{}, fmt.Errorf("the marker has only %d operands", len(ev.operands))
 	}
-	if s.function == nil || s.at == AtReturn {
-		return operand{}, fmt.Errorf("no global %q, and %w", name, s.noVariables())
+	if ev.function == nil || ev.at == AtReturn {
+		return operand{}, fmt.Errorf("no global %q, and %w", name, ev.noVariables())
 	}
 	var have []string
-	for _, v := range s.vars {
+	for _, v := range ev.vars {
 		have = append(have, v.name)
 	}
-	return operand{}, fmt.Errorf("no variable %q in %s at %#x; %s", name, names.Escape(s.function.Name), s.pc, listing(have))
+	return operand{}, fmt.Errorf("no variable %q in %s at %#x; %s", name, names.Escape(ev.function.Name), ev.pc, listNames(have))
 }
 
-func (s *site) noVariables() error {
-	if s.at == AtReturn {
+func (ev *evaluator) noVariables() error {
+	if ev.at == AtReturn {
 		return errors.New("a return probe sees no parameters or local variables; use $retval")
 	}
 	return errors.New("no debug data describes the variables here; build with -g, or name a register such as %di")
 }
 
-func listing(have []string) string {
+func listNames(have []string) string {
 	if len(have) == 0 {
 		return "there are none"
 	}

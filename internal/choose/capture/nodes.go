@@ -17,10 +17,10 @@ const (
 	maxEnum    = 4096
 )
 
-// shaper builds the nodes of one value from its type.
-type shaper struct {
+// nodeBuilder builds the nodes of one value from its type.
+type nodeBuilder struct {
 	*builder
-	place     place
+	storage   storage
 	nodesLeft *int
 	depth     int
 	inUnion   bool // the member may not be the live one, so its pointers are not followed
@@ -36,62 +36,62 @@ func (b *builder) nodes(vars []variable) []value.Node {
 
 // node returns the node of the value that starts at a byte of v's place.
 func (b *builder) node(v variable, offset int64) value.Node {
-	n := shaper{builder: b, place: v.place, nodesLeft: new(maxNodes)}.shape(v.typ, offset)
+	n := nodeBuilder{builder: b, storage: v.storage, nodesLeft: new(maxNodes)}.build(v.typ, offset)
 	n.Name = v.name
 	return n
 }
 
-func (s shaper) follows() bool { return !s.inUnion && (s.nested || s.depth == 0) }
+func (nb nodeBuilder) followsPointers() bool { return !nb.inUnion && (nb.nested || nb.depth == 0) }
 
-func (s shaper) shape(declared *debuginfo.Type, offset int64) value.Node {
-	if *s.nodesLeft--; *s.nodesLeft < 0 || s.depth > maxNesting || offset < 0 || len(s.place) == 0 && len(declared.Strip().Members()) > 0 {
+func (nb nodeBuilder) build(declared *debuginfo.Type, offset int64) value.Node {
+	if *nb.nodesLeft--; *nb.nodesLeft < 0 || nb.depth > maxNesting || offset < 0 || len(nb.storage) == 0 && len(declared.Strip().Members()) > 0 {
 		return value.Node{}
 	}
 	t := declared.Strip()
 	switch t.Kind {
 	case debuginfo.Pointer:
-		if isChar(t.Elem()) && s.follows() {
-			if n, ok := s.contents(value.FormCString, s.place, offset); ok {
+		if isChar(t.Elem()) && nb.followsPointers() {
+			if n, ok := nb.contents(value.FormCString, nb.storage, offset); ok {
 				return n
 			}
 		}
 	case debuginfo.Reference, debuginfo.RvalueReference:
-		if n := s.referent(t.Elem().Strip(), offset); n.Form != value.FormUnknown {
+		if n := nb.referent(t.Elem().Strip(), offset); n.Form != value.FormUnknown {
 			return n
 		}
 	case debuginfo.Struct, debuginfo.Union:
-		if n, ok := s.sequence(t, offset); ok {
+		if n, ok := nb.sequence(t, offset); ok {
 			return n
 		}
 		if !transparentUnion(t) {
-			return s.structure(t, offset)
+			return nb.structure(t, offset)
 		}
 	case debuginfo.Array:
-		return s.array(t, offset)
+		return nb.array(t, offset)
 	}
-	return s.number(t, 8*offset, 8*t.Size())
+	return nb.number(t, 8*offset, 8*t.Size())
 }
 
-func (s shaper) number(t *debuginfo.Type, start, width int64) value.Node {
+func (nb nodeBuilder) number(t *debuginfo.Type, start, width int64) value.Node {
 	form := scalarForm(t)
 	if form == value.FormUnknown {
 		return value.Node{}
 	}
-	n := s.scalar("", form, s.place, start, width)
+	n := nb.scalar("", form, nb.storage, start, width)
 	if t.Kind == debuginfo.Enum && n.Form == form {
-		n.Enum = s.enum(t, width)
+		n.Enum = nb.enum(t, width)
 	}
 	return n
 }
 
 // referent shows a reference to a number, a pointer or a string as that value.
-func (s shaper) referent(t *debuginfo.Type, offset int64) value.Node {
-	address, ok := s.place.word(offset)
-	if _, isSequence := sequenceOf(t); !ok || !s.follows() || !isSequence && !isScalar(t) {
+func (nb nodeBuilder) referent(t *debuginfo.Type, offset int64) value.Node {
+	address, ok := nb.storage.word(offset)
+	if _, isSequence := sequenceOf(t); !ok || !nb.followsPointers() || !isSequence && !isScalar(t) {
 		return value.Node{}
 	}
-	s.place = inMemory(address.doubted())
-	if n := s.shape(t, 0); n.Form != value.FormStruct {
+	nb.storage = inMemory(address.markUntrusted())
+	if n := nb.build(t, 0); n.Form != value.FormStruct {
 		return n
 	}
 	return value.Node{}
@@ -180,15 +180,15 @@ func (o *object) enum(t *debuginfo.Type, width int64) int {
 	return len(o.types.Enums)
 }
 
-func (s shaper) structure(t *debuginfo.Type, offset int64) value.Node {
+func (nb nodeBuilder) structure(t *debuginfo.Type, offset int64) value.Node {
 	if t.Incomplete || t.Variant {
 		return value.Node{}
 	}
-	s.depth++
-	s.inUnion = s.inUnion || t.Kind == debuginfo.Union
+	nb.depth++
+	nb.inUnion = nb.inUnion || t.Kind == debuginfo.Union
 	n := value.Node{Form: value.FormStruct}
 	for _, m := range t.Members() {
-		if *s.nodesLeft < 0 {
+		if *nb.nodesLeft < 0 {
 			return value.Node{}
 		}
 		var member value.Node
@@ -196,10 +196,10 @@ func (s shaper) structure(t *debuginfo.Type, offset int64) value.Node {
 		case m.Artificial || m.Offset < 0:
 			continue
 		case m.BitSize > 0:
-			*s.nodesLeft--
-			member = s.number(m.Type.Strip(), 8*offset+m.BitOffset, m.BitSize)
+			*nb.nodesLeft--
+			member = nb.number(m.Type.Strip(), 8*offset+m.BitOffset, m.BitSize)
 		default:
-			member = s.shape(m.Type, offset+m.Offset)
+			member = nb.build(m.Type, offset+m.Offset)
 		}
 		if member.Name = m.Name; m.Name == "" && member.Form == value.FormStruct {
 			n.Nodes = append(n.Nodes, member.Nodes...) // a base class or an anonymous member
@@ -214,22 +214,22 @@ func (s shaper) structure(t *debuginfo.Type, offset int64) value.Node {
 	return n
 }
 
-func (s shaper) array(t *debuginfo.Type, offset int64) value.Node {
+func (nb nodeBuilder) array(t *debuginfo.Type, offset int64) value.Node {
 	size := t.Elem().Size()
 	if t.Count < 0 || size < 0 || size > whole {
 		return value.Node{}
 	}
 	if isChar(t.Elem()) && t.Count > 0 {
 		n := value.Node{Form: value.FormChars, Len: int(t.Count)}
-		if !s.read(&n, s.place, 8*offset, 8*min(t.Count, int64(s.opts.StringLen), blockBytes)) {
+		if !nb.read(&n, nb.storage, 8*offset, 8*min(t.Count, int64(nb.opts.StringLen), blockBytes)) {
 			return value.Node{}
 		}
 		return n
 	}
-	s.depth++
+	nb.depth++
 	n := value.Node{Form: value.FormList, Len: int(t.Count)}
 	for i := range min(t.Count, maxItems) {
-		n.Nodes = append(n.Nodes, s.shape(t.Elem(), offset+i*size))
+		n.Nodes = append(n.Nodes, nb.build(t.Elem(), offset+i*size))
 	}
 	return n
 }
@@ -312,20 +312,20 @@ func rustString(t *debuginfo.Type) (seq sequenceType, ok bool) {
 	return seq, pointers == 1 && lengths == 1
 }
 
-func (s shaper) sequence(t *debuginfo.Type, offset int64) (value.Node, bool) {
+func (nb nodeBuilder) sequence(t *debuginfo.Type, offset int64) (value.Node, bool) {
 	seq, ok := sequenceOf(t)
-	if !ok || !s.follows() {
+	if !ok || !nb.followsPointers() {
 		return value.Node{}, false
 	}
-	return s.counted(seq, s.place, offset)
+	return nb.counted(seq, nb.storage, offset)
 }
 
-func (b *builder) counted(seq sequenceType, pl place, offset int64) (value.Node, bool) {
-	length := b.scalar("", value.FormUint, pl, 8*(offset+seq.length), 64)
+func (b *builder) counted(seq sequenceType, st storage, offset int64) (value.Node, bool) {
+	length := b.scalar("", value.FormUint, st, 8*(offset+seq.length), 64)
 	if length.Form == value.FormUnknown {
 		return length, false
 	}
-	n, ok := b.contents(seq.form, pl, offset+seq.pointer)
+	n, ok := b.contents(seq.form, st, offset+seq.pointer)
 	n.Nodes = []value.Node{length}
 	if seq.form == value.FormSlice {
 		item := value.Node{Form: scalarForm(seq.item), Bits: []value.Bits{{Width: 8 * int(seq.item.Size())}}}
