@@ -14,7 +14,7 @@ const (
 	// and names. 60,000 tracepoints fit.
 	maxCatalog = 256 << 20
 	costPerID  = 48
-	// costPerByte covers what parsing makes of a byte of text.
+	// costPerByte is the memory that one byte of text takes once it is parsed.
 	costPerByte  = 4
 	costPerEvent = 512
 )
@@ -29,13 +29,13 @@ type catalog struct {
 	byWriter bool
 
 	byID      map[uint64]*Event
-	recent    [1024]idEntry // in front of byID; the kernel counts ids up
+	recent    [1024]idEntry // caches byID; ids are consecutive (perf_event_alloc)
 	idOffsets idOffsets
 	numbered  map[uint32]*Event // by a Writer's index
 	// A pipe may bring names and formats before or after their events.
 	names          []string
 	formats        map[uint64]*tracepoint.Format
-	awaitingFormat map[uint64][]*Event // by the id of the format that they lack
+	awaitingFormat map[uint64][]*Event // events that lack a format, by its id
 	cost           int
 
 	warn     func(string)
@@ -69,7 +69,7 @@ func (c *catalog) warnUnfinished(end int64) {
 	c.warnf("the recording was not finished (was the recorder killed?): it breaks off at offset %d", end)
 }
 
-// reserve counts memory against the limit.
+// reserve counts memory against maxCatalog, and reports whether the total still fits.
 func (c *catalog) reserve(bytes int) bool {
 	if c.cost += bytes; c.cost > maxCatalog && c.err == nil {
 		c.err = fmt.Errorf("its events, ids and names would take over %d MiB; it is probably damaged", maxCatalog>>20)
@@ -86,8 +86,8 @@ func (c *catalog) lookup(id uint64) *Event {
 	return slot.event
 }
 
-// leadingSample returns the whole sample that b starts with and the event that
-// it names, or no event. It is the fast path of eventOf.
+// leadingSample returns the whole sample at the start of b, and the event that its id names. The
+// event is nil if there is no such sample or event. It is the fast path of eventOf.
 func (c *catalog) leadingSample(b []byte) ([]byte, *Event) {
 	idAt := c.idOffsets.inSample
 	if idAt == 0 || len(b) < headerSize || recordType(b) != RecordSample {
@@ -100,8 +100,8 @@ func (c *catalog) leadingSample(b []byte) ([]byte, *Event) {
 	return b[:size:size], c.lookup(le.Uint64(b[idAt : idAt+8]))
 }
 
-// eventOf returns the event whose layout a record of the kernel's has, or nil.
-// known tells that the record names it by id.
+// eventOf returns the event whose layout applies to a kernel record, or nil. known is true if the
+// event was found by the record's id.
 func (c *catalog) eventOf(b []byte) (e *Event, known bool) {
 	if len(c.events) == 0 {
 		return nil, false
@@ -121,7 +121,8 @@ func (c *catalog) eventOf(b []byte) (e *Event, known bool) {
 	if e := c.lookup(id); e != nil {
 		return e, true
 	}
-	// perf makes records up with id 0, and ignores the id where there is one event.
+	// Records that perf synthesizes have id 0, and perf ignores the id if there is only one event
+	// (evlist__event2evsel).
 	if id == 0 || !c.byWriter && (len(c.events) == 1 || !isSample) {
 		return c.events[0], false
 	}
@@ -219,7 +220,7 @@ func (c *catalog) addAttrRecord(b []byte) error {
 	}
 	ids := b[size:]
 	if c.byWriter && (len(ids) < 8 || c.byID[le.Uint64(ids)] != nil) {
-		return nil // a copy for perf of what the notes said
+		return nil // the notes have declared the event; this copy is for perf
 	}
 	c.addIDs(c.addEvent(decodeAttr(b[:size])), ids)
 	return nil

@@ -6,15 +6,14 @@ import (
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
 )
 
-// minSizes has the least size, without the sample id, of the kernel's records
-// that a Reader decodes.
+// minSizes holds the minimum size, without the sample id, of each kernel record that a Reader decodes.
 var minSizes = [firstUserRecord]int{
 	RecordMmap: 48, RecordMmap2: 80, RecordComm: 24, RecordFork: 32, RecordExit: 32,
 	RecordLost: 24, RecordLostSamples: 16,
 }
 
-// trailerOf returns a record's bytes from where e.layout.trailer counts, or
-// nil if the record is too short for its type.
+// trailerOf returns the end of a record, cut so that the offsets in e.layout.trailer apply to it.
+// It returns nil if the record is too short for its type.
 func (e *Event) trailerOf(b []byte) []byte {
 	start := len(b) - e.layout.trailer.end
 	if start < 0 || start+headerSize < minSizes[recordType(b)] {
@@ -44,7 +43,7 @@ func (d *decoder) intern(b []byte) string {
 	return s
 }
 
-// decode reports whether b is a whole record of e, which is nil for perf's own records.
+// decode fills in r, and reports whether b is a whole record of e. For perf's own records e is nil.
 func (d *decoder) decode(r *Record, b []byte, e *Event) bool {
 	r.Type, r.Misc, r.Bytes, r.Event = recordType(b), recordMisc(b), b, e
 	switch {

@@ -33,7 +33,7 @@ func (w *Writer) writeRecord(b []byte) error {
 	return w.WriteRaw(sealRecord(b))
 }
 
-// writeWithOrigin ends a record that is no sample with its sample id.
+// writeWithOrigin appends the sample id to a record other than a sample, and writes the record.
 func (w *Writer) writeWithOrigin(b []byte, o Origin) error {
 	e, err := w.eventFor(&o)
 	if err != nil {
@@ -54,8 +54,8 @@ func flagIf(set bool, bit uint16) uint16 {
 	return 0
 }
 
-// WriteSample writes the fields that the event of o.ID samples. Those that a
-// Sample has no place for, such as a branch stack, are written empty.
+// WriteSample writes the fields that the event of o.ID samples. Those that a Sample does not have,
+// such as a branch stack, are written empty.
 func (w *Writer) WriteSample(o Origin, mode CPUMode, s *Sample) error {
 	e, err := w.eventFor(&o)
 	if err != nil {

@@ -25,8 +25,8 @@ type Event struct {
 	Attr Attr
 	// IDs are the kernel's ids for the event: one for each descriptor opened.
 	IDs []uint64
-	// Format describes Sample.Raw, and its ID equals Attr.Config. It is nil
-	// except for tracepoints, and for those too in a file that lacks it.
+	// Format describes Sample.Raw, and its ID equals Attr.Config. It is nil if the event is not a
+	// tracepoint, or if the file lacks the format.
 	Format *tracepoint.Format
 	// Index counts the file's events from 0. A Writer ignores it.
 	Index int
@@ -34,7 +34,7 @@ type Event struct {
 	layout layout
 }
 
-// Attr is the first 128 bytes of struct perf_event_attr, all that perf 6.1 accepts.
+// Attr is the first 128 bytes of struct perf_event_attr. perf 6.1 accepts no more (read_attr).
 type Attr struct {
 	Type             uint32
 	_                uint32 // size
@@ -70,7 +70,7 @@ const (
 // ConfigDummy is the Attr.Config of the software event that never samples.
 const ConfigDummy = 9
 
-// Bits of Attr.SampleType. A Reader steps over the fields that [Sample] and [Origin] have no place for.
+// Bits of Attr.SampleType. A Reader steps over the fields that [Sample] and [Origin] do not have.
 const (
 	SampleIP = 1 << iota
 	SampleTID

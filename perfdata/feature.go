@@ -75,7 +75,7 @@ func (info *Info) features() []feature {
 		list = append(list, feature{featClockID, appendWords(nil, resolution)},
 			feature{featClockData, appendWords(nil, pair(version, uint32(c.ID)), c.Wall, c.Time)})
 	}
-	// Always present, so that a note starts every file.
+	// The command line is written even if it is empty, so that every file starts with a note.
 	cmdline := le.AppendUint32(nil, uint32(len(info.Cmdline)))
 	for _, arg := range info.Cmdline {
 		cmdline = wire.AppendString(cmdline, arg)
@@ -83,7 +83,8 @@ func (info *Info) features() []feature {
 	return append(list, feature{featCmdline, cmdline})
 }
 
-// decode takes in a feature, if it is one of Info's and whole.
+// decode stores a feature in info. It ignores one that Info has no field for, and stores nothing of
+// one that is cut short.
 func (info *Info) decode(f feature) error {
 	c := wire.Cursor{Rest: f.data}
 	next := *info

@@ -43,8 +43,9 @@ func (h *fileHeader) bytes() []byte {
 	return b
 }
 
-// trailer returns what follows the data, and enters it in the header. perf
-// finds the attrs anywhere, so they go last and may grow until the end.
+// trailer returns the bytes that follow the data, and stores their offsets in the header. perf
+// finds the attrs at any offset (perf_session__read_header), so they go last, and events can be
+// added until the file is closed.
 func (h *fileHeader) trailer(features []feature, events []*Event) []byte {
 	slices.SortFunc(features, func(a, b feature) int { return cmp.Compare(a.id, b.id) })
 	start := h.Data.Offset + h.Data.Size
@@ -68,7 +69,7 @@ func (h *fileHeader) trailer(features []feature, events []*Event) []byte {
 	return b
 }
 
-// otherFormats are the files that get mistaken for recordings.
+// otherFormats are the kinds of file that users mistake for recordings.
 var otherFormats = []struct{ magic, cause string }{
 	{"2ELIFREP", "it was recorded on a big-endian machine, which is not supported"},
 	{"PERFFILE", "it has the format of perf before 3.4, which is not supported"},
@@ -119,7 +120,7 @@ func readSection(f *io.SectionReader, s section) ([]byte, error) {
 	return b, nil
 }
 
-// readHeader takes in all of a file but its data, and returns where that is.
+// readHeader reads everything in a file except its records, and returns where the records are.
 func (c *catalog) readHeader(f *io.SectionReader) (start, end int64, err error) {
 	size := uint64(f.Size())
 	b, err := readSection(f, section{0, min(size, fileHeaderSize)})
@@ -189,7 +190,7 @@ func (c *catalog) readFeatures(f *io.SectionReader, h *fileHeader) {
 		var data []byte
 		if err == nil {
 			s := section{le.Uint64(entry), le.Uint64(entry[8:])}
-			if !usedFeature(id) { // only see that its end is there
+			if !usedFeature(id) { // only check that its end is in the file
 				s = section{s.Offset + s.Size, 0}
 			}
 			data, err = readSection(f, s)

@@ -7,8 +7,8 @@ import (
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
 )
 
-// The fields of one word each that start a sample, and those that end the
-// kernel's other records, in order.
+// sampleFields are the one-word fields that start a sample, in order. trailerFields are those that
+// end the kernel's other records.
 var (
 	sampleFields = []uint64{SampleIdentifier, SampleIP, SampleTID, SampleTime, SampleAddr,
 		SampleID, SampleStreamID, SampleCPU, SamplePeriod}
@@ -36,7 +36,8 @@ type offsets struct {
 	end                                  int
 }
 
-// layout is what follows from an Attr about its records. The trailer is the sample id of those that are no samples.
+// layout says where the fields are in the records of one Attr. The trailer is the sample id that
+// ends every record other than a sample.
 type layout struct {
 	sample, trailer offsets
 	regsSize        int
@@ -81,7 +82,8 @@ func newOffsets(fields []uint64, sampleType uint64) offsets {
 	return o
 }
 
-// idOffsets says where records have their id, or 0 where they have none. All events of a file agree on it.
+// idOffsets says where records have their id; 0 means that they have none. It is the same for all
+// events of a file.
 type idOffsets struct {
 	inSample int // from the start
 	inOthers int // from the end
@@ -122,8 +124,8 @@ func (a *Attr) readWords() (fixed, each uint64) {
 	return uint64(bits.OnesCount64(a.ReadFormat & readTimes)), 1 + uint64(bits.OnesCount64(a.ReadFormat&(readID|readLost)))
 }
 
-// countAt returns the length at an offset. One that is not in b, or absurd,
-// comes back as a length that no record holds.
+// countAt returns the length that is stored at an offset. If the offset is outside b or the length
+// is too large, it returns a length that fits in no record.
 func countAt(b []byte, at int) int {
 	if at+8 > len(b) {
 		return maxRecordSize
@@ -188,7 +190,7 @@ func (e *Event) readTail(b []byte, s *Sample) (extra int) {
 	return len(b) - at
 }
 
-// extraBytes checks a sample as readTail does, without decoding it.
+// extraBytes returns what readTail does, without decoding the sample.
 func (e *Event) extraBytes(b []byte) int { return e.readTail(b, nil) }
 
 // decodeSample reports whether b is long enough for the event's fields.

@@ -11,17 +11,17 @@ import (
 )
 
 const (
-	// mappingSize holds any record. Mapped pages count as the process's memory, so it is small.
+	// mappingSize is enough for any record. It is small because mapped pages count as the process's memory.
 	mappingSize = 1 << 20
-	// bulkyStack is the size of stack from which mapping beats reading.
+	// bulkyStack is the size of stack copy from which mapping the file is faster than reading it.
 	bulkyStack = 4 << 10
 )
 
-// mapping is a window that moves over a file whose samples are mostly stack. The
-// scanner needs a few words of each, where a read would copy a thousand.
+// mapping is a memory-mapped window that moves over a file whose samples are mostly stack. The
+// scanner needs a few words of each sample, and a read would copy a thousand.
 //
-// Its bytes vanish if the file is cut, so they are touched only under
-// catchFault, and never handed to a Reader's user.
+// Touching its bytes faults if the file has been truncated. So they are used only under catchFault,
+// and never handed to a Reader's user.
 type mapping struct {
 	file   *os.File
 	base   int64 // where the recording starts in file
@@ -38,7 +38,7 @@ func newMapping(recording *io.SectionReader, events []*Event) *mapping {
 	return &mapping{file: f, base: base}
 }
 
-// move returns the first of the recording's bytes from start to end, in place of those before.
+// move replaces the window by one that begins at start, and returns its bytes. They may stop before end.
 func (m *mapping) move(start, end int64) ([]byte, error) {
 	m.close()
 	skip := (m.base + start) % int64(os.Getpagesize())
@@ -59,7 +59,7 @@ func (m *mapping) close() {
 
 var errMappingFault = errors.New("it was cut short while it was being read, or its disk failed")
 
-// catchFault runs f, and turns the loss of a mapping's bytes into an error.
+// catchFault runs f, and turns a fault on a mapping's bytes into an error.
 func catchFault(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

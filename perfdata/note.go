@@ -61,8 +61,8 @@ type noteJoiner struct {
 
 var errBrokenNote = errors.New("a note lacks some of its records and is left out")
 
-// add takes an intact record and reports whether j.data is now a whole note.
-// An error may be about the note before.
+// add takes an intact record and reports whether j.data is now a whole note. An error may concern
+// the previous note.
 func (j *noteJoiner) add(record []byte) (whole bool, err error) {
 	c := wire.Cursor{Rest: record[noteCRCAt+4:]}
 	kind, size, at := noteKind(c.U32()), c.U32(), c.U32()
@@ -101,7 +101,7 @@ func idsNote(e *Event) []byte {
 	return appendWords(le.AppendUint32(nil, uint32(e.Index)), e.IDs...)
 }
 
-// addNote takes in a Writer's own note. It has a checksum, so it overrules the header.
+// addNote takes in a Writer's own note. A note has a checksum, so it takes precedence over the header.
 func (c *catalog) addNote(kind noteKind, note []byte, offset int64) error {
 	in := wire.Cursor{Rest: note}
 	switch kind {

@@ -30,7 +30,7 @@ type run struct {
 	size     int    // of that record
 }
 
-// unread returns what the window holds from the first record on.
+// unread returns the bytes of the window from the run's next record on.
 func (r *run) unread() []byte { return r.window[r.at-r.windowAt:] }
 
 // inRelayBlock reports whether the window is one of the relay's blocks, whose records need no copy.
@@ -40,8 +40,9 @@ func (r *run) before(other *run) bool {
 	return r.time < other.time || r.time == other.time && r.sequence < other.sequence
 }
 
-// merger puts records in time order, by the rule of perf's util/ordered-events.c:
-// when a round ends, all records up to the newest of the round before are there.
+// merger puts records in time order. It follows the rule of perf's __ordered_events__flush: when a
+// round ends, no record can follow that is older than the newest record of the previous round. The
+// records up to that time are due, which means that they can be delivered.
 type merger struct {
 	catalog *catalog
 	relay   *relay
@@ -58,7 +59,7 @@ type merger struct {
 	limit                uint64 // records up to this time are due
 }
 
-// add queues records at an offset of source, whose times rise from time to last.
+// add queues size bytes of records at an offset in storage. Their times rise from time to last.
 func (m *merger) add(storage io.ReaderAt, at int64, size int, time, last uint64) {
 	r := m.open
 	if r == nil || time < m.openTime || at != r.end || storage != r.storage {
@@ -101,7 +102,7 @@ func (m *merger) siftDown() {
 	}
 }
 
-// full reports whether the queue must be emptied, with or without a round.
+// full reports whether the queue must be emptied even though no round has ended.
 func (m *merger) full() bool { return len(m.heap) >= maxRuns || m.spool.full() }
 
 func (m *merger) finishRound() {
@@ -114,10 +115,12 @@ func (m *merger) finishAll() {
 	m.limit = math.MaxUint64
 }
 
-// due reports whether the first record of heap[0] is due. Until none is, only later ones may be added.
+// due reports whether the first record of heap[0] can be delivered. While any record is due, only
+// records that are not due may be added.
 func (m *merger) due() bool { return len(m.heap) > 0 && m.heap[0].time <= m.limit }
 
-// topLeadsUntil returns a time before which all records of heap[0] are due, and ahead of all others.
+// topLeadsUntil returns a time before which the records of heap[0] are due and precede those of all
+// other runs.
 func (m *merger) topLeadsUntil() uint64 {
 	time := m.limit
 	for _, child := range m.heap[1:min(3, len(m.heap))] {
@@ -176,7 +179,7 @@ func (m *merger) load(r *run) error {
 	return nil
 }
 
-// refill reads more of a run than the part of a record that its window has left.
+// refill reads more of a run into its window. part is the incomplete record that the window has left.
 func (m *merger) refill(r *run, part []byte) error {
 	need := headerSize
 	if len(part) >= headerSize {
@@ -229,7 +232,8 @@ func (m *merger) dropWindows() {
 	m.freeRuns, m.windows = nil, 0
 }
 
-// finishDue follows the last record that is due. No other is, until the next round ends.
+// finishDue is called after the last record that is due. It makes nothing due until the next round
+// ends, and frees the part of the spool that has been read.
 func (m *merger) finishDue() {
 	if m.limit = 0; len(m.spool.blocks) == 0 {
 		return

@@ -5,8 +5,9 @@ import (
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
 )
 
-// announce tells a perf that reads the pipe about new events. It cannot add
-// ids to an event, so those that one record has no room for make a second event of the same name.
+// announce tells a perf that reads the pipe about new events. perf cannot add ids to an existing
+// event (perf_event__process_attr). So the ids that do not fit in one record go to a second event
+// of the same name.
 func (w *Writer) announce() error {
 	const maxIDs = (maxRecordSize - headerSize - attrSize) / 8
 	var attrs, names []byte
@@ -39,10 +40,10 @@ func featureRecord(f feature) []byte {
 	return sealRecord(b)
 }
 
-// tracingDataRecord returns a record and the bundle that follows it. perf never
-// resets its count of the tracing data read (trace_data_size in
-// util/trace-event-read.c), and accepts only that running total as the size. So
-// from the second record on, the true size is in the field that perf leaves unused.
+// tracingDataRecord returns a record and the bundle that follows it. perf never resets its count of
+// the tracing data read (trace_data_size in util/trace-event-read.c), and
+// perf_event__process_tracing_data accepts only that running total as the size. So from the second
+// record on, the true size is in the field that perf leaves unused.
 func (w *Writer) tracingDataRecord(data []byte) []byte {
 	first := w.bundled == 0
 	w.bundled += len(data)

@@ -32,9 +32,9 @@ type ReaderOptions struct {
 // Reader reads a recording in file or pipe mode, in bounded memory. It is not
 // safe for concurrent use, and it must be closed: a goroutine reads ahead of Next.
 //
-// Records come in time order, and those of equal time in file order. Records
-// without a time, notes among them, come as soon as they are read: before all
-// that follow them in the file, and perhaps before some that precede them.
+// Records come in time order, and those of equal time in file order. Records without a time, such
+// as notes, come as soon as they are read. Such a record comes before all that follow it in the
+// file, and may come before some that precede it.
 //
 // The results of Events, Info and BuildIDs, and each Event, belong to the Reader
 // and must not be changed. Next may add to them; Close leaves them as they are.
@@ -49,7 +49,7 @@ type Reader struct {
 
 	images []stackdelta.Image // by CPU
 
-	records []Record // the batch in hand
+	records []Record // the current batch
 	next    int      // the first of them not yet returned
 	err     error    // to return after them
 }
@@ -93,7 +93,7 @@ func newReader(r *Reader, in io.Reader, o ReaderOptions) (*Reader, error) {
 
 func (r *Reader) wrap(err error) error { return fmt.Errorf("cannot read %s: %w", r.name, err) }
 
-// seekable returns the rest of in, if it can be read anywhere.
+// seekable returns the rest of in if it allows random access, and otherwise nil.
 func seekable(in io.Reader) (*io.SectionReader, error) {
 	if f, ok := in.(*os.File); ok {
 		switch stat, err := f.Stat(); {
@@ -155,11 +155,11 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 	return err
 }
 
-// endsLossless reports whether the records that end at an offset do so with a Writer's promise.
+// endsLossless reports whether the last record before end is the note that Writer.MarkLossless adds.
 func endsLossless(file io.ReaderAt, end int64) bool {
 	mark := noteRecords(noteLossless, nil)
 	last := make([]byte, len(mark))
-	_, _ = file.ReadAt(last, end-int64(len(last))) // what cannot be read is no mark
+	_, _ = file.ReadAt(last, end-int64(len(last))) // a failed read leaves zeros, which do not match
 	return bytes.Equal(last, mark)
 }
 
@@ -207,15 +207,15 @@ func (r *Reader) restoreStack(record *Record, step stackdelta.Step) {
 	s.Stack = r.images[record.CPU].Restore(stored, step)
 }
 
-// Events returns the events known so far, by Index. Those of a finished file
-// are known at once; others are before their first record is delivered.
+// Events returns the events known so far, by Index. The events of a finished file are known at
+// once. Otherwise an event is known before its first record is delivered.
 func (r *Reader) Events() []*Event { return r.catalog.events }
 
 // Info returns what is known so far about the recording.
 func (r *Reader) Info() Info { return r.catalog.info }
 
-// Lossless reports whether the recording is known to have no LOST record, by
-// [Writer.MarkLossless]. False says nothing.
+// Lossless reports whether the recording is known to have no LOST record, by [Writer.MarkLossless].
+// If it is false, the recording may or may not have one.
 func (r *Reader) Lossless() bool { return r.lossless }
 
 // BuildIDs returns the build ids known so far, in hex, by path. perf keeps at

@@ -5,8 +5,8 @@ import "math/bits"
 // RecordType is a PERF_RECORD_… number.
 type RecordType uint32
 
-// The types that a Reader decodes. The kernel's other records come with their
-// Origin and Bytes; those of perf's that the Reader has no use for, with Bytes.
+// The types that a Reader decodes. Other kernel records come with only their Origin and Bytes.
+// Records of perf's own that the Reader does not use come with only their Bytes.
 const (
 	RecordMmap        RecordType = 1
 	RecordLost        RecordType = 2
@@ -16,7 +16,7 @@ const (
 	RecordSample      RecordType = 9
 	RecordMmap2       RecordType = 10
 	RecordLostSamples RecordType = 13
-	RecordNote        RecordType = 65 // perf's obsolete HEADER_EVENT_TYPE, which it skips
+	RecordNote        RecordType = 65 // perf's obsolete HEADER_EVENT_TYPE, which perf_session__process_user_event skips
 	// RecordRound is FINISHED_ROUND. It is delivered only in file order.
 	RecordRound RecordType = 68
 )
@@ -59,8 +59,8 @@ const (
 	ModeUser    CPUMode = 2
 )
 
-// Entries of a call chain from ContextMax up are no addresses: they give the
-// mode of the entries that follow.
+// Entries of a call chain from ContextMax up are not addresses: they give the mode of the entries
+// that follow.
 const (
 	ContextKernel uint64 = 1<<64 - 128
 	ContextUser   uint64 = 1<<64 - 512
@@ -78,8 +78,8 @@ type Origin struct {
 	CPU      uint32
 }
 
-// Record is one record of a file. Of the fields from Sample on, only the one
-// that belongs to Type is set; the others hold leftovers.
+// Record is one record of a file. Of the fields from Sample on, only the one that belongs to Type
+// is set; the others hold stale data.
 //
 // A Reader reuses the record and every slice in it, so copy what must outlast
 // the next call of Next or Close. Its strings and its Event may be kept.
@@ -187,7 +187,7 @@ type Comm struct {
 type Task struct {
 	PID, TID             uint32
 	ParentPID, ParentTID uint32
-	// Existing marks a fork made up for a thread that was already running. It
+	// Existing marks a fork that was synthesized for a thread that was already running. The thread
 	// does not inherit its parent's mappings.
 	Existing bool
 }

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// The batches in flight must outlast the waking of a sleeping core, or the two take turns.
+// The batches in flight must take longer to process than it takes to wake a sleeping core.
+// Otherwise the producer and the consumer take turns instead of running in parallel.
 const (
 	batches      = 8
 	batchRecords = 512
@@ -14,29 +15,31 @@ const (
 	blockSize    = maxRecordSize + 1
 )
 
-// batch is decoded records.
+// batch is a group of decoded records.
 type batch struct {
 	records []Record
 	blocks  [][]byte // no later batch refers to them
 
-	// What follows the records: one of these, or the next batch.
+	// At most one of these is set. The consumer handles it after the records.
 	callback func()
 	err      error
 	fault    any
 }
 
-// relay carries records from the goroutine that makes them to the one that takes them.
+// relay carries records from the goroutine that decodes them, the producer, to the goroutine that
+// calls Reader.Next, the consumer.
 type relay struct {
-	running bool  // the maker has started
-	held    batch // the taker's
+	running bool  // the producer has started
+	held    batch // the batch that the consumer is using
 
-	// The maker writes these for every record, so they share no cache line with the taker's.
+	// The producer writes to filling for every record, so it shares no cache line with the
+	// consumer's fields.
 	_       cpu.CacheLinePad
 	filling batch
 	_       cpu.CacheLinePad
 
 	blocks [][]byte // free ones
-	copies []byte   // the block that keep fills
+	copies []byte   // the block that copyToBlock fills
 
 	full, empty  chan batch
 	callbackDone chan struct{}
@@ -50,9 +53,9 @@ func newRelay() *relay {
 	}
 }
 
-// take gives back the last records, and returns the next and the error that
-// follows them. The first call starts the maker, whose result is that error,
-// and the call that returns it must be the last.
+// take recycles the previous batch, and returns the next records and the error that follows them.
+// The first call starts the producer, which runs produce. The error is the result of produce, and
+// take must not be called again after it has returned one.
 func (r *relay) take(produce func() error) ([]Record, error) {
 	if b := r.held; !r.running {
 		for range batches - 1 {
@@ -78,7 +81,7 @@ func (r *relay) take(produce func() error) ([]Record, error) {
 func (r *relay) run(produce func() error) {
 	defer close(r.full)
 	defer func() {
-		// The taker may have a way to report a panic.
+		// Pass a panic on to the consumer, whose caller may have a way to report it.
 		if fault := recover(); fault != nil {
 			r.full <- batch{fault: fault}
 		}
@@ -88,7 +91,7 @@ func (r *relay) run(produce func() error) {
 	r.full <- r.filling
 }
 
-// stop ends the maker, and waits for that.
+// stop ends the producer, and waits until it has exited.
 func (r *relay) stop() {
 	if !r.running {
 		return
@@ -137,7 +140,7 @@ func (r *relay) borrow() []byte {
 	return block
 }
 
-// giveBack frees a block once the taker is done with the records so far.
+// giveBack frees a block once the consumer is done with the records so far.
 func (r *relay) giveBack(block []byte) {
 	if r.filling.blocks = append(r.filling.blocks, block[:blockSize]); len(r.filling.blocks) == batchBlocks {
 		r.send()
@@ -158,15 +161,15 @@ func (r *relay) send() {
 	r.filling = batch{records: b.records[:0], blocks: b.blocks[:0]}
 }
 
-// syncWithConsumer waits until the taker is done with all records so far, and has it call f,
-// which may be nil. The taker then waits for more, so until the next send
-// the maker may change what the two share.
+// syncWithConsumer waits until the consumer has finished all records so far, and has it call f,
+// which may be nil. The consumer then waits for the next batch, so until the next send the producer
+// may change the data that the two share.
 func (r *relay) syncWithConsumer(f func()) {
 	if f == nil {
 		f = func() {}
 	}
 	if !r.running {
-		f() // there is only the taker yet
+		f() // the producer has not started, so this is the consumer
 		return
 	}
 	r.filling.callback = f
@@ -174,7 +177,8 @@ func (r *relay) syncWithConsumer(f func()) {
 	receive(r.callbackDone, r.stopped)
 }
 
-// receive ends the goroutine if the relay is stopped first.
+// receive returns the next value of a channel. If the relay is stopped first, it ends the calling
+// goroutine.
 func receive[T any](from chan T, stopped chan struct{}) (v T) {
 	select {
 	case v = <-from:

@@ -16,14 +16,14 @@ const maxRecordType = 255
 // ones, feeds the catalog and steps over damage.
 type scanner struct {
 	*catalog
-	syncWithConsumer func(func()) // see relay.meet
+	syncWithConsumer func(func()) // see relay.syncWithConsumer
 	outer            *stream
 	inner            *stream // what compressed records hold; nil before the first
 	unpacker         unpacker
 	unpacks          bool  // the current compressed record may hold more
 	packedAt         int64 // its offset
 	notes            noteJoiner
-	// unended is set in pipe mode until a Writer's last note.
+	// unended is set in pipe mode until a Writer's closing note has been read.
 	unended bool
 
 	// The current record. For a note, bytes is the whole note.
@@ -35,7 +35,7 @@ type scanner struct {
 	packed bool
 }
 
-// next moves to the next record that is not for the catalog alone.
+// next moves to the next record to deliver. It passes over those that only update the catalog.
 func (s *scanner) next() bool {
 	for s.err == nil {
 		in := s.outer
@@ -88,7 +88,7 @@ func plausible(b []byte) bool {
 	return t-1 < maxRecordType && size >= headerSize && (t >= firstUserRecord || size%8 == 0)
 }
 
-// read takes the next sound record. It reports false when in has no more for now.
+// read takes the next valid record. It reports false when in has no more for now.
 func (s *scanner) read(in *stream) bool {
 	for {
 		s.offset = in.offset
@@ -141,7 +141,7 @@ func (s *scanner) restOfRun() (samples []byte, last uint64) {
 	return in.take(len(in.rest) - len(rest)), last
 }
 
-// resync skips to a record that proves itself and has a plausible one behind it.
+// resync skips to the next record that passes the strict check and is followed by a plausible header.
 func (s *scanner) resync(in *stream) bool {
 	for in.take(1); in.has(headerSize); in.take(1) {
 		size := recordSize(in.rest)
@@ -154,8 +154,8 @@ func (s *scanner) resync(in *stream) bool {
 	return false
 }
 
-// check reports whether a record is sound, and notes its kind, event and time.
-// With doubt, it is not enough that nothing speaks against the record.
+// check reports whether a record is valid, and stores its kind, event and time. The strict check,
+// which is used after damage, also demands positive evidence such as a known id or a magic number.
 func (s *scanner) check(b []byte, strict bool) bool {
 	s.kind, s.event, s.time = recordType(b), nil, 0
 	if s.kind >= firstUserRecord {
@@ -230,7 +230,7 @@ func (s *scanner) userRecord(in *stream) (deliver bool) {
 	case recordEventUpdate:
 		s.updateEvent(body)
 	case recordFeature:
-		if !s.byWriter { // else a note has said the same, with a checksum
+		if !s.byWriter { // a Writer repeats it in a note, which has a checksum
 			s.addFeature(splitFeature(body), s.offset)
 		}
 	case recordBuildID:

@@ -6,8 +6,8 @@ import (
 	"math"
 )
 
-// sorter is the part of a Reader that runs ahead: it scans the file, merges the
-// records that are due, and decodes them into the relay.
+// sorter is the part of a Reader that runs ahead, as the relay's producer: it scans the file,
+// merges the records that are due, and decodes them into the relay.
 type sorter struct {
 	fileOrder bool
 	skim      bool
@@ -21,7 +21,7 @@ type sorter struct {
 
 	lastTime     uint64
 	late         int    // samples that came after a newer one
-	lostReported uint64 // counts of LOST records that no summary has repeated yet
+	lostReported uint64 // the sum of LOST counts that no final total has included yet
 }
 
 func newSorter(c *catalog, to *relay, opts ReaderOptions) *sorter {
@@ -30,7 +30,7 @@ func newSorter(c *catalog, to *relay, opts ReaderOptions) *sorter {
 	return o
 }
 
-// syncWithConsumer is the relay's, after all records that are due.
+// syncWithConsumer passes on all records that are due, and then calls relay.syncWithConsumer.
 func (o *sorter) syncWithConsumer(f func()) {
 	o.passDue(everything)
 	o.relay.syncWithConsumer(f)
@@ -59,16 +59,19 @@ func (o *sorter) passAll() error {
 	return cmp.Or(o.err, s.err)
 }
 
-// enqueue queues the scanner's record and the rest of its run, or passes it on if it does not wait.
+// enqueue queues the scanner's record and the rest of its run for sorting. A record that is not to
+// be sorted is passed on at once.
 func (o *sorter) enqueue() {
 	s, m := &o.scanner, &o.merger
 	if s.kind == RecordLost {
 		o.lostReported += le.Uint64(s.bytes[headerSize+8:])
 	}
-	// Without FlagSampleIDAll only samples have a time, and sorting would part them from their mappings.
+	// Without FlagSampleIDAll only samples have a time, and sorting would separate them from their
+	// mappings.
 	waits := !o.fileOrder && s.time != 0 && s.time != math.MaxUint64 && s.event.Attr.Flags&FlagSampleIDAll != 0
 	spooled := s.packed || o.file == nil
-	// What is due makes room in the spool, and goes before anything that could overtake it.
+	// Pass on the due records first. That makes room in the spool, and keeps this record from
+	// overtaking them.
 	if spooled || !waits || s.time <= m.limit {
 		o.passDue(everything)
 	}
@@ -81,7 +84,8 @@ func (o *sorter) enqueue() {
 			m.spool.add(rest)
 		}
 		m.add(storage, at, size, s.time, last)
-		// As much goes out as comes in, so that the taker has work while a large round is scanned.
+		// Pass on as many bytes as were queued, so that the consumer has work while a large round
+		// is scanned.
 		o.passDue(size)
 	case s.kind == RecordRound && !o.fileOrder:
 		m.finishRound()
@@ -101,19 +105,20 @@ func (o *sorter) passCurrent() {
 	s := &o.scanner
 	if s.kind == RecordNote {
 		*o.relay.add() = Record{Type: RecordNote, Note: s.bytes}
-		o.relay.send() // notes can be large, so they do not pile up
+		o.relay.send() // notes can be large, so do not let them pile up
 		return
 	}
 	record := o.pass(s.bytes, s.event, false)
 	if record != nil && s.kind == RecordLostSamples && s.time == 0 && s.event.Attr.ReadFormat&readLost != 0 {
-		// perf ends with each event's total, which includes what LOST records told.
+		// perf ends a recording with each event's total (record__read_lost_samples), which includes
+		// the counts of the earlier LOST records.
 		repeated := min(record.Lost, o.lostReported)
 		record.Lost, o.lostReported = record.Lost-repeated, o.lostReported-repeated
 	}
 }
 
-// pass decodes a record into the relay; lasts says that b is in one of its blocks.
-// The scanner has checked the record, so this fails only if the file has changed.
+// pass decodes a record into the relay. inBlock says that b is in one of the relay's blocks, and so
+// needs no copy. The scanner has checked the record, so this fails only if the file has changed.
 func (o *sorter) pass(b []byte, e *Event, inBlock bool) *Record {
 	if o.skim && recordType(b) == RecordSample {
 		record := o.relay.add()
@@ -167,8 +172,8 @@ func (o *sorter) passDue(size int) {
 	}
 }
 
-// passAdjacent is the fast path of passDue. It passes on the samples in the window
-// of r that follow its first before any other run is due, and returns their size.
+// passAdjacent is the fast path of passDue. It passes on the samples that follow the first record
+// in r's window, up to the time at which another run comes first. It returns their size.
 func (o *sorter) passAdjacent(r *run) int {
 	if !r.inRelayBlock() || o.skim {
 		return 0

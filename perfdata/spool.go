@@ -9,15 +9,14 @@ import (
 
 const (
 	spoolBlockSize = 256 << 10
-	// These count blocks.
+	// These limits are numbers of blocks.
 	spoolMemory       = 16 << 20 / spoolBlockSize
 	maxSpool          = 2 << 30 / spoolBlockSize
 	maxSpoolNoScratch = 128 << 20 / spoolBlockSize
 )
 
-// spool is a queue of bytes that can be read anywhere. It keeps the records of
-// a pipe or a compressed file until they are due: in memory, and if the rounds
-// are too large for that, in a scratch file.
+// spool is a queue of bytes with random access. It keeps the records of a pipe or a compressed file
+// until they are due: in memory, and if the rounds are too large for that, in a scratch file.
 type spool struct {
 	blocks []spoolBlock
 	start  int64 // the offset of blocks[0]

@@ -17,7 +17,7 @@ type stream struct {
 	offset int64  // of rest
 	err    error  // other than the end
 
-	// These are set by confine. While there is a mapping, it stands in for source.
+	// These are set by resetTo. While there is a mapping, it is used instead of reader.
 	file    *io.SectionReader
 	end     int64
 	mapping *mapping
@@ -32,7 +32,7 @@ func (s *stream) resetTo(file *io.SectionReader, start, end int64, m *mapping) {
 	*s = stream{reader: io.NewSectionReader(file, start, end-start), buffer: s.buffer, offset: start, file: file, end: end, mapping: m}
 }
 
-// has reports whether n bytes are there. It waits for no more than that, and may move rest.
+// has reports whether n bytes are available in rest. It waits for no more than n, and may move rest.
 func (s *stream) has(n int) bool { return len(s.rest) >= n || s.fill(n) }
 
 func (s *stream) fill(n int) bool {
@@ -65,7 +65,7 @@ func (s *stream) remap(n int) bool {
 	return len(s.rest) >= n
 }
 
-// take consumes n bytes that are there. They are valid until the next call of has.
+// take consumes n bytes, which must be available. They are valid until the next call of has.
 func (s *stream) take(n int) []byte {
 	b := s.rest[:n:n]
 	s.rest = s.rest[n:]

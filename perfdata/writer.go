@@ -32,9 +32,8 @@ type WriterOptions struct {
 // Writer writes a recording. It is not safe for concurrent use. It buffers
 // records, and keeps none of the slices that it is given.
 //
-// After a failed write no more is accepted, and Close makes a readable file of
-// the records that fit. A refused argument does no such harm. After Close, the
-// error is [fs.ErrClosed].
+// After a failed write no more is accepted, and Close makes a readable file of the records that fit.
+// An error for an invalid argument leaves the Writer usable. After Close, the error is [fs.ErrClosed].
 type Writer struct {
 	out  io.Writer
 	file io.WriterAt // nil in pipe mode
@@ -54,7 +53,7 @@ type Writer struct {
 	buildIDs []byte
 	events   []*Event
 	byID     map[uint64]*Event
-	// unannounced is what a pipe must tell perf before the next record.
+	// unannounced holds the events that a pipe must declare to perf before the next record.
 	unannounced []*Event
 	bundled     int // bytes of tracing data announced
 }
@@ -119,7 +118,7 @@ func (w *Writer) AddEvent(e Event) (int, error) {
 	return e.Index, w.put(notes)
 }
 
-// checkEvent refuses what would make perf refuse the file.
+// checkEvent rejects an event that would make perf reject the file.
 func (w *Writer) checkEvent(e *Event) error {
 	switch {
 	case len(e.Name) > maxNameSize:
@@ -146,8 +145,8 @@ func (w *Writer) checkIDs(name string, ids []uint64) error {
 	return nil
 }
 
-// AddBuildID stores the build id, in hex, of a mapped file. Like the kernel,
-// it keeps at most 20 bytes.
+// AddBuildID stores the build id, in hex, of a mapped file. Like the kernel (BUILD_ID_SIZE_MAX), it
+// keeps at most 20 bytes.
 func (w *Writer) AddBuildID(path, id string) error {
 	raw, err := hex.DecodeString(id)
 	if err != nil || len(raw) == 0 || len(path) > maxNameSize {
@@ -164,8 +163,8 @@ func (w *Writer) AddBuildID(path, id string) error {
 	return nil
 }
 
-// WriteNote stores a blob of up to 128 MiB that perf ignores. A Reader
-// delivers it before all records that follow it, and never if it is damaged.
+// WriteNote stores a blob of up to 128 MiB that perf ignores. A Reader delivers the blob before all
+// records that follow it, and leaves out a damaged one.
 func (w *Writer) WriteNote(note []byte) error {
 	if len(note) > maxNoteSize {
 		return fmt.Errorf("a note of %d bytes is over the limit of %d MiB", len(note), maxNoteSize>>20)
@@ -228,9 +227,9 @@ func (w *Writer) putPacked(parts [][]byte) error {
 	return nil
 }
 
-// FinishRound ends a pass over all rings, and flushes. It promises that no
-// record after the next round is older than one before this point. Call it for
-// passes that found nothing too: that lets a live reader deliver the last records.
+// FinishRound ends a pass over all rings, and flushes. By calling it, the caller promises that no
+// record written after the next FinishRound is older than any record written before this one. Call
+// it also after a pass that found nothing, so that a live reader can deliver the last records.
 func (w *Writer) FinishRound() error {
 	if w.rounds++; w.rounds > 2 {
 		return w.Flush()
@@ -282,7 +281,8 @@ func (w *Writer) write(parts ...[]byte) error {
 		}
 	}
 	if w.err != nil && w.file != nil {
-		// The disk may be full. Of what it took, keep the records that leave room for the trailer.
+		// The disk may be full. Of the bytes that were written, keep only as many whole records as
+		// leave room for the trailer.
 		room := len(w.trailer(newFileHeader(0)))
 		written = wholeRecords(bytes.Join(parts, nil)[:max(written-room, 0)])
 	}

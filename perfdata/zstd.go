@@ -26,8 +26,9 @@ func compressedFeature() feature {
 	return feature{featCompressed, le.AppendUint32(appendWords(nil, pair(version, zstdType), pair(level, ratio)), 2*maxFrame)}
 }
 
-// packer makes compressed records. Each is a whole frame with a checksum: perf
-// fails on a record that yields no bytes, and damage stays within one.
+// packer makes compressed records. Each is a whole zstd frame with a checksum, so that damage stays
+// within one record. Also, perf fails on a record that yields no bytes
+// (perf_session__process_compressed_event).
 type packer struct {
 	encoder *zstd.Encoder
 	size    int // how much input is likely to fit in a record
@@ -69,8 +70,8 @@ func (p *packer) compress(b []byte) bool {
 	return len(p.record) <= maxRecordSize
 }
 
-// unpacker expands compressed records. perf writes one endless frame and cuts
-// it anywhere, with plain records between the pieces. The decoder only pulls
+// unpacker expands compressed records. perf writes one endless frame and cuts it anywhere
+// (zstd_compress_stream_to_records), with plain records between the pieces. The decoder only pulls
 // its input, so it runs as a coroutine that pauses when a piece is used up.
 type unpacker struct {
 	piece   []byte // a copy of the current one, as catchFault does not cover the coroutine

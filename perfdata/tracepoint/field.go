@@ -32,7 +32,7 @@ type Field struct {
 	Len    int
 	Signed bool
 
-	// decl is the kernel's declaration, where the above cannot reproduce it.
+	// decl is the kernel's declaration, if the other fields cannot reproduce it.
 	decl string
 }
 
@@ -74,8 +74,8 @@ func (f *Field) Bytes(raw []byte) ([]byte, bool) {
 	return raw[start : start+size], true
 }
 
-// Text returns a string field as part of raw, without its NUL. It reports false
-// for a string that a probe failed to read, which the kernel stores with length 0.
+// Text returns a string field as part of raw, without its NUL. It reports false for a string that a
+// probe failed to read, which the kernel stores with length 0 (fetch_store_string).
 func (f *Field) Text(raw []byte) ([]byte, bool) {
 	b, _ := f.Bytes(raw)
 	if len(b) == 0 {

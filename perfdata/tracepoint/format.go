@@ -21,7 +21,7 @@ type Format struct {
 	Print string
 }
 
-// maxFields is far above the kernel's limit of 128 probe arguments.
+// maxFields is far above the kernel's limit of 128 probe arguments (MAX_TRACE_ARGS).
 const maxFields = 1024
 
 // Parse parses the text of tracefs's events/SYSTEM/NAME/format.
@@ -97,8 +97,8 @@ func (f *Field) declare(whole string) {
 
 var locPrefixes = [...]string{DataLoc: "__data_loc ", RelLoc: "__rel_loc "}
 
-// Field returns the element of f.Fields with the given name, or nil. It
-// searches, so keep the result rather than ask for each sample.
+// Field returns the element of f.Fields with the given name, or nil. The search is linear, so keep
+// the result rather than call it for each sample.
 func (f *Format) Field(name string) *Field {
 	for i := range f.Fields {
 		if f.Fields[i].Name == name {
@@ -108,9 +108,9 @@ func (f *Format) Field(name string) *Field {
 	return nil
 }
 
-// Renamed returns the format of a tracepoint with the same fields. perf's
-// scripting finds a format by the first two bytes of the data, common_type, so
-// a new id must be stored there too, and fit.
+// Renamed returns the format of a tracepoint with the same fields. perf's scripting finds a format
+// by the first two bytes of the data, common_type, so a new id must fit in two bytes, and the
+// caller must store it there too.
 func (f *Format) Renamed(system, name string, id uint64) *Format {
 	g := *f
 	g.System, g.Name, g.ID = system, name, id

@@ -18,7 +18,7 @@ var le = binary.LittleEndian
 const (
 	magic = "\x17\x08\x44tracing"
 
-	// These describe ftrace's ring, which no recording holds, but perf insists on them.
+	// These describe ftrace's ring, which no recording holds, but perf's read_header_files requires them.
 	headerPage = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n" +
 		"\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n" +
 		"\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n" +
@@ -26,7 +26,7 @@ const (
 	headerEvent = "# compressed entry header\n\ttype_len    :    5 bits\n\ttime_delta  :   27 bits\n\tarray       :   32 bits\n"
 )
 
-// Encode returns the bundle of the formats. Of those with one ID it keeps the first.
+// Encode returns the bundle of the formats. If several have the same ID, it keeps the first.
 func Encode(formats []*tracepoint.Format) []byte {
 	systems := map[string][]*tracepoint.Format{}
 	seen := map[uint64]bool{}

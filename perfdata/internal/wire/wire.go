@@ -1,4 +1,4 @@
-// Package wire reads little-endian structures without ever leaving their bytes.
+// Package wire reads little-endian structures with every read checked against the end of the data.
 package wire
 
 import (
