@@ -1,5 +1,5 @@
-// Package addr keeps apart the numbers that name one byte of code. The third of
-// them, its address in a running process, is a plain uint64, as samples hold it.
+// Package addr has a type each for a link-time address and a file offset, so that they cannot be
+// mixed up. A run-time address is a plain uint64, as samples hold it.
 package addr
 
 import (
@@ -22,7 +22,7 @@ type Range struct {
 // Contains reports whether v lies in r.
 func (r Range) Contains(v Virt) bool { return r.Start <= v && v < r.End }
 
-// Union returns the addresses of some ranges as ranges that are sorted and apart. It reorders its argument.
+// Union returns the addresses of some ranges as sorted, disjoint ranges. It reorders its argument.
 func Union(ranges []Range) (union []Range) {
 	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
 	for _, r := range ranges {

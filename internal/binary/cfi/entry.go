@@ -71,7 +71,7 @@ func (s *frameSection) entry(offset uint64) (e entry, ok bool) {
 	return e, !c.failed
 }
 
-// each visits the sound FDEs in the order of the section.
+// each visits the valid FDEs in the order of the section.
 func (s *frameSection) each(visit func(offset uint64, f FDE)) {
 	for offset := uint64(0); ; {
 		e, ok := s.entry(offset)

@@ -38,7 +38,7 @@ const (
 // maxRemembered bounds the nesting of remember_state. Compilers use one level.
 const maxRemembered = 64
 
-// state is a row in the making.
+// state is the row that the instructions so far have built.
 type state struct {
 	cfaReg    Reg
 	cfaOffset int64
@@ -72,8 +72,8 @@ type machine struct {
 	remembered []state
 }
 
-// rows visits the FDE's rows until visit returns false, and reports whether
-// the instructions up to there were sound.
+// rows visits the FDE's rows until visit returns false, and reports whether the instructions up to
+// there were valid.
 func (f *FDE) rows(visit func(addr.Range, *state) bool) bool {
 	m := machine{state: f.cie.initial, cie: f.cie, code: f.program, loc: f.Start}
 	for m.code.more() && m.loc < f.End {
@@ -190,5 +190,5 @@ func (m *machine) expression() string {
 	return string(m.code.take(size))
 }
 
-// tracked gives NumRegs for the registers that unwinding ignores, such as xmm6.
+// tracked returns the register of a column, or NumRegs for one that unwinding ignores, such as xmm6.
 func tracked(column uint64) Reg { return Reg(min(column, uint64(NumRegs))) }

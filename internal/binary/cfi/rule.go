@@ -29,7 +29,7 @@ const (
 
 const calleeSaved = 1<<RBX | 1<<RBP | 1<<R12 | 1<<R13 | 1<<R14 | 1<<R15
 
-// Regs holds the registers of one frame. The zero value knows none.
+// Regs holds the registers of one frame. In the zero value all are unknown.
 type Regs struct {
 	Value [NumRegs]uint64
 	Known uint32 // bit r is set if Value[r] is valid
@@ -179,8 +179,8 @@ func (r *Rule) stepPlain(regs *Regs, cfa uint64, read func(uint64) (uint64, bool
 	return OK
 }
 
-// popped reports whether a save slot lies below the stack pointer. In an
-// epilogue gcc's CFI still says "saved" of a register that is already restored.
+// popped reports whether a save slot lies below the stack pointer. In an epilogue gcc's CFI still
+// describes a register as saved after it has been restored.
 func popped(slot, sp uint64) bool { return slot < sp && sp-slot <= redZone }
 
 const redZone = 128

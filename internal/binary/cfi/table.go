@@ -26,7 +26,7 @@ type Table struct {
 	sections [2]func() *indexedSection // .eh_frame, then .debug_frame
 }
 
-// indexedSection is a section and the means to search it.
+// indexedSection is a section with an index of its FDEs by address.
 type indexedSection struct {
 	frameSection
 	sorted  []byte // the table of .eh_frame_hdr: pairs of int32, relative to origin
@@ -149,8 +149,8 @@ func (t *Table) Rule(pc addr.Virt) (*Rule, bool) {
 	return f.Rule(pc), true
 }
 
-// Rule returns the rule at pc. If the FDE is damaged, or does not cover pc, it
-// is one whose Step gives BadCFI.
+// Rule returns the rule at pc. If the FDE is damaged or does not cover pc, it returns a rule whose
+// Step gives BadCFI.
 func (f *FDE) Rule(pc addr.Virt) *Rule {
 	rule := badRule
 	f.rows(func(r addr.Range, s *state) bool {

@@ -105,8 +105,11 @@ func (t *Type) classPassing(depth int) Passing {
 	return slices.Min(verdicts)
 }
 
-// specialMembers judges a class by the functions that it declares. It is not trivial for calls if one
-// is virtual, if it provides a destructor or a copy or move constructor, or if it cannot be copied or moved.
+// specialMembers decides how a class is passed from the functions that it declares. The class is
+// not trivial for calls, and so is passed by reference, in these cases:
+//   - It has a virtual function.
+//   - It provides a destructor, or a copy or move constructor.
+//   - It can be neither copied nor moved.
 func (t *Type) specialMembers() Passing {
 	const defaultedInClass = 1
 	class, _, _ := strings.Cut(nameOf(t.entry), "<")
@@ -134,7 +137,7 @@ func (t *Type) specialMembers() Passing {
 				continue
 			}
 			if more {
-				verdict = PassUnknown // a copy constructor if the others have defaults, which gcc does not say
+				verdict = PassUnknown // it copies if the other parameters have defaults, which gcc does not record
 				continue
 			}
 			if copiers++; !deleted {
@@ -155,8 +158,8 @@ func (t *Type) specialMembers() Passing {
 	return verdict
 }
 
-// selfParam returns the kind of reference to t that is a member function's first
-// parameter, or Unknown if it is none, and whether more parameters follow.
+// selfParam checks whether a member function's first parameter is a reference to t. It returns the
+// kind of reference, or else Unknown, and whether more parameters follow.
 func (t *Type) selfParam(function dw.DIE) (ref Kind, more bool) {
 	params := slices.DeleteFunc(childrenTagged(function, dwarf.TagFormalParameter), func(d dw.DIE) bool {
 		return d.Attr(dwarf.AttrArtificial).Flag()

@@ -27,7 +27,7 @@ const (
 	maxNesting = 64
 )
 
-// baseEntry returns the entry that d adds to: its abstract origin, declaration or type unit.
+// baseEntry returns the entry that d extends: its abstract origin, declaration or type unit.
 func baseEntry(d dw.DIE) dw.DIE {
 	for _, attr := range [...]dwarf.Attr{dwarf.AttrAbstractOrigin, dwarf.AttrSpecification, dwarf.AttrSignature} {
 		if v := d.Attr(attr); v.OK() {
@@ -37,7 +37,7 @@ func baseEntry(d dw.DIE) dw.DIE {
 	return dw.DIE{}
 }
 
-// mergedAttr returns an attribute of d or of the entries that it adds to.
+// mergedAttr returns an attribute of d or of the entries that it extends.
 func mergedAttr(d dw.DIE, attr dwarf.Attr) dw.Value {
 	for i := 0; i < maxLinks && d.OK(); i, d = i+1, baseEntry(d) {
 		if v := d.Attr(attr); v.OK() {
@@ -59,7 +59,7 @@ func origin(d dw.DIE) dw.DIE {
 	return d
 }
 
-// declaration returns the entry that stands in the namespace or class that d belongs to.
+// declaration returns the entry that is nested in the namespace or class that d belongs to.
 func declaration(d dw.DIE) dw.DIE {
 	for range maxLinks {
 		next := baseEntry(d)

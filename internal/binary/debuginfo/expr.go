@@ -73,7 +73,7 @@ const (
 	maxRegister   = 255
 )
 
-// evaluator runs a location expression on symbols instead of numbers.
+// evaluator runs a location expression symbolically: it finds how to compute a location, not an address.
 type evaluator struct {
 	unit      *dw.Unit
 	frameBase func() Piece // nil where there is none
@@ -200,7 +200,7 @@ func (e *evaluator) step(op byte, b *dw.Buf) bool {
 	return true
 }
 
-// load runs op if it is one that names a number or a place.
+// load runs op if it is one that names a number or a location.
 func (e *evaluator) load(op byte, b *dw.Buf) bool {
 	switch op {
 	case opConstu:
@@ -309,7 +309,8 @@ func (e *evaluator) arithmetic(op byte) {
 	e.stack = append(e.stack, left)
 }
 
-// skipUnsupported gives up the piece and skips the operands of op, if it knows them, so that the other pieces are still found.
+// skipUnsupported makes the piece unavailable and skips the operands of op, so that the other
+// pieces are still found. It reports false if it does not know op's operands.
 func (e *evaluator) skipUnsupported(op byte, b *dw.Buf) bool {
 	switch op {
 	case opFormTLSAddress, opGNUPushTLSAddress, opGNUUninit:

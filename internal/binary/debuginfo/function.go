@@ -21,7 +21,8 @@ func (in *Info) FunctionAt(pc addr.Virt) *Function {
 // InnermostAt is like FunctionAt, but returns the innermost inlined copy if there is one.
 func (in *Info) InnermostAt(pc addr.Virt) *Function { return in.unitAt(pc).instanceAt(pc).describe() }
 
-// describe returns the Function of an instance, the same each time. It keeps nil.
+// describe returns the Function of a function or an inlined copy, the same pointer each time. It
+// returns nil if s is nil.
 func (s *scope) describe() *Function {
 	if s == nil {
 		return nil
@@ -142,7 +143,8 @@ func (f *Function) PrologueEnd() (addr.Virt, bool) {
 	return statements[1], true
 }
 
-// Optimized reports whether DWARF shows the function to be optimised. It can fail to show that.
+// Optimized reports whether DWARF shows the function to be optimised. A false result does not prove
+// that the function is unoptimised.
 func (f *Function) Optimized() bool {
 	d := f.scope.body.entry
 	level, stated := "", false

@@ -43,7 +43,7 @@ const (
 type globalSearch struct {
 	name     string
 	here     *unit
-	home     *dw.Unit // after link-time optimisation, here holds the code of many such
+	home     *dw.Unit // the source unit; after link-time optimisation, one unit holds the code of many
 	function string
 
 	best dw.DIE
@@ -77,8 +77,8 @@ func (s *globalSearch) search(u *unit) {
 	}
 }
 
-// indexGlobals lists the variables that a unit defines, by plain name. One
-// that was optimised out is listed too, since it still hides other units'.
+// indexGlobals lists the variables that a unit defines, by plain name. A variable that was
+// optimised out is listed too, since it still hides those of other units.
 func (u *unit) indexGlobals() map[string][]dw.DIE {
 	index := map[string][]dw.DIE{}
 	seen := map[dw.DIE]bool{}

@@ -77,8 +77,8 @@ type listedUnits struct {
 	spans  spans.Map[*dw.UnitRanges]
 }
 
-// Every unit with a copy of an inline function may claim the one that the linker
-// kept. That is the first unit's, so the indexes are filled in the order of the units.
+// The linker keeps one copy of an inline function, but every unit that had a copy may list its
+// address. The kept copy is the first unit's, so the indexes are filled in the order of the units.
 func (in *Info) indexListed() *listedUnits {
 	l := &listedUnits{ranges: in.file().Aranges()}
 	for i := range l.ranges {

@@ -60,8 +60,9 @@ func (u *unit) inlinedCopies(match func(name, linkageName string) bool) []Inline
 	return copies
 }
 
-// isOwnPart reports whether an inlined copy is no call, but the rest of a function that gcc split
-// off (foo.part.0) and then inlined back. It looks like a recursive call made by the declaration.
+// isOwnPart reports whether an inlined copy is really a part of its own caller, which gcc split off
+// (foo.part.0) and then inlined back. DWARF shows that as a recursive call at the position of the
+// function's declaration.
 func (s *scope) isOwnPart() bool {
 	w := s.where()
 	return origin(s.entry) == origin(s.caller().entry) && w.callFile == w.declFile && w.callLine == w.declLine &&

@@ -12,8 +12,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
 )
 
-// Function returns the function or inlined copy whose line this is, or nil.
-// That need not be the innermost at the address, where other lines may start too.
+// Function returns the function or inlined copy whose line this is, or nil. It need not be the
+// innermost function at the address, because several lines can start at one address.
 func (s LineStart) Function() *Function { return s.owner.describe() }
 
 // SourceFiles returns the sorted paths of all source files, headers included.
@@ -60,7 +60,7 @@ func (in *Info) findLineStarts(file string, wantLine func(int) bool) []LineStart
 	return sortLineStarts(found)
 }
 
-// Lines returns the sites of the function's own lines, sorted by line.
+// Lines returns the starts of the function's own lines, sorted by line.
 func (f *Function) Lines() []LineStart {
 	b := f.scope.body
 	finder := b.unit.newLineStartFinder(func(file string) bool { return file == f.DeclFile }, func(line int) bool { return line >= f.DeclLine })
@@ -80,7 +80,7 @@ func (u *unit) rowsIn(r addr.Range) dw.Sequence {
 	return rows[:len(rows)-len(rows.From(r.End))]
 }
 
-// lineStartFinder picks sites from the rows of one unit.
+// lineStartFinder picks the starts of lines from the rows of one unit.
 type lineStartFinder struct {
 	unit     *unit
 	wantFile func(string) bool
@@ -132,8 +132,8 @@ func (f *lineStartFinder) searchUnit() {
 	}
 }
 
-// searchBody adds a site wherever an instance goes on to a wanted line. Code inlined
-// in the middle of a line is another instance's, and so does not split it.
+// searchBody adds a start wherever a function or an inlined copy moves on to a wanted line. Code that
+// is inlined in the middle of a line belongs to another instance, and so does not split the line.
 func (f *lineStartFinder) searchBody(b *body) {
 	if b == nil || f.searched[b] {
 		return

@@ -17,8 +17,9 @@ func unavailable() []Piece { return []Piece{{Kind: Unavailable}} }
 // LocationAt returns where the variable is when the instruction at pc is about to run.
 func (v *Variable) LocationAt(pc addr.Virt) Location { return v.locate(pc, false) }
 
-// EntryLocation returns where a parameter is as its function is entered. That can differ from
-// LocationAt the entry: gcc may describe the effect of statements that took no instruction.
+// EntryLocation returns where a parameter is as its function is entered. The result can differ from
+// that of LocationAt for the entry address, where gcc may already describe the effect of statements
+// that needed no instruction.
 func (v *Variable) EntryLocation() Location {
 	if v.scope == nil {
 		return v.locate(0, true)
@@ -51,8 +52,9 @@ func needsRegister(p Piece) bool {
 	return p.Kind == InRegister || p.Kind != Unavailable && p.Kind != Constant && p.Base == BaseRegister && p.Reg != rbp && p.Reg != rsp
 }
 
-// lacksVarTracking reports whether gcc may have optimised a unit without tracking its
-// variables. It then names for the whole function a register that holds one only for a while.
+// lacksVarTracking reports whether gcc may have optimised a unit without tracking its variables.
+// gcc then gives one register as a variable's location for the whole function, although the
+// register holds it only for a while.
 func lacksVarTracking(u *dw.Unit) bool {
 	producer := u.Attr(dwarf.AttrProducer).Text()
 	switch {
@@ -64,7 +66,7 @@ func lacksVarTracking(u *dw.Unit) bool {
 	return strings.Contains(producer+" ", " -fno-var-tracking ")
 }
 
-// withoutLocation finds a constant, or a static variable that only the origin places.
+// withoutLocation finds a constant, or a static variable whose location only the abstract origin gives.
 func (v *Variable) withoutLocation() []Piece {
 	if c := mergedAttr(v.entry, dwarf.AttrConstValue); c.OK() {
 		if n, ok := c.Const(); ok {
@@ -86,8 +88,9 @@ func (v *Variable) withoutLocation() []Piece {
 	return unavailable()
 }
 
-// expressionAt returns the expression that a location attribute gives for pc, or nil. An entry
-// with an empty range holds between two views of its address, before those that follow it.
+// expressionAt returns the expression that a location attribute gives for pc, or nil. A list entry
+// with an empty range describes an earlier location view of its address than the entries after it
+// do. It counts only with firstView.
 func expressionAt(attr dw.Value, pc addr.Virt, firstView bool) []byte {
 	expr, _ := attr.Block()
 	if !attr.IsList() {

@@ -29,7 +29,7 @@ const (
 // Calling conventions of functions (DW_CC_*). Values from 0x40 up are vendors' own, such as ms_abi.
 const (
 	CCNormal = 1
-	CCNoCall = 3 // the compiler changed the signature, so the ABI does not place the parameters
+	CCNoCall = 3 // the compiler changed the signature, so the ABI does not locate the parameters
 )
 
 // Function is an out-of-line function, or one inlined copy of a function, with
@@ -46,9 +46,10 @@ type Function struct {
 	Inlined    bool // an inlined copy; it has no prologue and follows no ABI
 	Prototyped bool // false only for C functions in the old style, whose arguments are promoted
 	Variadic   bool
-	// HasOrigin marks an instance of an abstract function. Every clone that gcc makes (.isra,
-	// .constprop, .part) is one, but so is the plain copy of a function that was also inlined,
-	// and so are C++ constructors. DWARF says no more: only the symbol's suffix proves a clone.
+	// HasOrigin marks an instance of an abstract function. It is set for every clone that gcc makes
+	// (.isra, .constprop, .part). It is also set for the plain copy of a function that was inlined
+	// elsewhere, and for C++ constructors. DWARF does not tell these apart: only the symbol's
+	// suffix proves a clone.
 	HasOrigin bool
 	// Described is false where the unit has no types at all (-g1, -gline-tables-only, assembly),
 	// so that empty Params and a void Result mean nothing.
@@ -78,9 +79,8 @@ type Variable struct {
 type Location struct {
 	// Pieces are the variable's parts from its lowest byte up. There is at least one.
 	Pieces []Piece
-	// List is set if the location came from a location list, and so is meant for this very
-	// address. Otherwise it is the only one for the whole scope, and a stack slot holds the
-	// value only after the prologue.
+	// List is set if the location came from a location list, and so is exact for this address. Otherwise
+	// one location covers the whole scope, and a stack slot holds the value only after the prologue.
 	List bool
 }
 
@@ -135,7 +135,7 @@ type LineStart struct {
 	owner *scope
 }
 
-// InlinedCopy is one place where a function was inlined.
+// InlinedCopy is one inlined copy of a function.
 type InlinedCopy struct {
 	Name        string // qualified
 	LinkageName string

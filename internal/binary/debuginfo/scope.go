@@ -35,7 +35,8 @@ type scope struct {
 	function     *Function
 }
 
-// sourceInfo is what stacks and line searches ask of a function again and again.
+// sourceInfo caches a function's name and source positions, which stacks and line searches ask for
+// repeatedly.
 type sourceInfo struct {
 	name               string // as in Frame
 	declFile, callFile string
@@ -100,7 +101,7 @@ func (s *scope) contains(pc addr.Virt) bool {
 
 func (s *scope) inlined() bool { return s.entry.Tag() == dwarf.TagInlinedSubroutine }
 
-// instance returns the function or inlined copy that s is, or is a block of. It keeps nil.
+// instance returns the function or inlined copy that s is, or is a block of. It returns nil if s is nil.
 func (s *scope) instance() *scope {
 	for s != nil && s.parent != nil && !s.inlined() {
 		s = s.parent
@@ -187,8 +188,9 @@ func (in *Info) Frames(pc addr.Virt) []Frame {
 	return frames
 }
 
-// Scope returns the function's parameters and local variables that are visible at pc, even
-// if pc is in code inlined into it. The innermost come first, so the first of a name hides the others.
+// Scope returns the function's parameters and local variables that are visible at pc, even if pc is
+// in code inlined into it. The innermost come first, so of several variables with one name, the
+// first hides the others.
 func (f *Function) Scope(pc addr.Virt) []*Variable {
 	if f == nil {
 		return nil

@@ -9,8 +9,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
 )
 
-// slice runs op if it is one that keeps a run of a number's bits. LLVM describes
-// so a bool, and the members of a struct that share a register.
+// slice runs op if it is one that keeps a run of a number's bits. LLVM uses these operations to
+// describe a bool, and the members of a struct that share a register.
 func (e *evaluator) slice(op byte, b *dw.Buf) bool {
 	var shift, width int64 = 0, 64
 	switch op {

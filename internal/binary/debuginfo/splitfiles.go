@@ -23,7 +23,7 @@ type splitFiles struct {
 	pack   atomic.Pointer[objfile.File]
 }
 
-// candidates returns where a split file may be that was built at a path under a name.
+// candidates returns the paths to try for a split file, given its path at build time and its name.
 func (s *splitFiles) candidates(built, name string) []string {
 	beside := filepath.Dir(s.object.Debug().Path)
 	return slices.Compact(slices.Concat(s.object.DebugPaths(built), s.object.DebugPaths(name),
@@ -53,8 +53,8 @@ func (s *splitFiles) openUnit(name, compDir string, yield func(dw.Sections) bool
 	}
 }
 
-// readSplit copies a .dwo file's sections and closes it, since a program can have more of
-// them than there are descriptors. Each type unit has a section of its own; they are joined.
+// readSplit copies a .dwo file's sections and closes it, since a program can have more .dwo files
+// than a process may keep open. Each type unit has a section of its own; they are joined.
 func readSplit(path string) dw.Sections {
 	f, err := objfile.OpenDebug(path)
 	if err != nil {

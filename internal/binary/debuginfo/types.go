@@ -28,7 +28,7 @@ type Type struct {
 	entry dw.DIE
 	inner *Type // of an array with further dimensions
 
-	// Not sync.Once, on which a damaged type that contains itself would deadlock.
+	// These do not use sync.Once, which would deadlock on a damaged type that contains itself.
 	definition atomic.Pointer[Type]
 	members    atomic.Pointer[[]Member]
 	align      atomic.Int64
@@ -145,8 +145,9 @@ func (t *Type) unaliased() *Type {
 	return unknownType
 }
 
-// Strip removes typedefs and qualifiers. If that leaves a declaration, it returns the
-// definition from another unit, where the DWARF is small enough to search and has just one.
+// Strip removes typedefs and qualifiers. If that leaves only a declaration, Strip looks for the
+// definition in other units. It finds one only if the DWARF is small enough to search and all
+// definitions agree.
 func (t *Type) Strip() *Type {
 	if t = t.unaliased(); !t.Incomplete {
 		return t
@@ -188,7 +189,8 @@ func (in *Info) indexDefinitions() map[string][]dw.DIE {
 	return index
 }
 
-// findDefinition returns t if there is none, or if units disagree: in C each may have its own struct of a name.
+// findDefinition returns the definition of a declared type. It returns t if there is none, or if
+// units disagree: in C, each unit may have its own struct of the same name.
 func (t *Type) findDefinition() *Type {
 	if t.Name == "" || strings.Contains(t.Name, anonymousNamespace) {
 		return t
@@ -237,7 +239,7 @@ func (t *Type) Size() int64 {
 	return -1
 }
 
-// product multiplies sizes, and gives -1 for what is unknown or too large to be true.
+// product multiplies sizes, and gives -1 for what is unknown or implausibly large.
 func product(a, b int64) int64 {
 	if a < 0 || b < 0 || b != 0 && a > math.MaxInt64>>16/b {
 		return -1

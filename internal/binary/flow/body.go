@@ -122,7 +122,7 @@ func (b *Body) Value(i int, r x86.Reg) (addr.Virt, bool) {
 	return 0, false
 }
 
-// Address is a place where a body takes a function's address.
+// Address is an instruction at which a body takes a function's address.
 type Address struct {
 	*Callee
 	// PassedTo is set if the address serves only as an argument of a call to a known function.
@@ -168,7 +168,8 @@ func (o *Object) pointee(v addr.Virt) *Callee {
 	return nil
 }
 
-// passedTo returns the function that is called next, if r as Insts[i] set it has no other use.
+// passedTo returns the function that is called next after Insts[i], if the value that Insts[i] put
+// in r has no other use before that call.
 func (b *Body) passedTo(i int, r x86.Reg) *Callee {
 	if r == x86.NoReg {
 		return nil

@@ -44,7 +44,8 @@ func hasKnownTargets(in *Inst) bool {
 	return true
 }
 
-// keepsStack admits only the ways in which compilers make and drop a frame of fixed size.
+// keepsStack reports whether in changes rsp and rbp only as compilers do to set up and drop a frame
+// of fixed size.
 func (b *Body) keepsStack(in *Inst, savesBP bool) bool {
 	framed := in.Frame.framed
 	dst, src, move := in.Move()

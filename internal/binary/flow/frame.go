@@ -30,7 +30,7 @@ func lowered(depth int32, by int64) int32 {
 // inPlace reports whether something certainly lies on top of the return address.
 func (f Frame) inPlace() bool { return !f.guessed && (f.sp > 0 || f.sp == unknown && f.framed) }
 
-// mayEqual reports whether a jump could lead from a place with frame f to one with frame g.
+// mayEqual reports whether a jump could lead from an instruction with frame f to one with frame g.
 func (f Frame) mayEqual(g Frame) bool {
 	if f.guessed || g.guessed {
 		return true
@@ -39,8 +39,8 @@ func (f Frame) mayEqual(g Frame) bool {
 		f == unknownFrame || g == unknownFrame
 }
 
-// applyCFI takes over what a new row of CFI says. Between rows the instructions
-// count, because some compilers describe no epilogues.
+// applyCFI updates f from a new row of CFI. Between rows, step follows the instructions instead,
+// because some compilers write no CFI for epilogues.
 func (f *Frame) applyCFI(rule *cfi.Rule) {
 	depth := lowered(0, rule.CFAOffset-8)
 	switch rule.CFAReg {
@@ -129,7 +129,7 @@ func (w *walker) noteAccess(in *Inst, f *Frame) {
 	}
 }
 
-// maxStackLoads bounds the work on a function; one that has more counts as switching.
+// maxStackLoads bounds the work on a function; one with more loads of rsp is taken to switch stacks.
 const maxStackLoads = 256
 
 // checkStackLoads tells alloca and its undoing from a switch to another stack.
@@ -179,8 +179,8 @@ func (b *Body) setNearby(i int, r x86.Reg) bool {
 	return j >= 0 && !slices.ContainsFunc(b.Insts[j:i], func(in Inst) bool { return in.Flow != x86.Next })
 }
 
-// keepsSP reports whether the function anywhere saves rsp in r across calls, as
-// for the scope of a variable-length array, whose end may be laid out first.
+// keepsSP reports whether the function anywhere copies rsp to r, and calls preserve r. Compilers do
+// that for the scope of a variable-length array, and may put the end of the scope before its start.
 func (b *Body) keepsSP(r x86.Reg) bool {
 	for i := 0; i < len(b.Insts) && !x86.CallerSaved.Has(r); i++ {
 		if dst, src, ok := b.Insts[i].Move(); ok && dst == r && src == x86.SP {

@@ -49,7 +49,7 @@ func (w *walker) fill(p *part, gap addr.Range, frame Frame) error {
 	return nil
 }
 
-// likelyFrame guesses the frame in the gaps, for where there is no CFI to say.
+// likelyFrame guesses the frame in the gaps. The guess is used where no CFI describes them.
 func (w *walker) likelyFrame() Frame {
 	frame := unknownFrame
 	if len(w.indirect) > 0 {
@@ -122,7 +122,8 @@ func (w *walker) checkData() error {
 	return nil
 }
 
-// followsCall reports whether the last of before, padding aside, is a call, which might not return.
+// followsCall reports whether the last instruction in before, ignoring padding, is a call. A call
+// might not return, so what follows it might be data.
 func followsCall(before []Inst) bool {
 	for i := len(before) - 1; i >= 0; i-- {
 		if !before[i].Nop() {

@@ -15,8 +15,8 @@ const maxTableEntries = 1 << 20
 // absolute reports whether the object's code may hold addresses as plain numbers.
 func (o *Object) absolute() bool { return o.file.Type == elf.ET_EXEC }
 
-// tables reads a function's jump tables. Their sizes are not known, so it reads
-// on while the entries make sense. An entry too many only marks a needless target.
+// tables reads a function's jump tables. Their sizes are not known, so it reads on while the entries
+// make sense. Reading too far is harmless: it only marks an instruction as a target that is not one.
 type tables struct {
 	*walker
 	starts []addr.Virt // all data that the function points to, sorted
@@ -189,7 +189,7 @@ func (t *tables) entry(key tableKey, at addr.Virt) (addr.Virt, bool) {
 	return key.start + addr.Virt(int32(binary.LittleEndian.Uint32(data))), true
 }
 
-// plausible reports whether a table may go on after an entry that is none of the known instructions.
+// plausible reports whether a table may go on after an entry that leads to none of the known instructions.
 func (t *tables) plausible(to addr.Virt) bool {
 	if t.partAt(to) != nil {
 		return false
@@ -201,7 +201,7 @@ func (t *tables) plausible(to addr.Virt) bool {
 	if fn == nil || fn.PLT {
 		return false
 	}
-	if !fn.Fragment { // a cold part that needs no frame passes for a function
+	if !fn.Fragment { // a cold part that needs no frame looks like a function
 		return fn.MadeUp && !t.hasExits(fn)
 	}
 	if fn.Entry() == to && t.hasExits(fn) {

@@ -24,7 +24,7 @@ func (o *Object) Definition(c *Callee) *objfile.Func {
 	return o.Lookup(c.Import)
 }
 
-// RefsByName returns the places that refer to a library function, whether it is imported or linked in.
+// RefsByName returns the references to a library function, whether it is imported or linked in.
 func (o *Object) RefsByName(name string) []Ref {
 	if slices.Contains(o.file.Imports(), name) {
 		if refs := o.ImportRefs(name); len(refs) > 0 {

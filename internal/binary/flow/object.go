@@ -37,7 +37,7 @@ func New(f *objfile.File) *Object {
 // File returns the file whose code this is.
 func (o *Object) File() *objfile.File { return o.file }
 
-// Alter marks more code as not the file's at run time. No function that lies there can be analysed.
+// Alter marks more code as differing from the file at run time. Functions in that code cannot be analysed.
 func (o *Object) Alter(more ...objfile.Alteration) {
 	o.altered, o.last = append(o.alterations(), more...), nil
 }
@@ -127,8 +127,9 @@ func neverReturns(name string) bool {
 	return false
 }
 
-// thunk recognises a retpoline: a call, over a trap for speculation, of code
-// that replaces or drops the address just pushed and returns.
+// thunk recognises a retpoline, and returns the register that it jumps through: SP for a return, or
+// NoReg if there is no retpoline. A retpoline is a call over a loop that traps speculation. The
+// called code replaces or drops the address just pushed, and returns.
 func (o *Object) thunk(at addr.Virt) x86.Reg {
 	call, ok := o.decode(at)
 	if !ok || call.Flow != x86.Call || !bytes.Equal(o.file.Bytes(call.End(at), 2), []byte{0xf3, 0x90}) {
@@ -174,8 +175,8 @@ func (o *Object) word(v addr.Virt) (addr.Virt, bool) {
 	return 0, false
 }
 
-// sweep decodes r from start to end, blindly, and skips bytes that are no instruction.
-// It suits questions where data taken for code errs on the safe side.
+// sweep decodes r from start to end without following branches, and skips bytes that do not decode.
+// It may take data for code, so use it only where that mistake is harmless.
 func (o *Object) sweep(r addr.Range, visit func(pc addr.Virt, in *x86.Inst)) {
 	var in x86.Inst
 	code := o.code(r)
@@ -213,8 +214,8 @@ func (o *Object) exitsOf(fn *objfile.Func) *exits {
 	return out
 }
 
-// Parent returns the function of which fn, known only by its FDE, is really a
-// cold part, or nil. The parent jumps to its start, and it jumps back into the parent.
+// Parent returns the function that fn is a cold part of, or nil. It applies to code that is known
+// only by its FDE. The parent jumps to fn's start, and fn jumps back into the parent.
 func (o *Object) Parent(fn *objfile.Func) *objfile.Func {
 	if !fn.MadeUp {
 		return nil

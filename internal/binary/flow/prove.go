@@ -9,7 +9,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
-// The proofs that come before any engine changes a function's code.
+// This file has the checks that must pass before any engine changes a function's code.
 
 // notCalled is code that is jumped or returned to, though its CFI may not say so.
 var notCalled = strings.Fields(`_start _dl_start_user __start_context __restore_rt __restore thread_start`)

@@ -10,9 +10,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
-// The questions here concern a whole object. They are answered by looking at
-// every byte as if an instruction began there, which is many times faster than
-// decoding and misses nothing. It finds a little too much, to the safe side.
+// The questions here concern a whole object. They are answered by looking at every byte as if an
+// instruction began there, which is many times faster than decoding and misses nothing. It also
+// finds a few false references, which only make the answers more cautious.
 
 // RefKind is a way for code to name an address.
 type RefKind uint8
@@ -24,7 +24,7 @@ const (
 	ByAddress // it puts the address in a register or in memory
 )
 
-// Ref is a place that names a function.
+// Ref is an instruction that refers to a function.
 type Ref struct {
 	From *objfile.Func // nil in code of no known function
 	Kind RefKind
@@ -63,7 +63,8 @@ func (o *Object) TextSize() int {
 	return size
 }
 
-// bitmap is a set of addresses. Beyond its size it wraps around, and so holds too many.
+// bitmap is a set of addresses. In a very large object several addresses share a bit, so it may
+// report addresses that were never added.
 type bitmap struct {
 	bounds addr.Range
 	words  []uint64 // a power of two of them
@@ -240,12 +241,12 @@ func (o *Object) refsTo(v addr.Virt, refs []Ref) []Ref {
 	return refs
 }
 
-// Refs returns the places that name fn's entry.
+// Refs returns the references to fn's entry.
 func (o *Object) Refs(fn *objfile.Func) []Ref {
 	return o.refsTo(fn.Entry(), o.shortJumps(fn, fn.Entry()))
 }
 
-// ImportRefs returns the places that name an import.
+// ImportRefs returns the references to an import.
 func (o *Object) ImportRefs(name string) []Ref {
 	var refs []Ref
 	for _, v := range o.refIndex().imports[name] {
@@ -265,7 +266,8 @@ func (o *Object) MakesSyscalls() bool {
 				if i < 0 {
 					break
 				}
-				// Most such bytes are part of other instructions, which only a function's start can show.
+				// Most matches are bytes inside other instructions. Only decoding from the
+				// function's start can tell.
 				at += i
 				fn := o.file.FuncAt(r.Start + addr.Virt(at))
 				if fn == nil || !swept[fn] && o.hasSyscall(fn) {

@@ -26,7 +26,7 @@ type part struct {
 	rows []cfi.Row
 }
 
-// block is a place from which to decode on.
+// block is an address from which decoding is to continue.
 type block struct {
 	pc    addr.Virt
 	frame Frame
@@ -52,7 +52,8 @@ type walker struct {
 	// marks has for each byte 0, inside, or 1 + the index of the instruction that starts there.
 	marks []int32
 	insts []Inst
-	// Code after a call waits in late: the call may never return, so a jump knows the frame better.
+	// work holds the blocks to decode. Those after a call wait in afterCalls until work is empty:
+	// the call may never return, so a jump to the same code gives a more reliable frame.
 	work, afterCalls []block
 
 	// hasUnknownTargets is set once execution may arrive where no direct branch leads.
@@ -260,7 +261,8 @@ func (w *walker) branch(in *Inst, p *part) (goesOn bool, err error) {
 	return false, nil
 }
 
-// jumpThrough makes in an indirect jump through r or, if that is SP and in leads to a thunk, a ret.
+// jumpThrough marks in as an indirect jump through r. If in leads to a thunk and r is SP, it marks
+// in as a return instead.
 func (w *walker) jumpThrough(in *Inst, r x86.Reg) {
 	if r == x86.SP && in.Flow != x86.IndirectJump {
 		in.Role = Returns
@@ -303,7 +305,8 @@ func (w *walker) call(in *Inst) bool {
 	return !c.noReturn
 }
 
-// markRetpoline keeps probes off a retpoline, from start up to the two instructions at last.
+// markRetpoline marks a retpoline's bytes so that no site is put there. They run from start to the
+// end of the two instructions at last.
 func (w *walker) markRetpoline(start, last addr.Virt) {
 	end := last
 	for range 2 {
@@ -380,5 +383,5 @@ func (w *walker) sortInsts() {
 	w.body.Insts = sorted
 }
 
-// index returns the place in the sorted body of the instruction at pc, or a negative number.
+// index returns the index in the sorted body of the instruction at pc, or a negative number.
 func (w *walker) index(pc addr.Virt) int { return int(w.mark(pc)) - 1 }

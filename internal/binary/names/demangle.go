@@ -11,8 +11,8 @@ import (
 	"github.com/ianlancetaylor/demangle"
 )
 
-// The demangler recurses once or more for each byte, and a short symbol can
-// stand for an enormous name, so both ends are bounded.
+// The demangler recurses once or more for each byte, and a short symbol can stand for an enormous
+// name, so both the input and the output are bounded.
 const (
 	maxMangled = 1 << 14
 	maxNodes   = 1 << 20 // of the syntax tree, with its shared parts written out
@@ -62,8 +62,8 @@ func isMangled(symbol string) bool {
 
 func isRust(base string) bool { return strings.HasPrefix(base, "_R") || legacyRustEnd(base) > 0 }
 
-// legacyRustEnd returns the length of a name in Rust's older scheme, which is
-// C++'s with a last element of "h" and 16 digits, and may hold dots. Else it is 0.
+// legacyRustEnd returns the length of a name in Rust's older mangling, or 0 for any other name.
+// That mangling is C++'s with a last element of "h" and 16 digits, and its names may hold dots.
 func legacyRustEnd(symbol string) int {
 	const hash = len("17h0123456789abcdefE")
 	end := len(symbol)
@@ -94,8 +94,8 @@ func Suffix(symbol string) string {
 	return ""
 }
 
-// splitSuffix parts a mangled name from what the optimiser appended. The hash
-// that LLVM appends when it makes a static global is dropped.
+// splitSuffix separates a mangled name from what the optimiser appended. The hash that LLVM appends
+// when it makes a static global is dropped.
 func splitSuffix(symbol string) (base, suffix string) {
 	if !isMangled(symbol) {
 		return symbol, ""
@@ -166,7 +166,7 @@ func capped(s string, bits int) string {
 // Event returns the listing's name for a function of an object, such as
 // "probe_libc:fopen". It is escaped, and has no spaces.
 func Event(objectPath, shortName string) string {
-	// Like perf, take the file's name as far as it is an identifier.
+	// Like perf's convert_exec_to_group, take the file's name as far as it is an identifier.
 	object := filepath.Base(objectPath)
 	if end := strings.IndexFunc(object, func(r rune) bool { return !isLetter(r) && r != '_' && (r < '0' || r > '9') }); end >= 0 {
 		object = object[:end]

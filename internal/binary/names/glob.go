@@ -23,10 +23,9 @@ type step struct {
 	negated bool
 }
 
-// Glob compiles a pattern. * is any text, / and :: included; ? is any character;
-// [a-z] and [!a-z] or [^a-z] are sets; a backslash quotes what follows. A [
-// without its ] is itself. A pattern also matches its own text, so that names
-// such as operator[] and main.(*T).M need no quoting.
+// Glob compiles a pattern. * is any text, / and :: included; ? is any character; [a-z] and [!a-z]
+// or [^a-z] are sets; a backslash quotes what follows. A [ without its ] matches itself. A pattern
+// also matches its own text, so that names such as operator[] and main.(*T).M need no quoting.
 func Glob(pattern string) *Pattern {
 	p := &Pattern{text: pattern}
 	for rest := pattern; rest != ""; {

@@ -8,7 +8,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 )
 
-// An Alteration is code that may not run as the file's bytes in the file's own pages.
+// An Alteration is code that may be changed or copied at run time, so that the program does not run
+// the file's bytes from the file's own pages.
 type Alteration struct {
 	Ranges []addr.Range // as from addr.Union
 	Why    string       // a clause about a function that lies there
@@ -25,7 +26,7 @@ func (a Alteration) Touches(r addr.Range) bool {
 	return i < len(a.Ranges) && a.Ranges[i].Start < r.End
 }
 
-// Alterations returns what the file itself shows of them.
+// Alterations returns the alterations that can be seen in the file itself.
 func (f *File) Alterations() []Alteration {
 	return []Alteration{
 		{f.writableCode(), "its code is in a writable segment, where the program may change it and the kernel puts no probe"},
@@ -62,7 +63,8 @@ func (f *File) RelocatedCode() []addr.Range {
 
 var hugifyOption = regexp.MustCompile(`\s--?hugify(=(1|true))?(\s|\x00|$)`)
 
-// hugifiedCode returns the huge pages around the hot code, if BOLT's note of its command line has the option.
+// hugifiedCode returns the huge pages around the hot code, if BOLT's note of its command line has
+// the option -hugify.
 func (f *File) hugifiedCode() []addr.Range {
 	const hugePage = 2 << 20
 	hot := f.section(".text")

@@ -25,9 +25,9 @@ func (f *File) branchesTo(from, to addr.Range) (kinds branchKinds) {
 	return kinds
 }
 
-// branches lists whatever looks like a branch or a lea with a 32-bit
-// displacement, as all those between sections have. It tries every byte, so it
-// misses none; a false one hardly ever hits the small range that a caller asks about.
+// branches lists whatever looks like a branch or a lea with a 32-bit displacement, which every
+// reference between sections has. It tries every byte, so it misses none. A false match hardly ever
+// points into the small range that a caller asks about.
 func (f *File) branches(r addr.Range) iter.Seq2[branchKinds, addr.Virt] {
 	return func(yield func(branchKinds, addr.Virt) bool) {
 		code := f.code(r)

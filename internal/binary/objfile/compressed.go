@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A compressed section may grow to maxInflated bytes, and maxRatio times.
+	// A compressed section may expand to at most maxInflated bytes, and at most maxRatio times.
 	// Real debug data grows 3 to 30 times.
 	maxInflated = 4 << 30
 	maxRatio    = 1000
@@ -63,7 +63,8 @@ func (f *File) evict(s *section) {
 type inflater struct {
 	mu   sync.Mutex
 	rest io.Reader // nil after the end, and after damage
-	// data has room for all from the start, so that it never moves. Pages cost nothing until they are written.
+	// data has its full capacity from the start, so that it never moves. Pages cost nothing until
+	// they are written.
 	data []byte
 }
 

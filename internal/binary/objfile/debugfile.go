@@ -95,8 +95,8 @@ func (f *File) linkPaths(name string) (paths []string) {
 	return paths
 }
 
-// separateDebug finds the debug file of a file without DWARF. One that has only
-// symbols is taken if there is no better.
+// separateDebug finds the debug file of a file without DWARF. If no file with DWARF is found, it
+// accepts one that has only symbols.
 func (f *File) separateDebug() *File {
 	return f.separate.get(func() *File {
 		if f.hasDWARF() {
@@ -114,7 +114,8 @@ func (f *File) separateDebug() *File {
 			base := filepath.Join(dir, filepath.Base(f.Path))
 			paths = append(paths, base+".debug", base)
 		}
-		// Equal build ids settle it: dwz rewrites a debug file after its CRC was taken.
+		// If both files have a build id, the CRC is ignored: dwz rewrites a debug file after its
+		// CRC was taken.
 		matches := func(d *File) bool {
 			if id != "" && d.BuildID() != "" {
 				return d.BuildID() == id
@@ -202,7 +203,7 @@ func (f *File) AltDebug() *File {
 	})
 }
 
-// openedFolders is folders as this process must name them.
+// openedFolders returns the results of folders as paths that this process can open.
 func (f *File) openedFolders() (folders []string) {
 	for _, folder := range f.folders() {
 		folders = append(folders, f.rooted(folder), folder)
@@ -223,7 +224,7 @@ func (f *File) altLink() (name, id string) {
 	return name, id
 }
 
-// debugSup reads DWARF 5's form of the link, which both of its ends have.
+// debugSup reads .debug_sup, DWARF 5's link to a supplementary file. Both files have the section.
 func (f *File) debugSup() (supplementary bool, name, checksum string) {
 	b, _ := f.Section(".debug_sup")
 	if len(b) < 4 {

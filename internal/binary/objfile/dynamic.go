@@ -160,9 +160,9 @@ func (f *File) relocations() iter.Seq[relocation] {
 	}
 }
 
-// ImportAt returns the symbol that a PLT stub or a GOT slot at v leads to. The
-// file may define that symbol itself. For an IFUNC of its own it is the IFUNC's
-// name, or its resolver's made-up one.
+// ImportAt returns the symbol that a PLT stub or a GOT slot at v leads to. The file may define that
+// symbol itself. For an IFUNC that the file defines, the result is the IFUNC's name, or else the
+// made-up name of its resolver.
 func (f *File) ImportAt(v addr.Virt) (name string, ok bool) {
 	slots := f.slots.get(f.readSlots)
 	if name, ok := slots[v]; ok {

@@ -1,8 +1,8 @@
 // Package objfile reads x86-64 ELF programs and libraries: their layout,
 // functions, imports and USDT markers, and where their debug data is.
 //
-// Files may be damaged or come from strangers: what cannot be read is absent.
-// Everything beyond the headers is read on first use.
+// Files may be damaged or untrusted. Whatever cannot be read is reported as absent. Everything
+// beyond the headers is read on first use.
 package objfile
 
 import (
@@ -24,7 +24,7 @@ import (
 
 var le = binary.LittleEndian
 
-// ErrNotELF is wrapped by the error for a file that is no binary, and no script either.
+// ErrNotELF is wrapped by the error for a file that is neither an ELF file nor a script.
 var ErrNotELF = errors.New("not an ELF file")
 
 var errUnsupported = errors.New("only x86-64 programs and libraries are supported")
@@ -149,8 +149,8 @@ func openELF(path string, o Options) (*File, error) {
 	return f, nil
 }
 
-// openRegular looks before it opens, since opening a device has effects and
-// opening a FIFO blocks. It looks again in case the path changed meanwhile.
+// openRegular checks that path is a regular file before it opens it, since opening a device has
+// side effects and opening a FIFO blocks. It checks again afterwards, in case the path has changed.
 func openRegular(path string) (*os.File, int64, error) {
 	irregular := fmt.Errorf("%s: %w: it is not a regular file", path, ErrNotELF)
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -234,7 +234,7 @@ func (f *File) Close() error {
 // OSFile returns the open file, which f owns. It is nil after Parse.
 func (f *File) OSFile() *os.File { return f.osFile }
 
-// Is reports whether f is the file that another look has found.
+// Is reports whether other describes the same file as f.
 func (f *File) Is(other os.FileInfo) bool {
 	st, err := f.osFile.Stat()
 	return err == nil && os.SameFile(st, other)
@@ -292,8 +292,8 @@ func (f *File) Offset(v addr.Virt) (addr.Off, bool) {
 	return addr.Off(uint64(v) - p.Vaddr + p.Off), true
 }
 
-// Virt returns the address of the byte at o. The start of a mapping may have
-// none, or another segment's: lld's segments share pages of the file.
+// Virt returns the address of the byte at o. The first bytes of a mapping may have no address, or
+// one in another segment, because lld's segments share pages of the file.
 func (f *File) Virt(o addr.Off) (v addr.Virt, ok bool) {
 	for i := range f.loads {
 		if p := &f.loads[i]; uint64(o)-p.Off < p.Filesz && (!ok || isCode(p)) {

@@ -39,7 +39,7 @@ type goFunc struct {
 	addr.Range // with the padding that follows
 	name       string
 	asm        bool
-	maybeABI0  bool // all that can be said without the .abi0 of its symbol
+	maybeABI0  bool // it may be ABI0; only the .abi0 suffix of a symbol could prove that
 }
 
 // IsGo reports whether the file holds a Go runtime.

@@ -28,7 +28,7 @@ func ownerName(symbol string) (owner string, numbered, ok bool) {
 	return "", false, false
 }
 
-// maxNamesakes bounds the statics of one name among which an owner is sought.
+// maxNamesakes bounds how many static functions of one name are tried as the owner of a part.
 const maxNamesakes = 1024
 
 // joinNamedParts moves the parts that have symbols into their owners.
@@ -72,9 +72,9 @@ func (f *File) joinNamedParts(all []*Func) []*Func {
 	})
 }
 
-// chooseOwner tells statics of one name apart. Local symbols follow the STT_FILE
-// symbol of their source file. Where that does not decide, as for a hidden
-// global that the linker made local and moved, the jumps do.
+// chooseOwner finds a part's owner among functions of the same name. It first compares their source
+// files: local symbols follow the STT_FILE symbol of their file. That can fail, as for a hidden
+// global that the linker made local and moved. It then looks for a jump to the part.
 func (f *File) chooseOwner(part *Func, name string, candidates []*Func) *Func {
 	symbolOf := func(fn *Func, name string) symbol {
 		group := f.symbolTable().startingAt(fn.Entry())

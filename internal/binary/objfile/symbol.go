@@ -10,8 +10,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 )
 
-// Symbol is the place of a named piece of code or data. Thread-local variables are
-// left out, having no address.
+// Symbol is the address and size of a named piece of code or data. Thread-local variables are left
+// out, having no address.
 type Symbol struct {
 	Addr addr.Virt
 	Size uint64
@@ -99,13 +99,13 @@ func (f *File) staticSymbols() rawSymbols {
 	return rawSymbols{}
 }
 
-// symbolTable is the symbols of all sources by address, the most natural name first.
+// symbolTable is the symbols of all tables by address, the most natural name first.
 type symbolTable []symbol
 
 func (f *File) symbolTable() symbolTable {
 	return f.symbols.get(func() symbolTable {
 		tables := []rawSymbols{f.dynamicSymbols(), f.staticSymbols()}
-		// strip -x and -K leave some symbols, but never those of source files.
+		// strip -x and -K leave some symbols, but never the STT_FILE symbols.
 		if !tables[1].hasUnits() {
 			tables = append(tables, f.separateDebug().staticSymbols())
 			if tables[2].len() == 0 {
@@ -125,10 +125,10 @@ func (t *rawSymbols) hasUnits() bool {
 	return false
 }
 
-// symbolKey stands for a symbol while they are sorted, being smaller and free of pointers.
+// symbolKey is sorted in place of a symbol, because it is smaller and has no pointers.
 type symbolKey struct {
 	at    addr.Virt
-	index uint32 // counted through all sources
+	index uint32 // counted through all tables
 	unit  int32
 }
 
@@ -231,8 +231,8 @@ func before(a, b bool) int {
 	return 1
 }
 
-// compareNatural puts first the alias that a programmer would have written. In
-// a C library that is often the weak one, so weakness counts late.
+// compareNatural puts first the alias that a programmer would have written. In a C library that is
+// often the weak one, so being weak is one of the last criteria.
 func compareNatural(a, b *symbol) int {
 	underscores := func(s *symbol) int { return len(s.name) - len(strings.TrimLeft(s.name, "_")) }
 	return cmp.Or(

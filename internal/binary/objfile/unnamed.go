@@ -10,8 +10,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile/spans"
 )
 
-// unnamedFuncs returns the PLTs and the code that only an FDE tells of, and fills
-// t.unnamed. What is recognised as a cold part is added to its owner instead.
+// unnamedFuncs returns the PLTs and the code that is known only from an FDE, and fills t.unnamed.
+// What is recognised as a cold part is added to its owner instead.
 func (f *File) unnamedFuncs(t *funcTable) []*Func {
 	var found []*Func
 	for _, s := range f.sections {
@@ -77,9 +77,11 @@ func (f *File) funcsFromFDEs(named *spans.Map[*Func]) (found []*Func, candidates
 	return found, candidates
 }
 
-// joinUnnamedParts adds the suspects that prove to be parts to their owners. It returns the owner of each.
+// joinUnnamedParts adds the candidates that prove to be parts to their owners. It returns the owner
+// of each.
 func (f *File) joinUnnamedParts(candidates []partCandidate) map[*Func]*Func {
-	// Without a frame a cold part looks like the target of a tail call. But nothing calls it.
+	// A cold part without a frame looks like a function that is reached by a tail call. The
+	// difference is that nothing calls a cold part.
 	doubtful := map[addr.Virt]bool{}
 	for _, s := range candidates {
 		if !s.part.Fragment {

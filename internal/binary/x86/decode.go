@@ -63,7 +63,8 @@ var prefixOf = [256]Prefixes{
 	0x64: PrefixFS, 0x65: PrefixGS,
 }
 
-// window is long enough that decoding may overrun an instruction of the greatest length.
+// window is longer than any instruction, so that decoding can read past the end of one without
+// bounds checks.
 type window [32]byte
 
 // Decode decodes the instruction at the start of code. It reports false if there is none.

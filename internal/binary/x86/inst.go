@@ -221,7 +221,7 @@ func (in *Inst) Unusual() bool {
 	return in.Flow == Far
 }
 
-// Notrack reports whether an indirect jump has the prefix that compilers put on a switch's.
+// Notrack reports whether an indirect jump has the prefix that compilers put on the jump of a switch.
 func (in *Inst) Notrack() bool { return in.Flow == IndirectJump && in.Prefixes&PrefixSegment != 0 }
 
 // Syscall reports whether the instruction is syscall, sysenter or int $0x80.

@@ -11,7 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
-// Point is the state that expressions refer to.
+// Point says at which moment of a call expressions are evaluated.
 type Point uint8
 
 // The points.
@@ -21,14 +21,14 @@ const (
 	AtReturn              // in a uretprobe on the function that starts there
 )
 
-// HelperPrefix starts the names of the fetches that are no value by themselves:
-// the pointers that vouch for one, and the parts of a struct.
+// HelperPrefix starts the names of fetches that are not values by themselves: the parts of a
+// struct, and the pointers that are fetched to check that a value could be read.
 const HelperPrefix = "__"
 
 // operand is what an expression stands for.
 type operand struct {
 	storage storage
-	offset  int64           // of the value in place, in bytes
+	offset  int64           // of the value in its storage, in bytes
 	typ     *debuginfo.Type // nil for a raw fetch, which is of type raw
 	raw     cast
 	// textAtAddress makes a string the bytes at the operand's own address, as in
@@ -220,9 +220,9 @@ func (b *builder) field(r request, c cast) value.Node {
 	return n
 }
 
-// indexed returns the node of base+index*scale in memory. A fetch cannot add
-// two registers, so the site fetches the start of the array and the index, and
-// the item is picked when the sample is read. One beyond that start is unknown.
+// indexed returns the node of base+index*scale in memory. A fetch cannot add two registers, so the
+// site fetches the index and the first bytes of the array. The item is picked when the sample is
+// read, and is unknown if it lies beyond those bytes.
 func (b *builder) indexed(r request, c cast) value.Node {
 	window := fetch.Words(32)
 	base, _ := r.storage.address(0)
@@ -249,7 +249,7 @@ func (b *builder) namedString(r request, array bool) value.Node {
 	}
 	n := b.scalar("", value.FormCString, computed(text), 0, 64)
 	n.Len = b.namedLen
-	// The blocks are as long as an array may be, because perf shows only the first.
+	// perf shows only the first block, so each block is as long as the kernel allows an array to be.
 	for offset := 0; offset < n.Len; offset += 8 * maxArrayLen {
 		block := text.plus(int64(offset)).load().arg(fetch.Words(min((n.Len-offset+7)/8, maxArrayLen)))
 		block.Text = true

@@ -11,7 +11,7 @@ import (
 // blockBytes is the size of a fetch of blockType.
 const blockBytes = 64
 
-// detail says how much of what pointers lead to is fetched.
+// detail says how much of the data behind pointers is fetched.
 type detail struct {
 	stringLen int  // 0: strings are shown as pointers
 	namedLen  int  // of the strings that the user asks for with :string
@@ -29,8 +29,8 @@ type builder struct {
 	index    map[string]int
 }
 
-// fit runs plan with ever less detail until its fetches are within the budget.
-// What does not fit even then is unknown.
+// fit runs plan with less and less detail until its fetches are within the budget. Values that
+// still do not fit are unknown.
 func (o *object) fit(limit fetch.Budget, plan func(*builder) []value.Node) Capture {
 	c, _ := o.fitNamed(limit, plan)
 	return c
@@ -69,7 +69,7 @@ func distinct(nodes []value.Node) []value.Node {
 	return nodes
 }
 
-// add returns the index of a fetch, which it adds unless it is there.
+// add returns the index of a fetch, and adds the fetch if it is new.
 func (b *builder) add(a fetch.Arg) (int, bool) {
 	if i, ok := b.index[a.String()]; ok {
 		return i, true
@@ -105,8 +105,8 @@ func (b *builder) number(e expr, shift, width int) (value.Bits, bool) {
 	return value.Bits{Fetch: i, Shift: shift, Width: width, Add: uint64(e.offset)}, ok
 }
 
-// read makes n's bits those of a place from bit start on, and reports whether
-// they are all known.
+// read adds to n the fetches for width bits of st, from bit start on. It reports whether all those
+// bits are known.
 func (b *builder) read(n *value.Node, st storage, start, width int64) bool {
 	for end := start + width; start < end; {
 		p, ok := st.find(start / 8)
@@ -128,7 +128,7 @@ func (b *builder) read(n *value.Node, st storage, start, width int64) bool {
 	return width > 0
 }
 
-// requirePointers makes n depend on the given pointers being good.
+// requirePointers fetches the pointers too, so that n is shown as unreadable if one of them is bad.
 func (b *builder) requirePointers(n *value.Node, pointers []expr) bool {
 	for _, p := range pointers {
 		bits, ok := b.number(p, 0, 64)
@@ -151,12 +151,12 @@ func (b *builder) scalar(name string, form value.Form, st storage, start, width 
 	return n
 }
 
-// contents returns the node of what the pointer at byte i of a place leads to,
-// in one of the forms that have Data.
+// contents returns the node of what the pointer at byte i of st leads to, in one of the forms that
+// have Data.
 //
-// A fetch of type string is of no use here: it has no bound, and so could exceed
-// any budget. Blocks have one, but read as zeros where the
-// memory is not there; the words around them help to tell that from real zeros.
+// A fetch of type string cannot be used: it has no bound, and so could exceed any budget. Blocks of
+// words have a fixed size, but read as zeros where the memory is not readable. The words on either
+// side help to tell that from real zeros.
 func (b *builder) contents(form value.Form, st storage, i int64) (value.Node, bool) {
 	pointer, ok := st.word(i)
 	n := b.scalar("", form, st, 8*i, 64)

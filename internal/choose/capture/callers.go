@@ -54,9 +54,8 @@ func (o *object) references() *references {
 	return r
 }
 
-// hasUnknownCallers reports whether the compiler had to keep fn's signature for
-// callers that it could not see. Link-time optimisation makes a symbol local
-// before it changes its function.
+// hasUnknownCallers reports whether the compiler had to keep fn's signature for callers that it could not
+// see. Link-time optimisation changes a function's signature only after it has made the symbol local.
 func (o *object) hasUnknownCallers(fn *objfile.Func) bool {
 	return fn.Exported || fn.Global || o.references().taken[fn.Entry()]
 }

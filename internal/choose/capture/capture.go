@@ -1,8 +1,8 @@
 // Package capture plans what a probe must fetch to show arguments, results and
 // variables, and the layout that decodes it. It is pure: no kernel is involved.
 //
-// A value is planned only where something proves its place: the ABI, where the
-// compiler was bound by it, or else the debug data. All other values are unknown.
+// A value is planned only if its location is certain. The location comes from the ABI where the
+// compiler had to follow it, and otherwise from the debug data. All other values are unknown.
 package capture
 
 import (
@@ -83,9 +83,9 @@ func New(f *objfile.File, info *debuginfo.Info, o Options) *Planner {
 	return &Planner{object: &object{file: f, info: info, opts: o, namedLimit: namedLimit, enums: map[enumKey]int{}}}
 }
 
-// In returns a planner whose At and Vars look names up in fn, even where code
-// that was inlined into it starts. Nil stands for the innermost function.
-// The variables named in elsewhere are unknown, and no error, where they are out of scope.
+// In returns a planner whose At and Vars look names up in fn, even where code that was inlined into
+// it starts. Nil stands for the innermost function. A variable that is named in elsewhere but is
+// out of scope is planned as unknown, instead of causing an error.
 func (p *Planner) In(fn *debuginfo.Function, elsewhere ...string) *Planner {
 	return &Planner{object: p.object, scope: fn, elsewhere: elsewhere}
 }
@@ -136,8 +136,8 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	})
 }
 
-// argRegisters returns the registers of a function's integer arguments. It is nil
-// for Go's assembly, which takes them on the stack or as it likes. fn may be nil.
+// argRegisters returns the registers of a function's integer arguments. It is nil for Go's
+// assembly, which takes them on the stack or by a convention of its own. fn may be nil.
 func argRegisters(fn *objfile.Func) []x86.Reg {
 	switch {
 	case fn == nil || !fn.Go:

@@ -12,7 +12,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
-// evaluator is the state at one probe, in which expressions are evaluated.
+// evaluator evaluates expressions at one address. It holds the function and the variables in scope there.
 type evaluator struct {
 	*Planner
 	pc       addr.Virt
@@ -86,7 +86,7 @@ func (p *Planner) newEvaluator(pc addr.Virt, at Point) *evaluator {
 	return ev
 }
 
-// locate turns a variable's location at the site into a place.
+// locate turns a variable's location at ev.pc into its storage.
 func (ev *evaluator) locate(v *debuginfo.Variable) (st storage) {
 	loc := v.LocationAt(ev.pc)
 	start := int64(0)
@@ -118,8 +118,8 @@ func (ev *evaluator) locate(v *debuginfo.Variable) (st storage) {
 	return st
 }
 
-// hiddenPointer reports whether a parameter that is passed by address is said to
-// be on the stack. That is what clang says of its address, when it arrives there.
+// hiddenPointer reports whether a parameter that is passed by address is described as being on the
+// stack. clang describes it so when only its address is on the stack.
 func hiddenPointer(p debuginfo.Piece, t *debuginfo.Type) bool {
 	onStack := p.Base == debuginfo.BaseCFA || p.Reg == int(x86.SP) || p.Reg == int(x86.BP)
 	return onStack && len(p.Derefs) == 0 && t.Language == debuginfo.LangCPlusPlus && classify(t).reference
@@ -146,7 +146,8 @@ func (ev *evaluator) base(p debuginfo.Piece, exact bool) (expr, bool) {
 	return expr{}, false
 }
 
-// frameIsSetUp reports whether the frame that a whole-function location assumes stands at the site.
+// frameIsSetUp reports whether the frame at ev.pc is the one that a location for the whole function
+// assumes.
 func (ev *evaluator) frameIsSetUp(p debuginfo.Piece, rule *cfi.Rule) bool {
 	outer := ev.info.FunctionAt(ev.pc)
 	if outer == nil {
@@ -163,8 +164,8 @@ func (ev *evaluator) frameIsSetUp(p debuginfo.Piece, rule *cfi.Rule) bool {
 	case rule.CFAReg != cfi.RSP:
 		return true
 	}
-	// rsp is right only where the frame has its full size, and no arguments are
-	// pushed: in the state that the function spends most of its code in.
+	// A location relative to rsp is right only where the frame has its full size and no arguments
+	// are pushed. That state is taken to be the one that covers most of the function's code.
 	lengths := map[int64]addr.Virt{}
 	for _, row := range ev.file.CFI().Rows(ev.pc) {
 		if row.Rule.CFAReg != cfi.RSP {

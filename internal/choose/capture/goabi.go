@@ -20,7 +20,7 @@ type goAllocator struct {
 	steps int
 }
 
-// goSignature places the parameters and the results of a Go function.
+// goSignature locates the parameters and the results of a Go function.
 func goSignature(d *debuginfo.Function) (params, results []variable) {
 	var in, out []*debuginfo.Variable
 	for _, v := range d.Params {
@@ -104,8 +104,8 @@ func isGoClosure(name string) bool {
 	return stem != name && (stem == "func" || stem == "gowrap" || stem == "deferwrap")
 }
 
-// goContradicts reports whether the debug data puts a one-word parameter in
-// another register. Its locations for larger ones are too often wrong to judge by.
+// goContradicts reports whether the debug data puts a one-word parameter in another register.
+// Larger parameters are not compared, because their locations are too often wrong.
 func goContradicts(v *debuginfo.Variable, os origins) bool {
 	pieces := v.EntryLocation().Pieces
 	if len(os) == 0 || len(os) > 8 || len(pieces) != 1 || !isScalar(v.Type.Strip()) {
@@ -115,7 +115,7 @@ func goContradicts(v *debuginfo.Variable, os origins) bool {
 	return p.Kind == debuginfo.InRegister && p.Reg < int(x86.IP) && os[0] != origin{kind: ofRegister, reg: x86.Reg(p.Reg)}
 }
 
-// word sets aside the place of one pointer.
+// word reserves the register or stack slot of one pointer.
 func (a *goAllocator) word() {
 	if len(a.ints) > 0 {
 		a.register()

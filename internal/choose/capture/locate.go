@@ -24,8 +24,8 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 		located[i] = newOrigins(v.Type)
 		loc := v.EntryLocation()
 		if loc.List || !slices.ContainsFunc(loc.Pieces, stackRelative) {
-			// LLVM has no location views, so it describes a parameter that is
-			// assigned a constant at once as that constant.
+			// LLVM has no location views, so if the first statement assigns a constant to a
+			// parameter, LLVM describes the parameter as that constant.
 			m.resolve(located[i], loc, !byLLVM(d))
 		}
 		if !v.Absent && slices.Contains(located[i], origin{}) {
@@ -64,14 +64,14 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	for i, v := range params {
 		located[i].dropPadding(v.Type)
 		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && classify(v.Type).reference {
-			clear(located[i]) // clang may give the place of the hidden pointer as that of the object
+			clear(located[i]) // clang may give the location of the hidden pointer as that of the object
 		}
 	}
 	return located
 }
 
-// fixSpilledArgs corrects the bytes that seemed to arrive on the stack, where the
-// prologue has stored a register there, as it does under ms_abi.
+// fixSpilledArgs corrects the bytes that seemed to arrive on the stack but really arrive in a
+// register, which the prologue has stored there. Prologues do that under ms_abi.
 func (m *machine) fixSpilledArgs(os origins) {
 	for i, o := range os {
 		if stored := m.slots[int64(o.offset)]; o.kind == ofMemory && o.reg == x86.SP && stored.kind == ofRegister {
@@ -90,7 +90,7 @@ func (p *Planner) frameless(d *debuginfo.Function) bool {
 	return len(rows) > 0 && !slices.ContainsFunc(rows, func(r cfi.Row) bool { return !r.Rule.AtEntry() })
 }
 
-// resolve fills the gaps in os with what a location holds in m's state.
+// resolve fills the unknown bytes of os with what a location holds in m's state.
 func (m *machine) resolve(os origins, loc debuginfo.Location, constants bool) {
 	start := 0
 	for _, p := range loc.Pieces {
@@ -113,8 +113,9 @@ func (m *machine) resolve(os origins, loc debuginfo.Location, constants bool) {
 	}
 }
 
-// sliced returns the bytes of a word that a piece names, if they lie in it as they
-// do in their parameter. Any others were shifted by the function's first statement.
+// sliced returns the bytes of a word that a Sliced piece names. It returns nil unless they have the
+// same position in the word as in their parameter, because otherwise the function's first statement
+// has shifted them.
 func sliced(word origins, p debuginfo.Piece, start int) origins {
 	if len(word) < 8 || p.Shift != int64(start%8*8) {
 		return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
-// machine runs code on origins instead of numbers, to learn where the bytes
-// that a function was entered with go. It stops at what it does not know.
+// machine emulates code, and tracks the origin of each byte instead of its value. That shows where a
+// function moves the bytes that it was entered with. It stops at any instruction that it does not know.
 type machine struct {
 	pc    addr.Virt
 	regs  [16][8]origin
@@ -36,11 +36,12 @@ type frameAddress struct {
 
 // usage is what all paths through the code have shown.
 type usage struct {
-	// read holds the carriers that were read, with the widest read of each in bytes.
+	// read holds the registers and stack slots that were read (see origin.carrier), with the widest
+	// read of each in bytes.
 	read map[origin]int
 	// written holds the registers that an instruction changed.
 	written x86.RegSet
-	// returnsNumber is set if some ret leaves no pointer in rax.
+	// returnsNumber is set if some ret leaves in rax a value too narrow to be a pointer.
 	returnsNumber bool
 	// returnsFirst is set if some ret leaves the first argument in rax.
 	returnsFirst bool
@@ -162,7 +163,7 @@ func (m *machine) execute(in *x86asm.Inst) bool {
 		m.store(in, dst, nil)
 		m.setFrame(dst, frame)
 	case x86asm.PUSH:
-		// Compilers push a register of junk to align the stack, so this is no use of it.
+		// Compilers push an arbitrary register to align the stack, so a push does not count as a use.
 		data := m.load(in, dst)
 		if _, ok := dst.(x86asm.Mem); ok {
 			m.use(in, dst)

@@ -25,15 +25,15 @@ type mangledParam struct {
 // mangledSignature is the parameters of a C++ function without debug data.
 type mangledSignature struct {
 	params []mangledParam
-	// rest counts the parameters from the first whose type does not tell how it
-	// travels: a class or an enumeration by value.
+	// rest counts the parameters that cannot be located. They start at the first class or
+	// enumeration by value, whose name does not say how it is passed.
 	rest     int
 	variadic bool
 	// The hidden parameters come first: the address of a large result, then this.
 	// The name leaves open how many there are.
 	minHidden, maxHidden int
-	member               bool // this is certainly among them
-	resultKnown          bool // and so is that the result needs none
+	member               bool // the this pointer is certainly among them
+	resultKnown          bool // the result certainly needs no hidden parameter
 	base                 bool // a table of virtual bases may follow this
 }
 
@@ -51,7 +51,8 @@ var builtinParams = map[string]mangledParam{
 	"float": {}, "double": {}, "long double": {},
 }
 
-// mangledSignature returns fn's parameters if its name and its code settle where they are.
+// mangledSignature returns fn's parameters, or nil if its name and its code do not determine where
+// they are.
 func (p *Planner) mangledSignature(fn *objfile.Func) *mangledSignature {
 	symbol := fn.Symbol
 	// A constructor's or destructor's two variants are one function where the class has no virtual bases.
@@ -84,7 +85,7 @@ func (p *Planner) mangledSignature(fn *objfile.Func) *mangledSignature {
 		sig.maxHidden--
 	}
 	for i := range min(sig.maxHidden, len(widths)) {
-		if widths[i] > 0 && widths[i] < 8 { // no pointer, so not hidden
+		if widths[i] > 0 && widths[i] < 8 { // too narrow for a pointer, so not a hidden parameter
 			sig.maxHidden = min(sig.maxHidden, i)
 		}
 	}
@@ -152,7 +153,7 @@ func (sig *mangledSignature) hidden(symbol string, name, result demangle.AST) {
 			scope, _ := n.Scope.(*demangle.Name)
 			name, scoped = n.Name, scoped || scope == nil || scope.Name != "std"
 		case *demangle.Constructor, *demangle.Destructor:
-			// The variant for a base class has a second one if there are virtual bases.
+			// The variant for a base class has a second hidden parameter if there are virtual bases.
 			sig.member, sig.resultKnown, done = true, true, true
 			sig.base = strings.Contains(symbol, "C2") || strings.Contains(symbol, "D2") || strings.Contains(symbol, "CI2")
 		default:

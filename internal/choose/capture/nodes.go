@@ -34,7 +34,7 @@ func (b *builder) nodes(vars []variable) []value.Node {
 	return nodes
 }
 
-// node returns the node of the value that starts at a byte of v's place.
+// node returns the node of the value that starts at a byte of v's storage.
 func (b *builder) node(v variable, offset int64) value.Node {
 	n := nodeBuilder{builder: b, storage: v.storage, nodesLeft: new(maxNodes)}.build(v.typ, offset)
 	n.Name = v.name
@@ -241,8 +241,8 @@ type sequenceType struct {
 	item            *debuginfo.Type // of a FormSlice
 }
 
-// stdStrings holds the C++ strings. They go by name, since compilers often only
-// declare them; their layout is part of their library's ABI.
+// stdStrings holds the C++ strings. They are recognised by name, since compilers often only declare
+// them. Their layout is part of their library's ABI.
 var stdStrings = []struct {
 	prefix          string
 	pointer, length int64
@@ -291,7 +291,7 @@ func sequenceOf(t *debuginfo.Type) (seq sequenceType, ok bool) {
 	return seq, false
 }
 
-// rustString finds the parts of a String, which each release of Rust orders and wraps anew.
+// rustString finds the parts of a String, whose order and nesting change between releases of Rust.
 func rustString(t *debuginfo.Type) (seq sequenceType, ok bool) {
 	var pointers, lengths int
 	var search func(t *debuginfo.Type, offset int64, depth int)

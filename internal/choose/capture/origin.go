@@ -42,8 +42,8 @@ func (o origin) pointee() origin {
 	return origin{}
 }
 
-// carrier returns the first byte of the register or stack slot that the caller
-// had to fill for o to be right.
+// carrier returns the first byte of the register or stack slot in which the caller passes o, or
+// passes the pointer to o.
 func (o origin) carrier() origin {
 	switch {
 	case o.kind == ofPointee && o.reg == x86.SP:

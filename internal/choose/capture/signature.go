@@ -48,7 +48,7 @@ func omitsParams(d *debuginfo.Function, params []*debuginfo.Variable) bool {
 	return sig != nil && len(sig.params)+sig.rest > len(declared)
 }
 
-// params places the parameters of a function at its first instruction.
+// params locates the parameters of a function at its first instruction.
 func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variable) {
 	if d.Language == debuginfo.LangGo {
 		vars, _ = goSignature(d)
@@ -75,7 +75,8 @@ func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variab
 	return vars
 }
 
-// entryOrigins decides, for each parameter, between the ABI and the debug data.
+// entryOrigins returns where each parameter is at the function's entry. For each it chooses between
+// the ABI and the debug data.
 func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params []*debuginfo.Variable) []origins {
 	located := p.locate(d, params)
 	var slots []slot
@@ -121,8 +122,8 @@ func contradicts(located, abi origins) bool {
 	return false
 }
 
-// dropShared forgets the bytes that two parameters claim. One of them was
-// assigned the other before the first instruction, and nothing tells which.
+// dropShared forgets the bytes that two parameters claim. One parameter was assigned to the other
+// before the first instruction, and the debug data does not say which.
 func dropShared(located []origins) {
 	const shared = -1
 	owners := map[origin]int{}
@@ -144,12 +145,12 @@ func dropShared(located []origins) {
 	}
 }
 
-// provenSlots keeps of the ABI's slots what LLVM cannot have changed.
+// provenSlots returns those of the ABI's slots that LLVM cannot have changed.
 //
-// It lets callers pass junk for an argument that the function does not use, so
-// each register needs proof: a location, or code that reads it. And it drops or
-// replaces the arguments of a function whose callers it all knows, so there
-// one missing proof may mean that the rest have moved.
+// LLVM lets callers pass garbage for an argument that the function does not use. So each register
+// needs proof: a location in the debug data, or code that reads it. If LLVM knows all callers of a
+// function, it may also drop or replace arguments. In such a function, one argument without proof
+// may mean that the others have moved.
 func (p *Planner) provenSlots(fn *objfile.Func, params []*debuginfo.Variable, slots []slot, located []origins, code func() *usage) []slot {
 	described := map[origin]bool{}
 	for i := range slots {
@@ -180,7 +181,7 @@ func (p *Planner) provenSlots(fn *objfile.Func, params []*debuginfo.Variable, sl
 	return nil
 }
 
-// results places the results of a function at its return.
+// results locates the results of a function at its return.
 func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 	if d.Language == debuginfo.LangGo {
 		_, results := goSignature(d)

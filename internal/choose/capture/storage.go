@@ -15,8 +15,8 @@ type expr struct {
 	reg      x86.Reg
 	derefs   []int64
 	offset   int64
-	// untrusted lists the pointers on the way that came from the program's data
-	// and so may be bad, outermost first.
+	// untrusted lists the followed pointers that came from the program's data and so may be bad,
+	// outermost first.
 	untrusted []expr
 }
 
@@ -31,7 +31,7 @@ func (e expr) load() expr {
 	return e
 }
 
-// markUntrusted returns e as an address that may be bad.
+// markUntrusted returns e with itself added to its untrusted pointers.
 func (e expr) markUntrusted() expr {
 	pointer := e
 	pointer.untrusted = nil
@@ -55,8 +55,8 @@ func (e expr) arg(typ fetch.Type) fetch.Arg {
 // whole is the size of a piece that runs to the end of its value.
 const whole = 1 << 40
 
-// piece is a run of a value's bytes that are together: in memory at an address,
-// or the low bytes of a number.
+// piece is a run of a value's bytes that are stored together. They are either in memory at an
+// address, or the low bytes of a number.
 type piece struct {
 	start, size int64
 	memory      bool
@@ -101,7 +101,7 @@ func (st storage) address(i int64) (expr, bool) {
 	return p.at.plus(p.skip + i - p.start), ok && p.memory
 }
 
-// constant returns the place of a value that is known beforehand.
+// constant returns the storage of a value that is known beforehand.
 func constant(start int64, data []byte) (st storage) {
 	for chunk := range slices.Chunk(data[:min(len(data), maxValueBytes)], 8) {
 		p := piece{start: start, size: int64(len(chunk)), at: expr{absolute: true}}

@@ -91,7 +91,7 @@ func parseCast(text string) (cast, error) {
 // isIntegerSize reports whether one register, and one of perf probe's types, holds exactly so many bytes.
 func isIntegerSize(n int64) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
 
-// integerCast returns the type for an integer, as perf probe chooses it.
+// integerCast returns the type for an integer, as perf probe's convert_variable_type chooses it.
 func integerCast(form value.Form, size int64) cast {
 	kind := fetch.Hex
 	switch form {

@@ -16,8 +16,8 @@ var (
 
 const sysvVectorArgs = 8
 
-// class is the class of an eightbyte. Of two in one eightbyte the greater wins,
-// but for the rules in merge.
+// class is the class of an eightbyte. If two classes meet in one eightbyte, the greater wins,
+// except as merge says.
 type class uint8
 
 const (
@@ -29,7 +29,7 @@ const (
 	classMemory
 )
 
-// passing is how a type travels.
+// passing is how the ABI passes a type.
 type passing struct {
 	classes   [2]class
 	reference bool // through a hidden pointer
@@ -96,7 +96,8 @@ func classify(declared *debuginfo.Type) (p passing) {
 	return p
 }
 
-// passingOfDeclared knows the few types that travel alike whatever their definition.
+// passingOfDeclared classifies a type that is only declared. It knows the few that are passed the
+// same way whatever their definition.
 func passingOfDeclared(t *debuginfo.Type) passing {
 	if strings.HasPrefix(t.Name, "std::__cxx11::basic_string<") && !strings.Contains(t.Name, ">::") {
 		return passing{reference: true}
@@ -184,12 +185,12 @@ type slot struct {
 	// copied is set for an aggregate that the caller copies to the stack, which
 	// it does even if the callee never looks.
 	copied bool
-	// hidden is set for one that it passes the address of.
+	// hidden is set for an aggregate whose address the caller passes instead.
 	hidden bool
 }
 
-// sysvParams places the parameters of d. It returns fewer slots than there are
-// parameters if one of them leaves the rest in doubt.
+// sysvParams locates the parameters of d. If it is not certain how one is passed, it returns only
+// the slots before that one.
 func sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []slot) {
 	a := allocator{ints: sysvArgs, vectors: sysvVectorArgs, llvm: byLLVM(d)}
 	switch result := classify(d.Result); {
@@ -259,7 +260,7 @@ func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 		return s, false
 	default:
 		first := a.push(t.Size(), t.Align())
-		if !promoted || t.Encoding != debuginfo.EncFloat || t.Size() != 4 { // else it is a double there
+		if !promoted || t.Encoding != debuginfo.EncFloat || t.Size() != 4 { // a promoted float is stored as a double
 			s.origins.fill(0, whole, first)
 		}
 		s.copied = t.Size() > 8 && t.Kind != debuginfo.Basic // clang passes a smaller one as a number

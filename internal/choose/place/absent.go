@@ -58,7 +58,7 @@ func NearFunctions(want string, files ...*objfile.File) string {
 			if fn.MadeUp {
 				continue
 			}
-			// A parameter list that fits no overload is answered with those that there are.
+			// If the user's parameter list fits no overload, offer the overloads that exist.
 			if short := names.Short(fn.Symbol); strings.HasPrefix(want, short+"(") {
 				have = append(have, names.Full(fn.Symbol))
 			} else {

@@ -27,7 +27,7 @@ func (f Finder) inFunctions(s *spec.Spec) ([]Place, error) {
 	case err != nil:
 		return nil, err
 	case m.empty() && s.Line.Value > 0 && !s.File.Given():
-		return f.fileLine(s, s.Name) // a source file with a name that the parser could not tell
+		return f.fileLine(s, s.Name) // a source file whose name the parser took for a function
 	case m.empty():
 		return nil, nil
 	case s.Line.Value > 0:
@@ -95,9 +95,9 @@ func (f Finder) implementations(entries []Place) []Place {
 
 var literally = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-// matchName tries the readings of a name, the likeliest first.
+// matchName tries the ways to interpret a name, the likeliest first.
 func (f Finder) matchName(name string) matches {
-	// The signs of a glob are common in names: main.(*T).Get, f(char*), operator[].
+	// The special characters of globs are common in names: main.(*T).Get, f(char*), operator[].
 	m := f.matchGlob(literally.Replace(name))
 	if !m.empty() {
 		return m
@@ -105,8 +105,9 @@ func (f Finder) matchName(name string) matches {
 	if Wild(name) {
 		return f.matchGlob(name)
 	}
-	// As in perf, a name may lack its scope. But "add" or "size" then also names
-	// countless copies from the standard library, which count only if nothing else does.
+	// As in perf, a name may lack its scope. But "add" or "size" then also matches countless
+	// inlined copies from the standard library. So if any function matches, only its own inlined
+	// copies are kept.
 	m = f.matchGlob("*::" + name)
 	if len(m.funcs) > 0 {
 		m.copies = slices.DeleteFunc(m.copies, func(c debuginfo.InlinedCopy) bool {
@@ -116,7 +117,7 @@ func (f Finder) matchName(name string) matches {
 	return m
 }
 
-// Wild reports whether a name has the signs of a glob.
+// Wild reports whether a name has any of the special characters of globs.
 func Wild(name string) bool { return strings.ContainsAny(name, "*?[") }
 
 // match returns the functions of the spec's name, narrowed by its @FILE or @VERSION.

@@ -12,7 +12,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/choose/spec"
 )
 
-// Lines is a stretch of source, and the lines of it that can be probed.
+// Lines is a stretch of source code, and the lines of it that can be probed.
 type Lines struct {
 	Function string // empty for a whole file
 	File     string
@@ -70,7 +70,7 @@ func (f Finder) described(m matches) []*debuginfo.Function {
 		symbols[copyName(c)] = true
 		list = append(list, c.Function())
 	}
-	// A part that gcc split off has no calls of its own to count, but it has lines.
+	// A part that gcc split off is not traced as a function, but its lines can be probed.
 	for _, fn := range f.File.Funcs() {
 		if whole, _, split := strings.Cut(fn.Symbol, ".part."); split && symbols[whole] {
 			list = append(list, f.Info.FunctionAt(fn.Entry()))

@@ -27,9 +27,9 @@ func (e EventName) String() string { return e.Group + ":" + e.Name }
 // Group returns the group of an object's probes.
 func Group(object string) string { return strings.TrimSuffix(names.Event(object, ""), ":") }
 
-// Event returns the name that perf probe gives to a place of s in an object,
-// or one in its style where perf has none. A serial above 0 makes it differ
-// from those with a lower one, as perf probe -f does.
+// Event returns the name that perf probe gives to a place of s in an object, or one in its style
+// where perf has none. A serial above 0 makes it differ from those with a lower one, as perf probe
+// -f does (get_new_event_name).
 func Event(s *spec.Spec, object string, p Place, serial int) EventName {
 	group := Group(object)
 	if p.Marker != nil {
@@ -48,7 +48,7 @@ func Event(s *spec.Spec, object string, p Place, serial int) EventName {
 	if serial > 0 {
 		suffix += "_" + strconv.Itoa(serial)
 	}
-	// The end of a long name tells most: its scopes come first.
+	// Keep the end of a long name, because its start holds only the scopes.
 	room := names.MaxEventName - len(suffix)
 	if len(name) > room && !s.Event.Given() {
 		name = name[len(name)-room+1:]

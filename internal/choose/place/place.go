@@ -66,9 +66,9 @@ func NewFinder(code *flow.Object, values capture.Options) Finder {
 	return Finder{File: f, Info: info, Code: code, Capture: capture.New(f, info, values)}
 }
 
-// Find returns the places of a user-space spec, by address. There are none and
-// no error where the object lacks what the spec names, for which see [Absent].
-// An error means that the name is here, and the rest of the spec does not fit it.
+// Find returns the places of a user-space spec, by address. If the object lacks what the spec
+// names, it returns no places and no error; [Absent] makes the message for that. An error means
+// that the object has the name, but the rest of the spec does not fit it.
 func (f Finder) Find(s *spec.Spec) (places []Place, err error) {
 	switch s.Kind {
 	case spec.Function:
@@ -94,7 +94,7 @@ func (f Finder) Find(s *spec.Spec) (places []Place, err error) {
 	return places, err
 }
 
-// At returns the place at v, unproven.
+// At returns the place at v, without checking that an instruction starts there.
 func (f Finder) At(v addr.Virt) Place { return f.at(v, "") }
 
 func (f Finder) at(v addr.Virt, base string) Place {
@@ -127,7 +127,7 @@ func (f Finder) absolute(s *spec.Spec) ([]Place, error) {
 // Markers returns the sites of the markers that a spec names.
 func Markers(f *objfile.File, s *spec.Spec) []objfile.Marker {
 	provider, name := names.Glob(cmp.Or(s.Provider.Text, "*")), names.Glob(s.Name.Text)
-	all, _ := f.Markers() // Absent tells of damage
+	all, _ := f.Markers() // Absent reports damage
 	var found []objfile.Marker
 	for _, m := range all {
 		// A note outlives code that the linker discarded.

@@ -44,8 +44,9 @@ func (f Finder) Vars(s *spec.Spec, p Place) []capture.Var {
 	return f.Capture.In(p.Source).Vars(p.Addr, p.point(s))
 }
 
-// shareVars lets each address of a line name the variables of the others. Part of
-// a loop's head lies outside the scope of its counter, and must not lose its hits.
+// shareVars lets each address of a line name the variables of the others. For example, part of a
+// loop's head lies outside the scope of the loop's counter. Naming the counter must not make that
+// address fail and lose its hits.
 func (f Finder) shareVars(s *spec.Spec, places []Place) {
 	byFunction := map[string][]string{}
 	for _, p := range places {
@@ -109,7 +110,8 @@ func Failure(s *spec.Spec, p Place, why error) error {
 	return s.Errorf(parts[slices.IndexFunc(parts, spec.Part.Given)], "cannot probe %s: %w", p, why)
 }
 
-// Reason returns why, for a list of places that were left out: on one line, and with the place if it is no entry.
+// Reason formats why for a list of places that were left out. The result is one line, and includes
+// the address unless the place is a function's entry.
 func Reason(p Place, why error) error {
 	var pointed *spec.Error
 	if errors.As(why, &pointed) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// These are the places where a name holds what would otherwise end it or unbalance its brackets.
+// These match the parts of a name whose characters would otherwise end the name or unbalance its brackets.
 var (
 	operator = regexp.MustCompile(`^operator\b(?:<=>|<<=?|>>=?|->\*?|\+\+|--|&&|\|\||[-+*/%^&|!=<>]=?|[~,]|"" ?| [\w :*&]*\w)?`)
 	// What a demangler prints before a function that the compiler made up.

@@ -9,13 +9,13 @@ import (
 	"strings"
 )
 
-// maxName is the kernel's limit on the name of an event or a group.
+// maxName is the kernel's limit on the name of an event or a group (MAX_EVENT_NAME_LEN, less the NUL).
 const maxName = 63
 
 var (
 	chosenName = regexp.MustCompile(`^(?:([\w-]+):)?([\w.*?-]*)=`)
 	identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	// Nothing but a pair of plain words is a tracepoint, which sets it apart from ns::f and file.c:12.
+	// Only a pair of plain words is a tracepoint. That tells it from ns::f and file.c:12.
 	pair      = regexp.MustCompile(`^([\w*?\[\]!-]+):([\w*?\[\]!-]+)(?:[\s,]|$)`)
 	lineLike  = regexp.MustCompile(`^[-\d]+$`)
 	kprobe    = regexp.MustCompile(`^k(ret)?probe:([^\s,:]*)`)

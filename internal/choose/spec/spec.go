@@ -10,7 +10,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 )
 
-// Kind is what a spec places its probes by.
+// Kind is the way in which a spec names its places.
 type Kind int
 
 // The kinds.
@@ -80,7 +80,7 @@ func (s *Spec) Errorf(at Part, format string, args ...any) error {
 	return &Error{Spec: s.Text, At: at, Err: fmt.Errorf(format, args...)}
 }
 
-// Unwrap returns the fault without its place.
+// Unwrap returns the error without its position in the spec.
 func (e *Error) Unwrap() error { return e.Err }
 
 // Error returns the fault, then the spec with carets under the part.

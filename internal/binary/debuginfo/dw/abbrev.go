@@ -25,7 +25,7 @@ type abbrev struct {
 	hasList  bool // DW_AT_location is a list
 }
 
-// abbrevTable is decoded at first use. Units share one after dwz.
+// abbrevTable is decoded at first use. In a file that dwz has processed, several units share a table.
 type abbrevTable struct {
 	once   sync.Once
 	dense  []*abbrev // codes from 1 up, as compilers number them

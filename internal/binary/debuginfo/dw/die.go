@@ -6,7 +6,7 @@ import (
 	"sort"
 )
 
-// maxDepth bounds the nesting of entries. A unit is read only up to where it is passed.
+// maxDepth bounds the nesting of entries. Reading a unit stops at the first entry that is nested deeper.
 const maxDepth = 1024
 
 // DIE is a handle of a debugging information entry. It is comparable.
@@ -74,7 +74,7 @@ func (d DIE) Tag() dwarf.Tag {
 	return d.abbrev.tag
 }
 
-// Attr returns an attribute of this very entry.
+// Attr returns an attribute of the entry itself, without following references to other entries.
 func (d DIE) Attr(attr dwarf.Attr) Value {
 	if !d.OK() {
 		return Value{}
@@ -154,8 +154,8 @@ func (u *Unit) All() iter.Seq[DIE] {
 	}
 }
 
-// tree is what one pass over a unit learns: DWARF itself has no link from
-// an entry to its parent, and only some compilers write one to its sibling.
+// tree is the nesting of a unit's entries, found in one pass. DWARF has no link from an entry to
+// its parent, and only some compilers write one to its sibling.
 type tree struct {
 	nodes     []node // the entries that have children, in order
 	functions []DIE

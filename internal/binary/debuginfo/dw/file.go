@@ -23,7 +23,7 @@ type Sections func(name string, n uint64) []byte
 // toEnd, as a length or an offset, stands for all of a section.
 const toEnd = math.MaxUint64
 
-// Inputs is where a File finds its data. Only Sections is required; the others may return nil.
+// Inputs says where a File finds its data. Only Sections is required; the others may return nil.
 type Inputs struct {
 	Sections Sections
 	Alt      func() Sections // the supplementary file that dwz made
@@ -62,7 +62,7 @@ type File struct {
 	inputs   Inputs
 	load     func(id sectionID, n uint64) []byte
 	sections [numSections]func() []byte          // each loaded whole
-	prefixes [numSections]atomic.Pointer[[]byte] // the latest that start has loaded
+	prefixes [numSections]atomic.Pointer[[]byte] // the latest that prefix has loaded
 	split    bool                                // a .dwo file, or one unit's share of a package
 	owner    *dwoPack                            // the package that this is a share of
 
@@ -73,7 +73,7 @@ type File struct {
 	pack  func() *dwoPack
 }
 
-// New returns the DWARF in a source. It reads nothing yet.
+// New returns the DWARF in the inputs. It reads nothing yet.
 func New(s Inputs) *File {
 	f := newFile(func(id sectionID, n uint64) []byte { return s.Sections(sectionNames[id], n) })
 	f.inputs = s
@@ -115,7 +115,8 @@ func (f *File) prefix(id sectionID, n uint64) []byte {
 	return data
 }
 
-// unitReader returns a reader at off that reaches to the end of what starts there with its length.
+// unitReader returns a reader at off, where an initial length is. The section is loaded at least to
+// the end of what that length covers.
 func (f *File) unitReader(id sectionID, off uint64) Buf {
 	head := NewBuf(f.prefix(id, off+maxLengthSize), off)
 	n, _ := head.length()
@@ -203,8 +204,8 @@ type UnitRanges struct {
 	Ranges []addr.Range
 }
 
-// Aranges returns, in order, the units with code that .debug_aranges lists. Those are
-// not always all units: clang writes none by default.
+// Aranges returns, in order, the units with code that .debug_aranges lists. It may omit units: by
+// default, clang writes no entry for its own.
 func (f *File) Aranges() []UnitRanges {
 	var listed []UnitRanges
 	for all := NewBuf(f.section(secAranges), 0); all.Len() > 0; {

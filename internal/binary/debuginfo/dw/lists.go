@@ -101,7 +101,7 @@ func (u *Unit) pairList(start Buf, withExpr bool) iter.Seq[ListEntry] {
 			if withExpr {
 				e.Expr = b.Bytes(b.Uint(2))
 			}
-			// A base of 0 is how a list goes back to absolute addresses.
+			// A list sets the base to 0 to go back to absolute addresses.
 			if b.bad || (base == 0 || !Discarded(base)) && !yield(e) {
 				return
 			}

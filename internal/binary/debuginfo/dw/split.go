@@ -37,7 +37,8 @@ func (u *Unit) splitID() uint64 {
 	return u.Root().Attr(attrGNUDwoID).num
 }
 
-// findSplitUnit finds the skeleton's split unit in f, which nobody else has seen yet.
+// findSplitUnit finds the skeleton's split unit in f, and links the two. No other goroutine may be
+// using f yet.
 func (u *Unit) findSplitUnit(f *File) *Unit {
 	if f == nil {
 		return nil

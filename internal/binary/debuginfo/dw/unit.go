@@ -67,7 +67,7 @@ func (l *unitList) readThrough(f *File, id sectionID, off uint64) []*Unit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if off == toEnd {
-		f.section(id) // so that the checksum of a compressed one is verified first
+		f.section(id) // load it whole, which verifies the checksum if it is compressed
 	}
 	for !l.done && (l.next <= off || l.units == nil) {
 		all := f.unitReader(id, l.next)

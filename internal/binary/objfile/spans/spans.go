@@ -39,7 +39,8 @@ func (m *Map[T]) Sort() {
 	if !slices.IsSortedFunc(list, byStart) {
 		slices.SortStableFunc(list, byStart)
 	}
-	// Find looks backwards, so of those with one start the first added goes last.
+	// Find searches backwards. So among spans with the same start, the one that was added first
+	// must come last.
 	for first, i := 0, 1; i <= len(list); i++ {
 		if i == len(list) || list[i].Start != list[first].Start {
 			slices.Reverse(list[first:i])
