@@ -49,7 +49,8 @@ func noArgs(hint string) cobra.PositionalArgs {
 func addDebugDirFlag(cmd *cobra.Command, dirs *[]string) {
 	cmd.Flags().StringArrayVar(dirs, "debug-dir", nil, "look for separate debug files in `DIR` too; repeatable")
 	_ = cmd.MarkFlagDirname("debug-dir")
-	// The search passes over a mistyped folder, and names would be missing without a word.
+	// The search for debug files skips a mistyped folder. Without this warning, names would be
+	// missing with no explanation.
 	cmd.PersistentPreRun = func(*cobra.Command, []string) {
 		for _, dir := range *dirs {
 			if info, err := os.Stat(dir); err != nil || !info.IsDir() {

@@ -51,7 +51,8 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// unknownCommand words this mistake as all others are worded, which cobra does not.
+// unknownCommand returns the message for a mistyped command, in the style of gouprobe's other
+// errors rather than cobra's.
 func unknownCommand(root *cobra.Command, typed string) string {
 	var have []string
 	for _, cmd := range root.Commands() {
@@ -63,7 +64,7 @@ func unknownCommand(root *cobra.Command, typed string) string {
 	return fmt.Sprintf("no command %q%s", typed, cmp.Or(hint, `; "gouprobe --help" lists them`))
 }
 
-// exitStatus is an error that needs no words.
+// exitStatus is an error that sets the exit status and prints no message.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
@@ -105,7 +106,7 @@ func run(root *cobra.Command, args []string, stdout, stderr io.Writer) (status i
 // split undoes errors.Join, so that each error is a message of its own.
 func split(err error) (parts []error) {
 	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() { // fmt.Errorf wraps several too, in words of its own
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() { // fmt.Errorf can wrap several errors too, but adds its own text
 		return []error{err}
 	}
 	for _, part := range joined.Unwrap() {

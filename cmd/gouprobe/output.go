@@ -42,10 +42,10 @@ func show(cmd *cobra.Command, paged bool, view func(io.Writer, output.Terminal) 
 // conversion is a view that makes a file.
 type conversion struct {
 	path     string
-	readable bool // by a person, so it may go to a terminal
+	readable bool // the output is text, so it may go to a terminal
 	write    func(io.Writer, *stream.Stream) error
 	create   func(string) (*os.File, error) // nil for outfile.Create
-	next     string                         // what to do with the file, which is %s
+	next     string                         // a hint on what to do with the file; %s stands for its path
 }
 
 func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
@@ -55,7 +55,7 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 	if sameFile(src.Path, c.path) {
 		return fmt.Errorf("%q is the recording itself; choose another file with -o", c.path)
 	}
-	// An input that cannot be read must not cost the user an earlier output.
+	// Open the input first, so that an unreadable one does not destroy an earlier output file.
 	events, err := stream.Open(src)
 	if err != nil {
 		return err

@@ -62,7 +62,7 @@ func servePprof(cmd *cobra.Command, src stream.Source, address string) error {
 		return err
 	}
 	defer events.Close()
-	// A script wants no browser, and root should not run one.
+	// Open no browser when run from a script, or as root.
 	return profile.Serve(events, address, output.Describe(cmd.ErrOrStderr()).Width > 0 && os.Geteuid() != 0)
 }
 

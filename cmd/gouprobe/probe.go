@@ -58,7 +58,7 @@ func newProbeCommand() *cobra.Command {
 	flags.Lookup("list").NoOptDefVal = "*"
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		for _, change := range []string{"add", "del"} { // these two go together
+		for _, change := range []string{"add", "del"} { // --add and --del may be combined
 			if err := atMostOne(flags, "funcs", "line", "vars", "definition", "list", change); err != nil {
 				return err
 			}

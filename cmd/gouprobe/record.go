@@ -31,7 +31,7 @@ func newRecordCommand() *cobra.Command {
   gouprobe record -o - -- ./app | gouprobe script -i -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.Command = args
-			debug.SetGCPercent(400) // planning builds tables that all stay, and recording allocates nothing
+			debug.SetGCPercent(400) // little is garbage: planning keeps its tables, and recording allocates nothing
 			status, err := console.Record(o, verbosity, cmd.ErrOrStderr())
 			if err == nil && status != 0 {
 				return exitStatus(status)
@@ -41,7 +41,7 @@ func newRecordCommand() *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.SetInterspersed(false) // the command's own flags are its own, also without --
+	f.SetInterspersed(false) // flags after the command belong to it, even without --
 	f.StringArrayVarP(&o.Funcs, "func", "f", nil, "trace the functions that match `GLOB`, mangled or demangled; repeatable")
 	f.StringArrayVar(&o.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
 	f.StringArrayVarP(&o.Events, "event", "e", nil, "a `SPEC` in perf probe's syntax, a USDT marker or a kernel event; repeatable")

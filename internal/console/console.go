@@ -1,5 +1,5 @@
-// Package console is the recorder's face in a terminal: its messages, its live
-// line, its summary, and what it does on signals.
+// Package console is the recorder's terminal interface. It prints messages, the live status line
+// and the summary, and handles signals.
 package console
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/record"
 )
 
-// Say prints a message under the program's name. Of control characters it lets only newlines through.
+// Say prints a message under the program's name. It escapes all control characters except newlines.
 func Say(w io.Writer, text string) {
 	_, _ = fmt.Fprintf(w, "gouprobe: %s\n", escapeLines(text, "\n"))
 }

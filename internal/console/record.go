@@ -18,8 +18,9 @@ const (
 	// After a signal, the command gets this long to end by itself, and is
 	// recorded meanwhile. Then the recording ends without it.
 	grace = time.Second
-	// A signal to the whole process group needs no forwarding, and there is no
-	// telling whether one was. So it is forwarded only to a command that outlasts this.
+	// A signal that was sent to the whole process group needs no forwarding, but the receiver
+	// cannot tell how it was sent. So a signal is forwarded only if the command is still running
+	// after this delay.
 	forwardDelay = 100 * time.Millisecond
 )
 
@@ -78,8 +79,8 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 	return r.ExitStatus(), nil
 }
 
-// cancelOnSignal runs start, and closes its channel on a signal that ends a recording.
-// That may be too late to stop it, so the signal is in signals again afterwards.
+// cancelOnSignal runs start, and closes its channel on a signal that ends a recording. The signal
+// may come too late to cancel the start, so it is put back into signals for the caller.
 func cancelOnSignal(signals chan os.Signal, start func(cancel <-chan struct{})) {
 	cancel, started, watched := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go func() {

@@ -51,7 +51,7 @@ func inputFlag(path string) string {
 	return " -i " + names.ShellWord(path)
 }
 
-// share returns a percentage that is never rounded to nothing.
+// share returns a percentage that is never rounded to zero.
 func share(part, whole uint64) string {
 	percent := 100 * float64(part) / float64(whole)
 	if percent < 0.1 {

@@ -19,7 +19,8 @@ func Run(f func()) {
 			finished <- tid
 			return
 		}
-		// But it never ends the main thread. While that is locked here, the next try gets another.
+		// This is the main thread, which Go never ends. While it is locked here, the next try gets
+		// another thread.
 		defer runtime.UnlockOSThread()
 		Run(f)
 		close(finished)

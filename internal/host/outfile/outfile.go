@@ -76,7 +76,7 @@ type walker struct {
 	links int
 }
 
-const maxLinks = 40 // as in the kernel
+const maxLinks = 40 // the kernel's MAXSYMLINKS
 
 func (w *walker) create(base int, path string) (int, error) {
 	folder, name := filepath.Split(path)
@@ -158,7 +158,7 @@ func (w *walker) descend(dir int, name string) (int, error) {
 	return w.openDir(dir, target)
 }
 
-// follow returns the target of the pinned link, if it may be followed.
+// follow returns the target of a link from openEntry, if it may be followed.
 func (w *walker) follow(link int, name string, st *unix.Stat_t) (string, error) {
 	if !trusted(st.Uid) {
 		return "", fmt.Errorf("%s is a symbolic link that belongs to user %d", strconv.Quote(name), st.Uid)
@@ -193,7 +193,7 @@ func createNew(dir int, name string) (int, error) {
 		return -1, err
 	}
 	if uid, gid := caller(); uid != os.Geteuid() {
-		_ = unix.Fchown(fd, uid, gid) // some file systems have no owners, and the file is still of use
+		_ = unix.Fchown(fd, uid, gid) // some file systems have no owners, and the file is still usable
 	}
 	return fd, nil
 }

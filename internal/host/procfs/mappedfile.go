@@ -6,13 +6,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MappedFile recognises the mappings of a file. On overlayfs and btrfs, stat gives another device than they do.
+// MappedFile recognises the mappings of a file. On overlayfs and btrfs, stat and /proc/PID/maps
+// give different devices for one file.
 type MappedFile struct {
 	FileID
 	Path string
 }
 
-// Identify describes an open file, which its mappings would call path.
+// Identify describes an open file. path is the name that its mappings would show.
 func Identify(f *os.File, path string) MappedFile {
 	var st unix.Stat_t
 	_ = unix.Fstat(int(f.Fd()), &st) // it is open

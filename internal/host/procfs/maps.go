@@ -46,7 +46,7 @@ func parseMapping(line string) (m Mapping, executable bool) {
 	return m, err == nil
 }
 
-// Name returns the path without the mark that the kernel gives a deleted file.
+// Name returns the path without the suffix that the kernel's d_path gives a deleted file.
 func (m Mapping) Name() string { return strings.TrimSuffix(m.Path, " (deleted)") }
 
 // Locate returns a path by which this process can open the mapping's file,

@@ -5,8 +5,8 @@ import (
 	"os"
 )
 
-// OwnPages visits the pages of a file's mapping of which a task has its own copy, since
-// something has written to them. It does not make the task read any other page.
+// OwnPages visits the pages of a file mapping that have been written to, so that the task has a
+// private copy of them. It faults in no other page.
 func (m Mapping) OwnPages(tid int, visit func(offset uint64, page []byte)) error {
 	pagemap, err := os.Open(Path(tid, "pagemap"))
 	if err != nil {

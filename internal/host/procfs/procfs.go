@@ -104,8 +104,8 @@ func Comm(tid int) string {
 	return strings.TrimSuffix(string(data), "\n")
 }
 
-// LiveThread returns a thread through which to look at a process. Once the
-// main thread has exited, its own files are empty.
+// LiveThread returns a thread through which to look at a process. Once the main thread has exited,
+// its files in /proc are empty.
 func LiveThread(pid int) (tid int, ok bool) {
 	if ReadStatus(pid).Alive() {
 		return pid, true

@@ -17,7 +17,7 @@ const (
 )
 
 func readStat(tid int) stat {
-	// The file of /proc/TID itself sums up the whole process, at a cost for each of its threads.
+	// /proc/TID/stat would be slower: for it, do_task_stat sums over all threads of the process.
 	data, _ := os.ReadFile(Path(tid, "task/"+strconv.Itoa(tid)+"/stat"))
 	return strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
 }

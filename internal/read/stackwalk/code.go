@@ -9,8 +9,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
-// code is what is known about one place in a binary, in whichever process.
-// Each part is worked out on first use.
+// code is what is known about one address in an object, whichever process maps it. Each part is
+// worked out on first use.
 type code struct {
 	analyzed bool
 	kind     frameKind
@@ -37,14 +37,14 @@ type frameKind uint8
 const (
 	noBinary frameKind = iota
 	plainFrame
-	notCalled   // no call instruction precedes it, so it is no return address
+	notCalled   // no call instruction precedes it, so it is not a return address
 	signalFrame // the kernel's return address for a signal handler
 	threadRoot
 	fiberRoot // a return address that makecontext or its like planted
 )
 
-// prologue is an instruction at which some kernels take a probe to be at a
-// function's entry, and add the word on top of the stack to the call chain.
+// prologue is an instruction that some kernels take as a sign that a probe is at a function's entry
+// (is_uprobe_at_func_entry). They then add the word on top of the stack to the chain.
 type prologue uint8
 
 const (
@@ -54,8 +54,8 @@ const (
 	prologues
 )
 
-// CFA returns the address just above the return address of the frame at l,
-// given its rsp and rbp, or 0 if it takes more than those.
+// CFA returns the address just above the return address of the frame at l, given its rsp and rbp.
+// It returns 0 if those two registers are not enough.
 func CFA(l *Location, sp, bp uint64) uint64 {
 	l.analyze()
 	switch {

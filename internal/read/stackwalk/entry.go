@@ -5,11 +5,10 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 )
 
-// At a function's entry rbp is still the caller's, so a walk along the frame
-// pointers skips the caller. Some kernels make up for that: where the probed
-// instruction is a prologue, they add the word on top of the stack to the chain,
-// whether or not it is a return address. Distributions backport this, so only
-// the samples can tell whether a kernel does it.
+// At a function's entry rbp is still the caller's, so a walk along the frame pointers skips the
+// caller. Some kernels make up for that: where the probed instruction is a prologue,
+// perf_callchain_user adds the word on top of the stack to the chain, whether or not it is a return
+// address. Distributions backport this, so only the samples can tell whether a kernel does it.
 
 // answer is what is known about a yes-or-no question.
 type answer uint8
@@ -110,8 +109,8 @@ func (w *Walker) stepsTo(site *Location, want uint64) bool {
 	return status == cfi.OK && cfa == want
 }
 
-// startWithoutCaller begins where the return address is on top of the stack but was not
-// sampled, as with "perf record -g". The call instructions must tell who called.
+// startWithoutCaller begins a walk whose return address is on top of the stack but was not sampled,
+// as with "perf record -g". The caller is inferred from the call instructions.
 func (w *Walker) startWithoutCaller(site *Location) {
 	caller := w.inferCaller(site)
 	if w.probe.Entry != nil {
@@ -140,15 +139,16 @@ func (w *Walker) inferCaller(site *Location) uint64 {
 	if !direct || first.object != site.object || target == self && site.prologue != noPrologue {
 		return 0
 	}
-	// The first frame pointer is that of target. If that calls the site's function
-	// from one place only, the call came from there.
+	// The chain's first return address follows a call of target. If target calls the site's
+	// function from only one instruction, that instruction made this call.
 	if calls := site.object.callsIn(target, self); len(calls) == 1 {
 		return site.Addr + uint64(calls[0]-self)
 	}
 	return 0
 }
 
-// walkable reports whether l is a return address that the binary vouches for.
+// walkable reports whether l is a return address that the object confirms, by an unwind rule or as
+// the root of a stack.
 func (l *Location) walkable() bool {
 	l.analyze()
 	return l.rule != nil || l.kind == threadRoot || l.kind == fiberRoot

@@ -31,7 +31,8 @@ type kernel struct {
 }
 
 func (u *Unwinder) mapKernel(m *perfdata.Mmap) {
-	// perf appends the name of a symbol to the path, and gives its address as the offset.
+	// perf appends the name of a symbol to the path, and gives the symbol's address as the offset
+	// (__perf_event__synthesize_kernel_mmap).
 	if anchor, ok := strings.CutPrefix(m.Path, kernelPath); ok {
 		u.kernel.anchor, u.kernel.anchorAt, u.kernel.buildID = anchor, m.Offset, m.BuildID
 	}
@@ -89,7 +90,8 @@ func (u *Unwinder) kernelSymbols() []Symbol {
 	if k.anchorAt == 0 || !u.sameKernel() {
 		return nil
 	}
-	// Modules move at each boot, and only a random address proves that the boot is the same.
+	// Modules move at each boot, so their symbols are valid only in the recorded boot. A matching
+	// address proves the same boot only if the kernel's address is randomized.
 	symbols, anchorAt := runningFunctions(k.anchor, k.anchorAt != fixedText)
 	switch anchorAt {
 	case k.anchorAt:

@@ -9,8 +9,8 @@ import (
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
-// A probe is hit on the same stack again and again. So a whole walk is kept with
-// all that it depended on, and serves each later sample that agrees in that.
+// A probe is hit on the same stack again and again. So the result of a walk is cached together with
+// the registers and stack words that it used. A later sample with the same values reuses the result.
 
 // Outcome is the result of a walk to the end.
 type Outcome struct {
@@ -39,10 +39,10 @@ type memo struct {
 	regs      []word // by their index in the sample
 }
 
-// dependencies is what one walk has used of its sample's slice and registers. Saved
+// dependencies lists the registers and the words of the slice that one walk has used. Saved
 // registers change from call to call, so rbp counts only where it was needed.
 type dependencies struct {
-	complete bool   // it has used nothing else
+	complete bool   // the walk has used nothing else
 	words    []word // by their offset in the slice
 	usesBP   bool
 
@@ -138,7 +138,7 @@ func (w *Walker) dependOnBP() {
 	}
 }
 
-// dependOnAll notes that the walk may depend on anything, so that it serves no other sample.
+// dependOnAll notes that the walk may depend on anything, so that no other sample reuses its result.
 func (w *Walker) dependOnAll() {
 	if w.deps != nil {
 		w.deps.complete = false
@@ -153,7 +153,7 @@ func (w *Walker) dependOnStep(rule *cfi.Rule, cfa uint64, status cfi.Status) {
 		w.dependOnAll()
 		return
 	}
-	// A chain holds only while rbp is as the kernel saw it.
+	// The chain is valid only while rbp is as the kernel saw it.
 	if rule.CFAReg == cfi.RBP || len(w.chain) > 0 {
 		w.dependOnBP()
 	}

@@ -27,8 +27,8 @@ func (l *Location) Frames() []Frame {
 // stands for the call before it.
 func (l *Location) PC() uint64 { return l.Addr - l.pcAdjustment() }
 
-// pcAdjustment returns how far before its address the instruction is that c stands for.
-// A return address that no call made stands for itself.
+// pcAdjustment returns what to subtract from c's address to get into the instruction that c stands for.
+// That is 1 for a return address, except for those of signal frames and fiber roots, which no call made.
 func (c *code) pcAdjustment() uint64 {
 	if !c.isReturn {
 		return 0

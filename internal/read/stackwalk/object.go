@@ -15,7 +15,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
-// Identity tells a binary from a rebuilt one. Fields that are not known are zero.
+// Identity tells an object from a rebuilt one. Fields that are not known are zero.
 type Identity struct {
 	BuildID string
 	// Size and ModTime, in Unix nanoseconds, count only where there is no build id.
@@ -28,9 +28,9 @@ type Symbol struct {
 	Start, End uint64
 }
 
-// Expect says which file the recording means by path. Any other file there is not
-// used. Processes can mean different files by one path, after an upgrade or in
-// containers: an inode other than 0 confines id to the mappings that have it.
+// Expect says which file the recording means by path. Another file at that path is not used. After
+// an upgrade or in containers, one path can mean different files to different processes. So if
+// inode is not 0, id applies only to the mappings with that inode.
 func (u *Unwinder) Expect(path string, inode uint64, id Identity) {
 	u.expected[fileName{strings.TrimSuffix(path, deletedSuffix), inode}] = id
 }
@@ -40,8 +40,8 @@ type fileName struct {
 	inode uint64
 }
 
-// Describe names the code around loc, whose link-time address is linked, in case
-// its binary is not at hand. Giving the same slice again costs nothing.
+// Describe names the code around loc, whose link-time address is linked, in case its object cannot
+// be opened. Giving the same slice again costs nothing.
 func (u *Unwinder) Describe(loc *Location, linked uint64, symbols []Symbol) {
 	if o := loc.object; o != nil && len(symbols) > 0 && !slices.Contains(o.describedFrom, &symbols[0]) {
 		o.describedFrom = append(o.describedFrom, &symbols[0])
@@ -56,7 +56,7 @@ type objectKey struct {
 	id   Identity
 }
 
-// object is a binary, shared by all its mappings. It is opened on first use.
+// object is an ELF file, shared by all its mappings. It is opened on first use.
 type object struct {
 	u *Unwinder
 	objectKey
@@ -73,8 +73,8 @@ type object struct {
 	linkShift     uint64 // from a file offset to an address in described
 }
 
-// bind returns the binary of a mapping. It is chosen late, because the
-// recorder may identify a file only after the kernel has reported its mapping.
+// bind returns the object of a mapping. It is chosen late, because the recorder may identify a file
+// only after the kernel has reported its mapping.
 func (u *Unwinder) bind(m *Mapping) *object {
 	if m.object != nil {
 		return m.object
@@ -107,7 +107,7 @@ const (
 	maxMissing = 3
 )
 
-// open returns the binary, or nil if it is not to be had.
+// open returns the object's file, or nil if it is missing or not the recorded one.
 func (o *object) open() *objfile.File {
 	if !o.tried && !o.u.closed {
 		o.tried = true

@@ -15,7 +15,7 @@ type Process struct {
 	version uint64
 }
 
-// codeAddr is an address and the way it was reached.
+// codeAddr is the address of an instruction, or a return address.
 type codeAddr struct {
 	addr uint64
 	// isReturn marks a return address, which belongs to the instruction before it.
@@ -24,7 +24,7 @@ type codeAddr struct {
 
 // recentLocation is an entry of the direct-mapped cache in front of the mappings.
 type recentLocation struct {
-	addr, version uint64 // the lowest bit of version is place.isReturn
+	addr, version uint64 // the lowest bit of version is codeAddr.isReturn
 	loc           *Location
 }
 
@@ -102,8 +102,8 @@ func (p *Process) trampolinePage(address uint64) bool {
 	if m := p.mapping(address); m != nil {
 		return m.Path == uprobesPath
 	}
-	// The record of that page may be lost, or older than the recording. It lies
-	// at the top of user space, and real return addresses have a mapping.
+	// The record of that page may be lost, or older than the recording. The page lies at the top of
+	// user space (xol_add_vma), and real return addresses have a mapping.
 	return address>>40 == 0x7f
 }
 

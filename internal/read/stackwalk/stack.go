@@ -15,7 +15,7 @@ type Stack struct {
 	leaf *Stack // the last stack that [Unwinder.Call] put on top of this one
 }
 
-// Location is one machine frame's place in the code.
+// Location is one machine frame's address in the code.
 type Location struct {
 	// Addr is the run-time address: the instruction itself in the innermost
 	// frame and below a signal frame, the return address in the others.
@@ -71,8 +71,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>32
 }
 
-// push returns the stack of loc called from caller. Where there is a caller,
-// truncated must be as in it.
+// push returns the stack of loc called from caller. If caller is not nil, truncated must equal
+// caller.Truncated.
 func (t *stackTable) push(loc *Location, caller *Stack, truncated bool) *Stack {
 	hash, length := loc.hash, 1
 	if caller != nil {

@@ -18,7 +18,7 @@ type Options struct {
 	Warn       func(string)
 }
 
-// Unwinder holds the address spaces of one recording, and the binaries in them.
+// Unwinder holds the address spaces of one recording, and the objects in them.
 type Unwinder struct {
 	opts   Options
 	reader *perfdata.Reader
@@ -29,12 +29,13 @@ type Unwinder struct {
 
 	expected map[fileName]Identity
 	objects  map[objectKey]*object
-	missing  int // how many binaries could not be opened
+	missing  int // how many objects could not be opened
 	closed   bool
 
 	recent [1 << 13]recentLocation
 	stacks stackTable
-	// entryWord is what the samples have shown of the kernel, for each kind of prologue.
+	// entryWord says, for each kind of prologue, whether the kernel adds the word on top of the
+	// stack to the chain. It is learnt from the samples.
 	entryWord [prologues]answer
 	walker    Walker
 	memos     [memoSlots]*memo
@@ -86,13 +87,13 @@ func (u *Unwinder) Process(pid uint32) *Process {
 // Forget drops the address space of a process that has ended.
 func (u *Unwinder) Forget(pid uint32) { delete(u.processes, pid) }
 
-// AddDebugDirs adds folders of separate debug files, for the binaries not yet opened.
+// AddDebugDirs adds folders of separate debug files, for the objects not yet opened.
 func (u *Unwinder) AddDebugDirs(dirs ...string) {
 	own := u.opts.DebugDirs
 	u.opts.DebugDirs = append(own[:len(own):len(own)], dirs...)
 }
 
-// Stack returns the stack of a sample, taken by itself.
+// Stack returns the stack of a sample, without the help of any other sample.
 func (u *Unwinder) Stack(rec *perfdata.Record) *Stack {
 	var probe Probe
 	if rec.Event != nil && rec.Event.Format != nil && rec.Mode() != perfdata.ModeKernel {
@@ -102,7 +103,7 @@ func (u *Unwinder) Stack(rec *perfdata.Record) *Stack {
 	return u.Process(rec.PID).Whole(rec, &probe).Stack
 }
 
-// Close releases the binaries. Names that were not asked for by then stay unknown.
+// Close releases the objects. Names that were not asked for by then stay unknown.
 func (u *Unwinder) Close() error {
 	u.closed = true
 	var first error

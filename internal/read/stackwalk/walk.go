@@ -41,8 +41,8 @@ type Walker struct {
 	CFA uint64
 	// Return is the frame's return address, or 0 if it is not known.
 	Return uint64
-	// FromChain says that Return is the kernel's word, which may have put the real
-	// address in place of a trampoline.
+	// FromChain says that Return comes from the kernel's chain. The kernel may have replaced a
+	// uretprobe's trampoline there by the real address (fixup_uretprobe_trampoline_entries).
 	FromChain bool
 
 	p      *Process
@@ -61,7 +61,7 @@ type Walker struct {
 	deps  *dependencies // where to note what the walk depends on, or nil
 }
 
-// maxFrames is more than the largest stack sample can hold.
+// maxFrames is more than the largest slice can hold.
 const maxFrames = 10000
 
 // dwarfRegs gives DWARF's number for each of perf's registers, or NumRegs.
@@ -214,7 +214,7 @@ func (w *Walker) step() {
 		w.ending = CutSignal
 	}
 	if loc.rule == nil {
-		// Without the binary, the chain of a plain sample is all there is to show.
+		// Without the object, the chain of a plain sample is all there is to show.
 		if loc.kind == noBinary && !w.probe.Hit {
 			w.stepChain()
 		}
@@ -245,7 +245,7 @@ func (w *Walker) step() {
 	case loc.framePointer:
 		w.stepChain()
 	}
-	// A rule can be off, as in a sample that interrupts the kernel in the middle of a probe.
+	// A rule can be wrong, as in a sample that interrupts the kernel in the middle of a probe.
 	if next := w.next; next != nil {
 		if next.analyze(); next.Mapping == nil || next.kind == notCalled {
 			w.next, w.Return = nil, 0
@@ -297,8 +297,8 @@ func (w *Walker) Ending() Ending {
 	if w.ending != Cut {
 		return w.ending
 	}
-	// Only libc's start-up code lies beyond main's caller. The usual end is
-	// tried first, as it spares the reading of libc's symbols.
+	// Only libc's start-up code lies beyond main's caller. The usual case is tested first, because
+	// that avoids reading libc's symbols.
 	const startupFrames = 4
 	if n := len(w.locs); n >= 2 && w.locs[n-2].Symbol().Symbol == "main" {
 		return ThreadRoot

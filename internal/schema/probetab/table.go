@@ -24,7 +24,7 @@ type Object struct {
 	BuildID string `json:"build_id,omitempty"`
 	// Inode, if set, tells files of one path apart: a replaced one, or those of containers.
 	Inode uint64 `json:"inode,omitempty"`
-	// Size and ModTime (Unix ns) tell a rebuilt file where it has no build id.
+	// Size and ModTime (Unix ns) reveal that a file without a build id was rebuilt.
 	Size    int64 `json:"size,omitempty"`
 	ModTime int64 `json:"mtime,omitempty"`
 }
@@ -50,13 +50,13 @@ const (
 	ReturnsInsn      Returns = "insn"      // probes on each ret and tail jump
 )
 
-// Site is one probe.
+// Site is an instruction at which the program is observed.
 type Site struct {
 	Addr addr.Virt `json:"addr"` // the probed instruction
 	Func int       `json:"func"` // index in Table.Funcs, or -1 for a point outside any function
 
-	// A hit means one or, where the entry probe sits on the instruction that
-	// leaves the function, both of Entry and Exit. With neither it is a point.
+	// Entry and Exit say what a hit means. Both are set if the entry site is on the instruction
+	// that leaves the function. If neither is set, the site is a point.
 	Entry bool `json:"entry,omitempty"`
 	Exit  Exit `json:"exit,omitempty"`
 	// Cond is the x86 condition code (the low nibble of the opcode) of an ExitCondTail or ExitCondLoop.
@@ -78,7 +78,7 @@ type Site struct {
 	Fields       []string `json:"fields,omitempty"`
 	ResultFields []string `json:"result_fields,omitempty"`
 
-	// Faults are the places where a call can crash before it reaches its entry site.
+	// Faults are the instructions at which a call can crash before it reaches its entry site.
 	Faults []Fault `json:"faults,omitempty"`
 }
 
@@ -88,8 +88,8 @@ type Fault struct {
 	Addr   addr.Virt `json:"addr"`
 	Offset addr.Off  `json:"offset"`
 	Pushed int64     `json:"pushed,omitempty"` // as in Site
-	// Regs names for each fetch of Site.Values the register that holds it here,
-	// or has "" for one that reads memory.
+	// Regs names for each fetch of Site.Values the register that holds it here, or "" for a fetch
+	// that reads memory.
 	Regs []string `json:"regs,omitempty"`
 }
 

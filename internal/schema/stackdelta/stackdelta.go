@@ -1,13 +1,13 @@
-// Package stackdelta lets a sample leave out the outer part of its copy of the
-// stack where that is as in the CPU's samples before it. The recorder and the
-// reader each keep an [Image] for each CPU, and change it in the same way.
+// Package stackdelta shortens a sample's slice, which is its copy of the stack. The outer part of
+// the slice is left out if it is unchanged since earlier samples of the same CPU. The recorder and
+// the reader each keep an [Image] for each CPU, and change it in the same way.
 package stackdelta
 
 import "bytes"
 
-// A Step is a sample's place among its CPU's shortened copies, or 0. It counts
-// from 1 to lastStep and around, so that a gap shows, and has the bit whole set
-// for a copy that depends on none before it.
+// A Step is a sample's sequence number among the shortened slices of its CPU, or 0 for any other
+// sample. It counts from 1 to lastStep and wraps around, so that a reader notices a missing sample.
+// The bit whole is set for a slice that depends on no earlier one.
 type Step uint16
 
 const (
@@ -36,7 +36,7 @@ type Copy struct {
 	Asked int // the size that the event copies where the stack is deep enough
 }
 
-// Image is what a series has shown of one thread's stack.
+// Image is the contents of one thread's stack, as far as a series of samples has shown them.
 type Image struct {
 	step     Step
 	tid      uint32
@@ -44,7 +44,8 @@ type Image struct {
 	memory   []byte // ends at end
 }
 
-// span returns the memory that a sample continuing the series stands for, or nil.
+// span returns the part of the image that c's whole slice would cover, or nil if c cannot continue
+// the series.
 func (im *Image) span(c Copy) []byte {
 	depth := im.end - c.SP
 	if im.step == 0 || c.TID != im.tid || depth > uint64(len(im.memory)) {
@@ -89,8 +90,8 @@ func (im *Image) Shorten(c Copy) (int, Step) {
 	return kept, im.step
 }
 
-// Restore returns the whole of a stored copy, valid until the next call. After
-// a gap in the series that is no more than what was stored.
+// Restore returns the whole slice for a stored one, valid until the next call. If a sample of the
+// series is missing, it returns only the stored bytes.
 func (im *Image) Restore(c Copy, step Step) []byte {
 	span := im.span(c)
 	switch {

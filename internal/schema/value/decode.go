@@ -9,10 +9,12 @@ import (
 // maxDepth bounds the nesting of a damaged layout.
 const maxDepth = 16
 
-// Decode appends the values of one sample to dst. fetched[i] holds the bytes of
-// the probe's fetch i; for the kernel's type "string" they end in a NUL only
-// where the kernel has cut them, and are nil if the read failed. The values do not refer to fetched. The layout, types
-// and env may be nil. What a damaged layout describes comes out as unknown.
+// Decode appends the values of one sample to dst. fetched[i] holds the bytes of the probe's fetch
+// i. For the kernel's type "string", the bytes end in a NUL only if the kernel has cut the string,
+// and are nil if the read failed.
+//
+// The values do not refer to fetched. The layout, types and env may be nil. Values that a damaged
+// layout describes are unknown.
 func (l *Layout) Decode(dst []Value, types *Types, fetched [][]byte, env Env) []Value {
 	if l == nil {
 		return dst

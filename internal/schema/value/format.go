@@ -123,9 +123,8 @@ func appendQuoted(dst []byte, s string) []byte {
 	return strconv.AppendQuote(dst, s)
 }
 
-// AppendJSON appends the value, without its name, as JSON. A string of the
-// traced program is a JSON string only if it is whole and valid UTF-8;
-// otherwise it is an object that says what is the matter.
+// AppendJSON appends the value, without its name, as JSON. A string of the traced program is a JSON
+// string only if it is whole and valid UTF-8; otherwise it is an object that says what is wrong with it.
 func (v Value) AppendJSON(dst []byte) []byte {
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindChar:
@@ -177,7 +176,7 @@ func (v Value) appendStringJSON(dst []byte) []byte {
 	return v.closeJSON(dst)
 }
 
-// closeJSON ends the object that stands for an imperfect string or list.
+// closeJSON ends the object that stands for a cut or invalid string, or for a cut list.
 func (v Value) closeJSON(dst []byte) []byte {
 	if v.Cut() {
 		dst = append(dst, `,"cut":true`...)

@@ -31,7 +31,7 @@ const (
 	FormChars   Form = "chars" // Bits are the first bytes of a char array of Len bytes
 	FormCString Form = "sz"    // Bits point at Data, which ends at a NUL
 	FormString  Form = "s"     // Bits point at Data, and Nodes[0] is its length
-	FormBytes   Form = "bytes" // like FormString, where the language vouches for the pointer
+	FormBytes   Form = "bytes" // like FormString, but the language guarantees a valid pointer
 	FormSlice   Form = "slice" // like FormBytes; Nodes[1] gives the form and width of an item
 	FormKString Form = "ks"    // only in old recordings; Bits point at Data: a fetch of the kernel's type "string", and its first word
 )
@@ -46,8 +46,8 @@ type Node struct {
 	Enum  int    `json:"e,omitempty"`
 	Nodes []Node `json:"v,omitempty"`
 
-	// Via lists the pointers that were followed to reach the value, outermost
-	// first. The kernel leaves zeros or stale bytes behind a bad one.
+	// Via lists the pointers that were followed to reach the value, outermost first. If one is bad,
+	// the kernel stores zeros or leaves stale bytes (process_fetch_insn_bottom).
 	Via []Bits `json:"via,omitempty"`
 
 	// Data lists the fetches of consecutive memory behind a pointer, and Len

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// The kernel does not report a failed read of user memory: it stores zeros. So
-// zeros are believed only where another byte of the same page is not zero.
+// The kernel does not report a failed read of user memory: it stores zeros (probe_mem_read). So
+// zeros count as real data only if another byte of the same page is not zero.
 const pageSize = 4096
 
 // plausible reports whether a process could have memory at the address: above
@@ -184,7 +184,7 @@ func (d *decoder) kernelString(n *Node) Value {
 		return cutString(data[:len(data)-1], 0)
 	case data != nil:
 		return String("", string(data))
-	case len(first) > 0 && first[0] != 0: // too long for the kernel, or without an end
+	case len(first) > 0 && first[0] != 0: // too long for the kernel, or not terminated
 		text, _, _ := bytes.Cut(first, []byte{0})
 		return cutString(text, 0)
 	}

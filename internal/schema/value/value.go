@@ -1,5 +1,5 @@
-// Package value turns the bytes that a probe fetched into named values, and
-// prints them. It needs no debug data: a [Layout] in the recording says it all.
+// Package value turns the bytes that a probe fetched into named values, and prints them. It needs
+// no debug data: a [Layout] in the recording describes the values completely.
 package value
 
 import (

@@ -14,7 +14,7 @@ import (
 const (
 	// maxMove bounds the instructions that run before the entry probe, and so go untimed.
 	maxMove = 48
-	// maxPushed bounds Site.Pushed, because a stack sample must reach past that many bytes.
+	// maxPushed bounds Site.Pushed, because a slice must reach past that many bytes.
 	maxPushed = 1024
 )
 
@@ -24,8 +24,8 @@ var (
 	keptInGo = x86.Regs(x86.SP, x86.BP, x86.R14)
 )
 
-// headOf returns the index of the instruction with which a call begins in earnest.
-// In Go that follows the stack check, which starts over after the stack has grown.
+// headOf returns the index of the instruction at which a call's own work begins. In Go that is
+// after the stack check, because the function starts over after its stack has grown.
 func headOf(b *flow.Body) (int, error) {
 	switch {
 	case b.Reentered:
@@ -52,8 +52,8 @@ func headOf(b *flow.Body) (int, error) {
 	return head, nil
 }
 
-// checkGoAssembly admits leaves only. They have no g in r14 to pair by, but they
-// are never preempted, so they end on the thread and the stack where they began.
+// checkGoAssembly accepts only leaf functions. Assembly has no g in r14 by which to pair a call with
+// its return. But a leaf is never preempted, so it ends on the thread and the stack where it began.
 func checkGoAssembly(b *flow.Body) error {
 	leaf := !b.SwitchesStack && b.Doubt == ""
 	for i := range b.Insts {
@@ -91,7 +91,8 @@ func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 				break
 			}
 		}
-		// A call that crashes is the one to see. But a late site is better than none.
+		// The site should come before any access that may fault, so that a call that crashes is still
+		// seen. It moves past one if no site has been found yet, or if the request allows that.
 		if !state.advance(in, !found || req.PastLoads && !b.Effects(in).Stores) {
 			break
 		}
@@ -117,12 +118,13 @@ func (p *Planner) canBeEntrySite(b *flow.Body, in *flow.Inst, pushed int64, req 
 	case unprobeable(&in.Inst) != "", p.file.FuncAt(in.Addr) != b.Func, in.Nop() && p.isMarker(in.Addr), in.Calls() && p.Shadow != ShadowOff:
 		return false
 	case pushed == 0:
-		// The kernel replaces the return address before it runs the instruction, so a call suits too.
+		// Even a call will do: the kernel replaces the return address (prepare_uretprobe) before it
+		// runs the probed instruction.
 		return true
 	case req.Returns == probetab.ReturnsUretprobe:
 		return false
 	case in.Is(0x55) && in.Len == 1:
-		// At a push %rbp the kernel takes the top of the stack for the caller.
+		// At a push %rbp the kernel takes the top of the stack for the caller (is_uprobe_at_func_entry).
 		return false
 	case b.Func.Go:
 		return true
@@ -131,7 +133,8 @@ func (p *Planner) canBeEntrySite(b *flow.Body, in *flow.Inst, pushed int64, req 
 	return !ok || rule.ReturnAddressAt(pushed)
 }
 
-// isMarker matters because the kernel refuses two probes at one address whose semaphores differ.
+// isMarker reports whether a USDT marker is at v. The kernel refuses two probes at one address
+// whose semaphores differ (alloc_uprobe).
 func (p *Planner) isMarker(v addr.Virt) bool {
 	if p.markers == nil {
 		p.markers = map[addr.Virt]bool{}
@@ -143,7 +146,8 @@ func (p *Planner) isMarker(v addr.Virt) bool {
 	return p.markers[v]
 }
 
-// enteredBetween reports whether other code joins in after Insts[head] and by Insts[site].
+// enteredBetween reports whether other code may jump to an instruction after Insts[head], up to and
+// including Insts[site].
 func (p *Planner) enteredBetween(b *flow.Body, head, site int) bool {
 	for i := head + 1; i <= site; i++ {
 		if v := b.Insts[i].Addr; p.file.FuncAt(v) != b.Func || p.code.Entered(b.Func, v) {
@@ -172,7 +176,8 @@ func newPrologue(p *Planner, b *flow.Body) prologue {
 	return s
 }
 
-// site reports false if what req needs is gone.
+// site returns the entry site at in. It reports false if a register or memory that req needs has
+// changed by then.
 func (s *prologue) site(in *flow.Inst, req Request) (Site, bool) {
 	site := Site{Addr: in.Addr, Pushed: s.pushed, Stepped: !emulated(&in.Inst), Faults: slices.Clip(s.faults)}
 	var held x86.RegSet
@@ -245,7 +250,7 @@ func (s *prologue) access(in *flow.Inst, stores, mayFault bool) bool {
 		return true
 	}
 	if mayFault {
-		here, _ := s.site(in, Request{}) // what a later site still has is held here too
+		here, _ := s.site(in, Request{}) // any value that a later site has is also available here
 		s.faults = append(s.faults, Site{Addr: here.Addr, Pushed: here.Pushed, Holder: here.Holder})
 	}
 	return mayFault

@@ -87,7 +87,8 @@ func jumpSite(b *flow.Body, in *flow.Inst, always, sometimes probetab.Exit) (Sit
 	return site, err
 }
 
-// tailSite reads an unknown target where it can, even if the jump seems sure to leave.
+// tailSite returns the site of a tail jump. It fetches an unknown target where it can, even if the
+// jump seems sure to leave the function.
 func tailSite(b *flow.Body, in *flow.Inst) (Site, error) {
 	if in.Callee == nil {
 		if site, err := indirectSite(b, in); err == nil || in.Role == flow.MayLeave {

@@ -2,11 +2,11 @@ package plan
 
 import "github.com/gouprobe/gouprobe/internal/binary/x86"
 
-// The facts here are those of arch_uprobe_analyze_insn and what it calls, from
-// Linux 5.10 on. Where kernels differ, the worst counts.
+// The facts here are those of arch_uprobe_analyze_insn and what it calls, from Linux 5.10 on. Where
+// kernels differ, the code assumes the worst case.
 
-// emulated reports whether every kernel emulates the instruction under a probe.
-// It single-steps the others, at ten times the cost or more.
+// emulated reports whether every kernel emulates the instruction under a probe (branch_setup_xol_ops,
+// push_setup_xol_ops). The kernel single-steps the others, at ten times the cost or more.
 func emulated(in *x86.Inst) bool {
 	switch {
 	case unprobeable(in) != "":
@@ -29,7 +29,7 @@ func unprobeable(in *x86.Inst) string {
 	case in.Prefixes&(x86.PrefixLock|x86.PrefixSegment) != 0:
 		return "the kernel refuses its lock, notrack or segment prefix"
 	case in.Encoding != x86.Legacy:
-		// The kernel takes the byte after the prefix for a one-byte opcode.
+		// The kernel takes the byte after the prefix for a one-byte opcode (uprobe_init_insn).
 		switch {
 		case specialOpcode(in.Op):
 			return mistaken
@@ -40,7 +40,7 @@ func unprobeable(in *x86.Inst) string {
 		return refused
 	case in.Flow != x86.Next && in.Prefixes&x86.PrefixOpSize != 0:
 		return refused
-	case in.Is(0x90) && in.Len > 1: // xchg %r8,%rax and pause pass for nops; 66 90 was refused
+	case in.Is(0x90) && in.Len > 1: // xchg %r8,%rax and pause are taken for nops; 66 90 was refused
 		return mistaken
 	case in.Nop() && in.Len == 5:
 		return "some kernels rewrite a five-byte nop into a call, which overwrites the red zone"
@@ -92,7 +92,8 @@ func unsafeToStep(in *x86.Inst) bool {
 		// pushf and popf see the trap flag, and the trap aborts xbegin's transaction.
 		return op == 0x9c || op == 0x9d || op == 0xc7 && in.Flow == x86.OtherJump
 	case 1:
-		// A child of syscall would start in the kernel's slot, with the trap flag set.
+		// A child that syscall creates would start in the kernel's copy of the instruction, with
+		// the trap flag set.
 		return op == 0x05 || op == 0x07 || op == 0x34 || op == 0x35
 	}
 	return false

@@ -1,5 +1,5 @@
-// Package plan decides where a function's probes go. It reads object files and
-// never touches the kernel. Where it cannot prove a site right, it refuses.
+// Package plan decides where a function's probes go. It reads object files and never touches the
+// kernel. It refuses any site that it cannot prove to be correct.
 package plan
 
 import (
@@ -30,15 +30,15 @@ type Request struct {
 type Plan struct {
 	// Entry also takes the uretprobe, if Returns is ReturnsUretprobe.
 	Entry Site
-	// Exits holds the exits for ReturnsInsn, and jumps back to the first
-	// instruction for that and ReturnsNone. One at Entry.Addr is merged into Entry.
+	// Exits holds the sites of the exits, with ReturnsInsn. It also holds the jumps back to the first
+	// instruction, with ReturnsInsn and ReturnsNone. A site at Entry.Addr is merged into Entry instead.
 	Exits []Site
 	// Returns may be less than was asked for, and Why then gives the reason.
 	Returns probetab.Returns
 	Why     string
 }
 
-// Site is one probe. Its fields mean what they do in probetab.Site.
+// Site is an instruction to probe. Its fields mean what they do in probetab.Site.
 type Site struct {
 	Addr    addr.Virt
 	Pushed  int64
@@ -82,7 +82,8 @@ func (p Plan) Ends() ([]Site, error) {
 	return ends, nil
 }
 
-// AtEnds restates fetches that hold just after fn has returned for the plan's ends.
+// AtEnds converts fetches that are meant for the state just after fn has returned into fetches for
+// the sites from Ends.
 func (p Plan) AtEnds(fn *objfile.Func, args []fetch.Arg) ([]fetch.Arg, error) {
 	// Go never has a uretprobe, so its results on the stack are planned for the ret.
 	if p.Returns == probetab.ReturnsUretprobe || fn.Go {

@@ -34,7 +34,7 @@ type ShadowStacks uint8
 const (
 	ShadowOff      ShadowStacks = iota
 	ShadowPossible              // no entry site is put on a call
-	ShadowOn                    // nor any that the user asks for
+	ShadowOn                    // also, a site that the user asks for on a call is refused
 )
 
 // New returns a planner for f. It reads only what later calls need.

@@ -10,11 +10,11 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
-// signalHandlers is the functions that an object seems to install as signal handlers.
-// It is a guess, and serves only to size their stack samples.
+// signalHandlers is the functions that an object seems to install as signal handlers. It is a
+// guess, and serves only to size their slices.
 type signalHandlers struct{ funcs []*objfile.Func }
 
-// maxWrappers is through how many functions a handler is followed on its way to sigaction.
+// maxWrappers bounds the wrapper functions through which a handler is followed to sigaction.
 const maxWrappers = 2
 
 func (p *Planner) signalHandlers() *signalHandlers {
@@ -35,11 +35,12 @@ func isRustOverflow(symbol string) bool {
 	return strings.Contains(symbol, "3std3sys") && strings.Contains(symbol, "14stack_overflow3imp14signal_handler")
 }
 
-// installer is a function that calls sigaction or its like, through a wrapper unless that is nil.
+// installer is a function that calls sigaction or a similar function. If wrapper is not nil, fn
+// does so by calling wrapper.
 type installer struct{ fn, wrapper *objfile.Func }
 
-// findHandlers looks for handlers among the functions whose addresses at.fn takes.
-// If there is none, at.fn may be a wrapper that is given one, so its callers are next.
+// findHandlers looks for handlers among the functions whose addresses at.fn takes. If there is none,
+// at.fn may be a wrapper that takes the handler as an argument, so its callers are searched next.
 func (p *Planner) findHandlers(at installer, depth int, seen map[installer]bool) {
 	if at.fn == nil || seen[at] || at.fn.Symbol == "abort" || at.fn.Named(survey.HandlerInstallers...) || isRustOverflow(at.fn.Symbol) {
 		return

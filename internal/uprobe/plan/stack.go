@@ -15,17 +15,18 @@ type StackNeed struct {
 	Chain bool // take the kernel's walk along frame pointers instead
 }
 
-// Sizes of stack samples.
+// Sizes of slices.
 const (
 	slotBytes     = 8     // the return address
 	startBytes    = 512   // above main or a thread's function: the C library's start frames
 	tableBytes    = 512   // called through a table, probably by a traced function
 	callbackBytes = 4096  // called back by other code, probably on behalf of a traced function
 	unknownBytes  = 8192  // nothing is known
-	maxBytes      = 32768 // the kernel's limit is twice this
+	maxBytes      = 32768 // the limit in perf_copy_attr is twice this
 )
 
-// An object with more code than this is not searched for the callers of a few functions.
+// If an object has more than largeText bytes of code and fewer than fewFuncs traced functions, it
+// is not searched for their callers.
 const (
 	largeText = 8 << 20
 	fewFuncs  = 1000
@@ -57,7 +58,7 @@ func (p *Planner) StackNeeds(traced []*objfile.Func) []StackNeed {
 type extent struct {
 	bytes     int  // the worst of the paths that are bounded
 	unbounded bool // by recursion or alloca
-	noChain   bool // some frame on the way has no frame pointer, or is foreign
+	noChain   bool // some frame on the way has no frame pointer, or is in unknown code
 }
 
 func (e *extent) include(other extent) {
@@ -98,7 +99,8 @@ func newStackPlanner(p *Planner, traced []*objfile.Func) *stackPlanner {
 	return s
 }
 
-// keepFramePointers judges by a sample of the functions, leaves aside.
+// keepFramePointers reports whether nearly all of the functions keep a frame pointer. It looks at a
+// subset of them, and ignores leaves.
 func (p *Planner) keepFramePointers(funcs []*objfile.Func) bool {
 	with, without := 0, 0
 	for i := 0; i < len(funcs); i += 1 + len(funcs)/128 {
@@ -217,7 +219,7 @@ func (s *stackPlanner) indirectExtent(fn *objfile.Func, refs []flow.Ref) extent 
 	return extent{bytes: slotBytes}
 }
 
-// startThreads reports whether each of the takers of fn's address gives it to pthread_create.
+// startThreads reports whether each of the functions that take fn's address passes it to pthread_create.
 func (s *stackPlanner) startThreads(takers []*objfile.Func, fn *objfile.Func) bool {
 	const create = "pthread_create"
 	isCreate := func(c *flow.Callee) bool { return c != nil && c.Is(create) }

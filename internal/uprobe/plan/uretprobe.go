@@ -7,11 +7,10 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
-// A uretprobe replaces a call's return address, and the kernel keeps the true
-// one on a single list for the thread (prepare_uretprobe). Whatever reads the
-// stack or switches to another meanwhile can make the program go wrong. There
-// are too many ways of doing that to look for, so a uretprobe needs a proof that
-// all that can run before the return is known, and does neither:
+// A uretprobe replaces a call's return address, and the kernel keeps the true one on a single list for
+// the thread (prepare_uretprobe). Whatever reads the stack or switches to another meanwhile can make
+// the program go wrong. There are too many ways of doing that to look for each one. So a uretprobe is
+// used only if all code that can run before the return is known, and does neither. The conditions are:
 //
 //   - The process has no signal handler, since one could run on top of any function.
 //     See survey.Program.SignalHandlers.
@@ -32,7 +31,7 @@ type Prover struct {
 	index map[*objfile.Func]int
 }
 
-// Prover returns the prover for a recording of the returns of the given functions.
+// Prover returns a prover for a recording that observes the returns of the traced functions.
 func (p *Planner) Prover(traced map[*objfile.Func]bool) *Prover {
 	return &Prover{planner: p, traced: traced, verdicts: map[*objfile.Func]string{}, index: map[*objfile.Func]int{}}
 }
@@ -50,7 +49,8 @@ func (r *Prover) Unproved(fn *objfile.Func) string {
 	return why
 }
 
-// setVerdicts gives the open functions from an index on their verdict. They all reach what caused it.
+// setVerdicts gives the verdict why to the functions in r.open[from:]. They all reach the code that
+// caused it.
 func (r *Prover) setVerdicts(from int, why string) {
 	for _, fn := range r.open[from:] {
 		r.verdicts[fn] = why
@@ -59,7 +59,7 @@ func (r *Prover) setVerdicts(from int, why string) {
 	r.open = r.open[:from]
 }
 
-// visit judges all that fn calls. It also returns the lowest place in r.open that fn reaches.
+// visit judges all that fn calls. It also returns the lowest index in r.open that fn reaches.
 func (r *Prover) visit(fn *objfile.Func) (why string, low int) {
 	if why, ok := r.verdicts[fn]; ok {
 		return why, len(r.open)
@@ -114,7 +114,8 @@ func (p *Planner) Harmful(fn *objfile.Func) string {
 // maxTails bounds the functions that are followed through tail calls.
 const maxTails = 256
 
-// checkTails returns why a function that inherits start's return address minds its being replaced, or "".
+// checkTails follows start's tail calls, which inherit its return address. It returns why one of
+// those functions needs the true address, or "".
 func (p *Planner) checkTails(start *objfile.Func) string {
 	queue := []*objfile.Func{start}
 	for i := 0; i < len(queue); i++ {

@@ -37,11 +37,13 @@ const (
 // perfFile is the state of [Perf].
 type perfFile struct {
 	w *perfdata.Writer
-	// sideband supplies the mappings and the threads, which the event stream does not carry.
+	// sideband supplies the records of mappings, names, forks and exits, which the event stream
+	// does not carry.
 	sideband *perfdata.Reader
 	pending  *perfdata.Record
 	ids      map[string]uint64 // by event name
-	// userOnly is perfdata.FlagExcludeKernel until the kernel is mapped. Without it perf warns that the kernel is not.
+	// userOnly is perfdata.FlagExcludeKernel until the kernel's mapping has been seen. Without the
+	// flag, perf warns that the mapping is missing (report__warn_kptr_restrict).
 	userOnly uint64
 	samples  int
 	sample   perfdata.Sample
@@ -74,7 +76,8 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	return cmp.Or(err, f.w.Close())
 }
 
-// newPerfWriter uses perf's pipe mode for all but an empty file, where it can go back to the header.
+// newPerfWriter uses file mode if w is an empty regular file, where it can go back to write the
+// header. Otherwise it uses pipe mode.
 func newPerfWriter(w io.Writer, o perfdata.WriterOptions) (*perfdata.Writer, error) {
 	if file, ok := w.(*os.File); ok && file != os.Stdout {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
@@ -91,7 +94,7 @@ func (f *perfFile) advance() {
 	}
 }
 
-// copySideband copies the mappings and the threads' comings and goings up to a time.
+// copySideband copies the sideband records up to a time.
 func (f *perfFile) copySideband(time uint64) (err error) {
 	for ; f.pending != nil && f.pending.Time <= time && err == nil; f.advance() {
 		r := f.pending
@@ -187,7 +190,8 @@ func appendRaw(b []byte, id uint64, e *stream.Event) []byte {
 
 var notInIdentifier = regexp.MustCompile(`\W|^\d|^$`)
 
-// eventID returns the id of e's event, which it declares if need be. That is also its tracepoint's id.
+// eventID returns the id of e's event, which it declares if need be. The event's tracepoint has the
+// same id.
 func (f *perfFile) eventID(e *stream.Event) (uint64, error) {
 	if id, ok := f.ids[e.Name]; ok {
 		return id, nil

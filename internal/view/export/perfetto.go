@@ -91,7 +91,8 @@ func annotate(m message, field protowire.Number, v *value.Value) message {
 	return m.End(start)
 }
 
-// track is a row of the timeline.
+// track is a row of the timeline. Tracks and slices in this file are Perfetto's: a slice is the bar
+// of one call.
 type track struct {
 	uuid uint64
 	tid  int
@@ -182,7 +183,8 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	t.event(typeSliceEnd, e.Time, uuid, "", values)
 }
 
-// stack returns the track of a stack: its thread's own for the first, and one beside it for fibers and goroutines.
+// stack returns the track of a stack. A thread's first stack uses the thread's own track, and each
+// further fiber or goroutine gets a track beside it.
 func (t *timeline) stack(id int, e *stream.Event) *track {
 	if t.stacks[id] == nil {
 		on := t.thread(e)
@@ -214,7 +216,7 @@ func (t *timeline) thread(e *stream.Event) *track {
 	return thread
 }
 
-// describe writes a track's descriptor and returns its uuid, a new one for 0.
+// describe writes a track's descriptor and returns its uuid. If uuid is 0, it assigns a new one.
 func (t *timeline) describe(uuid uint64, descriptor message) uint64 {
 	if uuid == 0 {
 		t.uuids++

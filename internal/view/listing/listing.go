@@ -24,7 +24,7 @@ type Options struct {
 // printer is one of the three layouts.
 type printer interface {
 	print(e *stream.Event) error
-	// pause makes all that is known so far visible, in the buffer.
+	// pause appends to the buffer the output that the printer has been holding back.
 	pause()
 	finish() error
 }
@@ -75,7 +75,7 @@ type thread struct {
 	pid, tid int
 }
 
-// eventHint is the hint for caches of what depends on an event's name.
+// eventHint returns the hint for an output.Cache whose keys depend on an event's name.
 func eventHint(e *stream.Event) int {
 	if e.Func == nil {
 		return len(e.Name)

@@ -56,7 +56,7 @@ func (p *textPrinter) print(e *stream.Event) error {
 		b = b[:len(b)-1]
 	}
 	b = append(b, '\n')
-	// Readers of this layout take all up to an empty line for one event.
+	// Programs that parse this layout take everything up to an empty line as one event.
 	if showStack && (stack != nil || e.Type == report.TypeLost) {
 		if e.Type != report.TypeReturn && stack != nil {
 			b = p.appendStack(b, e)

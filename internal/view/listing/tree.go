@@ -16,8 +16,8 @@ const (
 	maxIndent     = 40 // levels; deeper lines give their level as a number
 )
 
-// Tree writes an indented call tree for each thread, fiber and goroutine, one
-// after the other. Those of a live recording alternate as their events come.
+// Tree writes an indented call tree for each thread, fiber and goroutine, one after the other. In a
+// live recording the trees are interleaved, in the order of their events.
 func Tree(w io.Writer, src stream.Source, o Options) error {
 	src.Options.NoStacks = true
 	live := src.Live()
@@ -31,7 +31,7 @@ func Tree(w io.Writer, src stream.Source, o Options) error {
 	})
 }
 
-// branch is the tree of one stack.
+// branch is the call tree of one track.
 type branch struct {
 	thread
 	track    int
@@ -120,7 +120,7 @@ func (p *treePrinter) branchOf(e *stream.Event) *branch {
 	return br
 }
 
-// appendWaiting appends the line that waits, as that of a call with something inside.
+// appendWaiting appends the line of the waiting call, in the form for a call that is not a leaf.
 func (p *treePrinter) appendWaiting(b []byte, br *branch) []byte {
 	if br.waiting == nil {
 		return b
@@ -130,7 +130,8 @@ func (p *treePrinter) appendWaiting(b []byte, br *branch) []byte {
 	return b
 }
 
-// appendOpenings gives a line to c and the calls around it where they had no call event.
+// appendOpenings appends an opening line for c and for each call around it that has none, because
+// it had no call event.
 func (p *treePrinter) appendOpenings(b []byte, c *stream.Call) []byte {
 	if c == nil || *p.printed.Of(c) {
 		return b

@@ -18,8 +18,8 @@ type Cache[K comparable] struct {
 	}
 }
 
-// Append appends the text of key. The hint spares it a hash: it should be the
-// same each time for one key, and in its low bits differ between keys.
+// Append appends the text of key. The hint saves hashing the key. It should always be the same for
+// one key, and its low bits should differ between keys.
 func (c *Cache[K]) Append(dst []byte, key K, hint int) []byte {
 	slot := &c.recent[uint(hint)%uint(len(c.recent))]
 	if slot.set && slot.key == key {

@@ -9,7 +9,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 )
 
-// Message is a protocol buffer in the making. Its methods append a field.
+// Message is a protocol buffer that is being built. Its methods append a field.
 type Message []byte
 
 // Varint appends a bare number. Unlike protowire's, it is small enough to be inlined.

@@ -69,7 +69,8 @@ func Page(w io.Writer, write func(io.Writer) error) error {
 	if err := pager.Start(); err != nil {
 		return write(w)
 	}
-	// Ctrl-C is for the pager: to die before it would leave it fighting the shell for the terminal.
+	// Leave Ctrl-C to the pager. If gouprobe exited first, the pager and the shell would both use
+	// the terminal.
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
 	defer signal.Stop(interrupts)
@@ -93,7 +94,7 @@ func pagerCommand() string {
 	return "less"
 }
 
-// IgnoreClosedPipe returns err, unless it only says that the reader has seen enough.
+// IgnoreClosedPipe returns err, unless it only says that the reader has closed the pipe.
 func IgnoreClosedPipe(err error) error {
 	if errors.Is(err, syscall.EPIPE) {
 		return nil

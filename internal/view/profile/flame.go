@@ -80,8 +80,8 @@ func (f *flame) walk(depth int, visit func(f *flame, depth int)) {
 	}
 }
 
-// Folded writes a line for each stack: its functions, outermost first, and its
-// weight, which is one of [Weights] or "" for the most telling one.
+// Folded writes a line for each stack: its functions, outermost first, and its weight, which is one
+// of [Weights] or "" for the first of them that the recording has.
 func Folded(w io.Writer, events *stream.Stream, weight string) error {
 	root, _, err := flames(events, weight)
 	if err != nil {

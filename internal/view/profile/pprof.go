@@ -39,7 +39,7 @@ func Pprof(w io.Writer, events *stream.Stream) error {
 	if err := cmp.Or(b.CheckValid(), b.WriteUncompressed(&head)); err != nil {
 		return err
 	}
-	events.Close()                                 // the binaries make room for the compressor
+	events.Close()                                 // frees the objects' memory for the compressor
 	z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // only a bad level fails
 	samples := sampleWriter{out: output.NewBuffer(z), measures: measures, periods: periods}
 	samples.write(head.Bytes(), s.samples)
@@ -98,7 +98,7 @@ func (b *pprofBuilder) mapping(m *unwind.Mapping) *pprof.Mapping {
 func (b *pprofBuilder) function(f unwind.Frame) *pprof.Function {
 	key := pprof.Function{Name: names.Escape(f.Func), SystemName: names.Escape(f.Symbol), Filename: names.Escape(f.File)}
 	if key.SystemName == key.Name {
-		key.SystemName = "" // or pprof would demangle it, against --no-demangle
+		key.SystemName = "" // otherwise pprof would demangle it, despite --no-demangle
 	}
 	if b.functions[key] == nil {
 		fn := key

@@ -148,7 +148,7 @@ const (
 // Weights returns what the width of a folded stack can stand for.
 func Weights() []string { return []string{measureWall, measureCalls, measureEvents} }
 
-// defaultMeasure returns the most telling measure that the recording has.
+// defaultMeasure returns the most informative measure that the recording has.
 func (s *summary) defaultMeasure() string {
 	switch {
 	case s.wall == 0 && s.calls > 0:

@@ -17,13 +17,13 @@ const (
 )
 
 const (
-	// Past foldDepth, recursion goes back to a node above instead of making new
-	// ones: a profile lists each stack in full, so its size would be quadratic.
+	// Past foldDepth, a recursive call reuses an ancestor's node instead of making a new one. A
+	// profile lists each stack in full, so its size would otherwise be quadratic in the depth.
 	foldDepth = 1000
 	maxCached = 1 << 16
 )
 
-// locationKey says what a place is made of. Any member may be missing.
+// locationKey identifies a location. Any member may be missing.
 type locationKey struct {
 	loc  *unwind.Location
 	fn   *report.Func // the traced function that loc is in; it names the outermost frame
@@ -38,10 +38,10 @@ type location struct {
 	frames []unwind.Frame   // innermost first, all named
 }
 
-// id is the place's number in a profile, where 0 is reserved.
+// id is the location's number in a profile, where 0 is reserved.
 func (p *location) id() uint64 { return uint64(p.index + 1) }
 
-// node is a stack in the tree of all stacks. The root has no place.
+// node is a stack in the tree of all stacks. The root has no location.
 type node struct {
 	parent   *node
 	location *location
@@ -67,14 +67,13 @@ type recentNode struct {
 	node *node
 }
 
-// tree merges stacks. Each hangs under the node of the traced call around it,
-// whatever its own frames say, so that inclusive times are whole also across
-// tail calls and stacks that were cut short.
+// tree merges stacks. Each stack goes under the node of the traced call around it, whatever its own
+// frames say. That keeps inclusive times complete across tail calls and truncated stacks.
 type tree struct {
 	root      node
 	locations []*location
 	byKey     map[locationKey]*location
-	byName    map[string]*location // set where places with equal names are one
+	byName    map[string]*location // set if locations with equal names are merged
 	children  map[edge]*node
 	cache     map[position]*node
 	recent    []recentNode // by Func.Index

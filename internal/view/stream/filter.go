@@ -33,7 +33,7 @@ type selector struct {
 	funcs, exclude, under, comms *Matcher
 	from, to                     uint64
 	underLocations               map[*unwind.Location]bool
-	seen                         []*report.Func // by Index, for hint
+	seen                         []*report.Func // by Func.Index; for the method hint
 }
 
 const maxCachedLocations = 1 << 18

@@ -22,7 +22,7 @@ type Call struct {
 	selected    bool
 	under       bool   // it is, or is inside, a function of Filter.Under
 	depth       int    // as Filter.Depth counts it
-	number      uint64 // among the calls that wait for their return to be judged
+	number      uint64 // its index among the calls that the first pass decides
 	waits       bool
 	args        verdicts
 	lastRunning uint64 // the last time that it is known to have been running
@@ -72,7 +72,7 @@ type Stream struct {
 	free    []*Call
 	slots   int
 
-	// A call that only its return can select is judged in a first pass.
+	// If the filter needs a call's duration or result, a first pass decides whether the call is selected.
 	inFirstPass bool
 	waiting     uint64
 	passed      []uint64 // a bit for each such call
@@ -125,7 +125,8 @@ func (s *Stream) firstPass(src Source) (err error) {
 		return err
 	}
 	defer first.Close()
-	// The second pass meets any damage again, after it has shown what precedes it.
+	// Ignore errors. The second pass finds the same damage, and reports it after showing the events
+	// before it.
 	_ = first.Each(func(*Event) error { return nil })
 	s.passed, s.filter.Where.found = first.passed, first.filter.Where.found
 	return nil
@@ -141,8 +142,8 @@ func (s *Stream) Close() {
 	}
 }
 
-// Each calls f for each selected event, in time order, until f fails. A call
-// and its return are selected together. Losses always are.
+// Each calls f for each selected event, in time order, until f fails. A call and its return are
+// selected together. Events for lost samples are always selected.
 func (s *Stream) Each(f func(*Event) error) error {
 	var out Event
 	matched := false
@@ -222,7 +223,7 @@ func (s *Stream) openCall(call *report.Call, e *report.Event) *Call {
 	c := s.free[len(s.free)-1]
 	s.free = s.free[:len(s.free)-1]
 	slot := c.Slot
-	*c = Call{} // a literal with members would be built apart and copied
+	*c = Call{} // a literal with fields would be built elsewhere and then copied
 	c.Call, c.Slot, c.parent, c.Outer, c.lastRunning = call, slot, parent, parent.innermostSelected(), call.Start
 	call.Data = c
 	if c.Outer != nil {
@@ -266,10 +267,11 @@ func (s *Stream) Command() []string { return s.reader.Command() }
 // Lost returns how many samples the kernel has dropped so far.
 func (s *Stream) Lost() uint64 { return s.reader.Lost() }
 
-// Dropped returns how many returns so far were past the kernel's limit on pending uretprobes.
+// Dropped returns how many returns so far were past the kernel's limit on pending uretprobes
+// (prepare_uretprobe).
 func (s *Stream) Dropped() uint64 { return s.reader.Dropped() }
 
-// Gaps returns what a reader of figures must know about samples that are missing.
+// Gaps returns warnings about missing samples, for a view that shows counts or totals.
 func (s *Stream) Gaps() []string {
 	var notes []string
 	if n := s.Lost(); n > 0 {

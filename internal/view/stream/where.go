@@ -146,7 +146,7 @@ func (a integer) compare(b integer) int {
 func (c *comparison) find(values []value.Value) *value.Value {
 	path := c.path
 	if path[0] == resultName {
-		// One result is "ret" whatever its name; several are its members.
+		// A single result is called "ret", whatever its name. Several results are members of "ret".
 		if path = path[1:]; len(values) == 1 {
 			if len(path) == 0 {
 				return &values[0]

@@ -18,7 +18,7 @@ import (
 
 var errOnlyEvents = errors.New(`this needs calls, and there are only single events; "gouprobe record -f FUNC" traces calls`)
 
-// readMatching is like read for the functions that match a glob, of which there must be one.
+// readMatching is like read for the functions that match a glob, and fails if none does.
 func (t *tally) readMatching(src stream.Source, glob string, rowOf func(*stream.Call) *row) error {
 	matcher, others := stream.NewMatcher(glob), newTally()
 	err := t.read(src, func(c *stream.Call) *row {
@@ -77,7 +77,7 @@ func (p *page) bars(bins []bin) {
 	}))
 }
 
-// Callers writes a row for each place that calls a function that matches a glob.
+// Callers writes a row for each source line that calls a function that matches a glob.
 func Callers(w io.Writer, src stream.Source, glob string, o Options) error {
 	type key struct {
 		fn     *report.Func

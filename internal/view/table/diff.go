@@ -57,7 +57,8 @@ func Diff(w io.Writer, src stream.Source, oldPath string, o Options) error {
 	})
 }
 
-// pair matches rows as closely as it can: a new build may have another path, and Rust symbols another hash.
+// pair matches the rows of two recordings, by less and less exact keys: a new build may have
+// another path, and its Rust symbols another hash.
 func pair(before, after []*row) []change {
 	changes := make([]change, len(after))
 	taken := map[*row]bool{}
@@ -89,7 +90,7 @@ func pair(before, after []*row) []change {
 
 func (c change) name() string { return cmp.Or(c.New, c.Old).name() }
 
-// difference has no sign where one side lacks the figure.
+// difference returns how much a figure has changed. The sign is "" if one side lacks the figure.
 func (c change) difference(f figure) (size uint64, sign string) {
 	before, after := f.of(cmp.Or(c.Old, &row{})), f.of(cmp.Or(c.New, &row{}))
 	switch {

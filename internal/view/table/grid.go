@@ -8,14 +8,15 @@ import (
 	"github.com/gouprobe/gouprobe/internal/view/output"
 )
 
-// minNameWidth is the room that names get before any column of figures does.
+// minNameWidth is the width that is reserved for names, even if columns of figures must be dropped.
 const minNameWidth = 22
 
 // column is a column of figures.
 type column struct {
 	title string
 	cells []string
-	// A narrow terminal loses the columns with the highest spare first, and none with 0.
+	// On a narrow terminal, the columns with the highest dropRank are dropped first. A column with
+	// 0 is never dropped.
 	dropRank int
 }
 
@@ -101,7 +102,7 @@ func fit(columns []column, width, need int) (kept []column, gap, room int) {
 	}
 }
 
-// shorten takes out the middle of a name: its end tells most about a qualified one.
+// shorten cuts out the middle of a name, because the end of a qualified name says most.
 func shorten(name string, width int) string {
 	runes := []rune(name)
 	if len(runes) <= width {

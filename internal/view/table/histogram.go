@@ -11,7 +11,8 @@ const (
 	steps       = 1 << stepBits // buckets to a power of two; a bucket's middle is within 1/128 of its values
 )
 
-// histogram holds durations in bounded memory: the first few as they are, then all in buckets.
+// histogram holds durations in bounded memory. It keeps the first few exactly. Once there are more,
+// it moves all into buckets.
 type histogram struct {
 	count, min, max uint64
 	exact           []uint64

@@ -67,7 +67,7 @@ func (t *tally) overheadNote() (note, remedy string) {
 	const (
 		maxCulprits = 5
 		minCalls    = 100
-		swampFactor = 4 // the probes are at least this part of a typical call, which preemption does not change
+		swampFactor = 4 // the probes take over 1/swampFactor of a typical call; preemption does not change that
 	)
 	var self, overhead, calls uint64
 	for _, r := range t.Functions {

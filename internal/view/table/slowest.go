@@ -43,7 +43,7 @@ type slowest struct {
 	open      stream.Slots[entry]
 }
 
-// entry is what only a call's own event tells. A goroutine may return on another thread.
+// entry holds what only the call event has, including the thread. A goroutine may return on another thread.
 type entry struct {
 	pid, tid int
 	comm     string

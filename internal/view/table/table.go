@@ -91,7 +91,8 @@ func cells[T any](rows []T, text func(T) string) []string {
 	return list
 }
 
-// sortFigure returns what rows are sorted by, the greatest first. For names it is the same in all.
+// sortFigure returns what rows are sorted by, the greatest first. When sorting by name, it returns
+// a figure that is 0 for every row.
 func (o Options) sortFigure() figure {
 	if i := slices.Index(SortKeys(), o.Sort); i >= 0 && i < len(figures) {
 		return figures[i]

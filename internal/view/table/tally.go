@@ -8,7 +8,8 @@ import (
 	"github.com/gouprobe/gouprobe/report"
 )
 
-// row is the figures of one function, or of its calls from one place. Its exported members are the JSON.
+// row is the figures of one function, or of its calls from one source line. Its exported members
+// are the JSON.
 type row struct {
 	Func   string     `json:"func"`
 	Symbol string     `json:"symbol"`
@@ -31,13 +32,14 @@ type row struct {
 	label     string // tells it from other rows of the same name
 	durations histogram
 
-	// The innermost open call on each track. One track needs no map.
+	// The innermost open call on each track. One track is kept outside the map, so that the usual
+	// case needs none.
 	track     int
 	innermost *openCall
 	others    map[int]*openCall
 }
 
-// callerPos is a place in a caller.
+// callerPos is the function and source line that made a call.
 type callerPos struct {
 	Func string `json:"func"`
 	File string `json:"file,omitempty"`
@@ -62,7 +64,7 @@ type openCall struct {
 	row *row
 	// around is the innermost call of the same row around this one.
 	around *openCall
-	// What calls of the same row inside this one have added to the row already.
+	// The time that nested calls of the same row have already added to the row.
 	counted, countedOverhead uint64
 }
 
