@@ -197,7 +197,7 @@ func (e expression) fieldName(i int) string {
 		}
 	}
 	if len(p.steps) == 0 && e.cast.Kind != 0 {
-		name += "_" + e.cast.Type.String()
+		name += "_" + e.cast.String()
 	}
 	return name
 }
