@@ -30,7 +30,7 @@ type definer struct {
 
 // Definitions prints the lines that Add would write to uprobe_events.
 func (c Command) Definitions(texts []string) error {
-	return c.with(func(f place.Finder) error {
+	return c.withFinder(func(f place.Finder) error {
 		probes, err := c.define(f, texts, nil)
 		if err != nil {
 			return err
@@ -198,7 +198,7 @@ func (d *definer) event(s *spec.Spec, p place.Place) (tracefs.Event, error) {
 
 // Add defines the probes of all specs, or of none.
 func (c Command) Add(texts []string) error {
-	return c.with(func(f place.Finder) error {
+	return c.withFinder(func(f place.Finder) error {
 		return withKernel(func(k kernel) error {
 			taken := map[tracefs.Event]bool{}
 			events, err := k.fs.Events()

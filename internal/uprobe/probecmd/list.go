@@ -154,7 +154,7 @@ func (c Command) Delete(glob string) error {
 		for _, p := range probes {
 			n := sites[p.Event]
 			if sites[p.Event] = 0; n > 1 {
-				// The kernel frees all but the last probe without checking that the event is idle.
+				// unregister_trace_uprobe frees all but the last probe without checking that the event is idle.
 				errs = append(errs, fmt.Errorf("%s has %d probes, and removing it while it is recorded can crash the kernel; %s",
 					p.Event, n, tracefs.RemoveAllAdvice))
 			}

@@ -32,8 +32,8 @@ type Command struct {
 	Warn  func(string)
 }
 
-// with calls do with a finder for the command's object.
-func (c Command) with(do func(place.Finder) error) error {
+// withFinder opens the command's object, and passes its finder to do.
+func (c Command) withFinder(do func(place.Finder) error) error {
 	if c.Object == "" {
 		return errors.New("name the program or the library with -x")
 	}

@@ -16,7 +16,7 @@ import (
 
 // Funcs lists the functions and the markers that match a glob, as a spec would name them.
 func (c Command) Funcs(glob string) error {
-	return c.with(func(f place.Finder) error {
+	return c.withFinder(func(f place.Finder) error {
 		pattern := names.Glob(glob)
 		var funcs, markers []string
 		for _, fn := range f.File.Funcs() {
@@ -59,7 +59,7 @@ func (c Command) Lines(text string) error {
 	if err != nil {
 		return err
 	}
-	return c.with(func(f place.Finder) error {
+	return c.withFinder(func(f place.Finder) error {
 		list, err := f.Lines(s)
 		if err != nil {
 			return err
@@ -123,7 +123,7 @@ func readSource(path string) []string {
 
 // Vars lists the variables at each place of a spec.
 func (c Command) Vars(text string) error {
-	return c.with(func(f place.Finder) error {
+	return c.withFinder(func(f place.Finder) error {
 		s, places, err := find(f, text)
 		if err != nil {
 			return err

@@ -16,7 +16,7 @@ import (
 )
 
 // addPair traces a function's calls, under the names and with the values of the
-// two requests. It declines if that fails; each is then tried alone.
+// two requests. It reports false if that fails, and each is then tried alone.
 func (b *builder) addPair(entry, ret *selection.Request) bool {
 	params, err := b.choice.ValuesOf(entry)
 	if err != nil || entry.Func.IFunc {
@@ -32,7 +32,7 @@ type halves struct {
 	params, results place.Values
 }
 
-// requestFor is like builder.request, where the answer is only looked at.
+// requestFor is like builder.request, but does not count a risky uretprobe. It is for plans that may be discarded.
 func (b *builder) requestFor(fn *objfile.Func, params place.Values) plan.Request {
 	defer func(risky int) { b.set.risky = risky }(b.set.risky)
 	request, _ := b.request(fn, params.Capture)
@@ -50,7 +50,7 @@ func (b *builder) addNamedCalls(h halves) error {
 	request := b.requestFor(r.Func, h.params)
 	p, err := b.planner.Func(r.Func, request)
 	if errors.Is(err, plan.ErrValues) && len(h.entry.Spec.Values) == 0 {
-		h.params = place.Values{} // the calls matter more than values that nobody named
+		h.params = place.Values{} // the user named no values, so trace the calls without any
 		p, err = b.planner.Func(r.Func, plan.Request{Returns: request.Returns})
 	}
 	if err != nil {
@@ -96,8 +96,8 @@ func (b *builder) addEntry(r *selection.Request) error {
 	if p.Entry.Loops() || slices.ContainsFunc(p.Exits, plan.Site.Loops) {
 		return b.addNamedCalls(halves{entry: r, params: params})
 	}
-	// A later site is only cheaper, unless the first will not do. It must not cost
-	// the caller in the stack, or let another point of this call come first.
+	// If the first instruction can be probed, a later site only saves time. So it is not taken if it
+	// would lose the caller from the stack, or let another point of this call come first.
 	overtaken := func(other *selection.Request) bool {
 		return !other.Call() && !other.Spec.Return && r.Addr <= other.Addr && other.Addr < p.Entry.Addr
 	}

@@ -25,11 +25,11 @@ type definer struct {
 	fs     *tracefs.FS
 	group  *tracefs.PrivateGroup
 	linker *linker
-	// linkObstacle returns why new processes could not be given their links, or nil.
-	linkObstacle func() error
-	watch        *codewatch.Watch
-	leases       *writeLeases
-	cpus         int
+	// whyNoLinks returns why new processes could not be given their links, or nil.
+	whyNoLinks func() error
+	watch      *codewatch.Watch
+	leases     *writeLeases
+	cpus       int
 
 	sites     uint32                 // how many have been numbered
 	taken     map[string]int         // how often each public name has been given
@@ -43,7 +43,7 @@ const manySites = 20_000
 // wantsLinks decides how the calls and returns in some sets are attached.
 func (d *definer) wantsLinks(sets []*sites.Set) (bool, error) {
 	if d.env.Attach == engine.AttachBPF {
-		if why := cmp.Or(d.linkObstacle(), bpfprobe.Supported()); why != nil {
+		if why := cmp.Or(d.whyNoLinks(), bpfprobe.Supported()); why != nil {
 			return false, fmt.Errorf("--attach bpf: %w", why)
 		}
 		return true, nil

@@ -146,12 +146,12 @@ func (d *drainer) drainSamples(samples *ring.Ring, c *cpuState) bool {
 		return false
 	}
 	c.nearlyFull = span.Len() > d.rings.size-math.MaxUint16
-	// perf shows only the part of a stack that is stored, so that stays whole at an easy pace.
+	// perf shows only the part of a stack that is stored. So unchanged parts are left out only while the ring fills fast.
 	var image *stackdelta.Image
 	if span.Len() >= d.rings.watermark()/2 && samples.CPU < stackdelta.MaxCPUs {
 		image = &c.image
 	}
-	// Piece by piece, so that the kernel has room again early and the buffers stay small.
+	// Drain piece by piece, so that the kernel has room again early and the buffers stay small.
 	for left := span.Len(); left > 0; {
 		piece, tally := samples.Peek().Prefix(min(left, 2*maxWatermark))
 		c.seen.Add(tally)

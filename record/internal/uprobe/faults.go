@@ -40,7 +40,7 @@ func (d *definer) defineFaults(sets []*sites.Set) ([]*perfEvent, error) {
 	if d.hasFaults || !slices.ContainsFunc(sets, needs) {
 		return nil, nil
 	}
-	// No chain can give the caller of a function that has yet to make its frame.
+	// The function has not made its frame yet, so a chain would skip its caller. Take a slice.
 	stack := fetch.Stack{Bytes: fetch.DefaultSlice}
 	switch asked := d.env.Stack; {
 	case asked.Chain:

@@ -23,9 +23,9 @@ type holder struct {
 	follower  engine.Follower // or nil
 	attaching *sync.Mutex     // the session's
 
-	obstacle string // why no thread can be held, or ""
-	started  bool
-	tracer   *hold.Tracer
+	whyNot  string // why no thread can be held, or ""
+	started bool
+	tracer  *hold.Tracer
 	// loaders has the tracepoint for each program and loader by device and inode, or 0.
 	loaders map[[2]uint64]uint64
 	files   []*objfile.File // kept open, so that their inode numbers cannot pass to others
@@ -34,12 +34,12 @@ type holder struct {
 func newHolder(env engine.Env, group *tracefs.PrivateGroup, links *linker, first engine.Initial, attaching *sync.Mutex) *holder {
 	return &holder{
 		env: env, group: group, linker: links, follower: first.Follower, attaching: attaching,
-		obstacle: holdObstacle(env, first.NoPtrace), loaders: map[[2]uint64]uint64{},
+		whyNot: whyNoHolding(env, first.NoPtrace), loaders: map[[2]uint64]uint64{},
 	}
 }
 
-// holdObstacle returns why the target must not be made to wait, or "".
-func holdObstacle(env engine.Env, noPtrace string) string {
+// whyNoHolding returns why the target must not be made to wait, or "".
+func whyNoHolding(env engine.Env, noPtrace string) string {
 	switch {
 	case env.Late != engine.LateHold:
 		return "--late " + env.Late + " does not make the program wait"
@@ -54,14 +54,14 @@ func holdObstacle(env engine.Env, noPtrace string) string {
 	return ""
 }
 
-// linkObstacle returns why the target's processes cannot all be given links, or nil.
-func (h *holder) linkObstacle() error {
+// whyNoLinks returns why the target's processes cannot all be given links, or nil.
+func (h *holder) whyNoLinks() error {
 	if h.env.Target.All {
 		return nil
 	}
-	why := h.obstacle
+	why := h.whyNot
 	for _, pid := range h.env.Target.Processes() {
-		if headless(pid) {
+		if lacksMainThread(pid) {
 			return fmt.Errorf("a BPF link needs the main thread, and that of process %d has exited", pid)
 		}
 		if !h.started && procfs.ReadStatus(pid).Int("TracerPid") != 0 {
@@ -77,20 +77,20 @@ func (h *holder) linkObstacle() error {
 // start begins to hold threads, if there is a need. It returns why it cannot, or "".
 func (h *holder) start() string {
 	h.started = true
-	if h.obstacle != "" || h.follower == nil && !h.linker.active() {
-		return h.obstacle
+	if h.whyNot != "" || h.follower == nil && !h.linker.active() {
+		return h.whyNot
 	}
 	var err error
 	h.tracer, err = hold.Start(h.env.Target.Processes(), hold.Hooks{Loader: h.loader, Changed: h.changed, Exited: h.exited, Born: h.linker.born})
 	if err != nil {
-		h.obstacle = err.Error()
+		h.whyNot = err.Error()
 		missed := "the first calls of libraries that it loads later"
 		if h.linker.active() {
 			missed = "its children, and " + missed + ","
 		}
-		h.env.Sink.Advise(h.obstacle + ", so " + missed + " may be missed")
+		h.env.Sink.Advise(h.whyNot + ", so " + missed + " may be missed")
 	}
-	return h.obstacle
+	return h.whyNot
 }
 
 // stop ends the ptrace. It may be called again.

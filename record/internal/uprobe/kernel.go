@@ -16,9 +16,8 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 )
 
-// kernelStack returns how kernel events sample the user stack. They mostly
-// interrupt libc, which keeps no frame pointers; but on a whole machine they
-// come too fast for copies.
+// kernelStack returns how kernel events sample the user stack. They mostly happen inside libc,
+// which keeps no frame pointers, so they take a slice. On a whole machine they come too fast for that.
 func kernelStack(o engine.Options, all bool) fetch.Stack {
 	switch {
 	case !o.AutoStack:
@@ -52,7 +51,7 @@ func (d *definer) defineKernel(wanted []selection.KernelEvent) ([]*perfEvent, er
 			}
 			// These count nanoseconds, not hits, and would make a sample for each.
 			event.attr.SampleFormat.Period = strings.HasPrefix(event.name, "sched:sched_stat_")
-			// These also count in the task that is woken, which some kernels then do not sample.
+			// These also count in the task that is woken (perf_tp_event), and some kernels write no sample for that.
 			event.countsMore = event.attr.SampleFormat.Period || strings.HasPrefix(event.name, "sched:sched_wak")
 			events = append(events, event)
 		}

@@ -120,7 +120,7 @@ func (l *linker) ended(pid int) {
 		return
 	}
 	delete(l.linked, pid)
-	if l.spent = append(l.spent, p.links...); len(l.spent) == 0 || l.anyHeadless() {
+	if l.spent = append(l.spent, p.links...); len(l.spent) == 0 || l.anyLacksMainThread() {
 		return
 	}
 	spent := l.spent
@@ -128,19 +128,19 @@ func (l *linker) ended(pid int) {
 	l.closing.Go(func() { closeLinks(spent) })
 }
 
-// anyHeadless reports whether a linked process lives on without its main thread.
-// The kernel then no longer knows its memory for the link's. It leaves out the
-// breakpoints of new mappings, and removes the others when any link is closed.
-func (l *linker) anyHeadless() bool {
+// anyLacksMainThread reports whether a linked process lives on without its main thread.
+// uprobe_multi_link_filter then no longer recognises the process's memory. So the kernel leaves
+// out the breakpoints of new mappings, and removes the others when any link is closed.
+func (l *linker) anyLacksMainThread() bool {
 	for pid := range l.linked {
-		if headless(pid) {
+		if lacksMainThread(pid) {
 			return true
 		}
 	}
 	return false
 }
 
-func headless(pid int) bool {
+func lacksMainThread(pid int) bool {
 	tid, alive := procfs.LiveThread(pid)
 	return alive && tid != pid
 }
@@ -152,7 +152,7 @@ func (l *linker) changed(tid int) {
 	if len(l.events) == 0 {
 		return
 	}
-	if pid := procfs.ReadStatus(tid).Int("Tgid"); headless(pid) {
+	if pid := procfs.ReadStatus(tid).Int("Tgid"); lacksMainThread(pid) {
 		l.warn(fmt.Sprintf("the main thread of process %d has exited, so libraries that it loads now may not be traced; use --attach tracefs", pid))
 	}
 }
@@ -178,7 +178,7 @@ func (l *linker) close() {
 	}
 }
 
-// closeLinks overlaps the grace periods that the kernel waits for after each.
+// closeLinks closes the links in parallel, since each close waits for a grace period (uprobe_unregister_sync).
 func closeLinks(links []io.Closer) {
 	var closing sync.WaitGroup
 	for _, link := range links {

@@ -46,7 +46,7 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 	s := &session{
 		env: env, rings: rings, drainer: drainer, holder: holder, attaching: attaching,
 		definer: &definer{
-			env: env, fs: fs, group: group, linker: links, linkObstacle: holder.linkObstacle, watch: watch, leases: leases,
+			env: env, fs: fs, group: group, linker: links, whyNoLinks: holder.whyNoLinks, watch: watch, leases: leases,
 			cpus: len(rings.cpus), taken: map[string]int{}, watched: map[tracefs.Event]bool{},
 		},
 		events:   &eventSet{env: env, rings: rings, drainer: drainer, linker: links, swapGuard: swapGuard},

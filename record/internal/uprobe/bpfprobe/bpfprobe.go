@@ -25,8 +25,8 @@ import (
 
 // Supported returns why links cannot be used, or nil.
 func Supported() error {
-	// Earlier kernels have links too, but tell a link's process by its main thread or
-	// by its memory, so they miss threads or count a vfork twice. No trial shows that.
+	// Earlier kernels have links too, but their uprobe_multi_link_filter knows a link's process by its main thread
+	// or by its memory. So they miss threads or count a vfork twice, which no quick trial can show.
 	var u unix.Utsname
 	var major, minor int
 	_ = unix.Uname(&u)
@@ -45,8 +45,8 @@ type Event struct {
 	probes []tracefs.Probe
 	maps   maps
 	// A program that writes samples must not wait for a page. So where the probes read
-	// memory that may not be in, toucher reads it first, with a program that may.
-	sampler, toucher *ebpf.Program
+	// memory that may not be in, prefaulter reads it first, with a program that may.
+	sampler, prefaulter *ebpf.Program
 }
 
 type maps struct {
@@ -91,8 +91,8 @@ func (e *Event) load(format *tracepoint.Format) (err error) {
 	if e.sampler, err = ebpf.NewProgram(&spec); err != nil || !slices.ContainsFunc(e.probes, mayWait) {
 		return err
 	}
-	spec.Instructions, spec.Flags = c.toucher(e.maps), unix.BPF_F_SLEEPABLE
-	e.toucher, err = ebpf.NewProgram(&spec)
+	spec.Instructions, spec.Flags = c.prefaulter(e.maps), unix.BPF_F_SLEEPABLE
+	e.prefaulter, err = ebpf.NewProgram(&spec)
 	return err
 }
 
@@ -114,8 +114,8 @@ func (e *Event) SetOutput(cpu, fd int) error { return e.maps.outputs.Put(uint32(
 // caller's to close, even beside an error.
 func (e *Event) Attach(pid int) (links []io.Closer, err error) {
 	links, err = e.attach(links, e.sampler, pid, func(tracefs.Probe) bool { return true })
-	if err == nil && e.toucher != nil {
-		links, err = e.attach(links, e.toucher, pid, mayWait) // the kernel runs the newest link first
+	if err == nil && e.prefaulter != nil {
+		links, err = e.attach(links, e.prefaulter, pid, mayWait) // consumer_add puts the newest link first
 	}
 	return links, err
 }
@@ -158,7 +158,7 @@ func (e *Event) Hits() (hits []uint64, err error) {
 
 // Close unloads the event, once its links are closed too.
 func (e *Event) Close() {
-	for _, c := range []io.Closer{e.sampler, e.toucher, e.maps.rows, e.maps.outputs, e.maps.hits} {
+	for _, c := range []io.Closer{e.sampler, e.prefaulter, e.maps.rows, e.maps.outputs, e.maps.hits} {
 		_ = c.Close() // the library's objects may be nil
 	}
 }

@@ -138,8 +138,8 @@ func (c *code) sampler(m maps) asm.Instructions {
 	return p.finish()
 }
 
-// toucher returns the program that reads what the sampler will, and waits for the pages.
-func (c *code) toucher(m maps) asm.Instructions { return c.fetchAll(m, asm.FnCopyFromUser).finish() }
+// prefaulter returns the program that reads what the sampler will, and waits for the pages.
+func (c *code) prefaulter(m maps) asm.Instructions { return c.fetchAll(m, asm.FnCopyFromUser).finish() }
 
 // fetchAll begins a program that fills the probe's fields.
 func (c *code) fetchAll(m maps, read asm.BuiltinFunc) *program {

@@ -39,7 +39,7 @@ var code = []byte{
 }
 
 // Most of a call chain's cost is the page fault at its end, where rbp is no
-// pointer. The kernel does not try an address of its own.
+// pointer. The kernel does not try to read a kernel address, so such an rbp costs no fault.
 const (
 	noChain     = ^uintptr(0xff)
 	brokenChain = 8

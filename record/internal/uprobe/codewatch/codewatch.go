@@ -26,12 +26,12 @@ type Watch struct {
 	mu        sync.Mutex
 	files     []*probedFile
 	processes map[int][]procfs.Mapping // of files; a slice is shared after a fork, and never changed
-	queue     []happening
+	queue     []change
 	ending    map[int]bool // processes whose main thread has exited
 	warnings  []string
 }
 
-type happening struct {
+type change struct {
 	time  uint64
 	judge func()
 }
@@ -60,7 +60,7 @@ func (w *Watch) Probed(f *objfile.File, program bool, sites []addr.Off) {
 func (w *Watch) at(time uint64, judge func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.queue = append(w.queue, happening{time, judge})
+	w.queue = append(w.queue, change{time, judge})
 }
 
 // Judge deals with all that happened before a time, and returns the new warnings.
@@ -68,7 +68,7 @@ func (w *Watch) at(time uint64, judge func()) {
 func (w *Watch) Judge(before uint64, gone func(pid int) bool) (warnings []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	slices.SortStableFunc(w.queue, func(a, b happening) int { return cmp.Compare(a.time, b.time) })
+	slices.SortStableFunc(w.queue, func(a, b change) int { return cmp.Compare(a.time, b.time) })
 	due := 0
 	for ; due < len(w.queue) && w.queue[due].time < before; due++ {
 		w.queue[due].judge()

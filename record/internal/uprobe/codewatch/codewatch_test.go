@@ -70,7 +70,7 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
-func TestLaterHappeningsWaitAndEndedProcessesAreForgotten(t *testing.T) {
+func TestLaterChangesWaitAndEndedProcessesAreForgotten(t *testing.T) {
 	w, _ := watching(t)
 	w.Exited(6, pid)
 	discard(w, 5, pid, text+0x1000)

@@ -30,8 +30,8 @@ type Hooks struct {
 	Loader func(tid int) uint64
 	// Changed is called while a task waits after an exec or a change of its libraries.
 	Changed func(tid int)
-	// Born is called while a process waits that has a new main thread: before its
-	// first instruction, or after an exec by another of its threads.
+	// Born is called when a process has a new main thread, which waits meanwhile. That is
+	// before its first instruction, or after an exec by another of its threads.
 	Born func(pid int)
 	// Exited is given the status of each task that ends, which a parent in this
 	// process can then no longer collect.
@@ -51,7 +51,7 @@ type Tracer struct {
 func Start(pids []int, hooks Hooks) (*Tracer, error) {
 	t := &Tracer{hooks: hooks, triggers: map[int]trigger{}, stop: make(chan struct{}), done: make(chan struct{})}
 	started := make(chan error)
-	// The end of a tracer's thread detaches its tracees without stopping them, which PTRACE_DETACH cannot do.
+	// When a tracer's thread ends, exit_ptrace detaches its tracees without stopping them. PTRACE_DETACH cannot do that.
 	go osthread.Run(func() {
 		defer close(t.done)
 		defer t.disarm()
@@ -115,7 +115,7 @@ func explain(pid, tid int, err error) error {
 }
 
 func (t *Tracer) serve(children <-chan os.Signal) {
-	// SIGCHLD is the prompt. The ticker is for a host program that has switched it off.
+	// SIGCHLD says that a thread has stopped. The ticker is for a program that imports this package and ignores SIGCHLD.
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
 	for {
@@ -138,8 +138,8 @@ func (t *Tracer) serve(children <-chan os.Signal) {
 // step deals with one thread that has stopped or ended, if there is one.
 func (t *Tracer) step() bool {
 	const flags = unix.WNOHANG | unix.WALL | unix.WNOTHREAD
-	// A wait that collects a stop cancels its signal, should this process die
-	// before it passes the signal on. So look first, and collect only the ends.
+	// Collecting a stop clears its signal (wait_task_stopped), which would be lost if this process
+	// died before passing it on. So look with WNOWAIT first, and collect only threads that have ended.
 	var info siginfo
 	if err := waitid(unix.P_ALL, 0, &info, flags|unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT); err != nil || info.pid == 0 {
 		return errors.Is(err, unix.EINTR)
@@ -148,7 +148,7 @@ func (t *Tracer) step() bool {
 	if info.code == cldTrapped {
 		sig, event := unix.Signal(info.status&0xff), int(info.status>>8)
 		if event == unix.PTRACE_EVENT_EXEC {
-			// It has no signal to cancel. And where the exec has changed the thread's id,
+			// This stop has no signal to lose. And where the exec has changed the thread's id,
 			// the kernel refuses every request until the stop is collected.
 			_ = waitid(unix.P_PID, tid, &info, flags|unix.WSTOPPED)
 		}

@@ -47,8 +47,8 @@ func (t *Tracer) arm(tid int, newborn bool) {
 
 func openTrigger(tid int, tr trigger, newborn bool) *perf.Event {
 	attr := &perf.Attr{Label: "loader", Type: perf.TracepointEvent, Config: tr.loader, Sample: 1}
-	// This flag makes the kernel skip its slow search for places to put the
-	// breakpoint, which a new task has from its parent.
+	// With this flag, trace_uprobe_filter_add skips the slow search for places to put
+	// the breakpoint. A new task has the breakpoint from its parent already.
 	attr.Options.EnableOnExec = newborn
 	event, err := perf.Open(attr, tid, perf.AnyCPU, nil)
 	if err != nil {
@@ -71,7 +71,7 @@ func (t *Tracer) triggered(tid int, sig unix.Signal) bool {
 	}
 	var info siginfo
 	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(&info)), 0, 0)
-	// The kernel turns POLL_IN into SI_SIGIO for signals with codes of their own.
+	// send_sigio_to_task turns POLL_IN into SI_SIGIO for signals with codes of their own.
 	return errno == 0 && (info.code == pollIn || info.code == siSigIO)
 }
 
@@ -83,7 +83,7 @@ func (t *Tracer) drop(tid int) {
 }
 
 func (t *Tracer) disarm() {
-	// All fall silent first: closing one can take a while, and nobody is served meanwhile.
+	// Disable all triggers first. Closing one can take a while, and no stopped thread is resumed meanwhile.
 	for _, tr := range t.triggers {
 		if tr.event != nil {
 			_ = tr.event.Disable()

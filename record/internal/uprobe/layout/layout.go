@@ -2,7 +2,7 @@
 //
 // Closing an event takes the kernel tens of milliseconds, however many sites
 // it has. But all sites of an event have the same fields and sample the same
-// stack, so a site pays for the greediest of its neighbours at each hit.
+// stack, so each hit costs as much as that of the event's most demanding site.
 package layout
 
 import (
@@ -69,7 +69,7 @@ func Arrange(sets []*sites.Set, firstSite uint32, links bool) []*Event {
 	return events
 }
 
-// maxSites bounds an event in tracefs, because the kernel compares each new site with all that it has.
+// maxSites bounds an event in tracefs, because trace_uprobe_has_same_uprobe compares each new site with all that the event has.
 const maxSites = 4096
 
 // member is a site with its fields named.
@@ -234,8 +234,8 @@ func (g *group) event(members []member) *Event {
 	return e
 }
 
-// padding fills a field that a site has no use for. Arrays must
-// come from memory, and the probed code is memory that is there and no secret.
+// padding fills a field that a site has no use for. An array must
+// be read from memory, so it reads the probed code, which is always mapped and is no secret.
 func padding(kind fetch.Type) fetch.Arg {
 	if kind.Count > 0 {
 		return fetch.Arg{Reg: x86.IP, Derefs: []int64{0}, Type: kind}

@@ -14,7 +14,7 @@ const (
 	// freePadding is the cost per hit, in ns, that is always worth one event less.
 	freePadding = 30
 	// maxRaw keeps a sample's fields under PERF_MAX_TRACE_SIZE, which is 2048
-	// on older kernels. They drop a larger sample without counting it.
+	// on older kernels. There perf_trace_buf_alloc drops a larger sample without counting it.
 	maxRaw = 2000
 	// paddingText is the most that one padding field adds to a definition.
 	paddingText = 32
