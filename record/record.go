@@ -1,7 +1,7 @@
 // Package record traces programs with uprobes and writes a perf.data file.
 //
-// To start a command, a program that imports this package runs itself again
-// for a moment; the package's init function takes over that process.
+// To start a command, and to remove the probes, a program that imports this package
+// runs itself again for a moment. An init function takes over that process.
 package record
 
 import (

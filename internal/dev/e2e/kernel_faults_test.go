@@ -90,25 +90,60 @@ func TestGuestRecordingEndsWhileItsTargetRunsOn(t *testing.T) {
 	}
 }
 
+// recordCrowd attaches to a process, which then becomes the program and forks children. It returns when they all wait.
+func recordCrowd(t *testing.T, app, children string, flags ...string) (recorder *job, pid string) {
+	t.Helper()
+	target := startJob(t, []string{"sh", "-c", `read line && exec "$0" "$1"`, app, children})
+	pid = strconv.Itoa(target.Process.Pid)
+	recorder, _, _ = attachTo(t, pid, append(flags, "-x", app)...)
+	_, err := target.Input.Write([]byte("\n"))
+	check(t, err)
+	target.await("ready")
+	return recorder, pid
+}
+
 // The kernel's way of taking probes from one process after the other would need a quarter of an hour here.
 func TestGuestRecordingOfManyProcessesEnds(t *testing.T) {
 	app := testenv.Build(t, "gcc", "many/many.c", "-g")
 	testenv.Guest(t)
-	target := startJob(t, []string{"sh", "-c", `read line && exec "$0" 400`, app})
-	pid := strconv.Itoa(target.Process.Pid)
-	recorder, _, _ := attachTo(t, pid, "-x", app, "-f", "f10*")
-	_, err := target.Input.Write([]byte("\n"))
-	check(t, err)
-	target.await("ready")
+	recorder, pid := recordCrowd(t, app, "400", "-f", "f10*")
 	check(t, recorder.Process.Signal(syscall.SIGINT))
 	recorder.await("wrote 200 events")
-	code := regexp.MustCompile(`(?m)^([0-9a-f]+)-([0-9a-f]+) r-xp ([0-9a-f]+) .*/many$`)
-	var start, end, offset int64
-	_, err = fmt.Sscanf(code.FindString(testenv.Output(t, "cat", "/proc/"+pid+"/maps")), "%x-%x r-xp %x", &start, &end, &offset)
-	check(t, err)
-	if !bytes.Equal(readAt(t, "/proc/"+pid+"/mem", start, end-start), readAt(t, app, offset, end-start)) {
-		t.Error("breakpoints are left")
+	if left := breakpointCounter(t, pid, app)(); left != 0 {
+		t.Errorf("%d breakpoints are left", left)
 	}
+}
+
+// A task with SIGKILL pending cannot write to other processes, so the kernel would give up on their breakpoints.
+func TestGuestRecorderThatIsKilledAtItsEndLeavesNoBreakpoint(t *testing.T) {
+	app := testenv.Build(t, "gcc", "many/many.c", "-g")
+	testenv.Guest(t)
+	recorder, pid := recordCrowd(t, app, "30", "-f", "f1*", "--returns", "none")
+	count := breakpointCounter(t, pid, app)
+	all := count()
+	check(t, recorder.Process.Signal(syscall.SIGINT))
+	left := all
+	for deadline := time.Now().Add(patience); left == all && time.Now().Before(deadline); {
+		left = count()
+	}
+	check(t, syscall.Kill(-recorder.Process.Pid, syscall.SIGKILL))
+	if all < 1000 || left == all || left == 0 {
+		t.Fatalf("the kill came at %d of %d breakpoints, and not during their removal", left, all)
+	}
+	recorder.finish()
+	eventually(t, "the breakpoints are gone", func() bool { return count() == 0 })
+}
+
+// breakpointCounter returns a function that counts the breakpoints which a process's code has beyond its program's.
+func breakpointCounter(t *testing.T, pid, app string) func() int {
+	t.Helper()
+	code := regexp.MustCompile(`(?m)^([0-9a-f]+)-([0-9a-f]+) r-xp ([0-9a-f]+) .*/` + filepath.Base(app) + `$`)
+	var start, end, offset int64
+	_, err := fmt.Sscanf(code.FindString(testenv.Output(t, "cat", "/proc/"+pid+"/maps")), "%x-%x r-xp %x", &start, &end, &offset)
+	check(t, err)
+	int3 := []byte{0xcc}
+	inFile := bytes.Count(readAt(t, app, offset, end-start), int3)
+	return func() int { return bytes.Count(readAt(t, "/proc/"+pid+"/mem", start, end-start), int3) - inFile }
 }
 
 func readAt(t *testing.T, path string, offset, size int64) []byte {

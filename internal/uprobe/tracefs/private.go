@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -216,9 +215,7 @@ func (g *PrivateGroup) Close() (left []Leftover) {
 	for _, page := range g.shortcuts {
 		_ = unix.Munmap(page)
 	}
-	for _, anchor := range slices.Backward(g.anchors) {
-		_ = anchor.Close() // nil after an error
-	}
+	closeAnchors(g.anchors)
 	for deadline := time.Now().Add(idlePatience); ; time.Sleep(10 * time.Millisecond) {
 		left = nil
 		maps.DeleteFunc(g.defined, func(e Event, d *Definitions) bool {
