@@ -61,20 +61,30 @@ func (b *bench) wall(trace runner, flags []string, command ...string) func() flo
 	return func() float64 { return trace("attach.data", flags, command...).seconds }
 }
 
-func (b *bench) attachTime() {
-	var functions []string
-	for i := range 2000 {
+// manyFunctions returns a program that calls each of its n functions once, and their names.
+func (b *bench) manyFunctions(n int) (program string, functions []string) {
+	for i := range n {
 		functions = append(functions, fmt.Sprintf("f%d", i))
 	}
-	many := b.generate("many", func(c *strings.Builder) {
+	return b.generate(fmt.Sprintf("many%d", n), func(c *strings.Builder) {
 		for i, f := range functions {
 			fmt.Fprintf(c, "int %s(int n) { return n + %d; }\n", f, i)
 		}
 		fmt.Fprintf(c, "int main(void) { %s(1); return 0; }\n", strings.Join(functions, "(1); "))
-	})
+	}), functions
+}
+
+func (b *bench) attachTime() {
+	many, functions := b.manyFunctions(2000)
+	b.probe(many, functions[0])
+	s := b.inTurn(5, b.wall(b.record, []string{"-f", functions[0]}, many), b.wall(b.perf, []string{"-g"}, many))
+	b.compare("a whole recording, one function", " s", s[0], "`perf record -g`", s[1], 0)
+
+	more, _ := b.manyFunctions(5000)
 	b.probe(many, functions[:50]...)
-	s := b.inTurn(3, b.wall(b.record, nil, many), b.wall(b.perf, []string{"-g"}, many))
-	b.compare("a whole recording, 2,000 functions", " s", s[0], "`perf record -g`, 50 functions", s[1], 0.25)
+	s = b.inTurn(3, b.wall(b.record, nil, many), b.wall(b.record, nil, more), b.wall(b.perf, []string{"-g"}, many))
+	b.compare("the same, 2,000 functions", " s", s[0], "`perf record -g`, 50 functions", s[2], 0.25)
+	b.compare("the same, 5,000 functions (10,000 probes)", " s", s[1], "the same", s[2], 0)
 }
 
 func (b *bench) nodeAttachTime() {
