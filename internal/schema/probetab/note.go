@@ -6,9 +6,9 @@ import (
 	"fmt"
 )
 
-// Version is the version of the schema that this program writes. It reads
-// that version and every earlier one.
-const Version = 1
+// Version is the latest version of the schema. This program reads it and every earlier one.
+// Version 2 adds the patch engine's samples.
+const Version = 2
 
 // Note is the unit in which the schema is stored. One of its pointers is set.
 type Note struct {
@@ -22,9 +22,12 @@ type Note struct {
 	Warning string `json:"warning,omitempty"`
 }
 
-// Encode returns the note's stored form.
+// Encode returns the note's stored form. It has the earliest version that will do, so that
+// older releases read all that they can. The session comes first, and so speaks for the whole recording.
 func Encode(n Note) ([]byte, error) {
-	n.Version = Version
+	if n.Version = 1; n.Session != nil && n.Session.Engine != "" {
+		n.Version = 2
+	}
 	return json.Marshal(n)
 }
 
@@ -63,6 +66,11 @@ func (t *Table) validate() error {
 		}
 		if s.Func < lowest || s.Func >= len(t.Funcs) {
 			return fmt.Errorf("site %d is in function %d of %d", i, s.Func, len(t.Funcs))
+		}
+		for _, span := range s.Spans {
+			if min(span.Offset, span.Size, s.DataSize) < 0 || span.Size > 0 && span.Size > s.DataSize-span.Offset {
+				return fmt.Errorf("site %d has a fetch outside its %d bytes of data", i, s.DataSize)
+			}
 		}
 	}
 	return nil

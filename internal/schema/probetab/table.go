@@ -77,9 +77,19 @@ type Site struct {
 	// Fields and ResultFields name the sample's field for each fetch of Values and Results.
 	Fields       []string `json:"fields,omitempty"`
 	ResultFields []string `json:"result_fields,omitempty"`
+	// DataSize is the length of the data in each hit of the patch engine, a multiple of 8.
+	// Spans says where in it each fetch of Values is.
+	DataSize int    `json:"data_size,omitempty"`
+	Spans    []Span `json:"spans,omitempty"`
 
 	// Faults are the instructions at which a call can crash before it reaches its entry site.
 	Faults []Fault `json:"faults,omitempty"`
+}
+
+// Span is the place of one fetch in a hit's data. Spans may overlap.
+type Span struct {
+	Offset int `json:"offset,omitempty"`
+	Size   int `json:"size,omitempty"` // 0 if the fetch is not made, so that its value is unknown
 }
 
 // Fault is an instruction before an entry site that accesses memory through a
@@ -132,6 +142,8 @@ const (
 type Session struct {
 	Tool    string   `json:"tool"` // the recorder's version
 	Command []string `json:"command,omitempty"`
+	// Engine is EnginePatch, or empty for uprobes.
+	Engine string `json:"engine,omitempty"`
 	// Attached is set where calls were already open when tracing began.
 	Attached bool `json:"attached,omitempty"`
 	// Partial is set where older samples were dropped on purpose (flight recorder).
@@ -140,6 +152,9 @@ type Session struct {
 	NoStacks  bool     `json:"no_stacks,omitempty"`
 	DebugDirs []string `json:"debug_dirs,omitempty"`
 }
+
+// EnginePatch is the Session.Engine of a recording whose hits come from patched code.
+const EnginePatch = "patch"
 
 // Cost is what a probe hit cost on the recording machine, in nanoseconds.
 type Cost struct {

@@ -27,6 +27,7 @@ type Counts struct {
 	Functions, Sites       int
 	Samples, Lost, Omitted uint64
 	Size                   int64
+	Packed                 bool // some hits are in blocks. Samples, Lost and Omitted count hits all the same
 }
 
 // Sink takes all that a recording writes. Its methods may be called from any
