@@ -11,7 +11,7 @@ import (
 )
 
 func sampleNote() probetab.Note {
-	return probetab.Note{Version: probetab.Version, Table: &probetab.Table{
+	return probetab.Note{Version: 1, Table: &probetab.Table{
 		Object:    probetab.Object{Path: "/srv/my app", BuildID: "abcd"},
 		FirstSite: 7,
 		Funcs:     []probetab.Func{{Symbol: "parse", Ranges: []addr.Range{{Start: 1 << 62, End: 1<<62 + 1}}, Returns: probetab.ReturnsInsn}},
@@ -66,4 +66,14 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A release that knows only version 1 must refuse the patch engine's recordings, and no others.
+func TestOnlyAPatchSessionNeedsVersion2(t *testing.T) {
+	for engine, want := range map[string]int{"": 1, probetab.EnginePatch: 2} {
+		data, _ := probetab.Encode(probetab.Note{Session: &probetab.Session{Engine: engine}})
+		if n, err := probetab.Decode(data); err != nil || n.Version != want {
+			t.Errorf("%s has version %d, %v; want %d", data, n.Version, err, want)
+		}
+	}
 }
