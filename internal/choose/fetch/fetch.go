@@ -16,6 +16,9 @@ type Start uint8
 const (
 	FromReg   Start = iota // the value of Arg.Reg
 	FromConst              // the number Arg.Const
+	// FromVector is the XMM register with the number Arg.Reg. There are no Derefs,
+	// and the type is Word for its low half or Words(2) for all of it.
+	FromVector
 )
 
 // Arg is one fetch.
@@ -50,8 +53,11 @@ func Memory(r x86.Reg, offset int64) Arg {
 // String returns the fetch as a user would write it, in perf probe's syntax.
 func (a Arg) String() string {
 	s := "%" + a.Reg.String()
-	if a.From == FromConst {
+	switch a.From {
+	case FromConst:
 		s = `\` + strconv.FormatUint(a.Const, 10)
+	case FromVector:
+		s = "%xmm" + strconv.Itoa(int(a.Reg))
 	}
 	for _, offset := range a.Derefs {
 		s = fmt.Sprintf("%+d(%s)", offset, s)
@@ -80,7 +86,8 @@ func Rebased(args []Arg, base x86.Reg, offset int64) ([]Arg, bool) {
 // Limits are what an engine can fetch at one site.
 type Limits struct {
 	Params, Results Budget
-	Derefs          int // in one fetch
+	Derefs          int  // in one fetch
+	Vectors         bool // it can fetch FromVector
 	// Check returns why the engine cannot make a fetch at all, or nil.
 	Check func(Arg) error
 }

@@ -12,8 +12,6 @@ import (
 
 // Planner plans the sites of one object. It is not safe for concurrent use.
 type Planner struct {
-	// HostTraced says that the program which uses this library has most of its functions traced.
-	HostTraced bool
 	// Shadow says whether the code runs with shadow stacks.
 	Shadow ShadowStacks
 
@@ -23,7 +21,6 @@ type Planner struct {
 	// outsideSites says which function has a site at an address outside its own ranges.
 	outsideSites map[addr.Virt]*objfile.Func
 	markers      map[addr.Virt]bool
-	signals      *signalHandlers
 }
 
 // ShadowStacks says how likely a process is to have them. A probe on a call is fatal there on most

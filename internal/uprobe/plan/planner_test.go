@@ -17,6 +17,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
+	"github.com/gouprobe/gouprobe/internal/choose/stacksize"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
@@ -163,7 +164,7 @@ func TestGo(t *testing.T) {
 		if plan.Returns != probetab.ReturnsInsn || len(plan.Exits) != rets {
 			t.Errorf("%s: %+v; want %d rets", name, plan, rets)
 		}
-		if survey.Boilerplate(f, fn) || !p.StackNeeds([]*objfile.Func{fn})[0].Chain {
+		if survey.Boilerplate(f, fn) || !stacksize.Needs(p.code, []*objfile.Func{fn}, stacksize.Options{})[0].Chain {
 			t.Errorf("%s is boilerplate or has no call chain", name)
 		}
 	}
@@ -294,6 +295,6 @@ func FuzzPlan(f *testing.F) {
 				}
 			}
 		}
-		p.StackNeeds(file.Funcs()[:len(file.Funcs())/2])
+		stacksize.Needs(p.code, file.Funcs()[:len(file.Funcs())/2], stacksize.Options{})
 	})
 }

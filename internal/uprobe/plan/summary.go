@@ -16,9 +16,6 @@ type summary struct {
 	escapes string
 	// needsReturn says why the return address that it is entered with must be the true one.
 	needsReturn string
-
-	frameSize    int // -1 if unbounded or unknown
-	framePointer bool
 }
 
 func (p *Planner) summary(fn *objfile.Func) *summary {
@@ -34,12 +31,9 @@ func (p *Planner) summarize(fn *objfile.Func) *summary {
 	b, err := p.code.Body(fn)
 	if err != nil {
 		const why = "cannot be analysed"
-		return &summary{escapes: why, needsReturn: why, frameSize: -1}
+		return &summary{escapes: why, needsReturn: why}
 	}
-	s := &summary{escapes: b.Escapes(), loops: b.Insts[0].Targeted, frameSize: b.FrameSize, framePointer: b.FramePointer}
-	if b.DynamicFrame {
-		s.frameSize = -1
-	}
+	s := &summary{escapes: b.Escapes(), loops: b.Insts[0].Targeted}
 	seen := map[*flow.Callee]bool{}
 	for i := range b.Insts {
 		in := &b.Insts[i]

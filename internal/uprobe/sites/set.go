@@ -68,7 +68,7 @@ func Place(choice *selection.Choice, o Options) *Set {
 		set:     Set{File: choice.File, Table: probetab.Table{Object: selection.Identify(choice.File)}},
 		entries: map[*objfile.Func]int{}, holders: map[*objfile.Func]int{},
 	}
-	b.planner.HostTraced, b.planner.Shadow = choice.WholeProgram, o.Shadow
+	b.planner.Shadow = o.Shadow
 
 	withReturns := map[*objfile.Func]bool{}
 	for _, fn := range choice.Funcs {

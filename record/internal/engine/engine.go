@@ -58,9 +58,9 @@ type Env struct {
 
 // Options are the user's wishes that concern an engine. See record.Options.
 type Options struct {
-	Attach, Late string
-	RingSize     int64
-	DebugDirs    []string
+	Attach, Late, Pack string
+	RingSize           int64
+	DebugDirs          []string
 	// Returns is the way to observe returns, unless AutoReturns is set.
 	Returns     probetab.Returns
 	AutoReturns bool
@@ -73,6 +73,8 @@ type Options struct {
 	UserSpace bool // something is selected outside the kernel
 	KeepsLast bool // the sink drops old samples
 	MidRun    bool // the entries of some open calls will not be in the recording
+	Live      bool // the output is a pipe
+	Listing   bool // Sites.Explain also gives each patch as assembly
 }
 
 // The values of Options.Late.
@@ -80,6 +82,13 @@ const (
 	LateHold  = "hold"
 	LateWatch = "watch"
 	LateOff   = "off"
+)
+
+// The values of Options.Pack.
+const (
+	PackAuto   = "auto"
+	PackAlways = "always"
+	PackNever  = "never"
 )
 
 // The values of Options.Attach.

@@ -1,4 +1,4 @@
-package plan
+package stacksize
 
 import (
 	"slices"
@@ -17,18 +17,18 @@ type signalHandlers struct{ funcs []*objfile.Func }
 // maxWrappers bounds the wrapper functions through which a handler is followed to sigaction.
 const maxWrappers = 2
 
-func (p *Planner) signalHandlers() *signalHandlers {
-	if p.signals != nil {
-		return p.signals
+func (o *object) signalHandlers() *signalHandlers {
+	if o.signals != nil {
+		return o.signals
 	}
-	p.signals = &signalHandlers{}
+	o.signals = &signalHandlers{}
 	seen := map[installer]bool{}
 	for _, name := range survey.HandlerInstallers {
-		for _, ref := range p.code.RefsByName(name) {
-			p.findHandlers(installer{fn: ref.From}, 0, seen)
+		for _, ref := range o.code.RefsByName(name) {
+			o.findHandlers(installer{fn: ref.From}, 0, seen)
 		}
 	}
-	return p.signals
+	return o.signals
 }
 
 func isRustOverflow(symbol string) bool {
@@ -41,38 +41,38 @@ type installer struct{ fn, wrapper *objfile.Func }
 
 // findHandlers looks for handlers among the functions whose addresses at.fn takes. If there is none,
 // at.fn may be a wrapper that takes the handler as an argument, so its callers are searched next.
-func (p *Planner) findHandlers(at installer, depth int, seen map[installer]bool) {
+func (o *object) findHandlers(at installer, depth int, seen map[installer]bool) {
 	if at.fn == nil || seen[at] || at.fn.Symbol == "abort" || at.fn.Named(survey.HandlerInstallers...) || isRustOverflow(at.fn.Symbol) {
 		return
 	}
 	seen[at] = true
-	b, err := p.code.Body(at.fn)
-	if err != nil || at.wrapper == nil && p.addPlainHandlers(b) || p.addCandidates(at, b.Addresses()) {
+	b, err := o.code.Body(at.fn)
+	if err != nil || at.wrapper == nil && o.addPlainHandlers(b) || o.addCandidates(at, b.Addresses()) {
 		return
 	}
-	for _, ref := range p.code.Refs(at.fn) {
+	for _, ref := range o.code.Refs(at.fn) {
 		if depth < maxWrappers && ref.From != nil && ref.Kind != flow.ByAddress {
-			p.findHandlers(installer{ref.From, at.fn}, depth+1, seen)
+			o.findHandlers(installer{ref.From, at.fn}, depth+1, seen)
 		}
 	}
 }
 
 // addCandidates adds the addresses that are not plainly meant for something else, and reports whether there are any.
-func (p *Planner) addCandidates(at installer, addresses []flow.Address) (found bool) {
+func (o *object) addCandidates(at installer, addresses []flow.Address) (found bool) {
 	// Rust's runtime installs a handler for stack overflows, which returns at once or aborts.
-	if slices.ContainsFunc(addresses, func(a flow.Address) bool { return isRustOverflow(a.Name()) }) && survey.Boilerplate(p.file, at.fn) {
+	if slices.ContainsFunc(addresses, func(a flow.Address) bool { return isRustOverflow(a.Name()) }) && survey.Boilerplate(o.file, at.fn) {
 		return true
 	}
 	likely := slices.DeleteFunc(slices.Clone(addresses), func(a flow.Address) bool {
 		to := a.PassedTo
-		return to != nil && !slices.ContainsFunc(survey.HandlerInstallers, to.Is) && (at.wrapper == nil || p.code.Definition(to) != at.wrapper)
+		return to != nil && !slices.ContainsFunc(survey.HandlerInstallers, to.Is) && (at.wrapper == nil || o.code.Definition(to) != at.wrapper)
 	})
 	if len(likely) == 0 && at.wrapper == nil { // a helper may fill in the struct sigaction
-		likely = slices.DeleteFunc(addresses, func(a flow.Address) bool { return p.code.Definition(a.PassedTo) == nil })
+		likely = slices.DeleteFunc(addresses, func(a flow.Address) bool { return o.code.Definition(a.PassedTo) == nil })
 	}
 	for _, a := range likely {
-		if fn := p.code.Definition(a.Callee); fn != nil {
-			p.signals.add(fn)
+		if fn := o.code.Definition(a.Callee); fn != nil {
+			o.signals.add(fn)
 			found = true
 		}
 	}
@@ -80,7 +80,7 @@ func (p *Planner) addCandidates(at installer, addresses []flow.Address) (found b
 }
 
 // addPlainHandlers reports whether b installs handlers only by signal(n, constant), and adds those.
-func (p *Planner) addPlainHandlers(b *flow.Body) bool {
+func (o *object) addPlainHandlers(b *flow.Body) bool {
 	found := false
 	for i := range b.Insts {
 		c := b.Insts[i].Callee
@@ -92,8 +92,8 @@ func (p *Planner) addPlainHandlers(b *flow.Body) bool {
 			return false
 		}
 		const ignore = 1 // SIG_IGN; SIG_DFL is 0
-		if fn := p.file.FuncAt(handler); handler > ignore && fn != nil && !fn.PLT {
-			p.signals.add(fn)
+		if fn := o.file.FuncAt(handler); handler > ignore && fn != nil && !fn.PLT {
+			o.signals.add(fn)
 		}
 		found = true
 	}

@@ -1,4 +1,5 @@
-package plan
+// Package stacksize decides how much of the stack each traced function must sample at its entry.
+package stacksize
 
 import (
 	"slices"
@@ -7,12 +8,23 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 )
 
-// StackNeed is how an entry probe should sample the stack.
-type StackNeed struct {
+// Need is how an entry should sample the stack.
+type Need struct {
 	Bytes int  // how much, from the return address upwards
-	Chain bool // take the kernel's walk along frame pointers instead
+	Chain bool // walk along the frame pointers instead
+	// CallersTraced says that all callers are direct and traced, so the return address alone is enough.
+	CallersTraced bool
+}
+
+// Options say what else is in the recording.
+type Options struct {
+	// HostTraced says that the program which uses this library has most of its functions traced.
+	HostTraced bool
+	// MidRun says that the entries of some open calls will not be in the recording.
+	MidRun bool
 }
 
 // Sizes of slices.
@@ -25,6 +37,11 @@ const (
 	maxBytes      = 32768 // the limit in perf_copy_attr is twice this
 )
 
+// Where a traced caller's entry may be missing, a sample cannot count on it for
+// the rest of the stack. A few functions then each get all that they need by
+// themselves; many get what covers the outer frames of a usual program.
+const midRunBytes = 2048
+
 // If an object has more than largeText bytes of code and fewer than fewFuncs traced functions, it
 // is not searched for their callers.
 const (
@@ -32,21 +49,43 @@ const (
 	fewFuncs  = 1000
 )
 
-// StackNeeds returns, for each traced function, the cheapest sample that yields
+// Needs returns, for each traced function, the cheapest sample that yields
 // whole stacks, given that unwinding can stop at the frame of a traced caller.
-func (p *Planner) StackNeeds(traced []*objfile.Func) []StackNeed {
-	needs := make([]StackNeed, len(traced))
-	var s *stackPlanner
-	skipSearch := len(traced) < fewFuncs && p.code.TextSize() > largeText
+func Needs(code *flow.Object, traced []*objfile.Func, o Options) []Need {
+	obj := &object{file: code.File(), code: code, hostTraced: o.HostTraced, frames: map[*objfile.Func]*frame{}}
+	if !o.MidRun {
+		return obj.needs(traced)
+	}
+	var needs []Need
+	if len(traced) <= selection.Few {
+		for alone := range slices.Chunk(traced, 1) {
+			needs = append(needs, obj.needs(alone)...)
+		}
+	} else {
+		needs = obj.needs(traced)
+		for i := range needs {
+			needs[i].Bytes = max(needs[i].Bytes, midRunBytes)
+		}
+	}
+	for i := range needs {
+		needs[i].CallersTraced = false
+	}
+	return needs
+}
+
+func (o *object) needs(traced []*objfile.Func) []Need {
+	needs := make([]Need, len(traced))
+	var s *search
+	skipSearch := len(traced) < fewFuncs && o.code.TextSize() > largeText
 	for i, fn := range traced {
 		switch {
 		case fn.Go:
-			needs[i] = StackNeed{Bytes: slotBytes, Chain: true}
+			needs[i] = Need{Bytes: slotBytes, Chain: true}
 		case skipSearch:
-			needs[i] = StackNeed{Bytes: unknownBytes}
+			needs[i] = Need{Bytes: unknownBytes}
 		default:
 			if s == nil {
-				s = newStackPlanner(p, traced)
+				s = newSearch(o, traced)
 			}
 			needs[i] = s.choose(fn)
 		}
@@ -66,8 +105,9 @@ func (e *extent) include(other extent) {
 	e.unbounded, e.noChain = e.unbounded || other.unbounded, e.noChain || other.noChain
 }
 
-type stackPlanner struct {
-	*Planner
+// search follows the callers of the traced functions.
+type search struct {
+	*object
 	traced        map[*objfile.Func]bool
 	nearlyAll     bool
 	framePointers bool
@@ -78,43 +118,43 @@ type stackPlanner struct {
 	inCycle []*objfile.Func
 }
 
-func newStackPlanner(p *Planner, traced []*objfile.Func) *stackPlanner {
-	s := &stackPlanner{
-		Planner: p, traced: map[*objfile.Func]bool{}, extents: map[*objfile.Func]extent{}, path: map[*objfile.Func]int{},
+func newSearch(o *object, traced []*objfile.Func) *search {
+	s := &search{
+		object: o, traced: map[*objfile.Func]bool{}, extents: map[*objfile.Func]extent{}, path: map[*objfile.Func]int{},
 	}
 	for _, fn := range traced {
 		s.traced[fn] = true
 	}
 	untraced := 0
-	for _, fn := range p.file.Funcs() {
+	for _, fn := range o.file.Funcs() {
 		if 4*untraced > len(traced) {
 			break
 		}
-		if !s.traced[fn] && !survey.Boilerplate(p.file, fn) {
+		if !s.traced[fn] && !survey.Boilerplate(o.file, fn) {
 			untraced++
 		}
 	}
-	s.nearlyAll = 4*untraced <= len(traced) && (p.HostTraced || !p.file.IsLibrary())
-	s.framePointers = p.keepFramePointers(traced)
+	s.nearlyAll = 4*untraced <= len(traced) && (o.hostTraced || !o.file.IsLibrary())
+	s.framePointers = o.keepFramePointers(traced)
 	return s
 }
 
 // keepFramePointers reports whether nearly all of the functions keep a frame pointer. It looks at a
 // subset of them, and ignores leaves.
-func (p *Planner) keepFramePointers(funcs []*objfile.Func) bool {
+func (o *object) keepFramePointers(funcs []*objfile.Func) bool {
 	with, without := 0, 0
 	for i := 0; i < len(funcs); i += 1 + len(funcs)/128 {
-		switch s := p.summary(funcs[i]); {
-		case s.framePointer:
+		switch s := o.frame(funcs[i]); {
+		case s.hasPointer:
 			with++
-		case s.frameSize != 0:
+		case s.size != 0:
 			without++
 		}
 	}
 	return with > 9*without
 }
 
-func (s *stackPlanner) choose(fn *objfile.Func) StackNeed {
+func (s *search) choose(fn *objfile.Func) Need {
 	e := s.extent(fn, 0)
 	// Every function in a cycle has the callers of all the others.
 	for _, member := range s.inCycle {
@@ -125,22 +165,22 @@ func (s *stackPlanner) choose(fn *objfile.Func) StackNeed {
 	s.inCycle = s.inCycle[:0]
 	switch {
 	case !e.unbounded && e.bytes == slotBytes:
-		return StackNeed{Bytes: slotBytes, Chain: s.framePointers}
+		return Need{Bytes: slotBytes, Chain: s.framePointers, CallersTraced: true}
 	case !e.unbounded && e.bytes <= unknownBytes:
-		return StackNeed{Bytes: (e.bytes + 7) &^ 7}
+		return Need{Bytes: (e.bytes + 7) &^ 7}
 	case !e.noChain:
-		return StackNeed{Bytes: slotBytes, Chain: true}
+		return Need{Bytes: slotBytes, Chain: true}
 	case e.unbounded:
-		return StackNeed{Bytes: unknownBytes}
+		return Need{Bytes: unknownBytes}
 	}
-	return StackNeed{Bytes: e.bytes &^ 7}
+	return Need{Bytes: e.bytes &^ 7}
 }
 
 // maxAncestors bounds the depth of the search for callers.
 const maxAncestors = 4096
 
 // extent returns the extent above fn, which the search has reached through a number of calls.
-func (s *stackPlanner) extent(fn *objfile.Func, calls int) extent {
+func (s *search) extent(fn *objfile.Func, calls int) extent {
 	if e, ok := s.extents[fn]; ok {
 		return e
 	}
@@ -169,10 +209,10 @@ func (s *stackPlanner) extent(fn *objfile.Func, calls int) extent {
 		case s.traced[from]:
 			e.include(extent{bytes: slotBytes})
 		default:
-			above, frame := s.extent(from, calls+1), s.summary(from)
-			above.bytes += slotBytes + max(frame.frameSize, 0)
-			above.unbounded = above.unbounded || frame.frameSize < 0
-			above.noChain = above.noChain || !frame.framePointer
+			above, frame := s.extent(from, calls+1), s.frame(from)
+			above.bytes += slotBytes + max(frame.size, 0)
+			above.unbounded = above.unbounded || frame.size < 0
+			above.noChain = above.noChain || !frame.hasPointer
 			e.include(above)
 		}
 	}
@@ -183,7 +223,7 @@ func (s *stackPlanner) extent(fn *objfile.Func, calls int) extent {
 	return e
 }
 
-func (s *stackPlanner) callbackExtent() extent {
+func (s *search) callbackExtent() extent {
 	if s.nearlyAll {
 		return extent{bytes: callbackBytes, noChain: true}
 	}
@@ -191,7 +231,7 @@ func (s *stackPlanner) callbackExtent() extent {
 }
 
 // indirectExtent returns the extent above fn for the calls that are not direct.
-func (s *stackPlanner) indirectExtent(fn *objfile.Func, refs []flow.Ref) extent {
+func (s *search) indirectExtent(fn *objfile.Func, refs []flow.Ref) extent {
 	if fn.Symbol == "main" {
 		return extent{bytes: startBytes}
 	}
@@ -220,17 +260,15 @@ func (s *stackPlanner) indirectExtent(fn *objfile.Func, refs []flow.Ref) extent 
 }
 
 // startThreads reports whether each of the functions that take fn's address passes it to pthread_create.
-func (s *stackPlanner) startThreads(takers []*objfile.Func, fn *objfile.Func) bool {
-	const create = "pthread_create"
-	isCreate := func(c *flow.Callee) bool { return c != nil && c.Is(create) }
+func (s *search) startThreads(takers []*objfile.Func, fn *objfile.Func) bool {
 	for _, taker := range takers {
-		if taker == nil || !slices.ContainsFunc(s.summary(taker).callees, isCreate) {
+		if taker == nil || !s.frame(taker).startsThread {
 			return false
 		}
 		b, err := s.code.Body(taker)
 		starts := false
 		for i := 0; err == nil && i < len(b.Insts) && !starts; i++ {
-			if isCreate(b.Insts[i].Callee) {
+			if createsThread(b.Insts[i].Callee) {
 				routine, _ := b.Value(i, x86.DX)
 				starts = routine == fn.Entry()
 			}
@@ -243,6 +281,6 @@ func (s *stackPlanner) startThreads(takers []*objfile.Func, fn *objfile.Func) bo
 }
 
 // isInitializer reports whether the loader or exit calls fn, from deep in untraced code.
-func (s *stackPlanner) isInitializer(fn *objfile.Func) bool {
+func (s *search) isInitializer(fn *objfile.Func) bool {
 	return slices.Contains(s.code.Initializers(), fn.Entry())
 }
