@@ -7,17 +7,21 @@ type Finding struct {
 	Topic  string
 	Found  string
 	Remedy string // "" if all is well
-	// Fatal says that no recording can be made as things are.
+	// Fatal says that Engine can make no recording as things are.
 	Fatal bool
+	// Engine is EngineUprobe, EnginePatch, or "" for what concerns both.
+	Engine string
 }
 
-// Diagnose checks, by trying them, the things that a recording needs.
+// Diagnose checks, by trying them, the things that each engine needs.
 func Diagnose() []Finding {
 	var system unix.Utsname
 	_ = unix.Uname(&system)
 	findings := []Finding{{Topic: "kernel", Found: "Linux " + unix.ByteSliceToString(system.Release[:])}}
-	for _, f := range tracing.Diagnose() {
-		findings = append(findings, Finding(f))
+	for _, name := range []string{EngineUprobe, EnginePatch} {
+		for _, f := range engines[name].Diagnose() {
+			findings = append(findings, Finding{Topic: f.Topic, Found: f.Found, Remedy: f.Remedy, Fatal: f.Fatal, Engine: name})
+		}
 	}
 	return findings
 }

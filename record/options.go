@@ -34,6 +34,7 @@ type Options struct {
 	TIDs []int // -t
 	All  bool  // -a
 
+	Engine  string   // --engine
 	Funcs   []string // -f
 	Exclude []string // --exclude
 	Events  []string // -e
@@ -49,6 +50,7 @@ type Options struct {
 
 	Output   string        // -o
 	RingSize int64         // -m, in bytes
+	Pack     string        // --pack
 	Compress bool          // -z
 	Duration time.Duration // --duration
 	MaxSize  int64         // --max-size, in bytes
@@ -60,6 +62,10 @@ type Options struct {
 	// Warn is told what is missing from the recording, and Explain how each
 	// function is traced. Both may be called from any goroutine. The text is safe to print.
 	Warn, Explain func(string)
+	// Listing makes Explain also get each function's patch as assembly (-vv).
+	Listing bool
+	// Inform is told, during Start, if the patch engine takes the place of uprobes.
+	Inform func(string)
 }
 
 const (
@@ -91,6 +97,9 @@ func (o *Options) normalize() error {
 	if o.Warn == nil {
 		o.Warn = func(string) {}
 	}
+	if o.Inform == nil {
+		o.Inform = func(string) {}
+	}
 	switch {
 	case len(o.Command) == 0 && !o.attaches():
 		return errors.New("nothing to trace: give a command after --, or -p PID, or -a")
@@ -110,6 +119,8 @@ func (o *Options) normalize() error {
 		return fmt.Errorf("--string-len must be between 1 and %d", capture.MaxStringLen)
 	}
 	return errors.Join(
+		oneOf("--engine", &o.Engine, EngineAuto, EngineUprobe, EnginePatch),
+		oneOf("--pack", &o.Pack, engine.PackAuto, engine.PackAlways, engine.PackNever),
 		oneOf("--late", &o.Late, engine.LateHold, engine.LateWatch, engine.LateOff),
 		oneOf("--attach", &o.Attach, engine.AttachTracefs, engine.AttachBPF),
 		oneOf("--returns", &o.Returns, "auto", "uretprobe", "insn", "none"),
@@ -147,6 +158,7 @@ func (o *Options) forEngine() (engine.Options, error) {
 	s := engine.Options{
 		Attach: o.Attach, Late: o.Late, RingSize: o.RingSize, DebugDirs: o.DebugDirs, AutoReturns: o.Returns == "auto",
 		Values: o.Args != "none", Events: len(o.Events) > 0, KeepsLast: o.KeepLast > 0, MidRun: o.attaches() || o.KeepLast > 0,
+		Pack: o.Pack, Live: o.Output == "-", Listing: o.Listing && o.Explain != nil,
 	}
 	if o.Returns != "auto" && o.Returns != "none" {
 		s.Returns = probetab.Returns(o.Returns)
@@ -171,9 +183,13 @@ func (o *Options) forEngine() (engine.Options, error) {
 	return s, nil
 }
 
-func (o *Options) session() *probetab.Session {
-	return &probetab.Session{
+func (o *Options) session(engineName string) *probetab.Session {
+	s := &probetab.Session{
 		Tool: "gouprobe " + version.String(), Command: o.Command, DebugDirs: o.DebugDirs,
 		Attached: o.attaches(), Partial: o.KeepLast > 0, NoStacks: o.CallGraph == "none",
 	}
+	if engineName != EngineUprobe {
+		s.Engine = engineName
+	}
+	return s
 }

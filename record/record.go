@@ -1,4 +1,4 @@
-// Package record traces programs with uprobes and writes a perf.data file.
+// Package record traces programs with uprobes or by patching them, and writes a perf.data file.
 //
 // To start a command, and to remove the probes, a program that imports this package
 // runs itself again for a moment. An init function takes over that process.
@@ -20,11 +20,7 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
 	"github.com/gouprobe/gouprobe/record/internal/target"
-	"github.com/gouprobe/gouprobe/record/internal/uprobe"
 )
-
-// tracing is the engine that recordings use.
-var tracing = uprobe.Kind
 
 // Recording is a recording in progress. Its methods may be called from any goroutine.
 type Recording struct {
@@ -32,13 +28,17 @@ type Recording struct {
 	cleanup *cleanup.Stack
 	target  *target.Target
 	sink    *sink.Sink
+	pick    pick
 	engine  engine.Engine
 	catalog *catalog
 	late    *lateObjects // nil where no object can join later
 	ending  *ending
 
 	done chan struct{}
-	err  error
+	// These are set once done is closed.
+	err              error
+	elapsed, hitCost time.Duration
+	canPatch         bool
 }
 
 // Stats are a recording's figures so far.
@@ -49,8 +49,15 @@ type Stats struct {
 	Lost      uint64 // dropped by the kernel, because a ring was full
 	Omitted   uint64 // left out because of MaxSize, KeepLast or a write error
 	Size      int64  // of the file
-	RingSize  int64  // for each CPU
+	RingSize  int64  // for each CPU, or with patches for each thread
 	Reason    Reason
+	Engine    string // EngineUprobe or EnginePatch
+	Packed    bool   // some calls are in blocks, which perf cannot look into
+
+	// The rest is set once the recording is done.
+	Elapsed   time.Duration // how long it ran
+	ProbeTime time.Duration // an estimate of the time that all threads spent in uprobes
+	CanPatch  bool          // nothing that was asked for needs uprobes
 }
 
 // Start attaches the probes and starts the command. If it fails, the command
@@ -78,7 +85,11 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	selector, err := selection.New(o.forSelection(tracing.Limits))
+	picked, err := pickEngine(o)
+	if err != nil {
+		return nil, err
+	}
+	selector, err := selection.New(o.forSelection(picked.Limits))
 	if err != nil {
 		return nil, err
 	}
@@ -89,15 +100,18 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	}
 	// Before the engine, so that they are closed after it.
 	objects, out := target.NewObjectCache(o.DebugDirs, undo), sink.New(o.forSink(), undo)
-	out.Note(probetab.Note{Session: o.session()})
+	out.Note(probetab.Note{Session: o.session(picked.name)})
+	if err := picked.checkCommand(t, objects); err != nil {
+		return nil, err
+	}
 
 	end := newEnding()
-	e, err := tracing.New(engine.Env{
+	e, err := picked.New(engine.Env{
 		Options: how, Target: t, Sink: out, Cleanup: undo,
 		Cancelled: o.cancelled, EndForWriter: func() { end.because(Overwritten) },
 	})
 	if err != nil {
-		return nil, err
+		return nil, picked.explain(err)
 	}
 	c := newCatalog(o, selector, t, objects, e, out)
 	first, openEnded, err := c.first()
@@ -110,10 +124,11 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 		first.Follower = late
 	}
 	if err := e.Open(first); err != nil {
-		return nil, err
+		return nil, picked.explain(err)
 	}
 	return &Recording{
-		opts: o, cleanup: undo, target: t, sink: out, engine: e, catalog: c, late: late, ending: end, done: make(chan struct{}),
+		opts: o, cleanup: undo, target: t, sink: out, pick: picked, engine: e, catalog: c, late: late,
+		ending: end, done: make(chan struct{}),
 	}, o.cancelled()
 }
 
@@ -128,8 +143,9 @@ func (r *Recording) begin() error {
 	}
 	noWaiting, err := r.engine.Start()
 	if err != nil {
-		return err
+		return r.pick.explain(err)
 	}
+	r.pick.announce(r.opts.Inform)
 	if r.late != nil {
 		r.late.start(noWaiting)
 		r.cleanup.Push(r.late.stop)
@@ -139,7 +155,9 @@ func (r *Recording) begin() error {
 
 func (r *Recording) run() {
 	defer close(r.done)
+	began := time.Now()
 	r.waitForEnd()
+	r.elapsed = time.Since(began)
 
 	var nothingTraced error
 	if r.late != nil {
@@ -153,6 +171,10 @@ func (r *Recording) run() {
 	if left := r.target.Survivors(); r.ending.reason() == TargetEnded && len(left) > 0 {
 		r.sink.Warn("the recording ends with its target, but processes that it started run on untraced; to trace them use -p " + commaList(left))
 	}
+	if e, ok := r.engine.(engine.Calibrated); ok {
+		r.hitCost = e.HitCost()
+	}
+	r.canPatch = r.opts.uprobeFlag() == "" && !r.catalog.hasGo
 	r.err = errors.Join(r.sink.Close(), nothingTraced)
 	r.cleanup.Run()
 }
@@ -205,10 +227,17 @@ func (r *Recording) Wait() (Stats, error) {
 // Stats returns the figures so far.
 func (r *Recording) Stats() Stats {
 	c := r.sink.Counts()
-	return Stats{
+	s := Stats{
 		Functions: c.Functions, Sites: c.Sites, Samples: c.Samples, Lost: c.Lost, Omitted: c.Omitted, Size: c.Size,
-		RingSize: r.engine.BufferSize(), Reason: r.ending.reason(),
+		RingSize: r.engine.BufferSize(), Reason: r.ending.reason(), Engine: r.pick.name, Packed: c.Packed,
 	}
+	select {
+	case <-r.done:
+		s.Elapsed, s.CanPatch = r.elapsed, r.canPatch
+		s.ProbeTime = time.Duration(c.Samples+c.Lost+c.Omitted) * r.hitCost
+	default:
+	}
+	return s
 }
 
 // Signal sends a signal to the command, if there is one.

@@ -11,8 +11,8 @@ func newDoctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Check what this machine allows, and say how to get the rest",
-		Long: "Doctor tries the kernel, tracefs, capabilities and limits as a recording would.\n" +
-			"Its exit status is 0 if this user can record.",
+		Long: "Doctor tries what each engine needs, as a recording would: tracefs, capabilities, limits and ptrace.\n" +
+			"Its exit status is 0 if this user can record with either engine.",
 		Example: "  gouprobe doctor\n  sudo gouprobe doctor",
 		Args:    noArgs("doctor takes none"),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -19,7 +19,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		want := map[string]string{
 			"int": "want a whole number", "intSlice": "want whole numbers with commas between them",
-			"duration": "want a time with its unit, such as 10s or 1.5ms", "bool": "it takes no value",
+			"duration": "want a time with its unit, such as 10s or 1.5ms", "bool": "it takes no value", "count": "it takes no value",
 		}[bad.GetFlag().Value.Type()]
 		err = fmt.Errorf("--%s %q: %s", bad.GetFlag().Name, bad.GetValue(), cmp.Or(want, bad.Unwrap().Error()))
 	}

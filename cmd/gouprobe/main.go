@@ -35,9 +35,9 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gouprobe",
 		Short: "Trace the calls and returns of an unmodified program",
-		Long: "gouprobe traces the functions of a program with uprobes, with their arguments, results\n" +
-			"and stacks. It writes a perf.data file, and answers questions about it.",
-		Example: `  sudo gouprobe record -- ./app    trace every function of app
+		Long: "gouprobe traces the functions of a program, with their arguments, results and stacks,\n" +
+			"by uprobes or by patching it. It writes a perf.data file, and answers questions about it.",
+		Example: `  gouprobe record -- ./app         trace every function of app
   gouprobe script --tree           see the calls
   gouprobe report                  see where the time went`,
 		Version: version.String(),

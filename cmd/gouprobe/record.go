@@ -21,8 +21,11 @@ func newRecordCommand() *cobra.Command {
 		Long: "Record traces calls and returns, with arguments, results and stacks, into a perf.data file.\n" +
 			"With neither -f nor -e it traces every function of the executable and of its libraries\n" +
 			"outside the system folders. Threads and children are followed.\n\n" +
-			"The command keeps its input, output and exit status.",
+			"The command keeps its input, output and exit status.\n\n" +
+			"There are two engines. Uprobes need root, and serve every flag. The patch engine needs no\n" +
+			"privileges and costs far less for each call, but takes no -p, -t, -a, -e or Go program.",
 		Example: `  gouprobe record -- ./app input.txt
+  gouprobe record --engine patch -- ./app input.txt
   gouprobe record -f 'parse*' --exclude parse_char -- ./app
   gouprobe record -x 'libc.so*' -f fopen -f getenv -- ls
   gouprobe record -e 'parse.c:42 len' -e sched:sched_switch -- ./app
@@ -50,6 +53,7 @@ func newRecordCommand() *cobra.Command {
 	f.IntSliceVarP(&o.TIDs, "tid", "t", nil, "trace only the threads `TID,...`")
 	f.BoolVarP(&o.All, "all-cpus", "a", false, "trace every process")
 	f.StringVarP(&o.Output, "output", "o", "perf.data", "write to `FILE`; - is the standard output")
+	f.StringVar(&o.Engine, "engine", "auto", "catch calls by `ENGINE`: uprobe, patch, or auto, which takes uprobes where they are allowed")
 	f.StringVar(&o.CallGraph, "call-graph", "auto", "sample stacks by `MODE`: auto, fp, dwarf[,BYTES] or none")
 	f.BoolP("stacks", "g", false, "accepted as in perf; stacks are on by default")
 	f.StringVar(&o.Returns, "returns", "auto", "observe returns by `MODE`: auto, uretprobe, insn or none")
@@ -63,10 +67,13 @@ func newRecordCommand() *cobra.Command {
 	f.DurationVar(&o.Duration, "duration", 0, "stop after `TIME`, such as 10s")
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
-	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU a ring of `PAGES|SIZE` (default up to 128M)")
+	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU, or with patches each thread, a ring of `PAGES|SIZE`")
+	f.StringVar(&o.Pack, "pack", "auto", "pack the patch engine's calls into blocks by `MODE`: auto (in large recordings), always or never")
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
 	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
-	f.BoolVarP(&verbosity.Verbose, "verbose", "v", false, "say how each function is traced, and why")
+	f.CountVarP(&verbosity.Verbose, "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly")
+	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)
+	completeWith(cmd, "pack", "auto", "always", "never")
 	completeWith(cmd, "call-graph", "auto", "fp", "dwarf", "none")
 	completeWith(cmd, "returns", "auto", "uretprobe", "insn", "none")
 	completeWith(cmd, "args", "auto", "regs", "none")

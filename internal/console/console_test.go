@@ -5,6 +5,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/gouprobe/gouprobe/record"
 )
 
 func TestParseSize(t *testing.T) {
@@ -45,6 +48,39 @@ func TestShareOfLosses(t *testing.T) {
 	for lost, want := range map[uint64]string{1: "under 0.1%", 12_345: "1.2%", 999_000: "99.9%", 1e6: "100.0%"} {
 		if got := share(lost, 1e6); got != want {
 			t.Errorf("%d of a million: got %s, want %s", lost, got, want)
+		}
+	}
+}
+
+func TestPatchesAreSuggestedOnlyWhereTheyWouldHelp(t *testing.T) {
+	for s, want := range map[record.Stats]bool{
+		{CanPatch: true, ProbeTime: time.Second, Elapsed: 2 * time.Second}:       true,
+		{CanPatch: true, ProbeTime: time.Second, Elapsed: time.Minute}:           false,
+		{CanPatch: true, ProbeTime: time.Millisecond, Elapsed: time.Millisecond}: false,
+		{ProbeTime: time.Second, Elapsed: 2 * time.Second}:                       false,
+	} {
+		if hint := costHint(s); strings.Contains(hint, "--engine patch") != want {
+			t.Errorf("%+v: %q", s, hint)
+		}
+	}
+}
+
+func TestOneEngineIsEnoughToRecord(t *testing.T) {
+	for _, c := range []struct {
+		noUprobes, noPatches bool
+		want                 string
+	}{
+		{false, false, "can record with both"},
+		{false, true, "can record with uprobes, but not"},
+		{true, false, "can record with the patch engine"},
+		{true, true, "cannot record"},
+	} {
+		var out strings.Builder
+		usable := Findings(&out, []record.Finding{
+			{Topic: "kernel"}, {Engine: record.EngineUprobe, Fatal: c.noUprobes}, {Engine: record.EnginePatch, Fatal: c.noPatches},
+		})
+		if usable == (c.noUprobes && c.noPatches) || !strings.Contains(out.String(), c.want) {
+			t.Errorf("%+v: %v and\n%s", c, usable, &out)
 		}
 	}
 }

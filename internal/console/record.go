@@ -12,7 +12,10 @@ import (
 )
 
 // Verbosity says how much to print.
-type Verbosity struct{ Quiet, Verbose bool }
+type Verbosity struct {
+	Quiet   bool
+	Verbose int // how often -v was given
+}
 
 const (
 	// After a signal, the command gets this long to end by itself, and is
@@ -28,8 +31,11 @@ const (
 func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error) {
 	screen := newScreen(stderr)
 	o.Warn = func(text string) { screen.say("warning: " + text) }
-	if verbosity.Verbose {
-		o.Explain = screen.say
+	if !verbosity.Quiet {
+		o.Inform = screen.say
+	}
+	if verbosity.Verbose > 0 {
+		o.Explain, o.Listing = screen.say, verbosity.Verbose > 1
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR2)

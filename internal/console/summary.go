@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/record"
@@ -39,9 +40,28 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 		text += fmt.Sprintf("; %s more did not fit", grouped(s.Omitted))
 	}
 	screen.say(text)
+	if s.Packed {
+		screen.say(packedHint(o.Output))
+	}
+	if hint := costHint(s); hint != "" {
+		screen.say(hint)
+	}
 	if o.Output != "-" && s.Samples > 0 {
 		screen.say(fmt.Sprintf("next: gouprobe script%[1]s, gouprobe report%[1]s, or gouprobe pprof%[1]s", inputFlag(o.Output)))
 	}
+}
+
+func packedHint(path string) string {
+	return fmt.Sprintf(`the calls are packed; for stock perf, unpack them with "gouprobe export --format perf%s"`, inputFlag(path))
+}
+
+// costHint suggests the patch engine where uprobes took a quarter of the time, and long enough to be noticed.
+func costHint(s record.Stats) string {
+	if !s.CanPatch || s.ProbeTime < 100*time.Millisecond || 4*s.ProbeTime < s.Elapsed {
+		return ""
+	}
+	return fmt.Sprintf("uprobes took about %.2f s of CPU time in a run of %.2f s; --engine patch costs far less for each call",
+		s.ProbeTime.Seconds(), s.Elapsed.Seconds())
 }
 
 func inputFlag(path string) string {

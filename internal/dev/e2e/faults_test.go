@@ -203,12 +203,12 @@ func TestWithoutPrivileges(t *testing.T) {
 	r := record(t, "-f", "work", "--", puppet(t), "call", "1")
 	app, data := copyOf(t, puppet(t), "puppet"), copyOf(t, r.Path, "perf.data")
 	binary := copyOf(t, gouprobePath, "gouprobe")
-	o := startJob(t, []string{binary, "record", "-o", data + ".new", app, "say", "ran"}, asNobody()).finish()
+	o := startJob(t, []string{binary, "record", "--engine", "uprobe", "-o", data + ".new", app, "say", "ran"}, asNobody()).finish()
 	if mentions(t, o.Stderr, "/sys/kernel/tracing", "sudo"); o.Status != 1 || o.Stdout != "" {
 		t.Errorf("%+v", o)
 	}
 	o = startJob(t, []string{binary, "doctor"}, asNobody()).finish()
-	if mentions(t, o.Stdout, "FAIL", "CAP_PERFMON", "cannot record"); o.Status != 1 {
+	if mentions(t, o.Stdout, "FAIL", "CAP_PERFMON", "can record with the patch engine"); o.Status != 0 {
 		t.Errorf("%+v", o)
 	}
 	mentions(t, startJob(t, []string{binary, "script", "-i", data}, asNobody()).finish().Stdout, "work__return")

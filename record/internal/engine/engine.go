@@ -5,6 +5,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
@@ -42,6 +44,12 @@ type Engine interface {
 	Stop()
 	// BufferSize returns the size of each buffer in which records wait, once Open has succeeded.
 	BufferSize() int64
+}
+
+// Calibrated is an Engine that has measured what it costs on this machine.
+type Calibrated interface {
+	// HitCost estimates the mean time of a hit at the sites that were planned. It is called after Stop.
+	HitCost() time.Duration
 }
 
 // Env is what an engine works with.

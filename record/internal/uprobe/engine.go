@@ -23,6 +23,7 @@ type Engine struct {
 	fs    *tracefs.FS
 	group *tracefs.PrivateGroup
 	trial *calibrate.Trial // nil if only the kernel is traced
+	mix   probeMix
 
 	seesFaults bool
 	// seccompKills and offersShadowStacks are facts about the machine, which take time to find.
@@ -68,6 +69,7 @@ func (e *Engine) Plan(o engine.Object) engine.Sites {
 		NoUretprobes: e.noUretprobes(o), Shadow: e.shadowStacks(o.Image), SeesFaults: e.seesFaults,
 	})
 	set.MovesPages = o.Image.Program().MovesPages()
+	e.mix.add(set)
 	return set
 }
 

@@ -1,0 +1,46 @@
+package uprobe
+
+import (
+	"time"
+
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
+)
+
+// probeMix counts the planned entries and exits by what a hit of each costs.
+type probeMix struct{ entries, exits probeCounts }
+
+type probeCounts struct{ emulated, stepped, uretprobes int64 }
+
+func (m *probeMix) add(set *sites.Set) {
+	for i, site := range set.Table.Sites {
+		counts := &m.entries
+		if !site.Entry && site.Exit != "" {
+			counts = &m.exits
+		}
+		switch {
+		case set.Probes[i].Uretprobe:
+			counts.uretprobes++
+		case site.Stepped:
+			counts.stepped++
+		default:
+			counts.emulated++
+		}
+	}
+}
+
+// mean returns the mean cost of the probes in ns, or 0 if there are none.
+func (c probeCounts) mean(cost probetab.Cost) int64 {
+	sum := c.emulated*cost.Emulated + c.stepped*cost.Stepped + c.uretprobes*cost.Uretprobe
+	return sum / max(c.emulated+c.stepped+c.uretprobes, 1)
+}
+
+// HitCost implements [engine.Calibrated]. A call hits one entry and one exit, however many exits it has.
+func (e *Engine) HitCost() time.Duration {
+	cost, _ := e.trial.Cost()
+	entry, exit := e.mix.entries.mean(cost), e.mix.exits.mean(cost)
+	if exit == 0 {
+		return time.Duration(entry)
+	}
+	return time.Duration(entry+exit) / 2
+}
