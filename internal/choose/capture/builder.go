@@ -101,7 +101,11 @@ func (b *builder) number(e expr, shift, width int) (value.Bits, bool) {
 	if e.offset != 0 && shift != 0 {
 		return value.Bits{}, false
 	}
-	i, ok := b.add(e.arg(fetch.Word))
+	typ := fetch.Word
+	if e.upper {
+		typ, shift = fetch.Words(2), shift+64
+	}
+	i, ok := b.add(e.arg(typ))
 	return value.Bits{Fetch: i, Shift: shift, Width: width, Add: uint64(e.offset)}, ok
 }
 
@@ -117,6 +121,7 @@ func (b *builder) read(n *value.Node, st storage, start, width int64) bool {
 		if p.memory {
 			word = p.at.plus(within / 64 * 8).load()
 		}
+		word.upper = word.vector && within >= 64
 		w := min(end-start, 64-within%64, 8*(p.start+p.size)-start)
 		bits, ok := b.number(word, int(within%64), int(w))
 		if !ok || !b.requirePointers(n, p.at.untrusted) {

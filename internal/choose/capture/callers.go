@@ -6,7 +6,6 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // Bounds on the search for a caller that uses a result.
@@ -60,17 +59,14 @@ func (o *object) hasUnknownCallers(fn *objfile.Func) bool {
 	return fn.Exported || fn.Global || o.references().taken[fn.Entry()]
 }
 
-// resultUsed reports whether callers of fn read each of regs after the call.
-func (o *object) resultUsed(fn *objfile.Func, regs x86.RegSet) bool {
-	return slices.ContainsFunc(o.references().calls[fn.Entry()], func(after addr.Virt) bool {
-		if caller := o.file.FuncAt(after); caller != nil {
-			code := newMachine(after, sysvResults).explore(o.file, caller, maxAfterCalls)
-			for _, r := range sysvResults {
-				if code.read[origin{kind: ofRegister, reg: r}] > 0 {
-					regs &^= x86.Regs(r)
-				}
-			}
+// resultUsed reports whether callers of fn read each register of its result after the call.
+func (p *Planner) resultUsed(fn *objfile.Func, result storage) bool {
+	unread := slices.Clone(result)
+	return slices.ContainsFunc(p.references().calls[fn.Entry()], func(after addr.Virt) bool {
+		if caller := p.file.FuncAt(after); caller != nil {
+			code := p.machineAt(after, sysvResults, sysvVectorResults).explore(p.file, caller, maxAfterCalls)
+			unread = slices.DeleteFunc(unread, func(part piece) bool { return code.read[part.at.register()] > 0 })
 		}
-		return regs == 0
+		return len(unread) == 0
 	})
 }

@@ -32,7 +32,7 @@ const (
 	MaxStringLen     = 1024
 )
 
-// blockType is the only fetch type besides fetch.Word that Params and Results use.
+// blockType is the only fetch type besides fetch.Word that Params and Results use, XMM registers aside.
 var blockType = fetch.Words(blockBytes / 8)
 
 // resultName is the name of a function's only result.
@@ -61,6 +61,7 @@ type Planner struct {
 	*object
 	scope     *debuginfo.Function // see In
 	elsewhere []string            // see In
+	vectors   bool                // see vectorPass
 }
 
 // object is what the planners of one file share.

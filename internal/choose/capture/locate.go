@@ -18,7 +18,7 @@ const maxPrologue = 256
 // straight run of code is followed to see what ends up there.
 func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []origins {
 	located := make([]origins, len(params))
-	m := newMachine(d.Entry, sysvArgs)
+	m := p.machineAt(d.Entry, sysvArgs, sysvVectorArgs)
 	var pending []int
 	for i, v := range params {
 		located[i] = newOrigins(v.Type)
@@ -74,7 +74,7 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 // register, which the prologue has stored there. Prologues do that under ms_abi.
 func (m *machine) fixSpilledArgs(os origins) {
 	for i, o := range os {
-		if stored := m.slots[int64(o.offset)]; o.kind == ofMemory && o.reg == x86.SP && stored.kind == ofRegister {
+		if stored := m.slots[int64(o.offset)]; o.kind == ofMemory && o.reg == x86.SP && stored.inRegister() {
 			os[i] = stored
 		}
 	}
@@ -130,6 +130,9 @@ func (m *machine) piece(p debuginfo.Piece, size int) (data origins) {
 			data = append(data, origin{kind: ofConstant, offset: int32(c)})
 		}
 		return data
+	}
+	if n := p.Reg - firstVectorInDWARF; m.followsVectors && p.Kind == debuginfo.InRegister && n >= 0 && n < len(m.xmm) {
+		return m.xmm[n][:]
 	}
 	if p.Kind == debuginfo.Unavailable || p.Reg < 0 || p.Reg >= len(m.regs) {
 		return nil

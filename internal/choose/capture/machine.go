@@ -25,6 +25,10 @@ type machine struct {
 	dirty bool
 	// narrow holds the registers last written with 32 bits or fewer.
 	narrow x86.RegSet
+	// raxIsNewer says that rax was written after xmm0.
+	raxIsNewer bool
+	// followsVectors says that XMM registers are among the inputs.
+	followsVectors bool
 	*usage
 }
 
@@ -41,8 +45,12 @@ type usage struct {
 	read map[origin]int
 	// written holds the registers that an instruction changed.
 	written x86.RegSet
+	// writtenVectors holds the numbers of the XMM registers that were changed.
+	writtenVectors x86.RegSet
 	// returnsNumber is set if some ret leaves in rax a value too narrow to be a pointer.
 	returnsNumber bool
+	// endsWithRAX is set if rax is newer than xmm0 at some ret.
+	endsWithRAX bool
 	// returnsFirst is set if some ret leaves the first argument in rax.
 	returnsFirst bool
 	// incomplete is set if some path leads to code that was not followed.
@@ -120,6 +128,7 @@ func (m *machine) step(f *objfile.File) (how flow, target addr.Virt) {
 		return flowCall, 0
 	case decoded.Flow == x86.Return:
 		m.returnsNumber = m.returnsNumber || m.narrow.Has(x86.AX)
+		m.endsWithRAX = m.endsWithRAX || m.raxIsNewer
 		first := origin{kind: ofRegister, reg: x86.DI}
 		m.returnsFirst = m.returnsFirst || m.regs[x86.AX][0] == first && m.regs[x86.AX][7] == first.plus(7)
 		return flowReturn, 0
@@ -139,7 +148,7 @@ func (m *machine) call() {
 			m.regs[r], m.frame[r] = [8]origin{}, frameAddress{}
 		}
 	}
-	m.xmm, m.dirty, m.narrow = [16][16]origin{}, true, 0
+	m.xmm, m.dirty, m.narrow, m.raxIsNewer = [16][16]origin{}, true, 0, false
 }
 
 // execute applies an instruction that goes on to the next, if it knows it.
@@ -241,7 +250,11 @@ func (m *machine) compute(in *x86asm.Inst) bool {
 		if !vector && !strings.HasPrefix(name, "SET") && !strings.HasPrefix(name, "CMOV") {
 			return false
 		}
-		m.use(in, src)
+		if !vector || !m.followsVectors {
+			m.use(in, src)
+		} else if !m.useVectors(in) {
+			return true
+		}
 	}
 	m.store(in, dst, kept)
 	m.setFrame(dst, frame)
@@ -340,6 +353,7 @@ func (m *machine) use(in *x86asm.Inst, a x86asm.Arg) origins {
 func (m *machine) store(in *x86asm.Inst, a x86asm.Arg, data origins) {
 	if r, start, size := x86.General(a); size > 0 {
 		m.written |= x86.Regs(r)
+		m.raxIsNewer = m.raxIsNewer || r == x86.AX
 		if m.narrow &^= x86.Regs(r); size <= 4 {
 			m.narrow |= x86.Regs(r)
 		}
@@ -354,6 +368,8 @@ func (m *machine) store(in *x86asm.Inst, a x86asm.Arg, data origins) {
 	switch a := a.(type) {
 	case x86asm.Reg:
 		if isXMM(a) {
+			m.writtenVectors |= x86.Regs(x86.Reg(a - x86asm.X0))
+			m.raxIsNewer = m.raxIsNewer && a != x86asm.X0
 			clear(m.xmm[a-x86asm.X0][:])
 			copy(m.xmm[a-x86asm.X0][:], data)
 		}

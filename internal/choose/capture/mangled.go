@@ -8,6 +8,7 @@ import (
 	"github.com/ianlancetaylor/demangle"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
@@ -16,11 +17,13 @@ const maxMangled = 2048
 
 // mangledParam is what a mangled name says of a parameter that takes one register.
 type mangledParam struct {
-	form      value.Form // FormUnknown for a floating-point number, which takes none
-	width     int64
+	form      value.Form   // FormUnknown for a floating-point number, which takes none
+	width     int64        // also of a float or a double, but not of a long double
 	reference bool         // the register holds the address of such a value
 	text      sequenceType // of a FormString, which is always a reference
 }
+
+func (param mangledParam) inVector() bool { return param.form == value.FormUnknown && param.width > 0 }
 
 // mangledSignature is the parameters of a C++ function without debug data.
 type mangledSignature struct {
@@ -35,6 +38,8 @@ type mangledSignature struct {
 	member               bool // the this pointer is certainly among them
 	resultKnown          bool // the result certainly needs no hidden parameter
 	base                 bool // a table of virtual bases may follow this
+	// passed holds the numbers of the XMM registers that callers certainly fill, if the engine can fetch them.
+	passed x86.RegSet
 }
 
 var completeVariant = strings.NewReplacer("C2", "C1", "D2", "D1")
@@ -48,7 +53,7 @@ var builtinParams = map[string]mangledParam{
 	"long long": {form: value.FormInt, width: 64}, "unsigned long long": {form: value.FormUint, width: 64},
 	"wchar_t": {form: value.FormInt, width: 32}, "char8_t": {form: value.FormUint, width: 8},
 	"char16_t": {form: value.FormUint, width: 16}, "char32_t": {form: value.FormUint, width: 32},
-	"float": {}, "double": {}, "long double": {},
+	"float": {width: 32}, "double": {width: 64}, "long double": {},
 }
 
 // mangledSignature returns fn's parameters, or nil if its name and its code do not determine where
@@ -95,7 +100,8 @@ func (p *Planner) mangledSignature(fn *objfile.Func) *mangledSignature {
 
 	// See provenSlots for what LLVM does to arguments that are not used.
 	comment, _ := p.file.Section(".comment")
-	if len(comment) == 0 && !fn.Exported || bytes.Contains(comment, []byte("clang")) {
+	llvm := len(comment) == 0 && !fn.Exported || bytes.Contains(comment, []byte("clang"))
+	if llvm {
 		for _, width := range widths[sig.minHidden:min(sig.minHidden+ints, len(widths))] {
 			if width == 0 {
 				return nil
@@ -108,7 +114,21 @@ func (p *Planner) mangledSignature(fn *objfile.Func) *mangledSignature {
 			return nil
 		}
 	}
+	if p.opts.Limits.Vectors && slices.ContainsFunc(sig.params, mangledParam.inVector) {
+		sig.passed = p.passedVectors(fn, llvm)
+	}
 	return sig
+}
+
+// passedVectors returns the XMM registers that hold an argument if fn has one for them. With LLVM, only a read proves that.
+func (p *Planner) passedVectors(fn *objfile.Func, llvm bool) (passed x86.RegSet) {
+	code := p.withVectors().usage(fn)
+	for r := range x86.Reg(sysvVectorArgs) {
+		if !llvm || code.read[origin{kind: ofVector, reg: r}] > 0 {
+			passed |= x86.Regs(r)
+		}
+	}
+	return passed
 }
 
 func parseMangled(symbol string) (sig *mangledSignature) {
@@ -253,11 +273,17 @@ func (sig *mangledSignature) nodes(b *builder) (nodes []value.Node) {
 		}
 		nodes = append(nodes, b.scalar("this", value.FormPointer, inRegister(this), 0, 64))
 	}
-	regs := sysvArgs[sig.minHidden:]
+	regs, vector := sysvArgs[sig.minHidden:], x86.Reg(0)
 	for i, param := range sig.params {
 		var n value.Node
-		if param.form != value.FormUnknown && len(regs) > 0 {
+		switch {
+		case param.form != value.FormUnknown && len(regs) > 0:
 			n, regs = param.node(b, expr{reg: regs[0]}), regs[1:]
+		case param.inVector() && vector < sysvVectorArgs:
+			if sig.passed.Has(vector) {
+				n = b.scalar("", value.FormFloat, computed(expr{vector: true, reg: vector}), 0, param.width)
+			}
+			vector++
 		}
 		n.Name = argName(i)
 		nodes = append(nodes, n)

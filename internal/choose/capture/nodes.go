@@ -68,6 +68,10 @@ func (nb nodeBuilder) build(declared *debuginfo.Type, offset int64) value.Node {
 		}
 	case debuginfo.Array:
 		return nb.array(t, offset)
+	case debuginfo.Basic:
+		if n, ok := nb.wideFloat(t, offset); ok {
+			return n
+		}
 	}
 	return nb.number(t, 8*offset, 8*t.Size())
 }

@@ -22,6 +22,7 @@ const (
 	ofMemory              // the byte at reg+offset
 	ofPointee             // the byte at offset from the pointer at reg+pointer
 	ofConstant            // the number offset
+	ofVector              // byte offset of the XMM register with the number reg
 )
 
 func (o origin) plus(n int) origin {
@@ -53,14 +54,18 @@ func (o origin) carrier() origin {
 		return o
 	case o.kind == nowhere || o.kind == ofConstant:
 		return origin{}
+	case o.kind == ofVector:
+		return origin{kind: ofVector, reg: o.reg}
 	}
 	return origin{kind: ofRegister, reg: o.reg}
 }
 
 // direct reports whether o is in a register or on the stack, and not behind a pointer.
 func (o origin) direct() bool {
-	return o.kind == ofRegister || o.kind == ofMemory && o.reg == x86.SP
+	return o.inRegister() || o.kind == ofMemory && o.reg == x86.SP
 }
+
+func (o origin) inRegister() bool { return o.kind == ofRegister || o.kind == ofVector }
 
 // origins holds the origin of each of a value's first bytes.
 type origins []origin
@@ -116,10 +121,14 @@ func (os origins) storage() (st storage) {
 		for i+n < len(os) && os[i+n] == o.plus(n) {
 			n++
 		}
-		p := piece{start: int64(i), size: int64(n), memory: o.kind != ofRegister, at: expr{reg: o.reg}}
+		p := piece{start: int64(i), size: int64(n), memory: !o.inRegister(), at: expr{reg: o.reg}}
 		i += n
 		switch o.kind {
 		case nowhere:
+			continue
+		case ofVector:
+			p.at.vector, p.skip = true, int64(o.offset)
+			st = append(st, p)
 			continue
 		case ofPointee:
 			p.at = p.at.plus(int64(o.pointer)).load()

@@ -59,7 +59,9 @@ func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variab
 		return v.Absent && v.Artificial && v.Name != "this"
 	})
 	declared := 0
-	for i, os := range p.entryOrigins(fn, d, params) {
+	located := p.entryOrigins(fn, d, params)
+	p.addVectorParams(fn, d, params, located)
+	for i, os := range located {
 		v := variable{params[i].Name, params[i].Type, os.storage()}
 		switch {
 		case !params[i].Artificial:
@@ -81,7 +83,7 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 	located := p.locate(d, params)
 	var slots []slot
 	if followsABI(d) && !cloned(fn, d) && !omitsParams(d, params) {
-		slots = sysvParams(d, params)
+		slots = p.sysvParams(d, params)
 	}
 	code := sync.OnceValue(func() *usage { return p.usage(fn) })
 	optimized := d.Optimized()
@@ -108,8 +110,8 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 }
 
 // usage tells what fn's code does with its arguments.
-func (o *object) usage(fn *objfile.Func) *usage {
-	return newMachine(fn.Entry(), sysvArgs).explore(o.file, fn, maxExplored)
+func (p *Planner) usage(fn *objfile.Func) *usage {
+	return p.machineAt(fn.Entry(), sysvArgs, sysvVectorArgs).explore(p.file, fn, maxExplored)
 }
 
 // contradicts reports whether the debug data has some byte arrive elsewhere than the ABI.
@@ -172,7 +174,7 @@ func (p *Planner) provenSlots(fn *objfile.Func, params []*debuginfo.Variable, sl
 			if !used && !s.copied {
 				s.origins[j] = origin{}
 			}
-			complete = complete && used && (number || o.kind == ofRegister && kind == debuginfo.Struct)
+			complete = complete && used && (number || o.inRegister() && kind == debuginfo.Struct)
 		}
 	}
 	if complete || len(slots) > 0 && p.hasUnknownCallers(fn) {
@@ -191,7 +193,13 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 	if t.Kind == debuginfo.Void || d.Language == debuginfo.LangRust && t.Size() == 0 {
 		return nil
 	}
-	st, regs := resultStorage(d, t)
+	return []variable{{resultName, d.Result, append(p.result(fn, d), p.vectorResult(fn, d)...)}}
+}
+
+// result locates the result of a function that has one, and is not written in Go.
+func (p *Planner) result(fn *objfile.Func, d *debuginfo.Function) storage {
+	t := d.Result.Strip()
+	st := p.resultStorage(d, t)
 	if len(st) > 0 && !st[0].memory && !isIntegerSize(t.Size()) && p.mayUseMSABI(fn, d) {
 		st = nil // that convention has only results of those sizes in a register
 	}
@@ -202,12 +210,19 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 	if len(st) > 0 && droppable {
 		code := p.usage(fn)
 		// gcc's callers keep values of their own in the registers that a callee leaves alone.
-		delivered := byLLVM(d) || code.written&regs == regs
-		if kept := st[0].memory && code.returnsFirst || delivered && p.resultUsed(fn, regs); !kept {
+		delivered := byLLVM(d) || code.writes(st)
+		if kept := st[0].memory && code.returnsFirst || delivered && p.resultUsed(fn, st); !kept {
 			st = nil
 		}
 	}
-	return []variable{{resultName, d.Result, st}}
+	return st
+}
+
+// writes reports whether the code writes each register of a result.
+func (u *usage) writes(result storage) bool {
+	return !slices.ContainsFunc(result, func(p piece) bool {
+		return p.at.vector && !u.writtenVectors.Has(p.at.reg) || !p.at.vector && !u.written.Has(p.at.reg)
+	})
 }
 
 // mayUseMSABI reports whether gcc may have compiled fn with ms_abi, which it
@@ -217,7 +232,7 @@ func (p *Planner) mayUseMSABI(fn *objfile.Func, d *debuginfo.Function) bool {
 		return false
 	}
 	rcx := origin{kind: ofRegister, reg: x86.CX}
-	slots := sysvParams(d, d.Params)
+	slots := p.sysvParams(d, d.Params)
 	located := p.locate(d, d.Params)
 	taken := len(slots) < len(d.Params) || d.Variadic
 	for i, s := range slots {
@@ -229,14 +244,14 @@ func (p *Planner) mayUseMSABI(fn *objfile.Func, d *debuginfo.Function) bool {
 	return !taken && p.usage(fn).read[rcx] > 0
 }
 
-func resultStorage(d *debuginfo.Function, t *debuginfo.Type) (storage, x86.RegSet) {
+func (p *Planner) resultStorage(d *debuginfo.Function, t *debuginfo.Type) storage {
 	if followsABI(d) {
-		return sysvResult(t)
+		return sysvResult(t, p.vectors)
 	}
 	// Other conventions agree with the ABI on a number, and Rust's on a pointer with a length.
 	_, pair := sequenceOf(t)
 	if pair && d.Language == debuginfo.LangRust && t.Size() == 16 || isScalar(t) && t.Size() <= 8 && d.Convention != debuginfo.CCNoCall {
-		return sysvResult(t)
+		return sysvResult(t, p.vectors)
 	}
-	return nil, 0
+	return nil
 }

@@ -12,9 +12,11 @@ import (
 // zero, follow each of derefs as fetch.Arg does, and add offset.
 type expr struct {
 	absolute bool // starts from zero
-	reg      x86.Reg
-	derefs   []int64
-	offset   int64
+	// vector makes reg the number of an XMM register, and upper chooses its second word. No derefs follow.
+	vector, upper bool
+	reg           x86.Reg
+	derefs        []int64
+	offset        int64
 	// untrusted lists the followed pointers that came from the program's data and so may be bad,
 	// outermost first.
 	untrusted []expr
@@ -42,6 +44,9 @@ func (e expr) markUntrusted() expr {
 // arg returns the fetch of e without its offset.
 func (e expr) arg(typ fetch.Type) fetch.Arg {
 	a := fetch.Arg{Reg: e.reg, Derefs: e.derefs, Type: typ}
+	if e.vector {
+		a.From = fetch.FromVector
+	}
 	if e.absolute {
 		a = fetch.Arg{From: fetch.FromConst, Type: typ}
 		if len(e.derefs) > 0 {
@@ -50,6 +55,14 @@ func (e expr) arg(typ fetch.Type) fetch.Arg {
 		}
 	}
 	return a
+}
+
+// register returns the first byte of the register from which e starts.
+func (e expr) register() origin {
+	if e.vector {
+		return origin{kind: ofVector, reg: e.reg}
+	}
+	return origin{kind: ofRegister, reg: e.reg}
 }
 
 // whole is the size of a piece that runs to the end of its value.
@@ -61,7 +74,7 @@ type piece struct {
 	start, size int64
 	memory      bool
 	at          expr
-	skip        int64 // how many bytes there come before the run; under 8
+	skip        int64 // how many bytes there come before the run; under 8, or in an XMM register 16
 }
 
 // storage says where the bytes of a value are. Those in no piece are unknown.
@@ -87,7 +100,7 @@ func (st storage) find(i int64) (piece, bool) {
 func (st storage) word(i int64) (expr, bool) {
 	p, ok := st.find(i)
 	switch {
-	case !ok || i-p.start+8 > p.size:
+	case !ok || i-p.start+8 > p.size || p.at.vector:
 		return expr{}, false
 	case p.memory:
 		return p.at.plus(p.skip + i - p.start).load(), true

@@ -35,7 +35,9 @@ type passing struct {
 	reference bool // through a hidden pointer
 	// unsure is set where the debug data does not say, or compilers disagree.
 	unsure bool
-	steps  int
+	// disputed is set where compilers disagree on whether it takes an XMM register.
+	disputed bool
+	steps    int
 }
 
 func (p *passing) memory() bool { return p.classes[0] == classMemory || p.classes[1] == classMemory }
@@ -47,6 +49,14 @@ func (p *passing) count(c class) (n int) {
 		}
 	}
 	return n
+}
+
+// vectorBytes returns how many bytes share the XMM register in which eightbyte i starts.
+func (p *passing) vectorBytes(i int) int64 {
+	if i == 0 && p.classes[1] == classSSEUp {
+		return 16
+	}
+	return 8
 }
 
 // merge adds a class to the eightbytes that hold the given bits.
@@ -129,7 +139,7 @@ func (p *passing) add(declared *debuginfo.Type, offset int64) {
 		}
 	case debuginfo.Array:
 		if t.Vector {
-			p.unsure = p.unsure || size < 8
+			p.unsure, p.disputed = p.unsure || size < 8, p.disputed || t.Count == 1
 			p.addVector(offset, size)
 			return
 		}
@@ -164,6 +174,7 @@ func (p *passing) addScalar(t *debuginfo.Type, offset, size int64) {
 	case t.Encoding == debuginfo.EncFloat && size == 16 && !strings.Contains(t.Name, "128"):
 		p.merge(8*offset, 8*size, classX87)
 	case t.Encoding == debuginfo.EncFloat, t.Encoding == debuginfo.EncDecimalFloat:
+		p.disputed = p.disputed || size == 16 // clang passes a struct with a __float128 in memory
 		p.addVector(offset, size)
 	case t.Encoding == debuginfo.EncComplexFloat:
 		p.merge(8*offset, 8*size, classSSE)
@@ -191,8 +202,8 @@ type slot struct {
 
 // sysvParams locates the parameters of d. If it is not certain how one is passed, it returns only
 // the slots before that one.
-func sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []slot) {
-	a := allocator{ints: sysvArgs, vectors: sysvVectorArgs, llvm: byLLVM(d)}
+func (p *Planner) sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []slot) {
+	a := allocator{ints: sysvArgs, vectors: sysvVectorArgs, llvm: byLLVM(d), withVectors: p.vectors}
 	switch result := classify(d.Result); {
 	case result.unsure:
 		return nil
@@ -216,12 +227,22 @@ type allocator struct {
 	vectors int
 	stack   int64
 	llvm    bool
+	// withVectors says that the bytes in XMM registers are located too.
+	withVectors bool
 }
 
 func (a *allocator) register() origin {
 	r := a.ints[0]
 	a.ints = a.ints[1:]
 	return origin{kind: ofRegister, reg: r}
+}
+
+func (a *allocator) vector() origin {
+	r := x86.Reg(sysvVectorArgs - a.vectors)
+	if a.vectors--; !a.withVectors {
+		return origin{}
+	}
+	return origin{kind: ofVector, reg: r}
 }
 
 func (a *allocator) push(size, align int64) origin {
@@ -237,7 +258,7 @@ func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 	s := slot{origins: newOrigins(t), hidden: p.reference}
 	ints, vectors := p.count(classInteger), p.count(classSSE)
 	switch {
-	case p.unsure || a.stack > 1<<24 || t.Align() > 1<<12:
+	case p.unsure || a.withVectors && p.disputed || a.stack > 1<<24 || t.Align() > 1<<12:
 		return s, false
 	case p.reference:
 		if t.Size() < 0 {
@@ -249,10 +270,12 @@ func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 			s.origins.fill(0, whole, a.push(8, 8).pointee())
 		}
 	case !p.memory() && p.count(classX87) == 0 && ints <= len(a.ints) && vectors <= a.vectors:
-		a.vectors -= vectors
 		for i, c := range p.classes {
-			if c == classInteger {
+			switch c {
+			case classInteger:
 				s.origins.fill(8*int64(i), 8, a.register())
+			case classSSE:
+				s.origins.fill(8*int64(i), p.vectorBytes(i), a.vector())
 			}
 		}
 	case a.llvm && t.Kind == debuginfo.Basic && ints == 2:
@@ -260,7 +283,7 @@ func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 		return s, false
 	default:
 		first := a.push(t.Size(), t.Align())
-		if !promoted || t.Encoding != debuginfo.EncFloat || t.Size() != 4 { // a promoted float is stored as a double
+		if !promotedFloat(t, promoted) {
 			s.origins.fill(0, whole, first)
 		}
 		s.copied = t.Size() > 8 && t.Kind != debuginfo.Basic // clang passes a smaller one as a number
@@ -268,20 +291,24 @@ func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 	return s, true
 }
 
-// sysvResult returns where a result is after the return, and the registers involved.
-func sysvResult(t *debuginfo.Type) (st storage, regs x86.RegSet) {
+// sysvResult returns where a result is after the return. Without withVectors, it leaves out the XMM registers.
+func sysvResult(t *debuginfo.Type, withVectors bool) (st storage) {
 	p := classify(t)
 	switch {
-	case p.unsure:
-		return nil, 0
+	case p.unsure || withVectors && p.disputed:
+		return nil
 	case p.reference || p.memory():
-		return inMemory(expr{reg: x86.AX}), x86.Regs(x86.AX)
+		return inMemory(expr{reg: x86.AX})
 	}
+	ints, vector := sysvResults, x86.Reg(0)
 	for i, c := range p.classes {
-		if c == classInteger {
-			r := sysvResults[len(st)]
-			st, regs = append(st, piece{start: 8 * int64(i), size: 8, at: expr{reg: r}}), regs|x86.Regs(r)
+		switch start := 8 * int64(i); {
+		case c == classInteger:
+			st, ints = append(st, piece{start: start, size: 8, at: expr{reg: ints[0]}}), ints[1:]
+		case c == classSSE && withVectors:
+			st = append(st, piece{start: start, size: p.vectorBytes(i), at: expr{vector: true, reg: vector}})
+			vector++
 		}
 	}
-	return st, regs
+	return st
 }

@@ -134,17 +134,6 @@ func (d *decoder) scalar(v *Value, n *Node, num number) {
 	}
 }
 
-func float(num number) Value {
-	switch num.width {
-	case 32:
-		f := float64(math.Float32frombits(uint32(num.low)))
-		return Value{kind: KindFloat, flags: flagSingle, num: math.Float64bits(f)}
-	case 64:
-		return Value{kind: KindFloat, num: num.low}
-	}
-	return Value{}
-}
-
 func (n number) signExtended() number {
 	if n.width > 64 {
 		n.high = uint64(int64(n.high<<(128-n.width)) >> (128 - n.width))

@@ -2,7 +2,6 @@ package value
 
 import (
 	"encoding/hex"
-	"math"
 	"math/big"
 	"strconv"
 	"unicode/utf16"
@@ -84,10 +83,8 @@ func (v *Value) appendNumber(dst []byte) []byte {
 	switch {
 	case v.kind == KindBool:
 		return strconv.AppendBool(dst, v.num != 0)
-	case v.flags&flagSingle != 0:
-		return strconv.AppendFloat(dst, math.Float64frombits(v.num), 'g', -1, 32)
 	case v.kind == KindFloat:
-		return strconv.AppendFloat(dst, math.Float64frombits(v.num), 'g', -1, 64)
+		return v.appendFloat(dst)
 	case v.flags&flagWide != 0:
 		return append(dst, v.wide().String()...)
 	case v.signed():
@@ -130,7 +127,7 @@ func (v Value) AppendJSON(dst []byte) []byte {
 	case KindInt, KindUint, KindBool, KindChar:
 		return v.appendNumber(dst)
 	case KindFloat:
-		if f := math.Float64frombits(v.num); math.IsNaN(f) || math.IsInf(f, 0) {
+		if !v.finite() {
 			return append(v.appendNumber(append(dst, '"')), '"')
 		}
 		return v.appendNumber(dst)

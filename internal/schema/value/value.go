@@ -3,7 +3,6 @@
 package value
 
 import (
-	"math"
 	"slices"
 )
 
@@ -29,12 +28,13 @@ const (
 type flags uint8
 
 const (
-	flagCut    flags = 1 << iota // a string or list goes on; num is its length, or 0
-	flagHex                      // an unsigned integer is printed in hexadecimal
-	flagWide                     // an integer does not fit num alone
-	flagSingle                   // a float has 32 bits
-	flagZeros                    // unreadable, or all zeros: the kernel reports both alike
-	flagVia                      // the address is not the value, but a pointer on the way to it
+	flagCut      flags = 1 << iota // a string or list goes on; num is its length, or 0
+	flagHex                        // an unsigned integer is printed in hexadecimal
+	flagWide                       // an integer does not fit num alone
+	flagSingle                     // a float has 32 bits
+	flagZeros                      // unreadable, or all zeros: the kernel reports both alike
+	flagVia                        // the address is not the value, but a pointer on the way to it
+	flagExtended                   // a float has the x87's format, in num and high
 )
 
 // Value is an argument, a result, or a part of one. The zero Value is unknown.
@@ -128,7 +128,7 @@ func (v Value) Uint64() (uint64, bool) {
 func (v Value) Float64() (float64, bool) {
 	switch {
 	case v.kind == KindFloat:
-		return math.Float64frombits(v.num), true
+		return v.float64(), true
 	case v.flags&flagWide != 0:
 		f, _ := v.wide().Float64()
 		return f, true

@@ -1,0 +1,179 @@
+package capture
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// This file adds the values in XMM registers, for an engine that can fetch them.
+//
+// A signature is located twice: first without those registers, and then with them.
+// Only the bytes in XMM registers are taken from the second pass. So a doubt about
+// a floating-point value costs no other value, and all engines agree on the others.
+
+const (
+	firstVectorInDWARF = 17
+	sysvVectorResults  = 2
+)
+
+// vectorPass returns the planner for the second pass, or nil if none of the types needs one.
+func (p *Planner) vectorPass(types ...*debuginfo.Type) *Planner {
+	if !p.opts.Limits.Vectors || !slices.ContainsFunc(types, hasFloats) {
+		return nil
+	}
+	return p.withVectors()
+}
+
+func (p *Planner) withVectors() *Planner {
+	second := *p
+	second.vectors = true
+	return &second
+}
+
+// hasFloats reports whether a value has a part that an XMM register may hold. Its
+// size does not matter, since an optimiser may split a large struct into registers.
+func hasFloats(declared *debuginfo.Type) bool {
+	queue := []*debuginfo.Type{declared}
+	for i := 0; i < min(len(queue), maxNodes); i++ {
+		switch t := queue[i].Strip(); {
+		case t.Vector, t.Encoding == debuginfo.EncFloat, t.Encoding == debuginfo.EncComplexFloat:
+			return true
+		case t.Kind == debuginfo.Array:
+			queue = append(queue, t.Elem())
+		case t.Kind == debuginfo.Struct, t.Kind == debuginfo.Union:
+			for _, m := range t.Members() {
+				queue = append(queue, m.Type)
+			}
+		}
+	}
+	return false
+}
+
+// addVectorParams adds to located the bytes that arrive in XMM registers.
+func (p *Planner) addVectorParams(fn *objfile.Func, d *debuginfo.Function, params []*debuginfo.Variable, located []origins) {
+	var types []*debuginfo.Type
+	for _, v := range params {
+		types = append(types, v.Type)
+	}
+	second := p.vectorPass(types...)
+	if second == nil {
+		return
+	}
+	for i, os := range second.entryOrigins(fn, d, params) {
+		if promotedFloat(types[i].Strip(), !d.Prototyped) {
+			continue
+		}
+		for j, o := range os[:min(len(os), len(located[i]))] {
+			if o.kind == ofVector {
+				located[i][j] = o
+			}
+		}
+	}
+}
+
+// promotedFloat reports whether t is a float that its caller passes as a double.
+func promotedFloat(t *debuginfo.Type, promoted bool) bool {
+	return promoted && t.Encoding == debuginfo.EncFloat && t.Size() == 4
+}
+
+// vectorResult returns the pieces of a result that are in XMM registers.
+func (p *Planner) vectorResult(fn *objfile.Func, d *debuginfo.Function) storage {
+	second := p.vectorPass(d.Result)
+	if second == nil {
+		return nil
+	}
+	st := slices.DeleteFunc(second.result(fn, d), func(p piece) bool { return !p.at.vector })
+	if t := d.Result.Strip(); len(st) > 0 && !isScalar(t) && t.Size() <= 8 && second.mayReturnInRAX(fn, d) {
+		return nil
+	}
+	return st
+}
+
+// mayReturnInRAX reports whether gcc may have compiled fn with ms_abi, which it does
+// not record. There a small struct of floats is returned in rax.
+func (p *Planner) mayReturnInRAX(fn *objfile.Func, d *debuginfo.Function) bool {
+	if byLLVM(d) {
+		return false
+	}
+	for _, os := range p.locate(d, d.Params) {
+		if slices.Contains(os, origin{kind: ofRegister, reg: x86.DI}) {
+			return false // ms_abi passes nothing there
+		}
+	}
+	return p.mayUseMSABI(fn, d) || p.usage(fn).endsWithRAX
+}
+
+// machineAt returns the state at pc in which only some general registers and, in
+// the second pass, the first XMM registers hold something.
+func (p *Planner) machineAt(pc addr.Virt, general []x86.Reg, vectors int) *machine {
+	m := newMachine(pc, general)
+	m.followsVectors = p.vectors
+	for i := 0; p.vectors && i < vectors; i++ {
+		origins(m.xmm[i][:]).fill(0, 16, origin{kind: ofVector, reg: x86.Reg(i)})
+	}
+	return m
+}
+
+// useVectors notes what an SSE instruction reads. It reports whether it writes its first operand.
+//
+// A read proves that a caller passes the register, so one that does not matter must not count.
+// Compilers name any register where they want zeros, or do not care for a part of the result.
+func (m *machine) useVectors(in *x86asm.Inst) (writes bool) {
+	dst, src, name := in.Args[0], in.Args[1], strings.TrimSuffix(in.Op.String(), "_XMM")
+	operation := name[:len(name)-2] // without SS, SD, PS or PD
+	switch {
+	case operation == "COMI" || operation == "UCOMI":
+		m.use(in, dst)
+		m.use(in, src)
+		return false
+	case slices.Contains([]string{"ADD", "SUB", "MUL", "DIV", "MIN", "MAX"}, operation):
+		m.use(in, dst)
+	case dst == src && !strings.HasPrefix(name, "CVT") && operation != "SQRT", strings.HasPrefix(name, "PUNPCK"):
+		return true
+	case slices.Contains([]string{"AND", "ANDN", "OR", "XOR", "CMP"}, operation):
+		m.use(in, dst)
+	}
+	m.use(in, src)
+	return true
+}
+
+// wideFloat returns the node of a complex number or a long double, and whether t is one.
+// An engine without XMM registers shows neither, since it could do so only for some.
+func (nb nodeBuilder) wideFloat(t *debuginfo.Type, offset int64) (value.Node, bool) {
+	if !nb.opts.Limits.Vectors {
+		return value.Node{}, false
+	}
+	switch size := t.Size(); {
+	case t.Encoding == debuginfo.EncComplexFloat:
+		re, im := nb.float(t, offset, size/2), nb.float(t, offset+size/2, size/2)
+		if re.Form == value.FormUnknown && im.Form == value.FormUnknown {
+			return value.Node{}, true
+		}
+		re.Name, im.Name = "re", "im"
+		return value.Node{Form: value.FormStruct, Nodes: []value.Node{re, im}}, true
+	case t.Encoding == debuginfo.EncFloat && size == 16:
+		return nb.float(t, offset, size), true
+	}
+	return value.Node{}, false
+}
+
+// float returns the node of t, or of a half of a complex t.
+func (nb nodeBuilder) float(t *debuginfo.Type, offset, size int64) value.Node {
+	width := 8 * size
+	if size != 4 && size != 8 {
+		// The x87's format is never passed in an XMM register. IEEE's of the same size is.
+		if p, _ := nb.storage.find(offset); size != 16 || p.at.vector || !strings.Contains(t.Name, "long double") {
+			return value.Node{}
+		}
+		width = value.ExtendedBits
+	}
+	return nb.scalar("", value.FormFloat, nb.storage, 8*offset, width)
+}
