@@ -24,7 +24,9 @@ type Inst struct {
 	Addr   addr.Virt
 	Callee *Callee
 	Frame  Frame // before it runs
-	Role   Role
+	// To is the index in the body of a direct jump's target. It is negative if there is none.
+	To   int32
+	Role Role
 	// Via is the register that holds the target of an indirect jump, or x86.NoReg.
 	Via x86.Reg
 	// Targeted is set where execution may arrive other than from the instruction before.
@@ -32,6 +34,7 @@ type Inst struct {
 
 	orphan     bool // starts a block that no direct branch reaches
 	dispatches bool // jumps through a table of the function's own labels
+	inTable    bool // such a table leads to it
 }
 
 // Next returns the address after the instruction.
@@ -56,6 +59,7 @@ type Body struct {
 	DynamicFrame bool
 
 	object *Object
+	parts  []addr.Range // in the order of Insts
 }
 
 // Body analyses fn. It fails unless all that a call can reach decodes in one way only.

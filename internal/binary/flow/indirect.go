@@ -168,7 +168,7 @@ func (t *tables) read(key tableKey) bool {
 		if i := t.index(to); ok && i == 0 {
 			reentered = true
 		} else if ok && i > 0 {
-			t.body.Insts[i].Targeted, own = true, true
+			t.body.Insts[i].Targeted, t.body.Insts[i].inTable, own = true, true, true
 		} else if !ok || !t.plausible(to) {
 			break
 		}

@@ -24,6 +24,7 @@ type Object struct {
 	spans      []addr.Range
 	refTargets *bitmap
 	refs       *refIndex
+	uses       *useMap
 
 	initializers []addr.Virt
 	altered      []objfile.Alteration // nil until first use

@@ -144,7 +144,7 @@ func (o *Object) shortJumps(fn *objfile.Func, v addr.Virt) (refs []Ref) {
 	code := o.file.Bytes(start, uint64(v-start)+128)
 	for i := 0; i+1 < len(code); i++ {
 		pc, op := start+addr.Virt(i), code[i]
-		if pc+2+addr.Virt(int8(code[i+1])) != v || op&0xf0 != 0x70 && op&0xfc != 0xe0 && op != 0xeb || fn.Contains(pc) {
+		if pc+2+addr.Virt(int8(code[i+1])) != v || !isShortJump(op) || fn.Contains(pc) {
 			continue
 		}
 		if from := o.file.FuncAt(pc); from == nil || slices.Contains(o.exitsOf(from).jumps, v) {

@@ -380,7 +380,16 @@ func (w *walker) sortInsts() {
 			w.marks[i] = int32(len(sorted))
 		}
 	}
+	for i := range sorted {
+		in := &sorted[i]
+		if in.To = -1; in.Jumps() {
+			in.To = int32(w.index(in.Target(in.Addr)))
+		}
+	}
 	w.body.Insts = sorted
+	for i := range w.parts {
+		w.body.parts = append(w.body.parts, w.parts[i].Range)
+	}
 }
 
 // index returns the index in the sorted body of the instruction at pc, or a negative number.

@@ -197,7 +197,7 @@ func (in *Inst) vectorForm() byte {
 
 func (in *Inst) modRM(b *window, n int) (next int) {
 	mod, rm := b[n]>>6, b[n]&7
-	in.Digit = b[n] >> 3 & 7
+	in.ModRM, in.Digit = uint8(n), b[n]>>3&7
 	in.Reg = registers[in.Digit|in.REX&4<<1]
 	n++
 	if mod == 3 {

@@ -69,6 +69,7 @@ type Inst struct {
 	Wide     bool // REX.W or VEX.W
 
 	// The ModRM operands, named as if they were general registers.
+	ModRM uint8 // the offset of that byte, or 0 if there is none
 	Digit uint8 // the raw reg field, which extends some opcodes
 	Reg   Reg   // the reg field, or the register in the opcode's low bits
 	RM    Reg   // the r/m field, or NoReg if it names memory

@@ -1,0 +1,259 @@
+package window
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+)
+
+// Opcodes, and the digits that extend opGroup5.
+const (
+	opShortCond = 0x70
+	opLongCond  = 0x80 // after 0x0f
+	opPushImm   = 0x68
+	opCall      = 0xe8
+	opJump      = 0xe9
+	opShortJump = 0xeb
+	opGroup5    = 0xff
+
+	digitJump = 4
+	digitPush = 6
+)
+
+// redZone is the bytes below rsp that a function may use without lowering it.
+const redZone = 128
+
+// stubWriter appends the stubs and the edits of a finished layout to the plan.
+type stubWriter struct {
+	*Plan
+	*layout
+	fn     int
+	timed  bool
+	copies []int32 // for each moved instruction, the offset of its copy, or of its exit's hook
+	jumps  []innerJump
+}
+
+// innerJump is a displacement in the stubs that is to lead to the copy of an instruction.
+type innerJump struct{ at, to int }
+
+func (w *stubWriter) write(fn int, timed bool) {
+	w.fn, w.timed, w.jumps = fn, timed, w.jumps[:0]
+	w.copies = append(w.copies[:0], make([]int32, len(w.insts))...)
+	f := &w.Funcs[fn]
+	f.First = len(w.Sites)
+	f.stubs.start, f.links.start, f.edits.start, f.moved.start = w.lengths()
+
+	// No instruction before the head moves, so the entry's hook comes first.
+	w.hook(&w.insts[w.head], "")
+	for i := range w.insts {
+		if !w.state[i].moved {
+			continue
+		}
+		in := &w.insts[i]
+		w.copies[i] = int32(len(w.stubs))
+		w.move(i)
+		if last := len(w.moved) - 1; last >= int(f.moved.start) && w.moved[last].End == in.Addr {
+			w.moved[last].End = in.Next()
+		} else {
+			w.moved = append(w.moved, extent(in))
+		}
+		goesOn := in.Flow == x86.Next || in.Flow == x86.CondJump || in.Flow == x86.OtherJump
+		if goesOn && (i+1 == len(w.insts) || !w.state[i+1].moved || !w.arrivals.At[i+1].FallsIn) {
+			w.put(opJump)
+			w.link(in.Next(), 0)
+		}
+	}
+	for _, j := range w.jumps {
+		binary.LittleEndian.PutUint32(w.stubs[j.at:], uint32(w.copies[j.to]-int32(j.at+4)))
+	}
+	w.writeEdits(f.stubs.start)
+
+	f.Count = len(w.Sites) - f.First
+	f.stubs.end, f.links.end, f.edits.end, f.moved.end = w.lengths()
+}
+
+func (p *Plan) lengths() (stubs, links, edits, moved int32) {
+	return int32(len(p.stubs)), int32(len(p.links)), int32(len(p.edits)), int32(len(p.moved))
+}
+
+func (w *stubWriter) writeEdits(entryHook int32) {
+	relays := map[addr.Virt]bool{}
+	for i := range w.insts {
+		in, d := &w.insts[i], &w.state[i].decision
+		e := edit{at: in.Addr, stub: w.copies[i]}
+		switch {
+		case d.retargeted && isShort(in):
+			e = edit{at: in.Next() - 1, size: 1, stub: w.copies[w.target(i)]}
+		case d.retargeted:
+			e = edit{at: in.Next() - 4, size: 4, stub: w.copies[w.target(i)]}
+		case d.patch == 0:
+			continue
+		case i == w.head:
+			e.size, e.stub = d.patch, entryHook
+		default:
+			e.size = d.patch
+		}
+		if d.relay != 0 {
+			e.relay = int8(d.relay - e.at - addr.Virt(e.size))
+			if !relays[d.relay] {
+				relays[d.relay] = true
+				w.edits = append(w.edits, edit{at: d.relay, size: longJump, stub: e.stub})
+			}
+		}
+		w.edits = append(w.edits, e)
+	}
+}
+
+func (w *stubWriter) put(code ...byte) { w.stubs = append(w.stubs, code...) }
+
+func (w *stubWriter) put32(v int32) { w.stubs = binary.LittleEndian.AppendUint32(w.stubs, uint32(v)) }
+
+// link appends a displacement that leads to an address in the object. Its instruction has tail more bytes.
+func (w *stubWriter) link(to addr.Virt, tail int) {
+	w.links = append(w.links, link{to: to, at: int32(len(w.stubs)), tail: uint8(tail)})
+	w.put32(0)
+}
+
+func (w *stubWriter) bytes(in *flow.Inst) []byte { return w.file.Bytes(in.Addr, uint64(in.Len)) }
+
+// hook appends a site and its hook.
+func (w *stubWriter) hook(in *flow.Inst, exit probetab.Exit) {
+	w.put(0x48, 0x8d, 0x64, 0x24, 0x100-redZone) // lea -128(%rsp),%rsp
+	depth := int32(redZone + 8)
+	if exit == probetab.ExitIndirect {
+		w.pushTarget(in)
+		depth += 8
+	}
+	w.Sites = append(w.Sites, Site{Addr: in.Addr, Func: w.fn, Exit: exit})
+	w.hooks = append(w.hooks, int32(len(w.stubs)))
+	w.put(opPushImm, 0, 0, 0, 0, opCall, 0, 0, 0, 0)
+	w.put(0x48, 0x8d, 0xa4, 0x24) // lea depth(%rsp),%rsp
+	w.put32(depth)
+}
+
+func (w *stubWriter) exitHook(in *flow.Inst) {
+	if exit := exitOf(in); w.timed && exit != "" {
+		w.hook(in, exit)
+	}
+}
+
+// move appends code that does what insts[i] does in its own place.
+func (w *stubWriter) move(i int) {
+	in := &w.insts[i]
+	code := w.bytes(in)
+	switch {
+	case in.Flow == x86.CondJump && (!w.timed || exitOf(in) == ""):
+		w.put(0x0f, opLongCond|in.Cond())
+		w.branchTarget(i)
+		return
+	case in.Flow == x86.CondJump:
+		w.put(opShortCond | in.Cond() ^ 1)
+		w.skippableJump(i)
+		return
+	case in.Flow == x86.OtherJump: // loop and jrcxz have no long form, and no opposite
+		w.put(code[:len(code)-1]...)
+		w.put(shortJump, opShortJump)
+		w.skippableJump(i)
+		return
+	}
+	w.exitHook(in)
+	switch {
+	case in.Nop():
+	case in.Flow == x86.Jump:
+		w.put(opJump)
+		w.branchTarget(i)
+	case in.Flow == x86.Call:
+		w.pushAddress(in.Next())
+		w.put(opJump)
+		w.link(in.Target(in.Addr), 0)
+	case in.Flow == x86.IndirectCall:
+		w.pushAddress(in.Next())
+		w.withOperand(in, digitJump, 8)
+	case in.Mem && in.Base == x86.IP:
+		tail := code[in.ModRM+1+4:]
+		w.put(code[:in.ModRM+1]...)
+		w.link(in.Next()+addr.Virt(in.Disp), len(tail))
+		w.put(tail...)
+	default:
+		w.put(code...)
+	}
+}
+
+// skippableJump ends a short branch, which is to skip what follows: the taken side of the jump insts[i].
+func (w *stubWriter) skippableJump(i int) {
+	w.put(0)
+	start := len(w.stubs)
+	w.exitHook(&w.insts[i])
+	w.put(opJump)
+	w.branchTarget(i)
+	w.stubs[start-1] = byte(len(w.stubs) - start)
+}
+
+// branchTarget appends the displacement of the jump insts[i].
+func (w *stubWriter) branchTarget(i int) {
+	if to := w.target(i); to >= 0 && w.state[to].moved {
+		w.jumps = append(w.jumps, innerJump{at: len(w.stubs), to: to})
+		w.put32(0)
+		return
+	}
+	w.link(w.insts[i].Target(w.insts[i].Addr), 0)
+}
+
+// pushAddress pushes a return address. It also overwrites the word below, which belongs to the callee.
+func (w *stubWriter) pushAddress(v addr.Virt) {
+	w.put(0x50, 0x50, 0x48, 0x8d, 0x05) // push %rax; push %rax; lea v(%rip),%rax
+	w.link(v, 0)
+	w.put(0x48, 0x89, 0x44, 0x24, 8, 0x58) // mov %rax,8(%rsp); pop %rax
+}
+
+func canPushTarget(in *flow.Inst) bool { return in.Via != x86.SP && fitsDeeper(in) }
+
+// fitsDeeper reports whether an operand's displacement still fits when rsp is lower.
+func fitsDeeper(in *flow.Inst) bool { return in.Base != x86.SP || in.Disp <= math.MaxInt32-redZone }
+
+// encodings maps DWARF's numbers of the first eight registers to those in instructions.
+var encodings = [8]byte{x86.AX: 0, x86.CX: 1, x86.DX: 2, x86.BX: 3, x86.SP: 4, x86.BP: 5, x86.SI: 6, x86.DI: 7}
+
+// pushTarget pushes where an indirect jump leads, from below the red zone.
+func (w *stubWriter) pushTarget(in *flow.Inst) {
+	switch {
+	case in.Via == x86.NoReg:
+		w.withOperand(in, digitPush, redZone)
+	case in.Via >= x86.R8:
+		w.put(0x41, 0x50+byte(in.Via-x86.R8))
+	default:
+		w.put(0x50 + encodings[in.Via])
+	}
+}
+
+// withOperand appends a push or a jump that has the operand of an indirect branch, for a moment when
+// rsp is lower by some bytes.
+func (w *stubWriter) withOperand(in *flow.Inst, digit byte, lower int32) {
+	code := w.bytes(in)
+	for _, prefix := range code[:in.ModRM-1] {
+		const fs, gs, addressSize, notrack = 0x64, 0x65, 0x67, 0x3e
+		if prefix == fs || prefix == gs || prefix == addressSize || prefix == notrack && digit == digitJump {
+			w.put(prefix)
+		}
+	}
+	if in.REX != 0 {
+		w.put(in.REX)
+	}
+	modRM := code[in.ModRM]&^(7<<3) | digit<<3
+	switch {
+	case in.Mem && in.Base == x86.IP:
+		w.put(opGroup5, modRM)
+		w.link(in.Next()+addr.Virt(in.Disp), 0)
+	case in.Mem && in.Base == x86.SP:
+		const mod, modDisp32 = 3 << 6, 2 << 6
+		w.put(opGroup5, modRM&^mod|modDisp32, code[in.ModRM+1])
+		w.put32(in.Disp + lower)
+	default:
+		w.put(opGroup5, modRM)
+		w.put(code[in.ModRM+1:]...)
+	}
+}
