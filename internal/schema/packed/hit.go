@@ -1,5 +1,9 @@
 // Package packed stores many hits of one thread in a block, at a few bytes each.
 // docs/format.md specifies the layout.
+//
+// A program passes the same few sites in the same order again and again. So all of a hit that recurs
+// is stored once in a block, as a template, and each template predicts the one that followed it last.
+// A usual hit is then one byte: the time since the previous one.
 package packed
 
 // Hit is one pass of a thread through a site.
@@ -20,7 +24,7 @@ type Hit struct {
 	Chain  []uint64 // entries only: the return addresses along the frame pointers, without Word
 }
 
-// The most that a hit may hold.
+// The most that a block keeps of a hit. If a hit has a Stack, its Chain is left out.
 const (
 	MaxData  = 8 << 10  // bytes
 	MaxStack = 32 << 10 // bytes

@@ -136,7 +136,13 @@ const (
 	FieldAux      = "aux"       // see ExitCondTail and ExitIndirect
 	FieldG        = "g"         // Go: the goroutine
 	FieldStackTop = "stack_top" // Go: its stack's upper end, which moves with the stack
+	// FieldWaited is in the patch engine's samples: how many ns the thread has just waited for the
+	// recorder. The hit's data follows it.
+	FieldWaited = "waited"
 )
+
+// BlockEvent is the event whose samples each hold a block of hits, after the common fields of a tracepoint.
+const BlockEvent = "gouprobe:packed"
 
 // Session describes the recording as a whole. It comes before any Table.
 type Session struct {
