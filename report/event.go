@@ -70,11 +70,14 @@ type Call struct {
 	End End
 	// Timed says that Dur and Self are known.
 	Timed bool
-	Dur   uint64 // ns from the entry to the end
+	Dur   uint64 // ns from the entry to the end, less Waited
 	Self  uint64 // Dur less that of the timed calls inside it
 	// Overhead estimates how much of Dur the probes themselves took, and
 	// SelfOverhead how much of Self. Both are 0 where there is no estimate.
 	Overhead, SelfOverhead uint64
+	// Waited is how many ns its thread stood still meanwhile, because the recorder was behind.
+	// Only the patch engine makes a thread wait.
+	Waited uint64
 
 	_ struct{} // keeps room for more fields
 }

@@ -130,8 +130,8 @@ func (r *Reader) enter(s *pair.Step, e *Event) *Call {
 
 func (r *Reader) leave(s *pair.Step) *Call {
 	c := r.calls[s.Call]
-	if c.End, c.Timed = End(s.End), s.Timed; s.Timed {
-		c.Dur, c.Self, c.Overhead, c.SelfOverhead = s.Time-c.Start, s.Self, s.Overhead, s.SelfOverhead
+	if c.End, c.Timed, c.Waited = End(s.End), s.Timed, s.Waited; s.Timed {
+		c.Dur, c.Self, c.Overhead, c.SelfOverhead = s.Time-c.Start-s.Waited, s.Self, s.Overhead, s.SelfOverhead
 	}
 	if s.Dropped {
 		r.dropped++

@@ -2,6 +2,7 @@
 //
 // There is a decoder for each kind of sample: those of gouprobe's uprobes (uprobe.go), of
 // faults before an entry site (faults.go), and of all events that perf can record too (stock.go).
+// The patch engine's hits (patch.go) may come in blocks, which are merged by time (blocks.go).
 package decode
 
 import (
@@ -40,6 +41,11 @@ type Decoder struct {
 	// batchSize is the number of steps at which a batch ends.
 	batchSize int
 	held      *perfdata.Record // read, but left for the next batch
+	heldErr   error            // what ends the recording, once the blocks are read
+
+	patched bool // the recording is the patch engine's
+	blocks  blocks
+	sampled patchSample
 
 	cost   probetab.Cost
 	events []*event // by their index in the file
@@ -71,19 +77,21 @@ func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*per
 	if err != nil {
 		return nil, err
 	}
+	var d *Decoder
 	var findGaps func() ([]pair.Gap, bool)
 	if path != "-" && !src.Lossless() {
-		findGaps = func() ([]pair.Gap, bool) { return gapsOf(path) }
+		findGaps = func() ([]pair.Gap, bool) { return gapsOf(path, d.patched) }
 	}
 	u := stackwalk.New(src, stackwalk.Options{Symfs: o.Symfs, DebugDirs: o.DebugDirs, NoDemangle: o.NoDemangle, Warn: o.Warn})
 	p := pair.New(u, findGaps)
 	p.Stacks = !o.NoStacks
 	b := &Batch{Batch: p.Batch()}
-	return &Decoder{
+	d = &Decoder{
 		opts: o, src: src, unwinder: u, pairer: p, batch: b, batchSize: batchSize,
 		funcs:  funcs{demangle: !o.NoDemangle, labels: &b.Labels, byKey: map[funcKey]*function{}, labelOf: map[Label]int32{}},
 		tables: tables{faults: map[addr.Off][]faultPlace{}},
-	}, nil
+	}
+	return d, nil
 }
 
 // Close releases the recording and the binaries that were opened for it.
@@ -99,12 +107,23 @@ func (d *Decoder) Refill() error {
 	d.pairer.Reset()
 	b.reset()
 	for len(b.Steps) < d.batchSize {
-		rec, err := d.held, error(nil)
-		if d.held = nil; rec == nil {
+		rec, err := d.held, d.heldErr
+		if d.held = nil; rec == nil && err == nil {
 			rec, err = d.src.Next()
+		}
+		if len(d.blocks.heap) > 0 {
+			finished, failed := d.unpackBefore(rec)
+			if failed != nil {
+				err = failed
+			} else if !finished {
+				d.held, d.heldErr = rec, err
+				return nil
+			}
 		}
 		switch {
 		case err != nil:
+		case rec.Type == perfdata.RecordSample && d.patched && d.event(rec.Event).isBlock:
+			err = d.addBlock(rec)
 		case rec.Type == perfdata.RecordSample:
 			d.sample(rec)
 		case len(b.Steps) > 0:
@@ -129,6 +148,8 @@ func (d *Decoder) sample(rec *perfdata.Record) {
 	d.pairer.Advance(rec.Time, cpuOf(rec))
 	h := pair.Hit{Thread: d.pairer.Running(rec.PID, rec.TID), Sample: rec}
 	switch e := d.event(rec.Event); {
+	case d.patched && e.site != nil && e.waited != nil:
+		d.patchSample(&h, e)
 	case d.Session != nil && e.site != nil:
 		d.probeSample(&h, e)
 	case d.Session != nil && e.handler != nil:
@@ -179,6 +200,9 @@ func (d *Decoder) note(data []byte) error {
 		d.Session = n.Session
 		d.pairer.Stacks, d.pairer.Partial = !d.opts.NoStacks && !n.Session.NoStacks, n.Session.Partial
 		d.unwinder.AddDebugDirs(n.Session.DebugDirs...)
+		if d.patched = n.Session.Engine == probetab.EnginePatch; d.patched {
+			d.unwinder.PlainChains()
+		}
 	}
 	if n.Table != nil {
 		d.addTable(n.Table)

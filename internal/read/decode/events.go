@@ -16,6 +16,8 @@ type event struct {
 	// The kernel's own fields: ip of a probe; function and returnIP of a return probe.
 	ip, function, returnIP *tracepoint.Field
 	handler                *tracepoint.Field // of probetab.FaultEvent
+	waited                 *tracepoint.Field // of the patch engine's samples
+	isBlock                bool              // it is probetab.BlockEvent
 	hasStack               bool
 	hasChain               bool // the kernel walks the user's frame pointers
 	stock
@@ -31,7 +33,9 @@ func (d *Decoder) event(e *perfdata.Event) *event {
 func (d *Decoder) newEvent(e *perfdata.Event) *event {
 	made := &event{Event: e, hasStack: e.Attr.SampleType&(perfdata.SampleCallchain|perfdata.SampleStackUser) != 0}
 	made.hasChain = e.Attr.SampleType&perfdata.SampleCallchain != 0 && e.Attr.Flags&perfdata.FlagExcludeCallchainUser == 0
+	made.isBlock = e.Name == probetab.BlockEvent
 	if f := e.Format; f != nil {
+		made.waited = f.Field(probetab.FieldWaited)
 		made.ip, made.function, made.returnIP = f.Field("__probe_ip"), f.Field("__probe_func"), f.Field("__probe_ret_ip")
 		made.sp, made.caller, made.aux = f.Field(probetab.FieldSP), f.Field(probetab.FieldCaller), f.Field(probetab.FieldAux)
 		made.g, made.stackTop = f.Field(probetab.FieldG), f.Field(probetab.FieldStackTop)

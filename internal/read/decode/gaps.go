@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -17,17 +19,44 @@ func ofSideband(rec *perfdata.Record) bool {
 }
 
 // gapsOf reads the recording at path once more, for its gaps alone. It reports whether it could.
-func gapsOf(path string) ([]pair.Gap, bool) {
+func gapsOf(path string, patched bool) ([]pair.Gap, bool) {
 	if st, err := os.Stat(path); err != nil || !st.Mode().IsRegular() {
 		return nil, false
 	}
-	src, err := perfdata.Open(path, perfdata.ReaderOptions{FileOrder: true, Skim: true})
+	src, err := perfdata.Open(path, perfdata.ReaderOptions{FileOrder: true, Skim: !patched})
 	if err != nil {
 		return nil, false
 	}
 	defer func() { _ = src.Close() }()
+	if patched {
+		return findPatchGaps(src), true
+	}
 	return findGaps(src), true
 }
+
+// findPatchGaps is findGaps for the patch engine. Its losses are the hits that the bounds on a recording
+// have left out, of any thread. Each reaches back to the latest hit before it in the file.
+func findPatchGaps(src *perfdata.Reader) (gaps []pair.Gap) {
+	var latest uint64
+	for {
+		rec, err := src.Next()
+		switch {
+		case err != nil:
+			slices.SortStableFunc(gaps, byStart)
+			return gaps
+		case rec.Type == perfdata.RecordSample && rec.Event.Name == probetab.BlockEvent:
+			if h, err := packed.ReadHeader(blockOf(rec)); err == nil && h.Hits > 0 {
+				latest = max(latest, h.Last)
+			}
+		case rec.Type == perfdata.RecordSample:
+			latest = max(latest, rec.Time)
+		case rec.Type == perfdata.RecordLost && rec.Lost > 0:
+			gaps = append(gaps, pair.Gap{From: min(latest, max(rec.Time, 1)-1), To: max(rec.Time, latest+1), CPU: -1})
+		}
+	}
+}
+
+func byStart(a, b pair.Gap) int { return cmp.Compare(a.From, b.From) }
 
 // findGaps reads src to its end, or to the first error, and returns its gaps by their start.
 func findGaps(src *perfdata.Reader) []pair.Gap {
@@ -47,7 +76,7 @@ func findGaps(src *perfdata.Reader) []pair.Gap {
 	for {
 		rec, err := src.Next()
 		if err != nil {
-			slices.SortStableFunc(gaps, func(a, b pair.Gap) int { return cmp.Compare(a.From, b.From) })
+			slices.SortStableFunc(gaps, byStart)
 			return gaps
 		}
 		cpu := cpuOf(rec)

@@ -39,6 +39,7 @@ type site struct {
 	name            string // of a point
 	event           *event
 	values, results *valueSource // nil where it has none
+	inData          *valueSource // takes their place in the patch engine's hits
 }
 
 type exitKind uint8
@@ -118,6 +119,9 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 	made := &site{
 		Site: s, table: t, name: s.Name, exit: exitKinds[s.Exit],
 		conditional: s.Exit == probetab.ExitCondTail || s.Exit == probetab.ExitCondLoop,
+	}
+	if d.patched && s.Values != nil {
+		made.inData = &valueSource{layout: s.Values, types: &t.Types, spans: s.Spans}
 	}
 	if s.Func < 0 {
 		return made

@@ -74,17 +74,23 @@ func (d *Decoder) exitSample(h *pair.Hit, s *site, e *event) *pair.Step {
 		h.Charge()
 		return nil
 	}
-	switch s.exit {
-	case exitUretprobe:
+	if s.exit == exitUretprobe {
 		h.Pos -= 8
 		h.Caller = word(e.returnIP, raw)
 		return d.pairer.Returned(h)
+	}
+	return d.exit(h, s, word(e.aux, raw))
+}
+
+// exit handles a hit on an instruction that may leave its function. target is that of an indirect jump.
+func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
+	switch s.exit {
 	case exitRet:
 		return d.pairer.Leave(h, pair.EndReturn)
 	case exitTail:
 		d.pairer.Leave(h, pair.EndTail)
 	case exitIndirect:
-		d.pairer.JumpedTo(h, word(e.aux, raw)-h.Bias)
+		d.pairer.JumpedTo(h, target-h.Bias)
 	case exitLoop:
 		d.pairer.Loop(h)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 )
@@ -16,6 +17,7 @@ type valueSource struct {
 	layout *value.Layout
 	types  *value.Types
 	fields []*tracepoint.Field // for each fetch of layout; nil where the event lacks it
+	spans  []probetab.Span     // in place of fields, for the data of the patch engine's hits
 	// registers takes the place of fields at a fault, and holds the fetches themselves.
 	registers [][]byte
 }
@@ -24,6 +26,13 @@ type valueSource struct {
 func (v *valueSource) appendFetched(dst [][]byte, raw []byte) [][]byte {
 	for _, f := range v.fields {
 		dst = append(dst, fetchedBytes(v.format, f, raw))
+	}
+	for _, s := range v.spans {
+		var fetched []byte
+		if s.Size > 0 && s.Size <= len(raw)-s.Offset {
+			fetched = raw[s.Offset : s.Offset+s.Size]
+		}
+		dst = append(dst, fetched)
 	}
 	return append(dst, v.registers...)
 }

@@ -40,6 +40,15 @@ func (p *Pairer) Lost(pid, tid uint32) *Step {
 	return p.emit(KindLost, t)
 }
 
+// GiveUp gives up the open calls of a thread, because its next hits could not be read.
+// Fibers may have run on it, so theirs are given up too.
+func (p *Pairer) GiveUp(t *Thread) {
+	p.giveUp(t.home)
+	for proc := t.process; len(proc.fibers) > 0; {
+		p.giveUp(proc.fibers[len(proc.fibers)-1])
+	}
+}
+
 func (l *losses) begin(g Gap) {
 	if l.begun == nil {
 		l.begun = map[int]uint64{}

@@ -44,6 +44,7 @@ type Step struct {
 	Addr, Return uint64
 	// These are as in report.Call, for a call that is left and Timed.
 	Self, Overhead, SelfOverhead uint64
+	Waited                       uint64 // as in report.Call, for any call that is left
 
 	Call   Slot  // for a point, the innermost call around it
 	Parent Slot  // of a call that is entered

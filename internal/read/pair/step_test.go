@@ -15,7 +15,7 @@ func TestStepsAreSmallAndHaveNoPointers(t *testing.T) {
 			t.Errorf("%s is a %v", f.Name, f.Type)
 		}
 	}
-	if step.Size() > 88 {
+	if step.Size() > 96 {
 		t.Errorf("a step has %d bytes", step.Size())
 	}
 }

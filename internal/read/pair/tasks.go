@@ -49,6 +49,7 @@ type Thread struct {
 	pending pendingReturns
 	// jumpedAt is the position of the call that has just ended in a jump, or 0.
 	jumpedAt uint64
+	waits    waits
 }
 
 // IDs returns the ids of the process and the thread.

@@ -29,7 +29,8 @@ type call struct {
 	unsure              bool // its return may be another call's
 	looping             bool // it is jumping back to its first instruction
 
-	inside uint64 // the durations of the timed calls inside it
+	waitedBefore uint64 // its track's waited, at its entry
+	inside       uint64 // the durations of the timed calls inside it
 	// The probes' cost in all of it, and in the timed calls inside it.
 	cost, insideCost uint64
 }
@@ -41,6 +42,7 @@ type track struct {
 	top, root *call   // the innermost and the outermost, or nil
 	thread    *Thread // the last to run on it
 	seen      moment  // when that was
+	trackWaits
 }
 
 type stackKind uint8
@@ -66,7 +68,7 @@ func (p *Pairer) newTrack(t *Thread, kind stackKind) *track {
 		return k
 	}
 	p.tracks++
-	return &track{id: p.tracks, kind: kind, thread: t, seen: moment{p.now, p.cpu}}
+	return &track{id: p.tracks, kind: kind, thread: t, seen: moment{p.now, p.cpu}, trackWaits: trackWaits{counted: t.waits.total}}
 }
 
 func (p *Pairer) homeTrack(t *Thread) *track {
@@ -93,9 +95,11 @@ func (p *Pairer) goroutineTrack(t *Thread, g uint64) *track {
 // use notes that t is running on k.
 func (p *Pairer) use(t *Thread, k *track) {
 	k.seen = moment{p.now, p.cpu}
-	if k.thread != t {
+	if k.thread != t || k.counted != t.waits.total {
+		k.countWaits(t, p.now)
 		k.thread = t
 	}
+	k.usedAt = p.now
 	if k.kind != goStack && t.running != k {
 		t.running = k
 	}
@@ -122,6 +126,7 @@ func (p *Pairer) push(t *Thread, k *track, fn *Func, pos, bias uint64) *call {
 	c := p.newCall(fn, pos, bias)
 	c.track = k
 	p.use(t, k)
+	c.waitedBefore = k.waited
 	if parent := k.top; parent != nil {
 		c.parent, c.depth, c.leaps = parent, parent.depth+1, parent.leaps
 		if parent.pos <= pos || parent.pos-pos > maxGap {
@@ -157,8 +162,9 @@ func (p *Pairer) pop(k *track, end End, hit uint64) *Step {
 	c := k.top
 	step := p.emitLeave(k.thread, c, end)
 	inside, insideCost := c.inside, c.insideCost
+	step.Waited = k.waited - c.waitedBefore
 	if step.Timed = end <= EndTail && !c.inherited && !c.headless && !c.unsure; step.Timed {
-		dur := p.now - c.start
+		dur := p.now - c.start - step.Waited
 		step.Self = dur - min(c.inside, dur)
 		step.Overhead, step.SelfOverhead = min(c.cost, dur), min(c.cost-c.insideCost, step.Self)
 		inside, insideCost = dur, c.cost

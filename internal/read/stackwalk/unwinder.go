@@ -93,6 +93,13 @@ func (u *Unwinder) AddDebugDirs(dirs ...string) {
 	u.opts.DebugDirs = append(own[:len(own):len(own)], dirs...)
 }
 
+// PlainChains says that no chain starts with the word on top of the stack, because no kernel made them.
+func (u *Unwinder) PlainChains() {
+	for i := range u.entryWord {
+		u.entryWord[i] = no
+	}
+}
+
 // Stack returns the stack of a sample, without the help of any other sample.
 func (u *Unwinder) Stack(rec *perfdata.Record) *Stack {
 	var probe Probe

@@ -23,7 +23,7 @@ import (
 
 const (
 	sampleType = perfdata.SampleIdentifier | perfdata.SampleIP | perfdata.SampleTID | perfdata.SampleTime |
-		perfdata.SampleCPU | perfdata.SamplePeriod | perfdata.SampleCallchain
+		perfdata.SamplePeriod | perfdata.SampleCallchain
 
 	// A record has 64 KiB for its call chain and its text.
 	maxChain = 4096
@@ -44,9 +44,10 @@ type perfFile struct {
 	ids      map[string]uint64 // by event name
 	// userOnly is perfdata.FlagExcludeKernel until the kernel's mapping has been seen. Without the
 	// flag, perf warns that the mapping is missing (report__warn_kptr_restrict).
-	userOnly uint64
-	samples  int
-	sample   perfdata.Sample
+	userOnly   uint64
+	sampleType uint64 // 0 until the first event is declared
+	samples    int
+	sample     perfdata.Sample
 }
 
 // Perf writes a perf.data with an event for each function's calls and one for
@@ -61,12 +62,8 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	if f.w, err = newPerfWriter(w, perfdata.WriterOptions{Info: f.sideband.Info()}); err != nil {
 		return err
 	}
-	_, err = f.w.AddEvent(perfdata.Event{Name: "dummy", IDs: []uint64{sidebandID}, Attr: perfdata.Attr{
-		Type: perfdata.TypeSoftware, Config: perfdata.ConfigDummy, SamplePeriod: 1, SampleType: sampleType,
-		Flags: perfdata.FlagSampleIDAll | perfdata.FlagMmap | perfdata.FlagMmap2 | perfdata.FlagComm | perfdata.FlagTask | f.userOnly,
-	}})
-	if err == nil {
-		err = events.Each(f.add)
+	if err = events.Each(f.add); f.sampleType == 0 {
+		err = cmp.Or(err, f.addSidebandEvent(false))
 	}
 	ids := f.sideband.BuildIDs()
 	for _, path := range slices.Sorted(maps.Keys(ids)) {
@@ -74,6 +71,18 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	}
 	events.WarnOfGaps()
 	return cmp.Or(err, f.w.Close())
+}
+
+// addSidebandEvent declares the first event. If the recording has no CPU numbers, neither has the export.
+func (f *perfFile) addSidebandEvent(hasCPU bool) error {
+	if f.sampleType = sampleType; hasCPU {
+		f.sampleType |= perfdata.SampleCPU
+	}
+	_, err := f.w.AddEvent(perfdata.Event{Name: "dummy", IDs: []uint64{sidebandID}, Attr: perfdata.Attr{
+		Type: perfdata.TypeSoftware, Config: perfdata.ConfigDummy, SamplePeriod: 1, SampleType: f.sampleType,
+		Flags: perfdata.FlagSampleIDAll | perfdata.FlagMmap | perfdata.FlagMmap2 | perfdata.FlagComm | perfdata.FlagTask | f.userOnly,
+	}})
+	return err
 }
 
 // newPerfWriter uses file mode if w is an empty regular file, where it can go back to write the
@@ -119,6 +128,12 @@ func (f *perfFile) copySideband(time uint64) (err error) {
 }
 
 func (f *perfFile) add(e *stream.Event) (err error) {
+	if f.sampleType == 0 {
+		hasCPU := func(e *perfdata.Event) bool { return e.Attr.SampleType&perfdata.SampleCPU != 0 }
+		if err := f.addSidebandEvent(e.CPU >= 0 || slices.ContainsFunc(f.sideband.Events(), hasCPU)); err != nil {
+			return err
+		}
+	}
 	origin := perfdata.Origin{ID: sidebandID, Time: e.Time, PID: uint32(e.PID), TID: uint32(e.TID), CPU: uint32(max(e.CPU, 0))}
 	if err := f.copySideband(e.Time); err != nil {
 		return err
@@ -202,11 +217,11 @@ func (f *perfFile) eventID(e *stream.Event) (uint64, error) {
 	}
 	f.ids[e.Name] = id
 	event := perfdata.Event{Name: names.Escape(e.Name), IDs: []uint64{id}, Attr: perfdata.Attr{
-		Type: perfdata.TypeSoftware, SamplePeriod: 1, SampleType: sampleType, Flags: perfdata.FlagSampleIDAll | f.userOnly,
+		Type: perfdata.TypeSoftware, SamplePeriod: 1, SampleType: f.sampleType, Flags: perfdata.FlagSampleIDAll | f.userOnly,
 	}}
 	if !e.Plain() {
 		system, name, _ := strings.Cut(e.Name, ":")
-		event.Attr.Type, event.Attr.Config, event.Attr.SampleType = perfdata.TypeTracepoint, id, sampleType|perfdata.SampleRaw
+		event.Attr.Type, event.Attr.Config, event.Attr.SampleType = perfdata.TypeTracepoint, id, f.sampleType|perfdata.SampleRaw
 		event.Format = &tracepoint.Format{
 			System: notInIdentifier.ReplaceAllString(system, "_"), Name: notInIdentifier.ReplaceAllString(name, "_"), ID: id,
 			Fields: append(tracepoint.CommonFields(),

@@ -177,6 +177,9 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	case !c.Timed:
 		values = append(values[:len(values):len(values)], value.Bool("untimed", true))
 	}
+	if c.Waited > 0 { // the slice keeps its true times, so that it lines up with other threads
+		values = append(values[:len(values):len(values)], value.Uint("waited_for_recorder_ns", c.Waited))
+	}
 	if c.End != report.EndReturn {
 		values = append(values[:len(values):len(values)], value.Enum("end", int64(c.End), c.End.String()))
 	}

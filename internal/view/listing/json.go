@@ -107,6 +107,9 @@ func appendJSONReturn(b []byte, e *stream.Event) []byte {
 	if e.Call.Timed {
 		b = output.AppendUint(append(b, `,"dur":`...), e.Call.Dur, 0, 0)
 	}
+	if e.Call.Waited > 0 {
+		b = output.AppendUint(append(b, `,"waited":`...), e.Call.Waited, 0, 0)
+	}
 	if e.Call.Inherited {
 		b = append(b, `,"inherited":true`...)
 	}

@@ -92,7 +92,7 @@ func (s *selector) selectsCall(c *Call, e *report.Event) bool {
 func (s *selector) selectsReturn(c *Call, e *report.Event) bool {
 	lasted := c.Dur
 	if !c.Timed && !c.Headless {
-		lasted = c.lastRunning - min(c.Start, c.lastRunning)
+		lasted = c.lastRunning - min(c.Start+c.Waited, c.lastRunning)
 	}
 	if lasted < uint64(max(s.filter.MinDuration, 0)) {
 		return false

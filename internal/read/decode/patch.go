@@ -1,0 +1,76 @@
+package decode
+
+import (
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
+	"github.com/gouprobe/gouprobe/perfdata"
+)
+
+// The patch engine's hits take one path from here on, whether they were ordinary samples or in a block.
+
+// patchSample is the sample that a hit's stack is walked from, with room for its slices.
+type patchSample struct {
+	perfdata.Record
+	regs  [3]uint64
+	chain []uint64
+}
+
+// of returns the sample for an entry.
+func (s *patchSample) of(hit *packed.Hit) *perfdata.Record {
+	const abi64, frameRegs = 2, 1<<perfdata.RegBP | 1<<perfdata.RegSP
+	s.Misc, s.regs = uint16(perfdata.ModeUser), [...]uint64{hit.BX, hit.BP, hit.SP}
+	sample := &s.Sample
+	sample.IP, sample.Stack, sample.Callchain = hit.IP, hit.Stack, nil
+	if sample.Regs = (perfdata.Regs{ABI: abi64, Mask: frameRegs, Values: s.regs[1:]}); hit.BX != 0 {
+		sample.Regs.Mask, sample.Regs.Values = frameRegs|1<<perfdata.RegBX, s.regs[:]
+	}
+	if len(hit.Chain) > 0 {
+		s.chain = append(append(s.chain[:0], perfdata.ContextUser, hit.IP), hit.Chain...)
+		sample.Callchain = s.chain
+	}
+	return &s.Record
+}
+
+// patchSample handles a hit that is an ordinary sample.
+func (d *Decoder) patchSample(h *pair.Hit, e *event) {
+	s := &h.Sample.Sample
+	site, _ := e.site.Uint(s.Raw)
+	hit := packed.Hit{
+		Site: uint32(site), IP: s.IP, SP: word(e.sp, s.Raw), Word: word(e.caller, s.Raw) | word(e.aux, s.Raw),
+		Waited: word(e.waited, s.Raw), Data: s.Raw[min(e.waited.Offset+8, len(s.Raw)):], Stack: s.Stack,
+	}
+	hit.BP, _ = s.Regs.Get(perfdata.RegBP)
+	hit.BX, _ = s.Regs.Get(perfdata.RegBX)
+	// A chain starts with its context, the site and the caller. One that was not walked was made for perf alone.
+	const leading = 3
+	if e.hasChain && len(s.Callchain) > leading {
+		hit.Chain = s.Callchain[leading:]
+	}
+	d.patchHit(h.Thread, &hit)
+}
+
+// patchHit handles a hit of the running thread, at the present time.
+func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
+	if hit.Waited != 0 {
+		d.pairer.Waited(t, hit.Waited)
+	}
+	s := d.site(hit.Site)
+	if s == nil || !s.Entry && s.exit == noExit {
+		d.opts.Warn("some hits are from sites that the recording does not describe; they are left out")
+		return
+	}
+	h := pair.Hit{
+		Thread: t, Func: &s.fn.traced, Pos: hit.SP + uint64(s.Pushed), SP: hit.SP,
+		Bias: hit.IP - uint64(s.Addr), Cost: uint64(d.cost.Emulated), Sample: &d.sampled.Record,
+	}
+	var step *pair.Step
+	if s.Entry {
+		h.Caller, h.BP, h.Sample = hit.Word, hit.BP, d.sampled.of(hit)
+		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
+	} else {
+		step = d.exit(&h, s, hit.Word)
+	}
+	if s.inData != nil {
+		d.batch.keepValues(step, s.inData, hit.Data)
+	}
+}

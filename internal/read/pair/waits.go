@@ -1,0 +1,32 @@
+package pair
+
+// With the patch engine, a thread whose ring is full waits for the recorder. That is no function's
+// time, so each track sums up the waits of the threads that run on it, and a call leaves out its share.
+
+// waits is how long a thread has waited, in ns.
+type waits struct {
+	total          uint64
+	latest, endsAt uint64 // its latest wait
+}
+
+// trackWaits is how long the calls on a track have been held up, in ns.
+type trackWaits struct {
+	waited  uint64
+	counted uint64 // the total of the track's thread when waited was brought up to date
+	usedAt  uint64 // when that was
+}
+
+// Waited notes that a thread has waited for the recorder until the present time.
+func (p *Pairer) Waited(t *Thread, ns uint64) {
+	t.waits = waits{total: t.waits.total + ns, latest: ns, endsAt: p.now}
+}
+
+// countWaits brings a track up to date before t runs on it.
+func (k *track) countWaits(t *Thread, now uint64) {
+	more := k.thread.waits.total - k.counted
+	if k.thread != t && t.waits.endsAt == now {
+		more += t.waits.latest
+	}
+	// The bound keeps each duration at least as long as those inside it, whatever a file claims.
+	k.waited, k.counted = k.waited+min(more, now-k.usedAt), t.waits.total
+}
