@@ -45,27 +45,36 @@ func (s *Sink) DescribeProcess(pid int) []procfs.Mapping {
 
 // DescribeFile adds to a mapping of code what else there is to know of its file.
 func (s *Sink) DescribeFile(origin perfdata.Origin, m procfs.Mapping) {
+	for _, data := range s.IdentifyFile(int(origin.TID), m) {
+		s.writeMapping(origin, data, 0)
+	}
+}
+
+// IdentifyFile stores which file a mapping of code is from. It returns the file's read-only mappings,
+// for the caller to write.
+func (s *Sink) IdentifyFile(tid int, m procfs.Mapping) (readOnly []procfs.Mapping) {
 	s.describing.Lock()
 	defer s.describing.Unlock()
 	segments, known := s.segments[m.File]
 	if !known {
-		segments = s.identify(int(origin.TID), m)
+		segments = s.identify(tid, m)
 	}
 	// perf's unwinder finds .eh_frame only through a mapping. The kernel would
 	// report those of data too, but with them every block that malloc maps.
 	page := uint64(os.Getpagesize())
 	code := slices.IndexFunc(segments, func(p elf.ProgHeader) bool { return p.Flags&elf.PF_X != 0 && p.Off&^(page-1) == m.Offset })
 	if code < 0 {
-		return
+		return nil
 	}
 	bias := m.Start - segments[code].Vaddr&^(page-1)
 	for _, p := range segments {
 		data := m
 		data.Start, data.End, data.Offset = bias+p.Vaddr&^(page-1), bias+p.Vaddr+p.Filesz, p.Off&^(page-1)
 		if p.Flags == elf.PF_R && (data.End <= m.Start || data.Start >= m.End) {
-			s.writeMapping(origin, data, 0)
+			readOnly = append(readOnly, data)
 		}
 	}
+	return readOnly
 }
 
 // identify stores a mapped file's build id while the file is still the same, and returns its segments.

@@ -22,11 +22,25 @@ type flightRound struct {
 	runs     []flightRun
 }
 
-// flightRun is what one CPU gave.
+// flightRun is what one CPU or one thread gave.
 type flightRun struct {
 	cpu     int
 	records []byte
 	samples uint64
+	kind    runKind
+}
+
+type runKind uint8
+
+const (
+	samplesRun  runKind = iota
+	blockRun            // one sample that holds many hits
+	sidebandRun         // it is never dropped
+)
+
+func (f *flight) add(run flightRun) {
+	f.current.runs = append(f.current.runs, run)
+	f.size += int64(len(run.records))
 }
 
 func (f *flight) addSideband(record []byte) {
@@ -35,8 +49,7 @@ func (f *flight) addSideband(record []byte) {
 }
 
 func (f *flight) addSamples(cpu int, span records.Span, tally records.Tally) {
-	f.current.runs = append(f.current.runs, flightRun{cpu, span.AppendTo(make([]byte, 0, span.Len())), tally.Samples})
-	f.size += int64(span.Len())
+	f.add(flightRun{cpu: cpu, records: span.AppendTo(make([]byte, 0, span.Len())), samples: tally.Samples})
 }
 
 func (s *Sink) finishFlightRound() {
@@ -56,21 +69,14 @@ func (s *Sink) finishFlightRound() {
 func (s *Sink) trim(round *flightRound) bool {
 	f := s.flight
 	for f.size > f.limit {
-		var first *flightRun
-		var firstSize int
-		var firstTime uint64
-		for i := range round.runs {
-			if run := &round.runs[i]; len(run.records) > 0 {
-				if size, time := (records.Span{run.records}).First(); first == nil || time < firstTime {
-					first, firstSize, firstTime = run, size, time
-				}
-			}
-		}
+		first, firstSize, firstTime := round.earliest()
 		if first == nil {
 			return false
 		}
 		_, tally := records.Span{first.records}.Prefix(firstSize)
-		first.records = first.records[firstSize:]
+		if first.records = first.records[firstSize:]; first.kind == blockRun {
+			tally.Samples, first.records = first.samples, nil
+		}
 		first.samples -= tally.Samples
 		f.size -= int64(firstSize)
 		s.counts.Omitted += tally.Samples
@@ -80,6 +86,18 @@ func (s *Sink) trim(round *flightRound) bool {
 		}
 	}
 	return true
+}
+
+// earliest returns the run that starts with the round's earliest sample, or nil, and that sample's size and time.
+func (r *flightRound) earliest() (first *flightRun, firstSize int, firstTime uint64) {
+	for i := range r.runs {
+		if run := &r.runs[i]; len(run.records) > 0 && run.kind != sidebandRun {
+			if size, time := (records.Span{run.records}).First(); first == nil || time < firstTime {
+				first, firstSize, firstTime = run, size, time
+			}
+		}
+	}
+	return first, firstSize, firstTime
 }
 
 // retire moves what is left of the oldest round to the file.
@@ -92,6 +110,7 @@ func (s *Sink) retire() {
 	for _, run := range round.runs {
 		parts = append(parts, run.records)
 		size, samples = size+len(run.records), samples+run.samples
+		s.counts.Packed = s.counts.Packed || run.kind == blockRun && run.samples > 0
 	}
 	if f.size -= int64(size); size == 0 {
 		return
@@ -104,6 +123,22 @@ func (s *Sink) retire() {
 	s.do((*perfdata.Writer).FinishRound)
 }
 
+// endOfGap returns the time for the record of the samples that were dropped since the last dump.
+func (f *flight) endOfGap(cpu int) uint64 {
+	if cpu != noCPU {
+		return f.gapEnd
+	}
+	// A reader cannot tell whose hits are missing, so the record must precede those of all threads.
+	// Only neighbouring rounds overlap in time.
+	end := f.gapEnd
+	for _, round := range f.rounds[:min(2, len(f.rounds))] {
+		if first, _, time := round.earliest(); first != nil {
+			end = min(end, time)
+		}
+	}
+	return end
+}
+
 // Dump writes the samples that are kept in memory, if any.
 func (s *Sink) Dump() {
 	s.mu.Lock()
@@ -113,7 +148,7 @@ func (s *Sink) Dump() {
 		return
 	}
 	for cpu, count := range f.gaps {
-		s.writeLost(cpu, f.gapEnd, count)
+		s.writeLost(cpu, f.endOfGap(cpu), count)
 	}
 	f.gaps = map[int]uint64{}
 	for len(f.rounds) > 0 {

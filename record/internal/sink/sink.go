@@ -158,19 +158,23 @@ func (s *Sink) Sideband(record []byte) {
 func (s *Sink) Samples(cpu int, span records.Span, tally records.Tally) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.samples(cpu, span, tally)
+}
+
+func (s *Sink) samples(cpu int, span records.Span, tally records.Tally) {
 	s.counts.Lost += tally.Lost
 	if s.flight != nil {
 		s.flight.addSamples(cpu, span, tally)
 		return
 	}
 	kept := tally
-	if room := s.opts.MaxSize - s.reserve - s.w.Size(); s.opts.MaxSize > 0 && (s.full || int64(span.Len()) > room) {
+	if room := s.room(); s.opts.MaxSize > 0 && (s.full || int64(span.Len()) > room) {
 		if s.full {
 			room = 0
 		}
 		s.full = true
 		s.stop()
-		span, kept = span.Prefix(int(max(room, 0)))
+		span, kept = span.Prefix(int(max(room, 0))) // of a block, that leaves nothing
 	}
 	if !s.do(func(w *perfdata.Writer) error { return w.WriteRaw(span[0], span[1]) }) {
 		kept = records.Tally{}
@@ -178,6 +182,9 @@ func (s *Sink) Samples(cpu int, span records.Span, tally records.Tally) {
 	s.counts.Samples += kept.Samples
 	s.omit(cpu, records.Tally{Samples: tally.Samples - kept.Samples, Lost: tally.Lost - kept.Lost})
 }
+
+// room returns how many more bytes MaxSize allows.
+func (s *Sink) room() int64 { return s.opts.MaxSize - s.reserve - s.w.Size() }
 
 // FinishRound says that every CPU has been asked for its records once more.
 func (s *Sink) FinishRound() {
