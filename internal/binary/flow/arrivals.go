@@ -102,8 +102,7 @@ func (b *Body) followBlocks(m *useMap, a *Arrivals) (unexplained bool) {
 		in := &b.Insts[i]
 		end, next := in.Next(), i+1
 		ends := in.Flow == x86.Jump || in.Flow == x86.IndirectJump || in.Flow == x86.Return
-		// With -fsplit-stack, __morestack goes on just after the ret that follows its call.
-		resumed := in.Flow == x86.Return && i > 0 && b.Insts[i-1].Calls()
+		resumed := b.resumesAfter(i)
 		if ends && !resumed {
 			end = b.object.paddingEnd(m, end)
 			for ; next < len(b.Insts) && b.Insts[next].Addr >= in.Next() && b.Insts[next].Addr < end; next++ {
@@ -136,9 +135,16 @@ func (b *Body) followBlocks(m *useMap, a *Arrivals) (unexplained bool) {
 	return unexplained
 }
 
-// paddingEnd returns the end of the padding from v on that nothing refers to.
-func (o *Object) paddingEnd(m *useMap, v addr.Virt) addr.Virt {
-	for {
+// resumesAfter reports whether Insts[i] is the ret that follows a call of __morestack (-fsplit-stack),
+// which goes on just after that ret. The call is known by its argument in r11.
+func (b *Body) resumesAfter(i int) bool {
+	return b.Insts[i].Flow == x86.Return && i > 0 && b.Insts[i-1].Calls() &&
+		slices.ContainsFunc(b.Insts[max(0, i-3):i], func(in Inst) bool { return in.Reg == x86.R11 || in.RM == x86.R11 })
+}
+
+// paddingEnd returns the end of the padding from start on that nothing refers to.
+func (o *Object) paddingEnd(m *useMap, start addr.Virt) addr.Virt {
+	for v := start; ; {
 		uses := m.from(v)
 		if len(uses) == 0 || uses[0]&^decoded != 0 {
 			return v
@@ -146,7 +152,13 @@ func (o *Object) paddingEnd(m *useMap, v addr.Virt) addr.Virt {
 		in, ok := o.decode(v)
 		if !ok || !isPadding(&in) || len(uses) < int(in.Len) ||
 			slices.ContainsFunc(uses[:in.Len], func(u use) bool { return u&^(decoded|maybeEntered) != 0 }) {
-			return v
+			// What follows is unknown. It may be data whose first bytes look like padding, so trust
+			// only what reaches the usual alignment.
+			const alignment = 16
+			if aligned := (start + alignment - 1) &^ (alignment - 1); aligned <= v {
+				return aligned
+			}
+			return start
 		}
 		v = in.End(v)
 	}
@@ -163,7 +175,8 @@ func (o *Object) skipNops(v addr.Virt) addr.Virt {
 // isPadding leaves out a nop with a displacement, which is a way to keep data in code.
 func isPadding(in *x86.Inst) bool { return in.Nop() && in.Disp == 0 || in.Flow == x86.Break }
 
-// computesTarget reports whether the indirect jump Insts[i] goes to a sum, and no table explains that.
+// computesTarget reports whether the indirect jump Insts[i] goes to a sum or to a 32-bit
+// number, and no table explains that.
 func (b *Body) computesTarget(i int) bool {
 	r := b.Insts[i].Via
 	if b.Insts[i].dispatches {
@@ -174,7 +187,7 @@ func (b *Body) computesTarget(i int) bool {
 			break
 		}
 		in := &b.Insts[i]
-		if adjusts(in) || in.Lea() && in.Base != x86.IP {
+		if adjusts(in) || in.Lea() && in.Base != x86.IP || in.Is(0x63) || in.Is(0x8b) && !in.Wide {
 			return true
 		}
 		_, r, _ = in.Move()

@@ -14,7 +14,7 @@ const (
 	Stays    Role = iota // in the function
 	Calls                // Callee, or an unknown function if that is nil
 	Returns              // by ret, or through a return thunk
-	Leaves               // jumps to Callee, perhaps on a condition, or to an unknown function
+	Leaves               // jumps to Callee, perhaps on a condition, or to an unknown function; or is a nop just before Callee
 	MayLeave             // jumps to an address that is known only when it runs
 )
 

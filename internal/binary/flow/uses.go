@@ -139,8 +139,18 @@ func (o *Object) sweepUses(m *useMap) (taken []addr.Virt) {
 	return slices.Compact(taken)
 }
 
-// widestOperand is the size of a zmm register.
-const widestOperand = 64
+// operandSize returns the most that in can read or write at its memory operand.
+func operandSize(in *x86.Inst) uint64 {
+	switch {
+	case in.Encoding == x86.EVEX:
+		return 64
+	case in.Encoding != x86.Legacy:
+		return 32
+	case in.Map != 0, in.Op&0xf8 == 0xd8: // SSE and x87
+		return 16
+	}
+	return 8
+}
 
 func (o *Object) sweepStretch(m *useMap, r addr.Range, taken []addr.Virt) []addr.Virt {
 	uses, absolute := m.from(r.Start), o.absolute()
@@ -162,7 +172,7 @@ func (o *Object) sweepStretch(m *useMap, r addr.Range, taken []addr.Virt) []addr
 			m.add(v, labelled)
 			taken = append(taken, v)
 		default:
-			m.addRange(v, widestOperand, fixed)
+			m.addRange(v, operandSize(in), fixed)
 		}
 	})
 	if !clean || next != r.End {

@@ -218,10 +218,21 @@ func (w *walker) run(b block) error {
 		}
 	}
 	// After a call that never returns, or with the frame in place, the end is unreachable.
-	if (!onlyNops || b.kind == jumpedTo) && !frame.inPlace() {
+	if (!onlyNops || b.kind == jumpedTo) && !frame.inPlace() && !w.runsIntoNext(pc) {
 		w.doubt("it runs on past its end, at %#x", pc)
 	}
 	return nil
+}
+
+// runsIntoNext reports whether the instruction just decoded is padding that leads to the function at
+// pc, and then marks it as a tail call. The C library's __memcpy_chk goes on to memcpy in that way.
+func (w *walker) runsIntoNext(pc addr.Virt) bool {
+	last := &w.insts[len(w.insts)-1]
+	if !last.Nop() || last.Frame != (Frame{}) || w.partAt(pc) != nil || !w.callee(pc).AtEntry() {
+		return false
+	}
+	last.Role, last.Callee = Leaves, w.callee(pc)
+	return true
 }
 
 func (w *walker) noteOperand(in *Inst) {
