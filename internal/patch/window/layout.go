@@ -138,13 +138,15 @@ func (l *layout) canMove(i int) bool {
 func (l *layout) whyImmovable(i int) string {
 	switch in := &l.insts[i]; {
 	case l.arrivals.At[i].Fixed:
-		return "it is a USDT marker, is read as data, or is entered in the middle"
+		return "it must stay as a USDT marker, as code that is read as data or entered in the middle, or as a restartable sequence"
 	case !l.owns(in):
 		return "it also belongs to another function"
 	case in.Endbr():
 		return "indirect branches must land on it"
 	case in.Syscall(), in.Flow == x86.Break, in.Flow == x86.Trap, in.Unusual() && !in.Jumps(), in.Is(0xc7) && in.Jumps():
 		return "the kernel or a signal handler would see its new address"
+	case i > 0 && l.insts[i-1].Syscall() && l.insts[i-1].Next() == in.Addr:
+		return "a thread that waits in the system call before it is sampled or cancelled there"
 	case in.Flow != x86.Next && in.Prefixes&x86.PrefixOpSize != 0 && !in.Wide:
 		return "processors disagree on what it does"
 	case in.Calls() && l.options.ShadowStacks:

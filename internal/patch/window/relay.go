@@ -36,7 +36,7 @@ func (l *layout) takeRelay(near int, from addr.Virt, e effort) addr.Virt {
 		l.surveyBefore(within.Start, from)
 		relay = l.findFree(within)
 	}
-	if relay == 0 && e >= evictions && l.evict(near, within) {
+	if relay == 0 && e >= evictions && l.evict(near, within, e) {
 		relay = l.findFree(within)
 	}
 	if relay != 0 {
@@ -90,7 +90,7 @@ func (l *layout) addPadding(fn *objfile.Func, padding []addr.Range) {
 
 // evict moves the cheapest instructions near insts[near] that leave room for a relay within a range.
 // They widen a window, or make a new one.
-func (l *layout) evict(near int, within addr.Range) bool {
+func (l *layout) evict(near int, within addr.Range, e effort) bool {
 	low := near
 	for low > 0 && within.Contains(l.insts[low-1].Addr) {
 		low--
@@ -104,7 +104,7 @@ func (l *layout) evict(near int, within addr.Range) bool {
 			if patch == 0 && l.needsPatch(first) {
 				continue
 			}
-			if w, ok := l.roomyWindow(first, patch, within); ok && l.price(&w, plain) && w.cost < best.cost {
+			if w, ok := l.roomyWindow(first, patch, within); ok && l.price(&w, plain) && w.cost < best.cost && l.allows(w, e) {
 				best = w
 			}
 		}

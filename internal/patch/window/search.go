@@ -113,7 +113,7 @@ func (l *layout) cover(site int, e effort) bool {
 // windowsFrom adds the shortest window for each size of patch that starts at first and holds site.
 func (l *layout) windowsFrom(found []window, first, site int, e effort) []window {
 	add := func(last int, patch uint8) {
-		if w := (window{first: first, last: last, patch: patch}); l.price(&w, e) {
+		if w := (window{first: first, last: last, patch: patch}); l.allows(w, e) && l.price(&w, e) {
 			found = append(found, w)
 		}
 	}
@@ -156,7 +156,10 @@ func (l *layout) successor(i int) int {
 	return next
 }
 
-// price sets the window's cost, and reports whether it may be used with this effort.
+// allows reports whether a window may end as it does. Nothing else in it can be a call.
+func (l *layout) allows(w window, e effort) bool { return e == movedCalls || !l.insts[w.last].Calls() }
+
+// price sets the window's cost, and reports whether this effort can deal with the branches into it.
 func (l *layout) price(w *window, e effort) bool {
 	switch w.patch {
 	case longJump:
@@ -173,9 +176,7 @@ func (l *layout) price(w *window, e effort) bool {
 			w.cost += costMayFault
 		}
 		if in.Calls() {
-			if w.cost += costCall; e < movedCalls {
-				return false
-			}
+			w.cost += costCall
 		}
 		if i == w.first && w.patch > 0 {
 			continue
