@@ -7,6 +7,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/patch"
 	"github.com/gouprobe/gouprobe/record/internal/target"
 	"github.com/gouprobe/gouprobe/record/internal/uprobe"
 )
@@ -18,15 +19,7 @@ const (
 	EnginePatch  = "patch"  // a jump at each site leads to code that records it
 )
 
-var engines = map[string]engine.Kind{EngineUprobe: uprobe.Kind, EnginePatch: unfinished}
-
-var unfinished = engine.Kind{
-	Limits: uprobe.Kind.Limits,
-	New:    func(engine.Env) (engine.Engine, error) { return nil, errors.New("the patch engine is not wired in") },
-	Diagnose: func() []engine.Finding {
-		return []engine.Finding{{Topic: "patches", Found: "not wired in", Fatal: true}}
-	},
-}
+var engines = map[string]engine.Kind{EngineUprobe: uprobe.Kind, EnginePatch: patch.Kind}
 
 // pick is the engine that a recording uses.
 type pick struct {

@@ -55,14 +55,19 @@ func (l *lateObjects) start(noWaiting string) {
 func (l *lateObjects) Mapped(tid int, m procfs.Mapping) { l.mappings.add(tid, m) }
 
 // Waiting implements [engine.Follower].
-func (l *lateObjects) Waiting(tid int) {
+func (l *lateObjects) Waiting(tid int) { l.attachTo(tid, false) }
+
+// Execed implements [engine.Follower].
+func (l *lateObjects) Execed(tid int) { l.attachTo(tid, true) }
+
+func (l *lateObjects) attachTo(tid int, withoutLibraries bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	im, err := l.catalog.objects.ImageOfTask(tid, selection.Execed)
 	if err != nil {
 		return // it has been killed, or is a program that cannot be traced
 	}
-	if im.Main != nil && im.Main.Interp() != "" && len(im.Objects) <= 2 {
+	if !withoutLibraries && im.Main != nil && im.Main.Interp() != "" && len(im.Objects) <= 2 {
 		return // just after an exec; the loader stops again when it has the libraries
 	}
 	l.attach(im)

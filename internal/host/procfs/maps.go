@@ -1,6 +1,7 @@
 package procfs
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 	"strings"
@@ -75,4 +76,34 @@ func Foreign(tid int) bool {
 	theirs, err := os.Readlink(Path(tid, "ns/mnt"))
 	ours, _ := os.Readlink("/proc/self/ns/mnt")
 	return err == nil && theirs != ours
+}
+
+// Gap is addresses that nothing is mapped at.
+type Gap struct{ Start, End uint64 }
+
+// Gaps returns the gaps below a task's first stack, in order, but for the one into which that stack grows.
+func Gaps(tid int) (gaps []Gap) {
+	data, _ := os.ReadFile(Path(tid, "maps"))
+	var free uint64
+	for line := range strings.Lines(string(data)) {
+		var start, end uint64
+		if _, err := fmt.Sscanf(line, "%x-%x", &start, &end); err != nil || strings.HasSuffix(line, " [stack]\n") {
+			break
+		}
+		if start > free {
+			gaps = append(gaps, Gap{free, start})
+		}
+		free = end
+	}
+	return gaps
+}
+
+// Auxiliary returns a value of the vector that the kernel gives a new program, or 0.
+func Auxiliary(pid int, key uint64) uint64 {
+	for data, _ := os.ReadFile(Path(pid, "auxv")); len(data) >= 16; data = data[16:] {
+		if binary.LittleEndian.Uint64(data) == key {
+			return binary.LittleEndian.Uint64(data[8:])
+		}
+	}
+	return 0
 }

@@ -141,6 +141,8 @@ type Initial struct {
 type Follower interface {
 	// Waiting says that a thread has changed the objects of its process, and waits until the call returns.
 	Waiting(tid int)
+	// Execed is like Waiting, for an engine that needs a new program's sites before its libraries are mapped.
+	Execed(tid int)
 	// Mapped says that a thread has mapped code and has run on. It must not block.
 	Mapped(tid int, m procfs.Mapping)
 }

@@ -1,0 +1,145 @@
+package stub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/patch/asm"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+)
+
+// Limits are what a routine can fetch. The budgets are the uprobe engine's, so that both show the same values.
+var Limits = fetch.Limits{
+	Params:  fetch.Budget{Fetches: 96, Bytes: 1408},
+	Results: fetch.Budget{Fetches: 24, Bytes: 1216},
+	Derefs:  maxDerefs,
+	Vectors: true,
+	Check:   check,
+}
+
+const (
+	maxDerefs = 12
+	maxOffset = 1 << 30
+)
+
+func check(a fetch.Arg) error {
+	switch {
+	case a.From == fetch.FromReg && a.Reg >= x86.IP, a.From == fetch.FromConst && len(a.Derefs) > 0, a.Type.Unbounded(), a.Type.Width > 0:
+		return errors.New("the patch engine has no such fetch")
+	case len(a.Derefs) > maxDerefs || slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < -maxOffset || d > maxOffset }):
+		return errors.New("it lies too far behind its pointer")
+	}
+	return nil
+}
+
+// Data is the layout of what a site fetches.
+type Data struct {
+	Size  int
+	Spans []probetab.Span // one for each fetch
+
+	copies []piece // of what is sure to be there
+	reads  []piece // through pointers
+	key    string  // tells layouts apart
+}
+
+// ReadsPointers reports whether some of the data lies behind a pointer.
+func (d Data) ReadsPointers() bool { return len(d.reads) > 0 }
+
+// piece is a fetch, or several neighbours in one, and its place in the data.
+type piece struct {
+	fetch.Arg
+	at, size int
+}
+
+func (p piece) offset() int { return int(p.Derefs[len(p.Derefs)-1]) }
+
+// Lay gives each fetch its place. Without pointers, those that follow one are left out.
+func Lay(args []fetch.Arg, pointers bool) Data {
+	d := Data{Spans: make([]probetab.Span, len(args))}
+	var indirect []int
+	for i, arg := range args {
+		// The caller has put the arguments on the stack, so that memory is there.
+		switch direct := len(arg.Derefs) == 0 || len(arg.Derefs) == 1 && arg.Reg == x86.SP; {
+		case check(arg) != nil:
+		case direct:
+			d.Spans[i] = probetab.Span{Offset: d.Size, Size: bytesOf(arg)}
+			d.copies = append(d.copies, piece{arg, d.Size, wholeWords(bytesOf(arg))})
+			d.Size += wholeWords(bytesOf(arg))
+		case pointers:
+			indirect = append(indirect, i)
+		}
+	}
+
+	// Each read may take a system call, so the fetches that touch each other behind one pointer make one read.
+	slices.SortStableFunc(indirect, func(i, j int) int {
+		return cmp.Or(comparePointers(args[i], args[j]), slices.Compare(args[i].Derefs, args[j].Derefs))
+	})
+	for _, i := range indirect {
+		next := piece{Arg: args[i], at: d.Size}
+		if n := len(d.reads) - 1; n < 0 || comparePointers(d.reads[n].Arg, next.Arg) != 0 || next.offset() > d.reads[n].offset()+d.reads[n].size {
+			d.reads = append(d.reads, next)
+		}
+		read := &d.reads[len(d.reads)-1]
+		within := next.offset() - read.offset()
+		read.size = max(read.size, wholeWords(within+bytesOf(next.Arg)))
+		d.Spans[i], d.Size = probetab.Span{Offset: read.at + within, Size: bytesOf(next.Arg)}, read.at+read.size
+	}
+	for _, p := range slices.Concat(d.copies, d.reads) {
+		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, ";")
+	}
+	return d
+}
+
+// comparePointers orders fetches of memory by the last pointer that they follow.
+func comparePointers(a, b fetch.Arg) int {
+	return cmp.Or(cmp.Compare(a.Reg, b.Reg), slices.Compare(a.Derefs[:len(a.Derefs)-1], b.Derefs[:len(b.Derefs)-1]))
+}
+
+func bytesOf(a fetch.Arg) int { return int(a.Type.Size * max(a.Type.Count, 1)) }
+
+func wholeWords(n int) int { return (n + 7) &^ 7 }
+
+// storeData makes the fetches, to an offset in the record.
+func (f *frame) storeData(d Data, at int) {
+	for _, p := range d.copies {
+		to := f.field(at + p.at)
+		switch {
+		case p.From == fetch.FromConst:
+			f.Set64(asm.AX, p.Const)
+			f.Store(to, asm.AX)
+		case p.From == fetch.FromVector && p.size == 8:
+			f.StoreVector(to, int(p.Reg))
+		case p.From == fetch.FromVector:
+			f.StoreVector128(to, int(p.Reg))
+		case len(p.Derefs) == 0:
+			f.Store(to, f.original(encodings[p.Reg], asm.AX))
+		default:
+			for i := 0; i < p.size; i += 8 {
+				f.Mov(asm.AX, f.stack(p.offset()+i))
+				f.Store(f.field(at+p.at+i), asm.AX)
+			}
+		}
+	}
+	for _, p := range d.reads {
+		to, base := f.field(at+p.at), f.original(encodings[p.Reg], asm.SI)
+		for i, offset := range p.Derefs {
+			if i == 0 && p.Reg == x86.SP {
+				f.Mov(asm.SI, f.stack(int(offset)))
+				continue
+			}
+			f.Lea(asm.SI, asm.At(base, int(offset)))
+			f.Lea(asm.DI, to)
+			if i == len(p.Derefs)-1 {
+				f.read(p.size)
+				break
+			}
+			f.read(8) // the next pointer
+			f.Mov(asm.SI, to)
+			base = asm.SI
+		}
+	}
+}

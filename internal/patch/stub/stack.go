@@ -1,0 +1,118 @@
+package stub
+
+import (
+	"encoding/binary"
+
+	"github.com/gouprobe/gouprobe/internal/patch/asm"
+)
+
+// Callers says which code of one object is in traced functions. A call from there
+// needs no slice of the stack, since the caller's own entry has shown the rest.
+type Callers struct {
+	Start  uint64 // the address that the first bit stands for
+	Bitmap uint64 // the address of one bit for each byte of code
+	Length uint64 // of that code. It comes last, since 0 ends the table, which may grow while it is in use
+}
+
+// The table at the start of [Routines.Code] has room for MaxCallers rows of CallersSize bytes.
+const (
+	MaxCallers  = 63
+	CallersSize = 24
+)
+
+// Bytes returns the row as the table holds it.
+func (c Callers) Bytes() []byte {
+	row, _ := binary.Append(nil, binary.LittleEndian, c)
+	return row
+}
+
+// ifCallerIsUntraced goes to l unless the table has a bit for the return address.
+func (f *frame) ifCallerIsUntraced(table, l asm.Label) {
+	const start, bitmap, length = 0, 8, 16
+	found := f.NewLabel()
+	f.LeaLabel(asm.CX, table)
+	row := f.Here()
+	f.Mov(asm.AX, f.stack(0))
+	f.Do(asm.Sub, asm.AX, asm.At(asm.CX, start))
+	f.Do(asm.Cmp, asm.AX, asm.At(asm.CX, length))
+	f.JumpIf(asm.Below, found)
+	f.DoNumber(asm.Add, asm.CX, CallersSize)
+	f.DoNumber(asm.Cmp, asm.At(asm.CX, length), 0)
+	f.JumpIf(asm.NotEqual, row)
+	f.Jump(l)
+
+	f.Bind(found)
+	f.Mov(asm.DX, asm.AX)
+	f.ShiftRight(asm.AX, 6)
+	f.ShiftLeft(asm.AX, 3)
+	f.Do(asm.Add, asm.AX, asm.At(asm.CX, bitmap))
+	f.Mov(asm.AX, asm.At(asm.AX, 0))
+	f.TestBit(asm.AX, asm.DX)
+	f.JumpIf(asm.AboveOrEqual, l)
+}
+
+// storeSlice stores rbx and up to most bytes of the stack at an offset in the record.
+func (f *frame) storeSlice(at, most int) {
+	byKernel, done := f.NewLabel(), f.NewLabel()
+	f.Store(f.field(at), f.original(asm.BX, asm.AX))
+	f.Lea(asm.SI, f.stack(0))
+	f.Lea(asm.DI, f.field(at+8))
+	f.Set(asm.CX, most)
+
+	// On the thread's own stack, there is nothing to copy beyond the top.
+	f.Do(asm.Cmp, asm.SI, stackLow)
+	f.JumpIf(asm.Below, byKernel)
+	f.Mov(asm.AX, stackTop)
+	f.Do(asm.Sub, asm.AX, asm.SI)
+	f.JumpIf(asm.BelowOrEqual, byKernel)
+	f.Do(asm.Cmp, asm.AX, asm.CX)
+	f.MovIf(asm.Below, asm.CX, asm.AX)
+	f.DoNumber(asm.Cmp, readableTop, 0)
+	f.JumpIf(asm.Equal, byKernel)
+	f.Mov(asm.AX, asm.CX)
+	f.CopyBytes() // the psABI has the direction flag clear at a function's entry
+	f.Jump(done)
+
+	f.Bind(byKernel)
+	f.setVectors()
+	f.readByKernel()
+
+	f.Bind(done)
+	f.DoNumber(asm.And, asm.AX, -8)
+	f.DoNumber(asm.Add, asm.AX, 8)
+	f.Store32(f.field(AtExtra), asm.AX)
+}
+
+// storeChain stores the return addresses that rbp leads to at an offset in the record.
+func (f *frame) storeChain(at int) {
+	// The size so far is kept in the record. Each frame is read to the chain's
+	// end, and the last read may go one word beyond it, for which the size leaves room.
+	done := f.NewLabel()
+	size := func() {
+		f.Mov(asm.DI, f.field(AtNumber))
+		f.ShiftRight(asm.DI, 8*AtExtra)
+	}
+	f.Mov(asm.SI, asm.BP)
+	next := f.Here()
+	f.Lea(asm.AX, f.stack(0))
+	f.Do(asm.Cmp, asm.SI, asm.AX)
+	f.JumpIf(asm.Below, done)
+	size()
+	f.DoNumber(asm.Cmp, asm.DI, maxChain-16)
+	f.JumpIf(asm.Above, done)
+	f.Do(asm.Add, asm.DI, f.record())
+	f.DoNumber(asm.Add, asm.DI, at)
+	f.read(16)
+
+	size()
+	f.Lea(asm.DX, asm.At(asm.DI, 8))
+	f.Do(asm.Add, asm.DI, f.record())
+	f.Mov(asm.SI, asm.At(asm.DI, at))
+	f.Mov(asm.AX, asm.At(asm.DI, at+8))
+	f.DoNumber(asm.Cmp, asm.AX, 0)
+	f.JumpIf(asm.Equal, done)
+	f.Store(asm.At(asm.DI, at), asm.AX)
+	f.Store32(f.field(AtExtra), asm.DX)
+	f.Jump(next)
+	f.Bind(done)
+}

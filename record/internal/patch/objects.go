@@ -1,0 +1,124 @@
+package patch
+
+import (
+	"debug/elf"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/patch/sites"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/target"
+)
+
+// objects knows the patches for the files that the target maps, and what those files do.
+type objects struct {
+	options sites.Options
+
+	// These are the tracer's alone. The recording's own files may be in use for planning at any time.
+	files   *target.ObjectCache
+	mapped  map[*objfile.File]*object
+	mu      sync.Mutex // guards the rest
+	planned []plannedSet
+	habits  map[procfs.MappedFile]survey.Habits
+}
+
+type plannedSet struct {
+	procfs.MappedFile
+	*sites.Set
+}
+
+// object is a file that a traced process has mapped.
+type object struct {
+	*objfile.File
+	survey.Habits
+	// forLoader returns patches that only watch the file's loader, or nil if it has none.
+	forLoader func() *sites.Set
+	// noPtrace returns why the program must not run under ptrace, or "".
+	noPtrace func() string
+}
+
+func newObjects(env engine.Env, options sites.Options) *objects {
+	return &objects{
+		options: options, files: target.NewObjectCache(env.DebugDirs, env.Cleanup),
+		mapped: map[*objfile.File]*object{}, habits: map[procfs.MappedFile]survey.Habits{},
+	}
+}
+
+func identify(f *objfile.File) procfs.MappedFile { return procfs.Identify(f.OSFile(), f.Path) }
+
+func (o *objects) add(set *sites.Set) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.planned = append(o.planned, plannedSet{identify(set.File), set})
+}
+
+// setFor returns the patches that have been planned for a mapping's file, or nil.
+func (o *objects) setFor(m procfs.Mapping) *sites.Set {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if i := slices.IndexFunc(o.planned, func(p plannedSet) bool { return p.Is(m) }); i >= 0 {
+		return o.planned[i].Set
+	}
+	return nil
+}
+
+// anyLibrary reports whether patches have been planned that any process may come to need.
+func (o *objects) anyLibrary() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.ContainsFunc(o.planned, func(p plannedSet) bool { return p.File.IsLibrary() })
+}
+
+func (o *objects) habitsOf(code *flow.Object) survey.Habits {
+	key := identify(code.File())
+	o.mu.Lock()
+	h, known := o.habits[key]
+	o.mu.Unlock()
+	if !known {
+		h = survey.HabitsOf(code)
+		o.mu.Lock()
+		o.habits[key] = h
+		o.mu.Unlock()
+	}
+	return h
+}
+
+// at returns the object behind a thread's mapping, or nil.
+func (o *objects) at(tid int, m procfs.Mapping) *object {
+	f, _ := o.files.OpenMapped(tid, m)
+	if f == nil || o.mapped[f] != nil {
+		return o.mapped[f]
+	}
+	o.mapped[f] = &object{
+		File: f, Habits: o.habitsOf(flow.New(f)),
+		noPtrace:  sync.OnceValue(func() string { return (&target.Image{Main: f, Objects: []*objfile.File{f}}).NoPtrace() }),
+		forLoader: sync.OnceValue(func() *sites.Set { return sites.ForLoader(flow.New(f), o.options) }),
+	}
+	return o.mapped[f]
+}
+
+// biasOf returns what a loader has added to a file's addresses, given all of a process's code. It reports
+// false unless m is the start of the file's code, and all the rest is where a loader would put it.
+func biasOf(f *objfile.File, m procfs.Mapping, code []procfs.Mapping) (bias uint64, ok bool) {
+	page := uint64(os.Getpagesize())
+	segments := slices.DeleteFunc(slices.Clone(f.Segments()), func(p elf.ProgHeader) bool { return p.Flags&elf.PF_X == 0 || p.Filesz == 0 })
+	if len(segments) == 0 || segments[0].Off&^(page-1) != m.Offset {
+		return 0, false
+	}
+	bias = m.Start - segments[0].Vaddr&^(page-1)
+	for _, p := range segments {
+		for at := p.Vaddr; at < p.Vaddr+p.Filesz; {
+			i := slices.IndexFunc(code, func(c procfs.Mapping) bool { return c.Start <= bias+at && bias+at < c.End })
+			if i < 0 || code[i].File != m.File || code[i].Offset+(bias+at-code[i].Start) != p.Off+(at-p.Vaddr) {
+				return 0, false
+			}
+			at = code[i].End - bias
+		}
+	}
+	return bias, f.Type != elf.ET_EXEC || bias == 0
+}
