@@ -54,7 +54,8 @@ type Placement struct {
 func (s *Set) Emit(at Placement) (area []byte, patches []window.Patch, err error) {
 	linked := addr.Virt(at.Area - at.Bias)
 	stubs, patches, err := s.plan.Emit(linked+addr.Virt(s.stubsOffset()), func(site int) window.Hook {
-		return window.Hook{Number: at.FirstNumber + int32(site), Routine: linked + addr.Virt(s.routines[site])}
+		h := s.hooks[site]
+		return window.Hook{Number: at.FirstNumber + int32(h.site), Routine: linked + addr.Virt(h.routine)}
 	})
 	area = make([]byte, s.stubsOffset(), s.AreaSize())
 	copy(area, s.Routines.Code())

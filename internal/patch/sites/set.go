@@ -47,13 +47,19 @@ type Set struct {
 	// ReadsPointers says that some site's values may take a system call.
 	ReadsPointers bool
 
-	opts     Options
-	plan     *window.Plan
-	routines []int    // the offset in Routines for each of plan.Sites
-	traced   []traced // one for each of Table.Funcs
-	callers  callers
-	untimed  []selection.Skip
-	unread   bool // some values are left out because of Options.NoPointers
+	opts    Options
+	plan    *window.Plan
+	hooks   []hook   // one for each of plan.Sites
+	traced  []traced // one for each of Table.Funcs
+	callers callers
+	untimed []selection.Skip
+	unread  bool // some values are left out because of Options.NoPointers
+}
+
+// hook is what a site of the plan does.
+type hook struct {
+	routine int // its offset in Routines
+	site    int // its index in Table.Sites
 }
 
 // traced is a function that is patched.
@@ -117,21 +123,21 @@ func ForLoader(code *flow.Object, o Options) *Set {
 	return nil
 }
 
-// newSet plans the windows. The loader's function comes last, so that the other sites are numbered as in the table.
+// newSet plans the windows.
 func newSet(code *flow.Object, requests []window.Request, o Options) *Set {
 	f := code.File()
 	s := &Set{File: f, Table: probetab.Table{Object: selection.Identify(f)}, Routines: stub.New(o.TSC), opts: o}
-	hook := code.Lookup(loaderHook)
-	if hook != nil {
-		requests = append(requests, window.Request{Func: hook})
+	watched := code.Lookup(loaderHook)
+	if watched != nil {
+		requests = append(requests, window.Request{Func: watched})
 	}
 	s.plan = window.New(code, requests, window.Options{ShadowStacks: o.ShadowStacks})
-	s.routines = make([]int, len(s.plan.Sites))
-	if hook != nil {
+	s.hooks = make([]hook, len(s.plan.Sites))
+	if watched != nil {
 		planned := s.plan.Funcs[len(requests)-1]
 		s.WatchesLoader = planned.Err == nil
 		for i := range planned.Count {
-			s.routines[planned.First+i] = s.Routines.ForLoader()
+			s.hooks[planned.First+i].routine = s.Routines.ForLoader()
 		}
 	}
 	return s
@@ -165,7 +171,7 @@ func (s *Set) addFunc(t *traced, symbol string, values *capture.Planner) {
 			shape.Data, s.unread = stub.Lay(fetched.Args, false), true
 		}
 		s.ReadsPointers = s.ReadsPointers || shape.Data.ReadsPointers()
-		s.routines[i], s.Kinds = s.Routines.For(shape), append(s.Kinds, shape.Kind)
+		s.hooks[i], s.Kinds = hook{s.Routines.For(shape), len(s.Table.Sites)}, append(s.Kinds, shape.Kind)
 		s.Table.Sites = append(s.Table.Sites, probetab.Site{
 			Addr: at.Addr, Func: len(s.Table.Funcs), Entry: at.Exit == "", Exit: at.Exit,
 			Values: fetched.Layout, DataSize: shape.Data.Size, Spans: shape.Data.Spans,

@@ -100,7 +100,7 @@ func (d *drain) read(s *stream) uint64 {
 	d.checkName(s)
 	size, ok := s.read(d.clock)
 	if !ok {
-		s.broken = true
+		s.broken, s.program.broken = true, true
 		s.ring.Shut()
 		d.warn(fmt.Sprintf("the tracing of thread %d ends early: the program has overwritten its records", s.tid))
 	}
@@ -245,6 +245,13 @@ func (d *drain) with(s *stream, f func(*arena.Ring)) bool {
 	}
 	f(s.ring)
 	return true
+}
+
+// anyBroken reports whether a thread of a program has lost its ring, and so no longer waits for its loader.
+func (d *drain) anyBroken(p *program) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return p.broken
 }
 
 // release lets a thread that waits in its loader's routine go on.

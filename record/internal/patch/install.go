@@ -122,7 +122,9 @@ func (t *tracer) install(th *thread, a area) error {
 	switch {
 	case t.threads[th.tid] != th:
 		return nil
-	case m.unwatched:
+	case m.givenUp:
+		return nil
+	case m.unwatched || t.drain.anyBroken(m.program):
 		return errors.New("a thread that is not traced may be running it already")
 	case m.sandboxed && a.set.ReadsPointers:
 		return errors.New("its process may install a seccomp filter, which could forbid reading behind pointers")

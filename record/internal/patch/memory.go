@@ -12,8 +12,11 @@ import (
 // program is what a process shares with its forked children until their execs.
 type program struct {
 	*arena.Arena
-	threads int    // that use the arena
-	sites   []site // by the numbers in records; the drain's lock guards it
+	threads int // that use the arena
+
+	// The drain's lock guards these.
+	sites  []site // by the numbers in records
+	broken bool   // the program has overwritten a ring
 }
 
 func newProgram(a *arena.Arena) *program {
