@@ -34,6 +34,7 @@ const (
 	longTimes   = 1 << 9  // time<<14 | number<<2 | longCode: the template with that number
 	mediumCode  = 1
 	longCode    = 3
+	maxCode     = 3 // bytes
 
 	// Two numbers in a long code stand for no template.
 	newTemplate  = 0         // a definition follows

@@ -179,26 +179,30 @@ func (d *Decoder) readParts(t *decoderTemplate) {
 	}
 }
 
+// lowBytes has the mask for each length of a word.
+var lowBytes = [16]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
+
 // readWords is the reverse of Encoder.putWords.
 func (d *Decoder) readWords(words []byte) {
 	at := d.at
-	for len(words) >= 8 {
+	for i := 0; i < len(words)-7; i += 16 {
 		if at >= d.end {
 			d.fail(ErrDamaged)
 			return
 		}
-		in := (*[padding]byte)(d.block[at:])
-		m, n := uint(in[0]&15), uint(in[0]>>4)
-		if max(m, n) > 8 {
+		in := (*[padding]byte)(d.block[at : at+padding])
+		m, n := int(in[0]&15), int(in[0]>>4)
+		if m > 8 || n > 8 {
 			d.fail(ErrDamaged)
 			return
 		}
-		le.PutUint64(words, le.Uint64(words)^le.Uint64(in[1:])&(1<<(8*m)-1))
-		if words = words[8:]; len(words) >= 8 {
-			le.PutUint64(words, le.Uint64(words)^le.Uint64(in[1+m:])&(1<<(8*n)-1))
-			words = words[8:]
+		first := words[i : i+8]
+		le.PutUint64(first, le.Uint64(first)^le.Uint64(in[1:9])&lowBytes[m])
+		if i < len(words)-15 {
+			second := words[i+8 : i+16]
+			le.PutUint64(second, le.Uint64(second)^le.Uint64(in[1+m:9+m])&lowBytes[n])
 		}
-		at += int(1 + m + n)
+		at += 1 + m + n
 	}
 	d.at = at
 }

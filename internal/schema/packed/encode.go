@@ -16,38 +16,43 @@ type key struct {
 
 type encoderTemplate struct {
 	key
-	data uint32 // where in Encoder.data that of its latest hit is
-	next uint16 // the template that followed it last
+	counts uint64  // what each of its hits adds to Encoder.counts
+	data   uint32  // where in Encoder.data that of its latest hit is
+	next   uint16  // the template that followed it last
+	_      [8]byte // one to a cache line
 }
 
 // indexBits makes the index at most half full.
 const indexBits = 13
 
 // Encoder builds one block at a time. Call Reset first.
+//
+// Add must keep up with a program that does nothing but call and return. So what it uses is in
+// arrays that any index of its type fits, which spares it the bounds checks.
 type Encoder struct {
-	size, limit   int
-	hits, entries int
-	first, time   uint64
-	sp            uint64
-	last          uint16 // the template of the previous hit
-	predicted     uint16 // its next
+	size, limit int
+	counts      uint64 // the hits, and from bit 32 the entries
+	first, time uint64
+	sp          uint64
+	last        uint16 // the template of the previous hit
+	defined     uint16 // the latest template
 
-	templates []encoderTemplate // by their numbers; the first matches no hit
 	data      []byte
 	bx        uint64
 	chain     []uint64
 	image     *image // nil until there is a slice
 	imageUsed bool
 
-	index [1 << indexBits]uint16 // the templates by their hash, with linear probing
-	block [1 << 16]byte
+	templates [maxTemplates + 2]encoderTemplate // by their numbers; the first matches no hit
+	index     [1 << indexBits]uint16            // the templates by their hash, with linear probing
+	block     [1<<16 + padding]byte
 }
 
 // Reset starts a block of about limit bytes. A hit that is earlier than notBefore gets that time.
 func (e *Encoder) Reset(limit int, notBefore uint64) {
-	e.size, e.limit = HeaderSize, min(limit, MaxBlock)
-	e.hits, e.entries, e.time, e.sp, e.last, e.predicted, e.bx = 0, 0, notBefore, 0, 0, 0, 0
-	e.templates = append(e.templates[:0], encoderTemplate{key: key{kind: 1 << 63}})
+	e.size, e.limit = HeaderSize, min(limit, MaxBlock)-maxCode
+	e.counts, e.time, e.sp, e.last, e.defined, e.bx = 0, notBefore, 0, 0, 0, 0
+	e.templates[0] = encoderTemplate{key: key{kind: 1 << 63}}
 	e.data, e.chain = e.data[:0], e.chain[:0]
 	clear(e.index[:])
 	if e.imageUsed {
@@ -57,7 +62,7 @@ func (e *Encoder) Reset(limit int, notBefore uint64) {
 
 // Finish returns the block, which is valid until Reset.
 func (e *Encoder) Finish() ([]byte, Header) {
-	h := Header{Size: e.size, Hits: e.hits, Entries: e.entries, First: e.first, Last: e.time}
+	h := Header{Size: e.size, Hits: int(uint32(e.counts)), Entries: int(e.counts >> 32), First: e.first, Last: e.time}
 	if h.Hits == 0 {
 		h.First = h.Last
 	}
@@ -65,45 +70,63 @@ func (e *Encoder) Finish() ([]byte, Header) {
 	return e.block[:e.size], h
 }
 
+func (e *Encoder) template(number uint16) *encoderTemplate { return &e.templates[number&extra] }
+
 // Add appends a hit, or reports that the block is full. An empty block takes any hit.
 func (e *Encoder) Add(h *Hit) bool {
 	elapsed, size := h.Time-e.time, e.size
-	if h.Waited|uint64(len(h.Stack)|len(h.Chain))|elapsed/mediumTimes != 0 || size+2*len(h.Data)+4 > e.limit {
+	if h.Waited|uint64(len(h.Stack)|len(h.Chain)) != 0 || size+2*len(h.Data) > e.limit {
 		return e.addAny(h)
 	}
-	entry, frame := entryAndFrame(h)
-	kind, spChange := uint64(h.Site)|entry<<32|uint64(len(h.Data))<<40, h.SP-e.sp
-	t, number := &e.templates[e.predicted], e.predicted
-	var code uint64
-	if (t.kind^kind)|(t.ip^h.IP)|(t.word^h.Word)|(t.spChange^spChange)|(t.frame^frame) == 0 {
-		if code, e.size = elapsed<<1, size+1; elapsed >= shortTimes {
-			code, e.size = elapsed<<2|mediumCode, size+2
-		}
-	} else {
-		if number = *e.find(kind, h.IP, h.Word, spChange, frame); number == newTemplate || elapsed >= longTimes {
-			return e.addAny(h)
-		}
-		e.templates[e.last].next, t = number, &e.templates[number]
-		code, e.size = elapsed<<14|uint64(number)<<2|longCode, size+3
+	number := e.template(e.last).next
+	t := e.template(number)
+	if t.ip != h.IP || t.word != h.Word || t.spChange != h.SP-e.sp || t.kind != plainKind(h) || t.frame != frameOf(h) || elapsed >= mediumTimes {
+		return e.addUnforeseen(h)
 	}
-	le.PutUint32(e.block[size:size+4], uint32(code))
-	e.time, e.sp, e.last, e.predicted = h.Time, h.SP, number, t.next
-	e.hits, e.entries = e.hits+1, e.entries+int(entry)
+	code := elapsed << 1
+	if elapsed >= shortTimes {
+		code, e.size = elapsed<<2|mediumCode, size+1
+	}
+	e.size++
+	e.putAt(uint16(size), code)
+	e.time, e.sp, e.last, e.counts = h.Time, h.SP, number, e.counts+t.counts
 	if len(h.Data) > 0 {
 		e.putWords(h.Data, e.data[t.data:])
 	}
 	return true
 }
 
-// entryAndFrame returns a hit's isEntry flag and its key.frame.
-func entryAndFrame(h *Hit) (entry, frame uint64) {
+// addUnforeseen is Add for a hit that the previous one does not predict.
+func (e *Encoder) addUnforeseen(h *Hit) bool {
+	number, elapsed := *e.find(plainKind(h), h.IP, h.Word, h.SP-e.sp, frameOf(h)), h.Time-e.time
+	if number == newTemplate || elapsed >= longTimes {
+		return e.addAny(h)
+	}
+	t := e.template(number)
+	e.putLong(number, elapsed)
+	e.template(e.last).next = number
+	e.time, e.sp, e.last, e.counts = h.Time, h.SP, number, e.counts+t.counts
+	if len(h.Data) > 0 {
+		e.putWords(h.Data, e.data[t.data:])
+	}
+	return true
+}
+
+// plainKind returns the key.kind of a hit without a slice or a chain.
+func plainKind(h *Hit) uint64 {
+	var flags uint64
 	if h.Entry {
-		entry = isEntry
+		flags = isEntry
 	}
-	if frame = h.BP - h.SP; frame >= maxFrame {
-		frame = 0
+	return uint64(h.Site) | (flags|uint64(len(h.Data))<<8)<<32
+}
+
+// frameOf returns a hit's key.frame.
+func frameOf(h *Hit) uint64 {
+	if frame := h.BP - h.SP; frame < maxFrame && h.Entry {
+		return frame
 	}
-	return entry, frame & -entry
+	return 0
 }
 
 // find returns the place in the index that has a key's template, or that is free for it.
@@ -111,7 +134,7 @@ func (e *Encoder) find(kind, ip, word, spChange, frame uint64) *uint16 {
 	hash := (kind + ip<<13 + word<<24 + spChange<<7 + frame<<37) * 0x9e3779b97f4a7c15
 	for i := hash >> (64 - indexBits); ; i++ {
 		place := &e.index[i%(1<<indexBits)]
-		t := &e.templates[*place]
+		t := e.template(*place)
 		if *place == newTemplate || (t.kind^kind)|(t.ip^ip)|(t.word^word)|(t.spChange^spChange)|(t.frame^frame) == 0 {
 			return place
 		}
@@ -122,7 +145,7 @@ func (e *Encoder) find(kind, ip, word, spChange, frame uint64) *uint16 {
 func (e *Encoder) addAny(h *Hit) bool {
 	data, stack := h.Data[:min(len(h.Data), MaxData)&^7], h.Stack[:min(len(h.Stack), MaxStack)&^7]
 	chain := h.Chain[:min(len(h.Chain), MaxChain)]
-	flags, frame := entryAndFrame(h)
+	flags := plainKind(h) >> 32 & isEntry
 	if len(stack) > 0 {
 		flags, chain = flags|hasStack, nil
 	} else if len(chain) > 0 {
@@ -130,11 +153,11 @@ func (e *Encoder) addAny(h *Hit) bool {
 	}
 	const mostForTheRest = 128
 	most := (len(data)+len(stack))/8*9 + len(chain)*binary.MaxVarintLen64 + mostForTheRest
-	if e.hits > 0 && (e.size >= e.limit || e.size+most > MaxBlock || len(e.templates) > maxTemplates) {
+	if e.counts > 0 && (e.size >= e.limit || e.size+most > MaxBlock || e.defined == maxTemplates) {
 		return false
 	}
 	time := max(h.Time, e.time)
-	if e.hits == 0 {
+	if e.counts == 0 {
 		e.first, e.time = time, time
 	}
 	if h.Waited != 0 {
@@ -144,8 +167,8 @@ func (e *Encoder) addAny(h *Hit) bool {
 		e.putUint(uint64(len(value)))
 		e.size += copy(e.block[e.size:], value)
 	}
-	t := e.putCode(key{uint64(h.Site) | flags<<32 | uint64(len(data))<<40, h.IP, h.Word, h.SP - e.sp, frame}, time-e.time)
-	e.time, e.sp, e.hits, e.entries = time, h.SP, e.hits+1, e.entries+int(flags&isEntry)
+	t := e.putCode(key{uint64(h.Site) | flags<<32 | uint64(len(data))<<40, h.IP, h.Word, h.SP - e.sp, frameOf(h)}, time-e.time)
+	e.time, e.sp, e.counts = time, h.SP, e.counts+t.counts
 	e.putWords(data, e.data[t.data:])
 	if len(stack) > 0 {
 		e.putStack(h, stack)
@@ -158,7 +181,7 @@ func (e *Encoder) addAny(h *Hit) bool {
 // putCode writes the code of a hit and, if its template is new, the definition.
 func (e *Encoder) putCode(k key, elapsed uint64) *encoderTemplate {
 	place := e.find(k.kind, k.ip, k.word, k.spChange, k.frame)
-	switch predicted := *place == e.predicted && *place != newTemplate; {
+	switch predicted := *place == e.template(e.last).next && *place != newTemplate; {
 	case predicted && elapsed < shortTimes:
 		e.putFixed(elapsed<<1, 1)
 	case predicted && elapsed < mediumTimes:
@@ -170,17 +193,15 @@ func (e *Encoder) putCode(k key, elapsed uint64) *encoderTemplate {
 		e.putUint(elapsed / longTimes)
 	}
 	if *place == newTemplate {
-		*place = uint16(len(e.templates))
-		e.define(k)
+		*place = e.define(k)
 	}
-	t := &e.templates[*place]
-	e.templates[e.last].next = *place
-	e.last, e.predicted = *place, t.next
-	return t
+	e.template(e.last).next, e.last = *place, *place
+	return e.template(e.last)
 }
 
-func (e *Encoder) define(k key) {
-	previous, dataSize := e.templates[e.last].key, int(k.kind>>40)
+// define writes a definition, and returns the number of its template.
+func (e *Encoder) define(k key) uint16 {
+	previous, dataSize := e.template(e.last).key, int(k.kind>>40)
 	flagsAt, flags := e.size, byte(k.kind>>32)
 	e.size++
 	e.putInt(uint64(int32(k.kind - previous.kind)))
@@ -199,36 +220,43 @@ func (e *Encoder) define(k key) {
 		e.putUint(uint64(dataSize / 8))
 	}
 	e.block[flagsAt] = flags
-	e.templates = append(e.templates, encoderTemplate{key: k, data: uint32(len(e.data))})
+	e.defined++
+	*e.template(e.defined) = encoderTemplate{key: k, counts: 1 | uint64(flags&isEntry)<<32, data: uint32(len(e.data))}
 	e.data = append(e.data, make([]byte, dataSize)...)
+	return e.defined
 }
 
 // putWords writes how words differ from old, and then overwrites old with them. Each two words take a
 // byte for their lengths, and the low bytes of their exclusive ors.
 func (e *Encoder) putWords(words, old []byte) {
-	size := e.size
-	for old = old[:len(words)]; len(words) >= 16 && len(old) >= 16; words, old = words[16:], old[16:] {
-		a, b := le.Uint64(words), le.Uint64(words[8:])
-		x, y := a^le.Uint64(old), b^le.Uint64(old[8:])
-		le.PutUint64(old, a)
-		le.PutUint64(old[8:], b)
-		m, n := uint(bits.Len64(x)+7)/8&15, uint(bits.Len64(y)+7)/8&15
-		out := (*[32]byte)(e.block[size:])
-		out[0] = byte(m | n<<4)
-		le.PutUint64(out[1:], x)
-		le.PutUint64(out[1+m:], y)
-		size += int(1 + m + n)
+	size, at := uint16(e.size), 0
+	old = old[:len(words):len(words)]
+	for words = words[:len(old):len(old)]; at < len(old)-15; at += 16 {
+		now, before := (*[16]byte)(words[at:at+16]), (*[16]byte)(old[at:at+16])
+		x, y := le.Uint64(now[:])^le.Uint64(before[:]), le.Uint64(now[8:])^le.Uint64(before[8:])
+		*before = *now
+		m, n := lengthOf(x), lengthOf(y)
+		e.block[size] = byte(m | n<<4)
+		e.putAt(size+1, x)
+		e.putAt(size+1+m, y)
+		size += 1 + m + n
 	}
-	if len(words) >= 8 && len(old) >= 8 {
-		x := le.Uint64(words) ^ le.Uint64(old)
-		le.PutUint64(old, le.Uint64(words))
-		out, m := (*[16]byte)(e.block[size:]), (bits.Len64(x)+7)/8
-		out[0] = byte(m)
-		le.PutUint64(out[1:], x)
-		size += 1 + m
+	if at < len(old) {
+		now, before := (*[8]byte)(words[at:at+8]), (*[8]byte)(old[at:at+8])
+		x := le.Uint64(now[:]) ^ le.Uint64(before[:])
+		*before = *now
+		e.block[size] = byte(lengthOf(x))
+		e.putAt(size+1, x)
+		size += 1 + lengthOf(x)
 	}
-	e.size = size
+	e.size = int(size)
 }
+
+// lengthOf returns how many of a word's low bytes hold all its ones.
+func lengthOf(word uint64) uint16 { return uint16(bits.Len64(word)+7) / 8 }
+
+// putAt writes a whole word, of which the next write may replace a part.
+func (e *Encoder) putAt(at uint16, word uint64) { le.PutUint64(e.block[int(at):int(at)+8], word) }
 
 // putStack writes a slice as runs of words that are as in the image, and of words that are not.
 func (e *Encoder) putStack(h *Hit, stack []byte) {
@@ -283,7 +311,7 @@ func (e *Encoder) putChain(ip uint64, chain []uint64) {
 }
 
 func (e *Encoder) putFixed(code uint64, size int) {
-	le.PutUint32(e.block[e.size:], uint32(code))
+	e.putAt(uint16(e.size), code)
 	e.size += size
 }
 

@@ -36,7 +36,7 @@ type Output struct {
 }
 
 // maxOpen bounds the blocks that are being filled, and so the memory for any number of threads.
-const maxOpen = 128
+const maxOpen = 64
 
 // New returns an Output. It must be called before the sink's file is created.
 func New(s *sink.Sink, opts Options) *Output {
