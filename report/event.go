@@ -15,10 +15,11 @@ const (
 	TypeReturn             // a call ended, in one of the ways of [End]
 	TypeEvent              // any other sample: a line, an address, a USDT marker, a kernel event
 	TypeLost               // the kernel dropped samples
+	TypeWait               // a thread has waited for the recorder until now; only with [Options].Waits
 )
 
 // String returns the type's name in JSON.
-func (t Type) String() string { return [...]string{"call", "return", "event", "lost"}[t] }
+func (t Type) String() string { return [...]string{"call", "return", "event", "lost", "wait"}[t] }
 
 // End says how a call ended.
 type End uint8
@@ -100,7 +101,7 @@ type Event struct {
 	// traced call that is open, or nil.
 	Call  *Call
 	Stack *unwind.Stack // of a call or an event; nil where none was recorded, but a plain sample has its own place at least
-	// Count is the number of lost samples, or the period of a plain sample.
+	// Count is the number of lost samples, the period of a plain sample, or the ns of a wait.
 	Count uint64
 
 	batch *decode.Batch

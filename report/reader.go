@@ -22,6 +22,7 @@ type Options struct {
 	DebugDirs  []string // more folders of separate debug files
 	NoDemangle bool     // leave names as they are in the ELF files
 	NoStacks   bool     // the consumer needs no stacks
+	Waits      bool     // the consumer wants events of [TypeWait]
 	// Warn gets each thing that the user should know about the recording, once.
 	Warn func(string)
 	// Idle is called before the Reader waits for more of a live pipe.
@@ -108,6 +109,8 @@ func (r *Reader) expand(s *pair.Step) bool {
 	case pair.KindLeave:
 		label := &b.Labels[s.Label]
 		e.Name, e.Func, e.Call = label.Return, (*Func)(label.Func), r.leave(s)
+	case pair.KindWait:
+		e.Name, e.Func, e.Call, e.Count = "", nil, r.calls[s.Call], s.Waited
 	default:
 		point := &b.Points[s.Label]
 		e.Name, e.Func, e.Call, e.Count = point.Name, (*Func)(point.Func), r.calls[s.Call], point.Count

@@ -22,6 +22,7 @@ type Options struct {
 	DebugDirs  []string
 	NoDemangle bool
 	NoStacks   bool
+	Waits      bool
 	Warn       func(string) // not nil
 	Idle       func()
 }
@@ -84,7 +85,7 @@ func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*per
 	}
 	u := stackwalk.New(src, stackwalk.Options{Symfs: o.Symfs, DebugDirs: o.DebugDirs, NoDemangle: o.NoDemangle, Warn: o.Warn})
 	p := pair.New(u, findGaps)
-	p.Stacks = !o.NoStacks
+	p.Stacks, p.Waits = !o.NoStacks, o.Waits
 	b := &Batch{Batch: p.Batch()}
 	d = &Decoder{
 		opts: o, src: src, unwinder: u, pairer: p, batch: b, batchSize: batchSize,

@@ -18,6 +18,8 @@ type Pairer struct {
 	Stacks bool
 	// Partial says that the recording lacks its beginning.
 	Partial bool
+	// Waits says that a step is wanted for each wait for the recorder.
+	Waits bool
 
 	unwinder *stackwalk.Unwinder
 	tasks

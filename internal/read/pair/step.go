@@ -18,6 +18,7 @@ const (
 	KindLeave
 	KindPoint
 	KindLost
+	KindWait
 )
 
 // End says how a call ended. The values are those of report.End.
@@ -44,9 +45,9 @@ type Step struct {
 	Addr, Return uint64
 	// These are as in report.Call, for a call that is left and Timed.
 	Self, Overhead, SelfOverhead uint64
-	Waited                       uint64 // as in report.Call, for any call that is left
+	Waited                       uint64 // as in report.Call, for any call that is left; for a wait, its length
 
-	Call   Slot  // for a point, the innermost call around it
+	Call   Slot  // for a point or a wait, the innermost call around it
 	Parent Slot  // of a call that is entered
 	Track  int32 // of a call that is entered
 	Label  int32 // of the call's function; in other steps, the decoder's to set

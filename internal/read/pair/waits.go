@@ -19,6 +19,14 @@ type trackWaits struct {
 // Waited notes that a thread has waited for the recorder until the present time.
 func (p *Pairer) Waited(t *Thread, ns uint64) {
 	t.waits = waits{total: t.waits.total + ns, latest: ns, endsAt: p.now}
+	if !p.Waits {
+		return
+	}
+	step := p.emit(KindWait, t)
+	step.Waited = min(ns, p.now)
+	if k := t.running; k != nil && k.top != nil && k.thread == t {
+		step.Call, step.Waited = k.top.slot, min(ns, p.now-k.usedAt)
+	}
 }
 
 // countWaits brings a track up to date before t runs on it.

@@ -119,6 +119,7 @@ func Perfetto(w io.Writer, events *stream.Stream) error {
 	}
 	t.packet(message{}.Uint(packetSequenceFlags, flagStateCleared))
 	events.Opened = func(c *stream.Call) { *t.open.Of(c) = nil }
+	events.Waited = t.wait
 	err := cmp.Or(events.Each(t.add), t.out.Close())
 	events.WarnOfGaps()
 	return err
@@ -144,6 +145,14 @@ func (t *timeline) add(e *stream.Event) error {
 		t.event(typeInstant, e.Time, t.losses, "lost", []value.Value{value.Uint("count", e.Count)})
 	}
 	return t.out.Spill()
+}
+
+// wait gives a wait for the recorder a slice of its own, so that it is in no call's self time.
+// The slices around it keep their true ends, to line up with other threads.
+func (t *timeline) wait(e *stream.Event) {
+	uuid := t.begin(e.Selected, e, nil).uuid
+	t.event(typeSliceBegin, e.Time-e.Count, uuid, "[waiting for the recorder]", nil)
+	t.event(typeSliceEnd, e.Time, uuid, "", nil)
 }
 
 // begin starts the slices of c and of the calls around it that have none yet, and returns their track.
@@ -177,7 +186,7 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	case !c.Timed:
 		values = append(values[:len(values):len(values)], value.Bool("untimed", true))
 	}
-	if c.Waited > 0 { // the slice keeps its true times, so that it lines up with other threads
+	if c.Waited > 0 {
 		values = append(values[:len(values):len(values)], value.Uint("waited_for_recorder_ns", c.Waited))
 	}
 	if c.End != report.EndReturn {

@@ -35,6 +35,9 @@ func appendReturn(b []byte, e *stream.Event) []byte {
 	if e.Call.Timed {
 		b = output.AppendDuration(append(b, " dur="...), e.Call.Dur)
 	}
+	if e.Call.Waited > 0 {
+		b = output.AppendDuration(append(b, " waited="...), e.Call.Waited)
+	}
 	if e.Call.End != report.EndReturn {
 		b = append(append(b, " end="...), e.Call.End.String()...)
 	}

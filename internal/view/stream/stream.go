@@ -63,6 +63,8 @@ type Stream struct {
 	// Opened, if set, is told of each selected call before any event refers to
 	// it. That includes the calls that have no call event.
 	Opened func(*Call)
+	// Waited, if set, is told of each wait for the recorder inside a selected call.
+	Waited func(*Event)
 
 	reader *report.Reader
 	selector
@@ -84,6 +86,7 @@ func Open(src Source) (*Stream, error) {
 	if len(src.Filter.Under) > 0 {
 		src.Options.NoStacks = false
 	}
+	src.Options.Waits = true
 	var err error
 	if src.Live() && (src.Reread || src.Filter.needsReturn()) {
 		s.Warn("this needs two passes, so nothing is shown before the input ends")
@@ -170,6 +173,11 @@ func (s *Stream) Each(f func(*Event) error) error {
 			selected = c.selected
 		case report.TypeEvent:
 			selected = s.all || s.selectsEvent(e, c)
+		case report.TypeWait:
+			if out.Event, out.Selected = e, c.innermostSelected(); out.Selected != nil && s.Waited != nil {
+				s.Waited(&out)
+			}
+			continue
 		}
 		if selected {
 			matched = matched || e.Type != report.TypeLost
