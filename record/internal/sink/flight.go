@@ -1,6 +1,8 @@
 package sink
 
 import (
+	"slices"
+
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/records"
 )
@@ -57,11 +59,16 @@ func (s *Sink) finishFlightRound() {
 	if round := f.current; len(round.sideband)+len(round.runs) > 0 {
 		f.rounds, f.current = append(f.rounds, &round), flightRound{}
 	}
-	for f.size > f.limit {
-		if oldest := f.rounds[0]; !s.trim(oldest) {
-			s.retire()
-		}
+	s.fit()
+}
+
+// fit drops the oldest samples until the rest are within the limit.
+func (s *Sink) fit() {
+	f := s.flight
+	for len(f.rounds) > 0 && !s.trim(f.rounds[0]) {
+		s.retire()
 	}
+	s.trim(&f.current)
 }
 
 // trim drops a round's samples, the earliest first, until the rest fit. It
@@ -74,15 +81,19 @@ func (s *Sink) trim(round *flightRound) bool {
 			return false
 		}
 		_, tally := records.Span{first.records}.Prefix(firstSize)
-		if first.records = first.records[firstSize:]; first.kind == blockRun {
-			tally.Samples, first.records = first.samples, nil
+		if first.kind == blockRun {
+			tally.Samples = first.samples
 		}
+		first.records = first.records[firstSize:]
 		first.samples -= tally.Samples
 		f.size -= int64(firstSize)
 		s.counts.Omitted += tally.Samples
 		if f.gaps != nil {
 			f.gaps[first.cpu] += tally.Samples + tally.Lost
 			f.gapEnd = max(f.gapEnd, firstTime)
+		}
+		if len(first.records) == 0 {
+			round.runs = slices.DeleteFunc(round.runs, func(run flightRun) bool { return len(run.records) == 0 })
 		}
 	}
 	return true

@@ -32,7 +32,9 @@ func (s *Sink) SidebandInOrder(record []byte) {
 func (s *Sink) Hits(samples []byte, hits int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hits(samples, hits)
+	if s.hits(samples, hits); s.flight != nil {
+		s.fit() // one round can hold many times the limit
+	}
 }
 
 // Block takes one sample that holds a block of hits. It is kept or left out as a whole.
@@ -41,6 +43,7 @@ func (s *Sink) Block(sample []byte, hits int) {
 	defer s.mu.Unlock()
 	if s.flight != nil {
 		s.flight.add(flightRun{cpu: noCPU, records: slices.Clone(sample), samples: uint64(hits), kind: blockRun})
+		s.fit()
 		return
 	}
 	before := s.counts.Samples
