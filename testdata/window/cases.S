@@ -108,6 +108,16 @@ FUNC(unchecked)
 	ret
 END(unchecked)
 
+CASE(compared) // the same, by nops that belong to no function
+	cmp $1, %rdi
+	jb .Ltwice
+END(compared)
+	.fill 3, 1, 0x90
+FUNC(not_compared)
+	lea 1(%rdi), %rax
+	ret
+END(not_compared)
+
 // Branches into windows.
 
 CASE(loop_at_entry)
@@ -280,6 +290,15 @@ CASE(tail_register)
 	jmp *%r11
 END(tail_register)
 
+CASE(tail_on_branch) // the load above the jump is not its target
+	lea .Ltwice(%rip), %rax
+	test %edi, %edi
+	jnz 1f
+	mov .Lseven(%rip), %eax
+	ret
+1:	jmp *%rax
+END(tail_on_branch)
+
 CASE(tail_stack) // the target is in the red zone
 	lea .Ltwice(%rip), %rax
 	mov %rax, -120(%rsp)
@@ -410,6 +429,16 @@ CASE(ends_with_syscall)
 	ret
 END(ends_with_syscall)
 	PAD(8)
+
+CASE(cancellable) // a signal handler compares a thread's address with the label
+	SET(39)
+	xor %edi, %edi
+	syscall
+.Lin_call:
+	ret
+END(cancellable)
+	PAD(8)
+	lea .Lin_call(%rip), %rax
 
 CASE(traps)
 	ud2

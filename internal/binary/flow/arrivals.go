@@ -16,7 +16,8 @@ type Arrival struct {
 	Pinned bool
 	// Indirect is set if one of the function's own indirect jumps is known to lead to it.
 	Indirect bool
-	// Fixed is set if its bytes must stay as they are, because something reads them or jumps between them.
+	// Fixed is set if it must stay as it is, because something reads its bytes, jumps between them, or
+	// tells by the address that a thread is there.
 	Fixed bool
 	// Dead is set for padding that never runs.
 	Dead bool
@@ -50,8 +51,9 @@ func (b *Body) FindArrivals(a *Arrivals) {
 	}
 	hasLabels := b.noteUses(m, a)
 	unexplained := b.followBlocks(m, a)
+	computes := func(i int) bool { return b.computesTarget(a, i) }
 	switch {
-	case len(indirect) > 0 && (hasLabels || unexplained || slices.ContainsFunc(indirect, b.computesTarget)):
+	case len(indirect) > 0 && (hasLabels || unexplained || slices.ContainsFunc(indirect, computes)):
 		var frames []Frame
 		for _, i := range indirect {
 			if !slices.Contains(frames, b.Insts[i].Frame) {
@@ -82,6 +84,12 @@ func (b *Body) noteUses(m *useMap, a *Arrivals) (hasLabels bool) {
 		at.Indirect = in.inTable
 		at.Pinned = in.inTable || first&(entered|maybeEntered|labelled) != 0 || m.jumps(in.Addr, first) != int(at.jumps)
 		at.Fixed = first&fixed != 0 || rest&^(decoded|maybeEntered) != 0
+		if i > 0 && b.Insts[i-1].Syscall() && first&(entered|maybeEntered|labelled) != 0 {
+			// To cancel a thread, musl and glibc 2.41 ask whether it is between the entry and this label.
+			for j := i; j >= max(0, i-maxLookBack); j-- {
+				a.At[j].Fixed = true
+			}
+		}
 		hasLabels = hasLabels || i > 0 && first&labelled != 0 || rest&labelled != 0
 		if v := addr.Virt(in.Imm); absolute && in.Flow == x86.Next && in.Imm > 0xffff && v != b.Func.Entry() {
 			hasLabels = hasLabels || b.holds(v) && m.has(v, decoded)
@@ -177,10 +185,17 @@ func isPadding(in *x86.Inst) bool { return in.Nop() && in.Disp == 0 || in.Flow =
 
 // computesTarget reports whether the indirect jump Insts[i] goes to a sum or to a 32-bit
 // number, and no table explains that.
-func (b *Body) computesTarget(i int) bool {
+func (b *Body) computesTarget(a *Arrivals, i int) bool {
 	r := b.Insts[i].Via
 	if b.Insts[i].dispatches {
 		return false
+	}
+	if at := a.At[i]; at.jumps == 1 && !at.FallsIn && !at.Pinned {
+		// The code just above is on another path.
+		from := max(0, i-maxLookBack)
+		if j := slices.IndexFunc(b.Insts[from:i], func(in Inst) bool { return int(in.To) == i }); j >= 0 {
+			i = from + j
+		}
 	}
 	for r != x86.NoReg {
 		if i = b.lastWriter(i, r); i < 0 {

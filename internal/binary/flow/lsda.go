@@ -17,11 +17,11 @@ const (
 	peOmit    = 0xff
 )
 
-// landingPads visits the places where an exception can resume the code at start. Its table, in the
-// format of .gcc_except_table, begins data and lies at the address at. It reports false if the table
-// cannot be read.
-func landingPads(data []byte, at, start addr.Virt, visit func(addr.Virt)) bool {
-	r := lsdaReader{data: data}
+// landingPads visits the places where an exception can resume the function at entry, each with the
+// code that it serves. The function's table, in the format of .gcc_except_table, begins data and lies at
+// the address at. It reports false if the table cannot be read.
+func landingPads(data []byte, at, entry addr.Virt, visit func(pad addr.Virt, from addr.Range)) bool {
+	r, start := lsdaReader{data: data}, entry
 	if encoding := r.byte(); encoding != peOmit {
 		if start = addr.Virt(r.value(encoding &^ pePcrel)); encoding&pePcrel != 0 {
 			start += at + 1
@@ -38,10 +38,10 @@ func landingPads(data []byte, at, start addr.Virt, visit func(addr.Virt)) bool {
 		return false
 	}
 	for r.data = r.data[:size]; len(r.data) > 0 && !r.failed; {
-		r.value(encoding) // the start and the length of some calls
-		r.value(encoding)
+		from := entry + addr.Virt(r.value(encoding))
+		length := addr.Virt(r.value(encoding))
 		if pad := r.value(encoding); pad != 0 {
-			visit(start + addr.Virt(pad))
+			visit(start+addr.Virt(pad), addr.Range{Start: from, End: from + length})
 		}
 		r.value(peUleb128) // the action
 	}

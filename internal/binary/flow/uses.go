@@ -27,6 +27,8 @@ type useMap struct {
 	sections  []useSection
 	last      *useSection
 	moreJumps map[addr.Virt]int
+	// faultsThrow is set if a landing pad serves code that has no call.
+	faultsThrow bool
 }
 
 type useSection struct {
@@ -221,17 +223,41 @@ func (o *Object) noteDataUses(m *useMap) {
 	for _, marker := range markers {
 		m.add(marker.Addr, fixed)
 	}
+	o.noteLandingPads(m)
+	o.noteRestartable(m)
+}
+
+func (o *Object) noteLandingPads(m *useMap) {
+	note := func(pad addr.Virt, from addr.Range) {
+		m.add(pad, entered)
+		m.faultsThrow = m.faultsThrow || o.onlyFaults(from)
+	}
 	for _, fde := range o.file.CFI().FDEs() {
-		if fde.LSDA == 0 {
-			continue
-		}
-		table := o.file.Bytes(fde.LSDA, maxBodyBytes)
-		if !landingPads(table, fde.LSDA, fde.Start, func(pad addr.Virt) { m.add(pad, entered) }) {
+		if fde.LSDA != 0 && !landingPads(o.file.Bytes(fde.LSDA, maxBodyBytes), fde.LSDA, fde.Start, note) {
 			m.addRange(fde.Start, uint64(fde.End-fde.Start), maybeEntered)
 		}
 	}
-	o.noteRestartable(m)
 }
+
+// onlyFaults reports whether a short stretch of code can throw an exception by a fault, and in no other way.
+func (o *Object) onlyFaults(r addr.Range) (faults bool) {
+	const short = 256
+	if r.End-r.Start > short {
+		return false
+	}
+	for pc := r.Start; pc < r.End; {
+		in, ok := o.decode(pc)
+		if !ok || in.Flow != x86.Next || in.Syscall() {
+			return false
+		}
+		pc, faults = in.End(pc), faults || in.MayFault()
+	}
+	return faults
+}
+
+// FaultsThrow reports whether the object shows signs of -fnon-call-exceptions. A signal handler may
+// then throw from an instruction that faults, which the unwinder finds by its address.
+func (o *Object) FaultsThrow() bool { return o.useMap().faultsThrow }
 
 // noteRestartable adds the restartable sequences (struct rseq_cs). The kernel knows by the address
 // that a thread is in one, and checks a signature before the place where it is to go on.

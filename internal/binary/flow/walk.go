@@ -218,21 +218,39 @@ func (w *walker) run(b block) error {
 		}
 	}
 	// After a call that never returns, or with the frame in place, the end is unreachable.
-	if (!onlyNops || b.kind == jumpedTo) && !frame.inPlace() && !w.runsIntoNext(pc) {
+	if (!onlyNops || b.kind == jumpedTo) && !frame.inPlace() && !w.runsIntoNext(pc, frame) {
 		w.doubt("it runs on past its end, at %#x", pc)
 	}
 	return nil
 }
 
-// runsIntoNext reports whether the instruction just decoded is padding that leads to the function at
-// pc, and then marks it as a tail call. The C library's __memcpy_chk goes on to memcpy in that way.
-func (w *walker) runsIntoNext(pc addr.Virt) bool {
-	last := &w.insts[len(w.insts)-1]
-	if !last.Nop() || last.Frame != (Frame{}) || w.partAt(pc) != nil || !w.callee(pc).AtEntry() {
+// runsIntoNext reports whether the code that ends at pc leads through nops to another function, and then
+// makes the last nop a tail call. The C library's __memcpy_chk goes on to memcpy in that way.
+func (w *walker) runsIntoNext(pc addr.Virt, frame Frame) bool {
+	const maxPadding = 64
+	end := pc
+	for end-pc < maxPadding && w.file.FuncAt(end) == nil && w.partAt(end) == nil {
+		in, ok := w.decode(end)
+		if !ok || !in.Nop() {
+			return false
+		}
+		end = in.End(end)
+	}
+	if frame != (Frame{}) || w.partAt(end) != nil || !w.callee(end).AtEntry() {
 		return false
 	}
-	last.Role, last.Callee = Leaves, w.callee(pc)
-	return true
+	if end > pc {
+		if w.addParts(&objfile.Func{Ranges: []addr.Range{{Start: pc, End: end}}}) != nil {
+			return false
+		}
+		w.work = append(w.work, block{pc: pc})
+		return true
+	}
+	last := &w.insts[len(w.insts)-1]
+	if last.Nop() {
+		last.Role, last.Callee = Leaves, w.callee(pc)
+	}
+	return last.Nop()
 }
 
 func (w *walker) noteOperand(in *Inst) {

@@ -125,6 +125,16 @@ func (in *Inst) Based(r Reg) bool {
 	return in.Mem && in.Base == r && in.Index == NoReg && !in.Segmented()
 }
 
+// Divides reports whether the instruction is div or idiv.
+func (in *Inst) Divides() bool { return (in.Is(0xf6) || in.Is(0xf7)) && in.Digit >= 6 }
+
+// MayFault reports whether the instruction divides integers or follows a pointer. The stack, globals and
+// the thread's own variables are taken to be there.
+func (in *Inst) MayFault() bool {
+	onStrings := in.Map == 0 && in.Op >= 0xa4 && in.Op <= 0xaf && in.Op&^1 != 0xa8
+	return in.Divides() || onStrings || in.Mem && !in.Lea() && !in.Nop() && in.Base != SP && in.Base != IP && !in.ThreadLocal()
+}
+
 // Lea reports whether the instruction computes an address without accessing it.
 func (in *Inst) Lea() bool { return in.Is(0x8d) }
 

@@ -29,6 +29,8 @@ var calls = []struct{ call, hooks string }{
 	{"outer 1", "entry inner:entry inner:ret"},
 	{"inner 1", "entry ret"},
 	{"checked 1", "entry tail unchecked:entry unchecked:ret"},
+	{"compared 0", "entry tail twice:entry twice:ret"},
+	{"compared 1", "entry tail not_compared:entry not_compared:ret"},
 
 	{"loop_at_entry 3", "entry ret"},
 	{"far_loop 6", "entry ret"},
@@ -59,6 +61,8 @@ var calls = []struct{ call, hooks string }{
 	{"computed 1", "entry"},
 	{"table_to_entry 1", ""},
 	{"tail_register 5", "entry indirect>twice twice:entry twice:ret"},
+	{"tail_on_branch 0", "entry ret"},
+	{"tail_on_branch 5", "entry indirect>twice twice:entry twice:ret"},
 	{"tail_stack 5", "entry indirect>twice twice:entry twice:ret"},
 	{"tail_global 5", "entry indirect>twice twice:entry twice:ret"},
 	{"tail_indexed 5", "entry indirect>twice twice:entry twice:ret"},
@@ -103,7 +107,8 @@ var refusals = map[string]string{
 	"marked":             "USDT marker",
 	"is_read":            "read as data",
 	"before_data":        "no room for a jump at its exit",
-	"restartable":        "must stay",
+	"restartable":        "depends on its bytes or its address",
+	"cancellable":        "depends on its bytes or its address",
 }
 
 type fixture struct {
@@ -111,9 +116,12 @@ type fixture struct {
 	requests []Request
 }
 
-func planCases(t *testing.T, exits bool, o Options, flags ...string) fixture {
-	flags = append(flags, testenv.Testdata("window/cases.S"), "-O1", "-rdynamic")
-	f := open(t, testenv.Build(t, "gcc", "window/run.c", flags...))
+func casesFlags(pie string) []string {
+	return []string{pie, testenv.Testdata("window/cases.S"), "-O1", "-rdynamic"}
+}
+
+func planCases(t *testing.T, exits bool, o Options, pie string) fixture {
+	f := open(t, testenv.Build(t, "gcc", "window/run.c", casesFlags(pie)...))
 	code := flow.New(f)
 	first, last := symbol(t, f, "twice"), symbol(t, f, "catches")
 	requests := slices.DeleteFunc(everyFunc(code), func(r Request) bool { return r.Func.Entry() < first || r.Func.Entry() > last })
@@ -209,6 +217,29 @@ func TestShadowStacksMoveNoCall(t *testing.T) {
 			if strings.HasPrefix(line, "moved") && strings.Contains(line, "call") {
 				t.Errorf("%s: %s", x.requests[i].Func.Symbol, line)
 			}
+		}
+	}
+}
+
+// The loader would overwrite the jump, and the stub's copy would miss the address.
+func TestTextRelocation(t *testing.T) {
+	f := open(t, testenv.Build(t, "gcc", "window/relocated.S", "-shared", "-nostdlib", "-Wl,-z,notext"))
+	p, requests := planAll(f, Options{})
+	x := fixture{p, requests}
+	if err := x.Funcs[x.index("relocated")].Err; err == nil || !strings.Contains(err.Error(), "text relocation") {
+		t.Errorf("a function with a relocation gives %v", err)
+	}
+	if len(x.Sites) != 2 || x.Funcs[x.index("plain")].Count != 2 {
+		t.Errorf("the sites are %+v, want those of the function without a relocation", x.Sites)
+	}
+}
+
+func TestFaultsThatThrow(t *testing.T) {
+	for _, level := range []string{"-O0", "-O2"} {
+		f := open(t, testenv.Build(t, "g++", "window/faults.cc", level, "-fnon-call-exceptions"))
+		p, _ := planAll(f, Options{})
+		if got := testenv.Output(t, patchedCopy(t, p, 0, t.TempDir())); got != "caught 3\n" || len(p.Sites) < 6 {
+			t.Errorf("%s: with %d sites it prints %q", level, len(p.Sites), got)
 		}
 	}
 }

@@ -138,7 +138,7 @@ func (l *layout) canMove(i int) bool {
 func (l *layout) whyImmovable(i int) string {
 	switch in := &l.insts[i]; {
 	case l.arrivals.At[i].Fixed:
-		return "it must stay as a USDT marker, as code that is read as data or entered in the middle, or as a restartable sequence"
+		return "the program depends on its bytes or its address, as with a USDT marker or code that is read as data"
 	case !l.owns(in):
 		return "it also belongs to another function"
 	case in.Endbr():
@@ -147,14 +147,29 @@ func (l *layout) whyImmovable(i int) string {
 		return "the kernel or a signal handler would see its new address"
 	case i > 0 && l.insts[i-1].Syscall() && l.insts[i-1].Next() == in.Addr:
 		return "a thread that waits in the system call before it is sampled or cancelled there"
+	case l.code.FaultsThrow() && l.mayFault(in):
+		return "a fault in it may throw an exception (-fnon-call-exceptions), which could not leave a stub"
 	case in.Flow != x86.Next && in.Prefixes&x86.PrefixOpSize != 0 && !in.Wide:
 		return "processors disagree on what it does"
 	case in.Calls() && l.options.ShadowStacks:
 		return "a moved call would crash a program with shadow stacks"
-	case in.Flow == x86.IndirectCall && (in.RM == x86.SP || in.Mem && in.Base == x86.SP && !(in.Based(x86.SP) && in.Disp >= 0 && fitsDeeper(in))):
+	case in.Flow == x86.IndirectCall && !survivesPush(in):
 		return "pushing the return address might overwrite its operand"
 	}
 	return ""
+}
+
+// survivesPush reports whether an indirect call's operand can still be read after a push.
+func survivesPush(in *flow.Inst) bool {
+	if in.Mem && in.Base == x86.SP {
+		return in.Based(x86.SP) && in.Disp >= 0 && fitsDeeper(in)
+	}
+	return in.RM != x86.SP
+}
+
+func (l *layout) mayFault(in *flow.Inst) bool {
+	inFrame := l.body.FramePointer && in.Based(x86.BP)
+	return in.Divides() || in.MayFault() && !inFrame
 }
 
 // byteSet is a set of addresses.

@@ -24,7 +24,7 @@ func TestLibraries(t *testing.T) {
 		patchedCopy(t, p, 0, dir)
 		t.Run(name, func(t *testing.T) {
 			compareOnCPU(t, p)
-			if name == "libc.so.6" {
+			if name == "libc.so.6" || name == "libstdc++.so.6" {
 				checkBranches(t, p)
 			}
 		})
@@ -40,8 +40,11 @@ func TestLibraries(t *testing.T) {
 }
 
 func TestCensus(t *testing.T) {
-	if funcs, whole := Census(open(t, library(t, "libstdc++.so.6"))); funcs < 1000 || whole < funcs*99/100 || whole > funcs {
-		t.Errorf("%d of %d functions can be wholly patched", whole, funcs)
+	for _, name := range []string{"libc.so.6", "libstdc++.so.6"} {
+		// The share varies with the distribution. The benchmarks have the target.
+		if funcs, whole := Census(open(t, library(t, name))); funcs < 1000 || whole < funcs*97/100 || whole > funcs {
+			t.Errorf("%s: %d of %d functions can be wholly patched", name, whole, funcs)
+		}
 	}
 }
 
@@ -163,6 +166,9 @@ func checkBranches(t *testing.T, p *Plan) {
 		isCall := strings.HasPrefix(words[0], "call")
 		if isCall && gone[next] {
 			t.Errorf("a call returns into a window: %s", line)
+		}
+		if words[0] == "syscall" && (changed[next-1] || changed[next]) {
+			t.Errorf("a system call, or what follows it, is changed: %s", line)
 		}
 		if len(words) < 2 || !isCall && words[0][0] != 'j' && !strings.HasPrefix(words[0], "loop") && words[0] != "xbegin" {
 			continue

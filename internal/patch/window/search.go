@@ -6,7 +6,6 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
-	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // effort says which means may be used to make room. Each includes those before it.
@@ -172,7 +171,7 @@ func (l *layout) price(w *window, e effort) bool {
 		if l.arrivals.At[i].Dead {
 			continue
 		}
-		if w.cost += costInst; mayFault(in) {
+		if w.cost += costInst; l.mayFault(in) {
 			w.cost += costMayFault
 		}
 		if in.Calls() {
@@ -194,10 +193,6 @@ func (l *layout) price(w *window, e effort) bool {
 		}
 	}
 	return true
-}
-
-func mayFault(in *flow.Inst) bool {
-	return in.Mem && !in.Lea() && !in.Nop() && in.Base != x86.SP && in.Base != x86.IP && !in.ThreadLocal()
 }
 
 // isShort reports whether a direct jump has a displacement of one byte.
