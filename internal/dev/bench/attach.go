@@ -32,8 +32,9 @@ func (b *bench) withObject(path string, f func(*objfile.File)) {
 	}
 }
 
+const libraries = "/usr/lib/x86_64-linux-gnu/"
+
 func (b *bench) emulatedSites() {
-	const libraries = "/usr/lib/x86_64-linux-gnu/"
 	for _, path := range []string{libraries + "libc.so.6", libraries + "libstdc++.so.6", b.node()} {
 		b.withObject(path, func(f *objfile.File) {
 			planner, work := plan.New(f), "entry sites on an emulated instruction, "+filepath.Base(path)

@@ -92,7 +92,7 @@ func (b *bench) otherTracers() {
 }
 
 func (b *bench) realPrograms() {
-	b.realProgram("SQLite (C)", 0.5, b.build("sql", "gcc", "real/sql.c", "-O2", "-l:libsqlite3.a", "-lm"), "3000", "time")
+	b.realProgram("SQLite (C)", 0.5, b.sqlite(), "3000", "time")
 	b.realProgram("RE2 (C++)", 0, b.build("regex", "g++", "real/regex.cc", "-O2", "-l:libre2.a", "-pthread"), "150")
 }
 

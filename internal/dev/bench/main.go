@@ -40,6 +40,11 @@ var sections = []struct {
 	{"views", (*bench).views},
 	{"unwind", (*bench).unwinding},
 	{"scale", (*bench).scaling},
+	{"patch", (*bench).patchCost},
+	{"patch-real", (*bench).patchedSQLite},
+	{"patch-memory", (*bench).patchMemory},
+	{"patch-sites", (*bench).patchedShare},
+	{"patch-node", (*bench).patchedNode},
 }
 
 func main() {
