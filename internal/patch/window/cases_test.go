@@ -82,7 +82,7 @@ var calls = []struct{ call, hooks string }{
 	{"starts_with_call 0", "entry ret"},
 	{"calls_through_stack 0", "entry ret"},
 	{"system_call 0", "entry ret"},
-	{"ends_with_syscall 0", "entry"},
+	{"ends_with_syscall 0", "entry ret"},
 	{"split_stack 0", "entry"},
 
 	{"marked 0", ""},
@@ -100,7 +100,6 @@ var refusals = map[string]string{
 	"no_room_after_call": "no room for a jump at its exit",
 	"computed":           "no room for a jump at its exit",
 	"table_to_entry":     "a jump table leads back",
-	"ends_with_syscall":  "waits in the system call before it",
 	"traps":              "would see its new address",
 	"transaction":        "would see its new address",
 	"split_stack":        "no room for a jump at its exit",

@@ -145,8 +145,6 @@ func (l *layout) whyImmovable(i int) string {
 		return "indirect branches must land on it"
 	case in.Syscall(), in.Flow == x86.Break, in.Flow == x86.Trap, in.Unusual() && !in.Jumps(), in.Is(0xc7) && in.Jumps():
 		return "the kernel or a signal handler would see its new address"
-	case i > 0 && l.insts[i-1].Syscall() && l.insts[i-1].Next() == in.Addr:
-		return "a thread that waits in the system call before it is sampled or cancelled there"
 	case l.code.FaultsThrow() && l.mayFault(in):
 		return "a fault in it may throw an exception (-fnon-call-exceptions), which could not leave a stub"
 	case in.Flow != x86.Next && in.Prefixes&x86.PrefixOpSize != 0 && !in.Wide:

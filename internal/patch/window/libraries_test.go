@@ -167,8 +167,8 @@ func checkBranches(t *testing.T, p *Plan) {
 		if isCall && gone[next] {
 			t.Errorf("a call returns into a window: %s", line)
 		}
-		if words[0] == "syscall" && (changed[next-1] || changed[next]) {
-			t.Errorf("a system call, or what follows it, is changed: %s", line)
+		if words[0] == "syscall" && (changed[next-1] || gone[next]) {
+			t.Errorf("a system call has moved, or returns into a window: %s", line)
 		}
 		if len(words) < 2 || !isCall && words[0][0] != 'j' && !strings.HasPrefix(words[0], "loop") && words[0] != "xbegin" {
 			continue
