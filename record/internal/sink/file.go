@@ -49,10 +49,9 @@ func (s *Sink) Flush() error {
 
 // Close completes the file. A second call only repeats the error.
 func (s *Sink) Close() error {
-	s.Dump()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.file == nil || s.closed {
+	if s.dump(); s.file == nil || s.closed {
 		return s.failure()
 	}
 	s.closed = true

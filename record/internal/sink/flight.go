@@ -17,6 +17,9 @@ type flight struct {
 	// Once the file has samples, those that are dropped leave a gap in it.
 	gaps   map[int]uint64 // samples dropped since the last dump, by CPU; nil before the first
 	gapEnd uint64         // the time of the last of them
+
+	dumpsAtRounds bool          // see [Sink.DumpAtRounds]
+	dumped        chan struct{} // closed at the next dump; nil if nobody waits for it
 }
 
 type flightRound struct {
@@ -59,7 +62,9 @@ func (s *Sink) finishFlightRound() {
 	if round := f.current; len(round.sideband)+len(round.runs) > 0 {
 		f.rounds, f.current = append(f.rounds, &round), flightRound{}
 	}
-	s.fit()
+	if s.fit(); f.dumped != nil {
+		s.dump()
+	}
 }
 
 // fit drops the oldest samples until the rest are within the limit.
@@ -153,7 +158,21 @@ func (f *flight) endOfGap(cpu int) uint64 {
 // Dump writes the samples that are kept in memory, if any.
 func (s *Sink) Dump() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	f := s.flight
+	if f == nil || s.closed || !f.dumpsAtRounds {
+		s.dump()
+		s.mu.Unlock()
+		return
+	}
+	if f.dumped == nil {
+		f.dumped = make(chan struct{})
+	}
+	dumped := f.dumped
+	s.mu.Unlock()
+	<-dumped
+}
+
+func (s *Sink) dump() {
 	f := s.flight
 	if f == nil || s.closed {
 		return
@@ -165,5 +184,8 @@ func (s *Sink) Dump() {
 	for len(f.rounds) > 0 {
 		s.retire()
 	}
-	s.do((*perfdata.Writer).Flush)
+	if s.do((*perfdata.Writer).Flush); f.dumped != nil {
+		close(f.dumped)
+		f.dumped = nil
+	}
 }

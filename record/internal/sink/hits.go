@@ -16,6 +16,16 @@ const noCPU = -1
 // Bounds returns Options.MaxSize and Options.KeepLast.
 func (s *Sink) Bounds() (maxSize, keepLast int64) { return s.opts.MaxSize, s.opts.KeepLast }
 
+// DumpAtRounds makes Dump wait for the end of a round, or for Close. Only then are the hits of
+// all threads in, up to the same time.
+func (s *Sink) DumpAtRounds() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.flight != nil {
+		s.flight.dumpsAtRounds = true
+	}
+}
+
 // SidebandInOrder is like Sideband, but the record also stays behind the samples of its round that came before it.
 func (s *Sink) SidebandInOrder(record []byte) {
 	record = slices.Clone(record)

@@ -6,8 +6,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -312,6 +314,21 @@ func (p *run) round() {
 		p.drain(t)
 	}
 	p.out.FinishRound(began)
+}
+
+// dump asks for a dump in the middle of a round, and ends rounds until it has been made.
+func (p *run) dump() {
+	for _, t := range p.threads {
+		p.drain(t)
+	}
+	var done atomic.Bool
+	go func() {
+		p.sink.Dump()
+		done.Store(true)
+	}()
+	for ; !done.Load(); runtime.Gosched() {
+		p.out.FinishRound(p.now)
+	}
 }
 
 // step makes a thread call or leave a function.

@@ -48,6 +48,7 @@ func New(s *sink.Sink, opts Options) *Output {
 			o.blockSize = int(min(int64(o.blockSize), bound/16))
 		}
 	}
+	s.DumpAtRounds()
 	o.queue = newQueue(newWriter(s, o.tables, opts), opts, keepLast > 0)
 	return o
 }

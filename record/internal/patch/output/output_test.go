@@ -255,10 +255,8 @@ func TestKeepLastKeepsTheEndBeforeEachDump(t *testing.T) {
 			var lasts []event
 			for range 2 {
 				p.wander(3000, 4)
-				p.round()
-				p.round()
+				p.dump()
 				lasts = append(lasts, p.want[len(p.want)-1])
-				p.sink.Dump()
 			}
 			counts, got := p.finish(), read(t, p.path)
 			if counts.Size > 3*limit || got.samples != counts.Samples || got.lost == 0 || got.lost >= counts.Omitted {

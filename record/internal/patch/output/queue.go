@@ -51,7 +51,7 @@ type queue struct {
 func newQueue(w *writer, o Options, keepsLast bool) *queue {
 	q := &queue{writer: w, auto: o.Pack != "always" && o.Pack != "never"}
 	switch w.packs = o.Pack == "always"; {
-	case !q.auto || keepsLast: // a dump may come at any time, and must find the latest hits in the sink
+	case !q.auto || keepsLast: // a dump may come at any round, and must find the latest hits in the sink
 	case o.Live:
 		q.holdTime = liveHoldTime
 	default:
