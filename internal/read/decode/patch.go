@@ -18,11 +18,11 @@ type patchSample struct {
 // of returns the sample for an entry.
 func (s *patchSample) of(hit *packed.Hit) *perfdata.Record {
 	const abi64, frameRegs = 2, 1<<perfdata.RegBP | 1<<perfdata.RegSP
-	s.Misc, s.regs = uint16(perfdata.ModeUser), [...]uint64{hit.BX, hit.BP, hit.SP}
-	sample := &s.Sample
+	s.Misc, s.regs[0], s.regs[1], s.regs[2] = uint16(perfdata.ModeUser), hit.BX, hit.BP, hit.SP
+	sample, regs := &s.Sample, &s.Sample.Regs
 	sample.IP, sample.Stack, sample.Callchain = hit.IP, hit.Stack, nil
-	if sample.Regs = (perfdata.Regs{ABI: abi64, Mask: frameRegs, Values: s.regs[1:]}); hit.BX != 0 {
-		sample.Regs.Mask, sample.Regs.Values = frameRegs|1<<perfdata.RegBX, s.regs[:]
+	if regs.ABI, regs.Mask, regs.Values = abi64, frameRegs, s.regs[1:]; hit.BX != 0 {
+		regs.Mask, regs.Values = frameRegs|1<<perfdata.RegBX, s.regs[:]
 	}
 	if len(hit.Chain) > 0 {
 		s.chain = append(append(s.chain[:0], perfdata.ContextUser, hit.IP), hit.Chain...)
@@ -55,16 +55,15 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 		d.pairer.Waited(t, hit.Waited)
 	}
 	s := d.site(hit.Site)
-	if s == nil || !s.Entry && s.exit == noExit {
+	if s == nil || !s.entry && s.exit == noExit {
 		d.opts.Warn("some hits are from sites that the recording does not describe; they are left out")
 		return
 	}
-	h := pair.Hit{
-		Thread: t, Func: &s.fn.traced, Pos: hit.SP + uint64(s.Pushed), SP: hit.SP,
-		Bias: hit.IP - uint64(s.Addr), Cost: uint64(d.cost.Emulated), Sample: &d.sampled.Record,
-	}
+	var h pair.Hit // a literal would be built elsewhere and then copied, which stalls the CPU
+	h.Thread, h.Func, h.Pos, h.SP = t, &s.fn.traced, hit.SP+s.pushed, hit.SP
+	h.Bias, h.Cost, h.Sample = hit.IP-s.addr, uint64(d.cost.Emulated), &d.sampled.Record
 	var step *pair.Step
-	if s.Entry {
+	if s.entry {
 		h.Caller, h.BP, h.Sample = hit.Word, hit.BP, d.sampled.of(hit)
 		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
 	} else {

@@ -33,6 +33,8 @@ type site struct {
 	*probetab.Site
 	table           *table
 	fn              *function // nil outside all functions
+	addr, pushed    uint64    // as in Site, which would cost each hit another cache line
+	entry           bool
 	isGo            bool
 	exit            exitKind
 	conditional     bool
@@ -117,7 +119,7 @@ func (d *Decoder) siteOf(t *table, i int) *site {
 
 func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 	made := &site{
-		Site: s, table: t, name: s.Name, exit: exitKinds[s.Exit],
+		Site: s, addr: uint64(s.Addr), pushed: uint64(s.Pushed), entry: s.Entry, table: t, name: s.Name, exit: exitKinds[s.Exit],
 		conditional: s.Exit == probetab.ExitCondTail || s.Exit == probetab.ExitCondLoop,
 	}
 	if d.patched && s.Values != nil {
