@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
 // Descendants are the options by which new threads, children and programs are followed.
@@ -136,9 +138,45 @@ func (info *Siginfo) stop() (Stop, bool) {
 }
 
 // SignalOf describes the signal at which a thread has stopped.
-func SignalOf(tid int) (info Siginfo, ok bool) {
-	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(&info)), 0, 0)
+func SignalOf(tid int) (info *Siginfo, ok bool) {
+	info = new(Siginfo)
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(info)), 0, 0)
 	return info, errno == 0
+}
+
+// SetSignal replaces that description.
+func SetSignal(tid int, info *Siginfo) {
+	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(info)), 0, 0)
+}
+
+// await returns a running thread's next stop, without collecting it. It reports false if the thread has ended.
+//
+// It does not block in waitid, which would not report a killed main thread until this tracer had reaped the others.
+func await(tid int) (Stop, bool) {
+	for tries := 0; ; tries++ {
+		var info Siginfo
+		err := waitid(unix.P_PID, tid, &info, unix.WNOHANG|unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT)
+		switch {
+		case info.pid != 0:
+			return info.stop()
+		case err != nil && !errors.Is(err, unix.EINTR), tries%100 == 99 && !procfs.ReadStatus(tid).Alive():
+			return Stop{}, false
+		}
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1000}, nil)
+	}
+}
+
+// SingleStep drops the signal at which a thread has stopped, and lets it run one instruction. It reports
+// false if something else has happened first, which [Handler.Step] then deals with.
+func SingleStep(tid int) bool {
+	const siKernel = 0x80
+	if Request(unix.PTRACE_SINGLESTEP, tid, 0) != nil {
+		return false
+	}
+	s, stopped := await(tid)
+	info, _ := SignalOf(tid)
+	// A step's code is TRAP_TRACE, or TRAP_BRKPT after a system call.
+	return stopped && s.Event == 0 && s.Signal == unix.SIGTRAP && info.Code > 0 && info.Code != siKernel
 }
 
 func waitid(kind, id int, info *Siginfo, flags int) error {

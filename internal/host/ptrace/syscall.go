@@ -71,13 +71,8 @@ func (c *Caller) toNextSyscallStop() error {
 		if err := Request(unix.PTRACE_SYSCALL, c.tid, uintptr(pass)); err != nil {
 			return err
 		}
-		var info Siginfo
-		var err error = unix.EINTR
-		for errors.Is(err, unix.EINTR) {
-			err = waitid(unix.P_PID, c.tid, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT)
-		}
-		switch s, stopped := info.stop(); {
-		case err != nil || !stopped:
+		switch s, stopped := await(c.tid); {
+		case !stopped:
 			return unix.ESRCH
 		case s.Signal == syscallStop:
 			return nil

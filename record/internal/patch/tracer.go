@@ -42,6 +42,8 @@ type thread struct {
 	stream   *stream // nil if it has no ring
 	stack    stackBounds
 	unborn   bool // it has yet to stop for the first time
+	// cancellation is the signal that has been postponed, or nil.
+	cancellation *ptrace.Siginfo
 }
 
 type birth struct {
@@ -128,7 +130,8 @@ func (t *tracer) stopped(s ptrace.Stop) {
 		th.unborn = false
 		th.setGS()
 	case s.Event == 0:
-		th.restartRoutine()
+		th.signalled(s)
+		return
 	case s.Event != unix.PTRACE_EVENT_STOP:
 		t.cloned(th)
 	}
@@ -142,25 +145,6 @@ func (th *thread) setGS() {
 		ptrace.SetGSBase(th.tid, th.stream.ring.Base)
 	case th.memory != nil:
 		ptrace.SetGSBase(th.tid, th.memory.program.Idle())
-	}
-}
-
-// restartRoutine is called before a signal's delivery. If the thread is in the middle of a record,
-// it will start that again after the handler, which may store records of its own.
-func (th *thread) restartRoutine() {
-	var regs unix.PtraceRegs
-	if th.memory == nil || unix.PtraceGetRegs(th.tid, &regs) != nil {
-		return
-	}
-	for _, a := range th.memory.areas {
-		if regs.Rip < a.Area || regs.Rip >= a.end() {
-			continue
-		}
-		if start, must := a.set.Routines.Restart(int(regs.Rip - a.Area)); must {
-			// With -1 the kernel restarts no system call (arch_do_signal_or_restart).
-			regs.Rip, regs.Orig_rax = a.Area+uint64(start), ^uint64(0)
-			_ = unix.PtraceSetRegs(th.tid, &regs)
-		}
 	}
 }
 

@@ -9,12 +9,8 @@
 package hold
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
@@ -22,6 +18,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/host/osthread"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/host/ptrace"
 )
 
 // Hooks are called one at a time.
@@ -51,18 +48,15 @@ type Tracer struct {
 func Start(pids []int, hooks Hooks) (*Tracer, error) {
 	t := &Tracer{hooks: hooks, triggers: map[int]trigger{}, stop: make(chan struct{}), done: make(chan struct{})}
 	started := make(chan error)
-	// When a tracer's thread ends, exit_ptrace detaches its tracees without stopping them. PTRACE_DETACH cannot do that.
-	go osthread.Run(func() {
-		defer close(t.done)
-		defer t.disarm()
-		children := make(chan os.Signal, 1)
-		signal.Notify(children, unix.SIGCHLD)
-		defer signal.Stop(children)
+	attach := func() bool {
 		err := t.seize(pids)
 		started <- err
-		if err == nil {
-			t.serve(children)
-		}
+		return err == nil
+	}
+	go osthread.Run(func() {
+		defer close(t.done)
+		t.handler().Serve(attach, t.stop)
+		t.disarm()
 	})
 	if err := <-started; err != nil {
 		t.Close()
@@ -81,7 +75,6 @@ func (t *Tracer) Close() {
 }
 
 func (t *Tracer) seize(pids []int) error {
-	const options = unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACEEXEC
 	for _, pid := range pids {
 		// New threads of a seized thread are traced from birth, so this ends.
 		for more := true; more; {
@@ -90,7 +83,7 @@ func (t *Tracer) seize(pids []int) error {
 				if _, ok := t.triggers[tid]; ok {
 					continue
 				}
-				if err := ptrace(unix.PTRACE_SEIZE, tid, options); err == nil {
+				if err := ptrace.Request(unix.PTRACE_SEIZE, tid, ptrace.Descendants); err == nil {
 					t.arm(tid, false)
 					more = true
 				} else if err := explain(pid, tid, err); err != nil {
@@ -114,65 +107,23 @@ func explain(pid, tid int, err error) error {
 	return fmt.Errorf("ptrace of process %d failed: %w", pid, err)
 }
 
-func (t *Tracer) serve(children <-chan os.Signal) {
-	// SIGCHLD says that a thread has stopped. The ticker is for a program that imports this package and ignores SIGCHLD.
-	tick := time.NewTicker(100 * time.Millisecond)
-	defer tick.Stop()
-	for {
-		select {
-		case <-t.stop:
-			return
-		case <-children:
-		case <-tick.C:
-		}
-		for t.step() {
-			select {
-			case <-t.stop:
-				return
-			default:
-			}
-		}
-	}
+func (t *Tracer) handler() ptrace.Handler { return ptrace.Handler{Stopped: t.stopped, Ended: t.ended} }
+
+func (t *Tracer) ended(tid int, status syscall.WaitStatus) {
+	t.drop(tid)
+	t.hooks.Exited(tid, status)
 }
 
-// step deals with one thread that has stopped or ended, if there is one.
-func (t *Tracer) step() bool {
-	const flags = unix.WNOHANG | unix.WALL | unix.WNOTHREAD
-	// Collecting a stop clears its signal (wait_task_stopped), which would be lost if this process
-	// died before passing it on. So look with WNOWAIT first, and collect only threads that have ended.
-	var info siginfo
-	if err := waitid(unix.P_ALL, 0, &info, flags|unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT); err != nil || info.pid == 0 {
-		return errors.Is(err, unix.EINTR)
-	}
-	tid := int(info.pid)
-	if info.code == cldTrapped {
-		sig, event := unix.Signal(info.status&0xff), int(info.status>>8)
-		if event == unix.PTRACE_EVENT_EXEC {
-			// This stop has no signal to lose. And where the exec has changed the thread's id,
-			// the kernel refuses every request until the stop is collected.
-			_ = waitid(unix.P_PID, tid, &info, flags|unix.WSTOPPED)
-		}
-		t.resume(tid, sig, event)
-		return true
-	}
-	var status syscall.WaitStatus
-	if got, _ := syscall.Wait4(tid, &status, flags|unix.WUNTRACED, nil); got == tid && !status.Stopped() {
-		t.drop(tid)
-		t.hooks.Exited(tid, status)
-	}
-	return true
-}
-
-func (t *Tracer) resume(tid int, sig unix.Signal, event int) {
-	if _, known := t.triggers[tid]; !known && event != unix.PTRACE_EVENT_EXEC {
+func (t *Tracer) stopped(s ptrace.Stop) {
+	tid := s.TID
+	if _, known := t.triggers[tid]; !known && s.Event != unix.PTRACE_EVENT_EXEC {
 		t.arm(tid, true)
 		if procfs.ReadStatus(tid).Int("Tgid") == tid {
 			t.hooks.Born(tid)
 		}
 	}
-	request, pass := unix.PTRACE_CONT, unix.Signal(0)
 	switch {
-	case event == unix.PTRACE_EVENT_EXEC:
+	case s.Event == unix.PTRACE_EVENT_EXEC:
 		// A thread that execs takes over the main thread's id.
 		if former, err := unix.PtraceGetEventMsg(tid); err == nil && int(former) != tid {
 			t.drop(int(former))
@@ -181,13 +132,9 @@ func (t *Tracer) resume(tid int, sig unix.Signal, event int) {
 		}
 		t.arm(tid, false)
 		t.hooks.Changed(tid)
-	case event == unix.PTRACE_EVENT_STOP && sig != unix.SIGTRAP:
-		request = unix.PTRACE_LISTEN // job control has stopped it, and it stays so
-	case event != 0:
-	case t.triggered(tid, sig):
+	case s.Event == 0 && t.triggered(tid, s.Signal):
 		t.hooks.Changed(tid)
-	default:
-		pass = sig
+		s.Signal = 0
 	}
-	_ = ptrace(request, tid, uintptr(pass)) // it fails only if the thread has been killed
+	s.Resume()
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/host/ptrace"
 )
 
 // trigger signals one thread when it passes the loader's breakpoint.
@@ -69,10 +70,10 @@ func (t *Tracer) triggered(tid int, sig unix.Signal) bool {
 	if sig != t.triggers[tid].signal {
 		return false
 	}
-	var info siginfo
-	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(&info)), 0, 0)
+	const pollIn, siSigIO = 1, -5
+	info, ok := ptrace.SignalOf(tid)
 	// send_sigio_to_task turns POLL_IN into SI_SIGIO for signals with codes of their own.
-	return errno == 0 && (info.code == pollIn || info.code == siSigIO)
+	return ok && (info.Code == pollIn || info.Code == siSigIO)
 }
 
 func (t *Tracer) drop(tid int) {
@@ -93,7 +94,7 @@ func (t *Tracer) disarm() {
 	t.hooks.Changed, t.hooks.Born = func(int) {}, func(int) {}
 	t.hooks.Loader = func(int) uint64 { return 0 }
 	for range 2 * len(t.triggers) {
-		if !t.step() {
+		if !t.handler().Step() {
 			break
 		}
 	}
@@ -102,29 +103,4 @@ func (t *Tracer) disarm() {
 			t.spent = append(t.spent, tr.event)
 		}
 	}
-}
-
-// siginfo is the kernel's siginfo_t, with the fields of SIGCHLD.
-type siginfo struct {
-	_, _, code, _  int32
-	pid, _, status int32
-	_              [100]byte
-}
-
-// Values of siginfo.code.
-const (
-	pollIn     = 1
-	siSigIO    = -5
-	cldTrapped = 4
-)
-
-func waitid(kind, id int, info *siginfo, flags int) error {
-	return unix.Waitid(kind, id, (*unix.Siginfo)(unsafe.Pointer(info)), flags, nil)
-}
-
-func ptrace(request, tid int, data uintptr) error {
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), 0, data, 0, 0); errno != 0 {
-		return errno
-	}
-	return nil
 }
