@@ -84,6 +84,12 @@ func (a *Assembler) Here() Label {
 	return l
 }
 
+// LabelAt returns a label for an offset in the code.
+func (a *Assembler) LabelAt(offset int) Label {
+	a.labels = append(a.labels, offset)
+	return Label(len(a.labels) - 1)
+}
+
 // Code returns the code so far. All labels that it uses must be bound.
 func (a *Assembler) Code() []byte {
 	for _, u := range a.uses {

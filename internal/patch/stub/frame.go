@@ -124,6 +124,8 @@ func (f *frame) reserve(size int, full asm.Label) {
 	f.Lea(asm.AX, f.field(size))
 	f.Do(asm.Cmp, asm.AX, limit)
 	f.JumpIf(asm.Above, full)
+	f.Do(asm.Cmp, asm.AX, ready)
+	f.JumpIf(asm.Above, full)
 	f.Do(asm.And, f.record(), mask)
 	f.Do(asm.Add, f.record(), data)
 }

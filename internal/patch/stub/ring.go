@@ -39,7 +39,9 @@ type Control struct {
 	Hold   uint64
 	Call   [7]uint64
 	Result uint64
-	_      [6]uint64
+	// Ready is as far as Head may go without a page fault. Only the thread changes it.
+	Ready uint64
+	_     [5]uint64
 }
 
 // The values of Control.Hold. The thread sets HoldWaiting, and the recorder the others.
@@ -61,6 +63,7 @@ var (
 	threadID    = asm.GS(unsafe.Offsetof(control.TID))
 	owner       = asm.GS(unsafe.Offsetof(control.Owner))
 	limit       = asm.GS(unsafe.Offsetof(control.Limit))
+	ready       = asm.GS(unsafe.Offsetof(control.Ready))
 	waited      = asm.GS(unsafe.Offsetof(control.Waited))
 	hold        = asm.GS(unsafe.Offsetof(control.Hold))
 	result      = asm.GS(unsafe.Offsetof(control.Result))

@@ -163,3 +163,22 @@ func (f *frame) storeHeader() {
 		f.Store(f.field(AtWord), asm.AX)
 	}
 }
+
+// ForTrial returns the offset of a function that makes the hits of some calls, as their stubs would. It changes rbx.
+func (r *Routines) ForTrial(calls int) int {
+	a := &r.code
+	routines := []asm.Label{a.LabelAt(r.For(Shape{Kind: Entry})), a.LabelAt(r.For(Shape{Kind: Exit}))}
+	offset := a.Len()
+	a.Set(asm.BX, calls)
+	again := a.Here()
+	for _, routine := range routines {
+		a.Lea(asm.SP, asm.At(asm.SP, -redZone))
+		a.Push(asm.BX)
+		a.Call(routine)
+		a.Lea(asm.SP, asm.At(asm.SP, redZone+8))
+	}
+	a.DoNumber(asm.Sub, asm.BX, 1)
+	a.JumpIf(asm.NotEqual, again)
+	a.Ret()
+	return offset
+}

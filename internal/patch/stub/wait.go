@@ -14,6 +14,7 @@ func (r *Routines) emitWait() {
 	f := r.newFrame(Exit)
 	f.enlarge()
 	look, full, done := f.Here(), f.NewLabel(), f.NewLabel()
+	r.emitPageFaults(f)
 	r.restartable(func() {
 		f.reserve(WaitSize+MaxRecord, full)
 		f.Set(f.field(AtNumber), WaitNumber)
@@ -28,6 +29,46 @@ func (r *Routines) emitWait() {
 	f.ifRecorderIsGone(done)
 	r.emitNap(f)
 	f.Jump(look)
+}
+
+// emitPageFaults touches more of a new ring, if a record might not fit in what is ready. The time
+// of those page faults is then a wait, and no part of any call.
+func (r *Routines) emitPageFaults(f *frame) {
+	const step = (WaitSize + MaxRecord + pageSize - 1) &^ (pageSize - 1)
+	enough, part := f.NewLabel(), f.NewLabel()
+	r.restartable(func() {
+		f.Mov(asm.AX, head)
+		f.DoNumber(asm.Add, asm.AX, WaitSize+MaxRecord)
+		f.Do(asm.Cmp, asm.AX, ready)
+		f.JumpIf(asm.BelowOrEqual, enough)
+		f.now()
+		f.Mov(asm.BX, asm.AX)
+
+		// The pages from rsi up to rdi are touched, and r8 is then ready: about twice as much, or all.
+		f.Mov(asm.SI, ready)
+		f.Lea(asm.DI, asm.At(asm.SI, step))
+		f.Do(asm.Add, asm.DI, asm.SI)
+		f.Mov(asm.R8, asm.DI)
+		f.Do(asm.Cmp, asm.DI, mask)
+		f.JumpIf(asm.BelowOrEqual, part)
+		f.Mov(asm.DI, mask)
+		f.DoNumber(asm.Add, asm.DI, MaxRecord)
+		f.Set(asm.R8, -1)
+		f.Bind(part)
+		f.Do(asm.Add, asm.SI, data)
+		f.Do(asm.Add, asm.DI, data)
+		next := f.Here()
+		f.DoNumber(asm.Add, asm.At(asm.SI, 0), 0)
+		f.DoNumber(asm.Add, asm.SI, pageSize)
+		f.Do(asm.Cmp, asm.SI, asm.DI)
+		f.JumpIf(asm.Below, next)
+		f.Store(ready, asm.R8) // to repeat all this after a signal does no harm
+
+		f.now()
+		f.Do(asm.Sub, asm.AX, asm.BX)
+		f.DoTo(asm.Add, waited, asm.AX)
+	})
+	f.Bind(enough)
 }
 
 // emitNap lets a moment pass, and adds it to Control.Waited. A signal handler's time is not added.

@@ -19,6 +19,7 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
+	"github.com/gouprobe/gouprobe/record/internal/patch/cost"
 	"github.com/gouprobe/gouprobe/record/internal/patch/output"
 	"github.com/gouprobe/gouprobe/record/internal/target"
 )
@@ -81,6 +82,9 @@ func (e *Engine) Open(first engine.Initial) error {
 	}
 	if err := trySharedMemory(); err != nil {
 		return err
+	}
+	if hit, ok := cost.OfHit(e.options.TSC); ok {
+		e.env.Sink.Note(probetab.Note{Cost: &probetab.Cost{Emulated: hit.Nanoseconds()}})
 	}
 	e.clock.Adjust()
 	out := output.New(e.env.Sink, output.Options{
