@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -15,7 +16,7 @@ import (
 
 // Habits is what an object does that matters to foreign code in its process.
 type Habits struct {
-	// MaySandbox says that it installs a seccomp filter, or makes a system call that could be the one for that.
+	// MaySandbox says that it installs a seccomp filter, or is a program with a system call that could be the one for that.
 	MaySandbox bool
 	// ForbidsTSC says that it makes rdtsc fault, which seccomp's strict mode does too.
 	ForbidsTSC bool
@@ -25,6 +26,8 @@ type Habits struct {
 	Protects bool
 	// LocksMemory says that it may lock all its memory, which gives every page of it a frame.
 	LocksMemory bool
+	// LimitsMemory says that it may lower the limit on its own address space.
+	LimitsMemory bool
 }
 
 // HabitsOf reads an object's imports, and the constant arguments of its system calls.
@@ -39,13 +42,20 @@ func HabitsOf(code *flow.Object) (h Habits) {
 	h.Protects = uses("mprotect") || uses("pkey_mprotect") || isStripped(f)
 	h.LocksMemory = uses("mlockall")
 	h.SetsGS = writesGSBase(code)
-	for name, number := range map[string]uint64{"prctl": unix.SYS_PRCTL, "arch_prctl": unix.SYS_ARCH_PRCTL} {
+	h.MaySandbox = slices.ContainsFunc(sandboxes, uses)
+	// A library that passes on any system call does that for its callers, whose imports show it.
+	strict := !f.IsLibrary()
+	each := func(name string, visit func(arguments)) {
 		if uses(name) {
-			eachCall(code, name, func(arg arguments) { h.note(constant{number, true}, arg(x86.DI), arg(x86.SI)) })
+			eachCall(code, name, strict, visit)
 		}
 	}
-	if uses("syscall") {
-		eachCall(code, "syscall", func(arg arguments) { h.note(arg(x86.DI), arg(x86.SI), arg(x86.DX)) })
+	for name, number := range map[string]uint64{"prctl": unix.SYS_PRCTL, "arch_prctl": unix.SYS_ARCH_PRCTL} {
+		each(name, func(arg arguments) { h.note(exactly(number), arg(x86.DI), arg(x86.SI)) })
+	}
+	each("syscall", func(arg arguments) { h.note(arg(x86.DI), arg(x86.SI), arg(x86.DX)) })
+	for name, resource := range map[string]x86.Reg{"setrlimit": x86.DI, "setrlimit64": x86.DI, "prlimit": x86.SI, "prlimit64": x86.SI} {
+		each(name, func(arg arguments) { h.LimitsMemory = h.LimitsMemory || arg(resource).mayBe(unix.RLIMIT_AS) })
 	}
 	if code.MakesSyscalls() {
 		h.noteOwnSyscalls(code)
@@ -53,22 +63,28 @@ func HabitsOf(code *flow.Object) (h Habits) {
 	return h
 }
 
+// sandboxes are the library functions that can install a seccomp filter for their caller.
+var sandboxes = strings.Fields("seccomp_load cap_prctl cap_prctlw psx_syscall3 psx_syscall6 minijail_enter")
+
 // constant is what the code shows of a value.
 type constant struct {
 	value uint64
 	known bool
+	any   bool // it is not known, and the worst is assumed
 }
 
+func exactly(v uint64) constant { return constant{value: v, known: true} }
+
 func (c constant) is(v uint64) bool    { return c.known && c.value == v }
-func (c constant) mayBe(v uint64) bool { return !c.known || c.value == v }
+func (c constant) mayBe(v uint64) bool { return c.any || c.is(v) }
 
 // arguments returns what a register holds at one instruction.
 type arguments func(x86.Reg) constant
 
-func argumentsAt(b *flow.Body, i int) arguments {
+func argumentsAt(b *flow.Body, i int, strict bool) arguments {
 	return func(r x86.Reg) constant {
 		v, known := b.Value(i, r)
-		return constant{uint64(v), known}
+		return constant{uint64(v), known, strict && !known}
 	}
 }
 
@@ -81,25 +97,25 @@ func (h *Habits) note(number, first, second constant) {
 	h.SetsGS = h.SetsGS || number.is(unix.SYS_ARCH_PRCTL) && first.is(archSetGS)
 }
 
-// eachCall visits the calls of a library function. For a use that is no plain call, no argument is known.
-func eachCall(code *flow.Object, name string, visit func(arguments)) {
-	seen := map[*objfile.Func]bool{}
+// eachCall visits the calls of a library function. If strict, an argument that is not known may be anything.
+func eachCall(code *flow.Object, name string, strict bool, visit func(arguments)) {
+	seen := map[flow.Ref]bool{}
 	for _, ref := range code.RefsByName(name) {
-		if ref.From != nil && ref.From.PLT || seen[ref.From] && ref.Kind != flow.ByAddress {
+		if ref.From == nil || ref.From.PLT || seen[ref] {
 			continue
 		}
-		var b *flow.Body
-		if ref.From != nil && ref.Kind != flow.ByAddress {
-			seen[ref.From] = true
-			b, _ = code.Body(ref.From)
-		}
-		if b == nil {
-			visit(func(x86.Reg) constant { return constant{} })
+		seen[ref] = true
+		b, err := code.Body(ref.From)
+		if err != nil {
+			visit(func(x86.Reg) constant { return constant{any: strict} })
 			continue
 		}
 		for i := range b.Insts {
-			if c := b.Insts[i].Callee; c != nil && c.Is(name) {
-				visit(argumentsAt(b, i))
+			switch in := &b.Insts[i]; {
+			case in.Callee != nil && in.Callee.Is(name):
+				visit(argumentsAt(b, i, strict))
+			case in.Callee == nil && in.Calls() && ref.Kind == flow.ByAddress: // rustc calls through a register
+				visit(argumentsAt(b, i, false))
 			}
 		}
 	}
@@ -114,7 +130,7 @@ func (h *Habits) noteOwnSyscalls(code *flow.Object) {
 				return
 			}
 			for i := range b.Insts {
-				if arg := argumentsAt(b, i); b.Insts[i].Syscall() && arg(x86.AX).is(number) {
+				if arg := argumentsAt(b, i, true); b.Insts[i].Syscall() && arg(x86.AX).is(number) {
 					h.note(arg(x86.AX), arg(x86.DI), arg(x86.SI))
 				}
 			}

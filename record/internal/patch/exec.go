@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +13,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/host/ptrace"
-	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 )
 
 // execed prepares a process that has a new program, before its first instruction.
@@ -178,37 +175,4 @@ func (t *tracer) prepare(th *thread, main *object, caller *ptrace.Caller) error 
 		t.warn("the libraries of %s are not traced, and their frames have no names: its loader cannot be watched; use --engine uprobe", names.Escape(main.Path))
 	}
 	return nil
-}
-
-// attachArena makes the shared memory for a program, and has its process attach it.
-func (t *tracer) attachArena(pid int, main *object, caller *ptrace.Caller) (*program, error) {
-	// Rings take address space from the start, and memory once they are used.
-	tiers := []arena.Tier{{Rings: 16, Size: t.ringSize}, {Rings: 128, Size: min(t.ringSize, 512<<10)}, {Rings: 4096, Size: arena.MinRing}}
-	few := []arena.Tier{{Rings: 1, Size: min(t.ringSize, 512<<10)}, {Rings: 32, Size: arena.MinRing}}
-	var limit unix.Rlimit
-	if main.LocksMemory || unix.Prlimit(pid, unix.RLIMIT_AS, nil, &limit) == nil && limit.Cur != unix.RLIM_INFINITY {
-		tiers = few
-	}
-	user := os.Geteuid()
-	if ids := strings.Fields(procfs.ReadStatus(pid).Text("Uid")); len(ids) > 1 {
-		user, _ = strconv.Atoi(ids[1])
-	}
-	a, err := arena.New(tiers, user)
-	if err != nil {
-		if a, err = arena.New(few, user); err != nil {
-			return nil, err
-		}
-	}
-	if err = t.owner.Add(a); err != nil {
-		a.Close()
-		return nil, err
-	}
-	remote, err := caller.Syscall(unix.SYS_SHMAT, uint64(a.ID), 0, 0)
-	if err != nil {
-		t.owner.Remove(a)
-		return nil, fmt.Errorf("it cannot attach the rings: %w", err)
-	}
-	_, _ = caller.Syscall(unix.SYS_MADVISE, remote, uint64(a.Size()), unix.MADV_DONTDUMP)
-	a.Attached(remote)
-	return newProgram(a), nil
 }

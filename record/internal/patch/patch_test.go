@@ -1,0 +1,76 @@
+package patch
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/patch/stub"
+	"github.com/gouprobe/gouprobe/record/internal/cleanup"
+	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
+	"github.com/gouprobe/gouprobe/record/internal/patch/output"
+	"github.com/gouprobe/gouprobe/record/internal/sink"
+)
+
+func TestRoomIsFreeAndWithinReach(t *testing.T) {
+	const page = 4096
+	random, found := rand.New(rand.NewPCG(1, 2)), 0
+	pages := func(mostBits int) uint64 { return page * (1 + random.Uint64N(1<<random.IntN(mostBits))) }
+	for range 5000 {
+		var gaps []procfs.Gap
+		var objects [][2]uint64
+		for at := uint64(0); len(gaps) < 6; {
+			gaps = append(gaps, procfs.Gap{Start: at, End: at + pages(22)})
+			start := gaps[len(gaps)-1].End
+			at = start + pages(20)
+			objects = append(objects, [2]uint64{start, at})
+		}
+		object, size := objects[random.IntN(len(objects))], pages(16)
+		at, ok := findRoom(gaps, object[0], object[1], size)
+		if !ok {
+			continue
+		}
+		found++
+		free := slices.ContainsFunc(gaps, func(g procfs.Gap) bool { return g.Start <= at && at+size <= g.End })
+		if span := max(object[1], at+size) - min(object[0], at); !free || at%page != 0 || at < 1<<20 || span >= 1<<31 {
+			t.Fatalf("%#x bytes for %#x are put at %#x, with the gaps %#x", size, object, at, gaps)
+		}
+	}
+	if found < 4000 {
+		t.Errorf("room was found only %d times", found)
+	}
+}
+
+func TestRoomLeavesTheHeapAlone(t *testing.T) {
+	gaps := []procfs.Gap{{Start: 0, End: 0x400000}, {Start: 0x500000, End: 1 << 46}}
+	if at, _ := findRoom(gaps, 0x400000, 0x500000, 0x10000); at != 0x3f0000 {
+		t.Errorf("a small area is at %#x, and not just below the program", at)
+	}
+	if at, _ := findRoom(gaps, 0x400000, 0x500000, 0x1000000); at < 0x7e000000 {
+		t.Errorf("a large area is at %#x, where the heap would soon meet it", at)
+	}
+}
+
+// FuzzRecords reads a ring that the program has overwritten.
+func FuzzRecords(f *testing.F) {
+	entry := le.AppendUint32(le.AppendUint32(nil, 1), 16)
+	f.Add(slices.Concat(make([]byte, stub.WaitSize), entry, make([]byte, 56), le.AppendUint64(nil, 2), make([]byte, 16)), false)
+	f.Add(append(entry, make([]byte, 56)...), true)
+	f.Fuzz(func(t *testing.T, records []byte, chains bool) {
+		undo := new(cleanup.Stack)
+		defer undo.Run()
+		file := sink.New(sink.Options{Output: os.DevNull}, undo)
+		out := output.New(file, output.Options{Pack: "always"})
+		if err := file.Create(); err != nil {
+			t.Fatal(err)
+		}
+		p := &program{sites: []site{{}, {id: 0, size: 48, kind: stub.Entry}, {id: 1, size: 24}, {id: 2, size: 32, kind: stub.IndirectExit}}}
+		s := &stream{program: p, out: out.Thread(1, 1), chains: chains}
+		if used := s.take(records, len(records), clock.New(false)); used > len(records) || used%8 != 0 {
+			t.Errorf("%d of %d bytes are used", used, len(records))
+		}
+		out.Close()
+	})
+}
