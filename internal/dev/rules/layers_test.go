@@ -10,7 +10,7 @@ import (
 
 // Each layer must do without the packages that docs/architecture.md puts above or beside it.
 func TestLayers(t *testing.T) {
-	const engines = "internal/uprobe/... record/..."
+	const engines = "internal/uprobe/... internal/patch/... record/..."
 	for layer, forbidden := range map[string]string{
 		"internal/binary/...":    engines + " internal/choose/... internal/schema/... internal/read/... internal/view/... report",
 		"internal/choose/...":    engines + " internal/read/... internal/view/... report",
@@ -18,7 +18,10 @@ func TestLayers(t *testing.T) {
 		"internal/read/...":      engines + " internal/choose/... internal/view/... report",
 		"report":                 engines + " internal/choose/... internal/view/...",
 		"internal/view/...":      engines + " internal/choose/...",
-		"record/internal/engine": "internal/uprobe/... record/internal/uprobe/...",
+		"record/internal/engine": "internal/uprobe/... record/internal/uprobe/... internal/patch/... record/internal/patch/...",
+		"internal/patch/...":     "internal/uprobe/... record/... internal/read/... report",
+		"record/internal/patch":  "internal/uprobe/... record/internal/uprobe/... internal/read/... report",
+		"record/internal/uprobe": "internal/patch/... record/internal/patch/... internal/read/... report",
 	} {
 		list := func(flag, patterns string) []string {
 			args := []string{"list", "-C", testenv.Root(), flag}
