@@ -6,6 +6,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
@@ -161,6 +162,15 @@ func (r *Reader) Samples() uint64 { return r.batch.Samples(r.next) }
 // Dropped returns how many of the calls so far ended unseen because their
 // thread had 64 uretprobes pending, which is the kernel's limit.
 func (r *Reader) Dropped() uint64 { return r.dropped }
+
+// Engine returns the engine that has made the recording: "uprobe" or "patch".
+// It returns "" for a file of perf's, and before the first event.
+func (r *Reader) Engine() string {
+	if r.decoder.Session == nil {
+		return ""
+	}
+	return cmp.Or(r.decoder.Session.Engine, "uprobe")
+}
 
 // Command returns the command that was traced, or nil if the recording has not named one.
 func (r *Reader) Command() []string {

@@ -37,7 +37,10 @@ func (d *Decoder) patchSample(h *pair.Hit, e *event) {
 	site, _ := e.site.Uint(s.Raw)
 	hit := packed.Hit{
 		Site: uint32(site), IP: s.IP, SP: word(e.sp, s.Raw), Word: word(e.caller, s.Raw) | word(e.aux, s.Raw),
-		Waited: word(e.waited, s.Raw), Data: s.Raw[min(e.waited.Offset+8, len(s.Raw)):], Stack: s.Stack,
+		Stack: s.Stack,
+	}
+	if waited, ok := e.waited.Uint(s.Raw); ok {
+		hit.Waited, hit.Data = waited, s.Raw[e.waited.Offset+e.waited.Size:]
 	}
 	hit.BP, _ = s.Regs.Get(perfdata.RegBP)
 	hit.BX, _ = s.Regs.Get(perfdata.RegBX)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/report"
 )
 
@@ -283,7 +284,11 @@ func (s *Stream) Dropped() uint64 { return s.reader.Dropped() }
 func (s *Stream) Gaps() []string {
 	var notes []string
 	if n := s.Lost(); n > 0 {
-		notes = append(notes, fmt.Sprintf("%d samples were lost, so counts and totals are too low; record with a larger -m or fewer functions", n))
+		remedy := "record with a larger -m or fewer functions"
+		if s.reader.Engine() == probetab.EnginePatch { // it waits where a ring is full
+			remedy = "they did not fit in --max-size or --keep-last"
+		}
+		notes = append(notes, fmt.Sprintf("%d samples were lost, so counts and totals are too low; %s", n, remedy))
 	}
 	if n := s.Dropped(); n > 0 {
 		notes = append(notes, fmt.Sprintf("the kernel dropped %d returns nested deeper than 64; record with --returns insn", n))

@@ -335,6 +335,43 @@ func TestDamagedBlockCostsOnlyItsOwnHits(t *testing.T) {
 	}
 }
 
+// A program can overwrite its own records, so hits may come in any order and hold anything.
+func TestNonsenseKeepsTimesInBounds(t *testing.T) {
+	eachForm(t, stackModes["auto"], func(t *testing.T, o Options) {
+		for seed := range uint64(10) {
+			p := newRun(t, seed, o, sink.Options{})
+			for range 1000 {
+				thread := p.threads[p.r.IntN(len(p.threads))]
+				if p.step(thread); len(thread.ring) > 0 && p.r.IntN(4) == 0 {
+					h := &thread.ring[len(thread.ring)-1]
+					*[]*uint64{&h.SP, &h.SP, &h.BP, &h.IP, &h.Word, &h.Waited}[p.r.IntN(6)] ^= 1 << p.r.IntN(64)
+					if p.r.IntN(4) == 0 {
+						h.Site, h.Entry, h.Data = uint32(p.r.IntN(20)), p.r.IntN(2) == 0, make([]byte, 8*p.r.IntN(6))
+					}
+				}
+				p.wander(1, 3)
+			}
+			p.finish()
+			var got reading
+			check(t, got.readAll(report.Open(p.path, got.options())))
+			open := 0
+			for _, e := range got.events {
+				if e.what == "call" {
+					open++
+				} else if e.timed {
+					open--
+				}
+				if e.self > e.dur || e.dur+e.waited > p.now-1e9 || open < 0 {
+					t.Fatalf("seed %d: %+v", seed, e)
+				}
+			}
+			if got.samples != p.hits {
+				t.Errorf("seed %d: %d of %d hits", seed, got.samples, p.hits)
+			}
+		}
+	})
+}
+
 func blocksIn(t *testing.T, path string) (blocks [][]byte) {
 	r, err := perfdata.Open(path, perfdata.ReaderOptions{})
 	check(t, err)

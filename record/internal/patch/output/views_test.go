@@ -57,6 +57,17 @@ func TestNoViewCountsAWait(t *testing.T) {
 	})
 }
 
+func TestLossIsBlamedOnTheBound(t *testing.T) {
+	p := newRun(t, 0, Options{}, sink.Options{MaxSize: 32 << 10})
+	p.loop(1000)
+	p.finish()
+	var text bytes.Buffer
+	check(t, figures.Functions(&text, stream.Source{Path: p.path}, figures.Options{}))
+	if !strings.Contains(text.String(), "--max-size") {
+		t.Errorf("%s", &text)
+	}
+}
+
 func TestListingsShowAWait(t *testing.T) {
 	p := newRun(t, 0, Options{}, sink.Options{})
 	p.call(p.threads[0], alpha)
