@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -335,5 +336,10 @@ func FuzzReader(f *testing.F) {
 	m.lost(3)
 	m.exit()
 	f.Add(m.bytes())
+	for _, name := range []string{"tasks", "demo-packed"} {
+		data, err := os.ReadFile("../testdata/recordings/v2/" + name + ".data")
+		m.must(err)
+		f.Add(data)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) { exercise(t, data) })
 }

@@ -236,7 +236,7 @@ func each(t testing.TB, r *report.Reader, visit func(*report.Event)) error {
 				open[c.Parent]++
 			}
 		case report.TypeReturn:
-			if isOpen == (c.Headless || c.Inherited) || inside > 0 || c.Timed && (!isOpen || c.Self > c.Dur || c.Dur != e.Time-c.Start) {
+			if isOpen == (c.Headless || c.Inherited) || inside > 0 || c.Timed && (!isOpen || c.Self > c.Dur || c.Dur+c.Waited != e.Time-c.Start) {
 				t.Fatalf("a return out of turn, or with a false time: %+v", c)
 			}
 			if _, ok := open[c.Parent]; ok && isOpen {

@@ -244,6 +244,31 @@ func TestLayoutIsAsDocumented(t *testing.T) {
 	}
 }
 
+func TestLayoutOfStacksAndWaits(t *testing.T) {
+	words := func(w ...uint64) (b []byte) {
+		for _, word := range w {
+			b = le.AppendUint64(b, word)
+		}
+		return b
+	}
+	want := []Hit{
+		{Entry: true, Time: 1000, IP: 16, SP: 8, BP: 24, BX: 1, Stack: words(0x0102, 0, 3)},
+		{Entry: true, Time: 2025, IP: 16, SP: 16, BP: 32, BX: 1, Stack: words(0, 2), Waited: 300},
+		{Time: 2025, IP: 16, SP: 16, Chain: []uint64{20, 18}},
+		{Time: 2025, IP: 16, SP: 16, Chain: []uint64{15, 18}},
+	}
+	body := fromHex(`030000 15 00 20 10 10  02 03  00 01 02 0201  01 01 01 03
+		ff7f00 02 ac02  074080 02  00 02  01 01 01 01
+		030000 20 00 00 00  02 00 08 03
+		0b0000  01 01 01`)
+	if got, err := decode(new(Decoder), sealed(body, len(want))); !reflect.DeepEqual(got, want) || err != nil {
+		t.Errorf("got %+v and %v", got, err)
+	}
+	if got := encode(want, MaxBlock)[0][HeaderSize:]; !bytes.Equal(got, body) {
+		t.Errorf("got  %x\nwant %x", got, body)
+	}
+}
+
 func TestDamageIsFound(t *testing.T) {
 	block := encode(exampleHits, MaxBlock)[0]
 	for i := range block {

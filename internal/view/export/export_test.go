@@ -29,9 +29,9 @@ type keptEvent struct {
 
 // eachRecording visits the kept recordings, each with its events.
 func eachRecording(t *testing.T, visit func(t *testing.T, path string, want []keptEvent)) {
-	for _, name := range []string{"demo", "events", "exceptions", "killed", "late"} {
+	for _, name := range []string{"v1/demo", "v1/events", "v1/exceptions", "v1/killed", "v1/late", "v2/demo", "v2/demo-packed"} {
 		t.Run(name, func(t *testing.T) {
-			base := testenv.Testdata("recordings/v1/" + name)
+			base := testenv.Testdata("recordings/" + name)
 			text, err := os.ReadFile(base + ".jsonl")
 			check(t, err)
 			var want []keptEvent
@@ -154,6 +154,15 @@ func TestPerfettoHasASliceForEachCall(t *testing.T) {
 		var out bytes.Buffer
 		check(t, write(t, Perfetto, &out, path, stream.Filter{}))
 		sameLines(t, timelineOf(out.Bytes()), want)
+	})
+}
+
+func TestPerfettoGivesAWaitItsOwnSlice(t *testing.T) {
+	var out bytes.Buffer
+	check(t, write(t, Perfetto, &out, testenv.Testdata("recordings/v2/tasks-packed.data"), stream.Filter{Funcs: []string{"load"}}))
+	const start, end, waited = 2126924869087, 2126941652999, 8438310
+	sameLines(t, timelineOf(out.Bytes()), []string{
+		fmt.Sprint(start, " 1 load"), fmt.Sprint(end-waited, " 1 [waiting for the recorder]"), fmt.Sprint(end, " 2 "), fmt.Sprint(end, " 2 "),
 	})
 }
 
