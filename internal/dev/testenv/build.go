@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -37,6 +38,7 @@ func Build(t testing.TB, compiler, source string, flags ...string) string {
 	}
 	dir := filepath.Join(CacheDir(t), fmt.Sprintf("%x", key.Sum(nil)[:8]))
 	out := filepath.Join(dir, name)
+	listFixture(t, out)
 	if _, err := os.Stat(out); err == nil {
 		return out
 	}
@@ -65,6 +67,24 @@ func Build(t testing.TB, compiler, source string, flags ...string) string {
 		t.Fatal(err)
 	}
 	return out
+}
+
+// listFixture adds the test's name and its fixture to the file that GOUPROBE_TEST_FIXTURE_LIST
+// names. A guest has no compiler, so .ci/kernels gives it the fixtures of its tests.
+func listFixture(t testing.TB, fixture string) {
+	t.Helper()
+	path := os.Getenv("GOUPROBE_TEST_FIXTURE_LIST")
+	if path == "" {
+		return
+	}
+	list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err == nil {
+		_, err = fmt.Fprintf(list, "%s\t%s\n", t.Name(), fixture)
+		err = errors.Join(err, list.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func hashSources(key io.Writer, dir string) error {
