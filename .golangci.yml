@@ -1,7 +1,6 @@
 version: "2"
 run:
   build-tags: [man]
-  timeout: 10m
 linters:
   enable: [errorlint, misspell, unconvert]
 formatters:

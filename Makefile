@@ -7,8 +7,9 @@ GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/ve
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
 RACY    := Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile
+CONCURRENT := ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
 
-.PHONY: all demo deps test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
+.PHONY: all demo deps prepare-tests test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
 
 all: bin/gouprobe
 
@@ -28,6 +29,14 @@ demo: bin/gouprobe
 deps:
 	SUDO=$(SUDO) .ci/deps
 
+# Fills Go's build cache and fetches the guests' kernels, in the order in which the tests need them.
+# No test depends on it: .ci/run calls it to use a core that would be idle.
+prepare-tests: all
+	go tool -n pprof >/dev/null
+	.ci/kernels --fetch
+	go list -race -test -export $(CONCURRENT) >/dev/null
+	CGO_ENABLED=0 go list -test -export ./internal/dev/e2e >/dev/null
+
 # Tests skip what they lack the tools or the privileges for, and say so with -v.
 # Those that could harm a kernel run only under QEMU, in test-kernels and test-stress.
 test:
@@ -35,7 +44,7 @@ test:
 
 # The packages that start goroutines, less their bulkiest tests, and then the recorder itself on a few real programs.
 test-race:
-	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles' ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
+	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles' $(CONCURRENT)
 	rm -rf .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
 	GOUPROBE_TEST_BINARY=$(CURDIR)/.cache/race/gouprobe GORACE='halt_on_error=1 atexit_sleep_ms=0 log_path=$(CURDIR)/.cache/race/found' \
 		go test -count=1 -run '$(RACY)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
