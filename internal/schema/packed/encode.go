@@ -35,6 +35,7 @@ type Encoder struct {
 	first, time uint64
 	sp          uint64
 	last        uint16 // the template of the previous hit
+	predicted   uint16 // its next, which is one load nearer here
 	defined     uint16 // the latest template
 
 	data      []byte
@@ -51,7 +52,7 @@ type Encoder struct {
 // Reset starts a block of about limit bytes. A hit that is earlier than notBefore gets that time.
 func (e *Encoder) Reset(limit int, notBefore uint64) {
 	e.size, e.limit = HeaderSize, min(limit, MaxBlock)-maxCode
-	e.counts, e.time, e.sp, e.last, e.defined, e.bx = 0, notBefore, 0, 0, 0, 0
+	e.counts, e.time, e.sp, e.last, e.predicted, e.defined, e.bx = 0, notBefore, 0, 0, 0, 0, 0
 	e.templates[0] = encoderTemplate{key: key{kind: 1 << 63}}
 	e.data, e.chain = e.data[:0], e.chain[:0]
 	clear(e.index[:])
@@ -78,8 +79,7 @@ func (e *Encoder) Add(h *Hit) bool {
 	if h.Waited|uint64(len(h.Stack)|len(h.Chain)) != 0 || size+2*len(h.Data) > e.limit {
 		return e.addAny(h)
 	}
-	number := e.template(e.last).next
-	t := e.template(number)
+	t := e.template(e.predicted)
 	if t.ip != h.IP || t.word != h.Word || t.spChange != h.SP-e.sp || t.kind != plainKind(h) || t.frame != frameOf(h) || elapsed >= mediumTimes {
 		return e.addUnforeseen(h)
 	}
@@ -89,7 +89,7 @@ func (e *Encoder) Add(h *Hit) bool {
 	}
 	e.size++
 	e.putAt(uint16(size), code)
-	e.time, e.sp, e.last, e.counts = h.Time, h.SP, number, e.counts+t.counts
+	e.time, e.sp, e.last, e.predicted, e.counts = h.Time, h.SP, e.predicted, t.next, e.counts+t.counts
 	if len(h.Data) > 0 {
 		e.putWords(h.Data, e.data[t.data:])
 	}
@@ -105,7 +105,7 @@ func (e *Encoder) addUnforeseen(h *Hit) bool {
 	t := e.template(number)
 	e.putLong(number, elapsed)
 	e.template(e.last).next = number
-	e.time, e.sp, e.last, e.counts = h.Time, h.SP, number, e.counts+t.counts
+	e.time, e.sp, e.last, e.predicted, e.counts = h.Time, h.SP, number, t.next, e.counts+t.counts
 	if len(h.Data) > 0 {
 		e.putWords(h.Data, e.data[t.data:])
 	}
@@ -181,7 +181,7 @@ func (e *Encoder) addAny(h *Hit) bool {
 // putCode writes the code of a hit and, if its template is new, the definition.
 func (e *Encoder) putCode(k key, elapsed uint64) *encoderTemplate {
 	place := e.find(k.kind, k.ip, k.word, k.spChange, k.frame)
-	switch predicted := *place == e.template(e.last).next && *place != newTemplate; {
+	switch predicted := *place == e.predicted && *place != newTemplate; {
 	case predicted && elapsed < shortTimes:
 		e.putFixed(elapsed<<1, 1)
 	case predicted && elapsed < mediumTimes:
@@ -195,8 +195,10 @@ func (e *Encoder) putCode(k key, elapsed uint64) *encoderTemplate {
 	if *place == newTemplate {
 		*place = e.define(k)
 	}
-	e.template(e.last).next, e.last = *place, *place
-	return e.template(e.last)
+	t := e.template(*place)
+	e.template(e.last).next = *place
+	e.last, e.predicted = *place, t.next
+	return t
 }
 
 // define writes a definition, and returns the number of its template.
