@@ -139,6 +139,31 @@ func TestBothFormsReadAsTheRunWas(t *testing.T) {
 	}
 }
 
+func TestWaitsFollowAFiberToAnotherThread(t *testing.T) {
+	eachForm(t, stackModes["none"], func(t *testing.T, o Options) {
+		p := newRun(t, 0, o, sink.Options{})
+		first := p.threads[0]
+		second := p.spawn(first, false)
+		p.call(first, alpha)
+		p.call(second, alpha)
+		p.wait(second, 1e6) // before the fiber exists
+		p.call(second, beta)
+		fiber := &thread{tid: first.tid, top: 1 << 30, stack: make([]byte, stackBytes), frames: []frame{{fn: glue, pos: 1<<30 - 8}}}
+		runOn := func(t *thread, wait uint64, f func()) {
+			p.wait(t, wait)
+			fiber.tid, fiber.untold, fiber.waited, t.untold = t.tid, wait, fiber.waited+wait, 0
+			f()
+			t.ring, fiber.ring = append(t.ring, fiber.ring...), nil
+		}
+		runOn(first, 2e6, func() { p.call(fiber, gamma) })
+		runOn(first, 4e6, func() { p.call(fiber, beta) })
+		runOn(second, 8e6, func() { p.leave(fiber, siteRet) })
+		runOn(second, 16e6, func() { p.leave(fiber, siteRet) })
+		p.finish()
+		sameEvents(t, read(t, p.path).events, p.want)
+	})
+}
+
 func TestAutoPacksOverTwoHundredThousandCalls(t *testing.T) {
 	for _, c := range []struct {
 		pack            string
