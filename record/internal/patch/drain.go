@@ -161,7 +161,7 @@ func (d *drain) number(p *program, set *sites.Set, bias uint64) int32 {
 	p.sites = slices.Grow(p.sites, len(set.Kinds))
 	for i, kind := range set.Kinds {
 		s := &set.Table.Sites[i]
-		p.sites = append(p.sites, site{ip: uint64(s.Addr) + bias, id: set.Table.FirstSite + uint32(i), size: uint16(kind.HeaderSize() + s.DataSize), kind: kind})
+		p.sites = append(p.sites, newSite(set.Table.FirstSite+uint32(i), uint64(s.Addr)+bias, kind, s.DataSize))
 	}
 	return int32(first)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/sites"
+	"github.com/gouprobe/gouprobe/internal/patch/stub"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 )
 
@@ -20,7 +21,7 @@ type program struct {
 }
 
 func newProgram(a *arena.Arena) *program {
-	return &program{Arena: a, sites: make([]site, 1)} // the first number is stub.WaitNumber
+	return &program{Arena: a, sites: []site{stub.WaitNumber: {size: stub.WaitSize}}}
 }
 
 // memory is what the tracer knows of one address space.

@@ -66,9 +66,10 @@ func FuzzRecords(f *testing.F) {
 		if err := file.Create(); err != nil {
 			t.Fatal(err)
 		}
-		p := &program{sites: []site{{}, {id: 0, size: 48, kind: stub.Entry}, {id: 1, size: 24}, {id: 2, size: 32, kind: stub.IndirectExit}}}
+		p := newProgram(nil)
+		p.sites = append(p.sites, newSite(0, 0x10, stub.Entry, 8), newSite(1, 0x20, stub.Exit, 0), newSite(2, 0x30, stub.IndirectExit, 0))
 		s := &stream{program: p, out: out.Thread(1, 1), chains: chains}
-		if used := s.take(records, len(records), clock.New(false)); used > len(records) || used%8 != 0 {
+		if used := s.take(slices.Concat(records, make([]byte, largestHeader)), len(records), len(records), clock.New(false)); used > len(records) || used%8 != 0 {
 			t.Errorf("%d of %d bytes are used", used, len(records))
 		}
 		out.Close()

@@ -14,10 +14,17 @@ var le = binary.LittleEndian
 
 // site is what a record's number stands for.
 type site struct {
-	ip   uint64
-	id   uint32 // in the recording
-	size uint16 // of a record without its extra part
-	kind stub.Kind
+	ip     uint64
+	id     uint32 // in the recording
+	size   uint16 // of a record without its extra part
+	header uint8  // where its data starts
+	kind   stub.Kind
+}
+
+const largestHeader = stub.AtBP + 8
+
+func newSite(id uint32, ip uint64, kind stub.Kind, dataSize int) site {
+	return site{ip: ip, id: id, size: uint16(kind.HeaderSize() + dataSize), header: uint8(kind.HeaderSize()), kind: kind}
 }
 
 // stream turns the records of one thread into hits. The drain's lock guards it.
@@ -50,7 +57,7 @@ func (s *stream) read(c *clock.Clock) (size uint64, ok bool) {
 	for left := size; left > 0; {
 		memory, count := s.ring.Peek()
 		// Room is given back in steps, so that a thread which waits for it can go on.
-		used := s.take(memory[:min(uint64(len(memory)), left)], int(min(count, left, s.ring.Size()/8)), c)
+		used := s.take(memory, int(min(count, left, s.ring.Size()/8)), min(len(memory), int(left)), c)
 		if used == 0 {
 			return size, false
 		}
@@ -60,40 +67,43 @@ func (s *stream) read(c *clock.Clock) (size uint64, ok bool) {
 	return size, true
 }
 
-// take reads the records that start in the first count bytes, up to one that makes no sense, and returns their size.
-func (s *stream) take(records []byte, count int, c *clock.Clock) (at int) {
+// take reads the records that start in the first count bytes and end within limit, and returns their size.
+// It stops at one that makes no sense. records has room for a header beyond count.
+func (s *stream) take(records []byte, count, limit int, c *clock.Clock) (at int) {
 	sites, h := s.program.sites, &s.hit
-	for at < count && at+stub.WaitSize <= len(records) {
-		r := records[at:]
+	for at < count {
+		r := (*[largestHeader]byte)(records[at : at+largestHeader])
 		number, extra, time := le.Uint32(r[stub.AtNumber:]), int(le.Uint32(r[stub.AtExtra:])), le.Uint64(r[stub.AtTime:])
-		if number == stub.WaitNumber {
-			s.wait, s.waited = s.wait+c.Duration(time-s.waited), time
-			at += stub.WaitSize
-			continue
-		}
-		if int(number) >= len(sites) {
+		if uint(number) >= uint(len(sites)) {
 			break
 		}
 		site := &sites[number]
-		size := int(site.size)
-		if size+extra > len(r) || extra&7 != 0 || extra > 8+stub.MaxSlice {
+		end := at + int(site.size)
+		if end+extra > limit || extra&7 != 0 || extra > 8+stub.MaxSlice {
 			break
+		}
+		if number == stub.WaitNumber {
+			s.wait, s.waited, at = s.wait+c.Duration(time-s.waited), time, end
+			continue
 		}
 		time = max(c.Time(time), h.Time)
 		h.Waited, s.wait = min(s.wait, time-h.Time), 0
 		h.Site, h.IP, h.Time, h.SP = site.id, site.ip, time, le.Uint64(r[stub.AtSP:])
-		switch site.kind {
+		switch h.Entry, h.Word, h.BP = false, 0, 0; site.kind {
 		case stub.Entry:
-			h.Entry, h.Word, h.BP, h.Data = true, le.Uint64(r[stub.AtWord:]), le.Uint64(r[stub.AtBP:]), r[stub.AtBP+8:size]
+			h.Entry, h.Word, h.BP = true, le.Uint64(r[stub.AtWord:]), le.Uint64(r[stub.AtBP:])
 		case stub.IndirectExit:
-			h.Entry, h.Word, h.BP, h.Data = false, le.Uint64(r[stub.AtWord:]), 0, r[stub.AtBP:size]
-		default:
-			h.Entry, h.Word, h.BP, h.Data = false, 0, 0, r[stub.AtWord:size]
+			h.Word = le.Uint64(r[stub.AtWord:])
 		}
-		if at += size + extra; extra == 0 {
+		if data := at + int(site.header); data < end {
+			h.Data = records[data:end]
+		} else {
+			h.Data = h.Data[:0]
+		}
+		if at = end + extra; extra == 0 {
 			s.out.Add(h)
 		} else {
-			s.addWithStack(r[size : size+extra])
+			s.addWithStack(records[end:at])
 		}
 	}
 	h.Data = nil
