@@ -51,7 +51,13 @@ func (t *tracer) attachArena(pid int, main *object, caller *ptrace.Caller) (_ *p
 		a.Close()
 		return nil, err
 	}
+	// Large rings right beside the loader would leave no place for its area. So some room is kept free meanwhile.
+	const room = 16 << 20
+	kept, noRoom := caller.Syscall(unix.SYS_MMAP, 0, room, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS, ^uint64(0), 0)
 	remote, err := caller.Syscall(unix.SYS_SHMAT, uint64(a.ID), 0, 0)
+	if noRoom == nil {
+		_, _ = caller.Syscall(unix.SYS_MUNMAP, kept, room)
+	}
 	if err != nil {
 		t.owner.Remove(a)
 		return nil, fmt.Errorf("it cannot attach the rings: %w", err)
