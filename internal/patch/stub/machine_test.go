@@ -15,6 +15,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
 // cpu is a thread's registers, the general ones in the order of a ucontext_t.
@@ -264,6 +265,6 @@ func (m *machine) recordAt(head uint64) record { return m.ring[head&m.control.Ma
 type record []byte
 
 func (r record) word(at int) uint64 { return binary.LittleEndian.Uint64(r[at:]) }
-func (r record) number() int        { return int(binary.LittleEndian.Uint32(r[AtNumber:])) }
-func (r record) extraSize() int     { return int(binary.LittleEndian.Uint32(r[AtExtra:])) }
+func (r record) number() int        { return int(binary.LittleEndian.Uint32(r[packed.AtNumber:])) }
+func (r record) extraSize() int     { return int(binary.LittleEndian.Uint32(r[packed.AtExtra:])) }
 func (r record) extra() []byte      { return r[len(r)-r.extraSize():] }

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
 // Control is the part of a thread's ring that says where all else is. The base of
@@ -71,18 +72,9 @@ var (
 
 func callWord(i int) asm.Mem { return asm.GS(unsafe.Offsetof(control.Call) + 8*uintptr(i)) }
 
-// The offsets in a record. The site's data follows the last of these that its Kind has.
-// Then comes the extra part: rbx and a slice of the stack, or a chain.
-const (
-	AtNumber = 0  // 32 bits: the number that the stub has pushed
-	AtExtra  = 4  // 32 bits: the size of the extra part
-	AtTime   = 8  // in a wait record, Control.Waited
-	AtSP     = 16 // rsp at the site
-	AtWord   = 24 // the return address at an entry, and the target at an indirect jump
-	AtBP     = 32 // rbp at an entry
-)
+// Package packed has the layout of a record.
 
-// A record with WaitNumber has WaitSize bytes, and says that the thread has waited.
+// A record with WaitNumber has WaitSize bytes, and says that the thread has waited. Its time is Control.Waited.
 const (
 	WaitNumber = 0
 	WaitSize   = 16
@@ -106,4 +98,6 @@ const (
 )
 
 // HeaderSize returns where the data starts in a record.
-func (k Kind) HeaderSize() int { return [...]int{Exit: AtWord, IndirectExit: AtBP, Entry: AtBP + 8}[k] }
+func (k Kind) HeaderSize() int {
+	return [...]int{Exit: packed.AtWord, IndirectExit: packed.AtBP, Entry: packed.MaxHeader}[k]
+}

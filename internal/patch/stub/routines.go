@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
 // Shape is what a site records. Sites of one shape share a routine.
@@ -130,8 +131,8 @@ func (r *Routines) emitRecord(f frame, s Shape) {
 			f.DoNumber(asm.Add, head, size)
 			return
 		}
-		f.Mov(asm.AX, f.field(AtNumber))
-		f.ShiftRight(asm.AX, 8*AtExtra)
+		f.Mov(asm.AX, f.field(packed.AtNumber))
+		f.ShiftRight(asm.AX, 8*packed.AtExtra)
 		f.DoNumber(asm.Add, asm.AX, size)
 		f.DoTo(asm.Add, head, asm.AX)
 	})
@@ -146,21 +147,21 @@ func (r *Routines) emitRecord(f frame, s Shape) {
 
 func (f *frame) storeTime() {
 	f.now()
-	f.Store(f.field(AtTime), asm.AX)
+	f.Store(f.field(packed.AtTime), asm.AX)
 }
 
 func (f *frame) storeHeader() {
 	f.Mov(asm.AX, f.number())
-	f.Store(f.field(AtNumber), asm.AX) // and 0 at AtExtra
-	f.Store(f.field(AtSP), f.original(asm.SP, asm.AX))
+	f.Store(f.field(packed.AtNumber), asm.AX) // and 0 at packed.AtExtra
+	f.Store(f.field(packed.AtSP), f.original(asm.SP, asm.AX))
 	switch f.kind {
 	case Entry:
 		f.Mov(asm.AX, f.stack(0))
-		f.Store(f.field(AtWord), asm.AX)
-		f.Store(f.field(AtBP), asm.BP)
+		f.Store(f.field(packed.AtWord), asm.AX)
+		f.Store(f.field(packed.AtBP), asm.BP)
 	case IndirectExit:
 		f.Mov(asm.AX, f.target())
-		f.Store(f.field(AtWord), asm.AX)
+		f.Store(f.field(packed.AtWord), asm.AX)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
 var kinds = []Kind{Entry, Exit, IndirectExit}
@@ -37,7 +38,7 @@ func (m *machine) value(a fetch.Arg) []byte {
 // checkRecord checks all of a record but its time and its extra part.
 func (m *machine) checkRecord(r record, d Data, args []fetch.Arg) {
 	m.t.Helper()
-	want := slices.Concat(wordBytes(siteNumber)[:AtExtra], r[AtExtra:AtSP], wordBytes(m.sp()))
+	want := slices.Concat(wordBytes(siteNumber)[:packed.AtExtra], r[packed.AtExtra:packed.AtSP], wordBytes(m.sp()))
 	switch m.kind {
 	case Entry:
 		want = append(want, wordBytes(m.word(m.sp()), *m.before.reg(x86.BP))...)
@@ -97,13 +98,13 @@ func TestTime(t *testing.T) {
 	m := newMachine(t)
 	for _, kind := range kinds {
 		m.loadShape(Shape{Kind: kind}, false)
-		if before, got, after := now(), m.run().word(AtTime), now(); got < before || got > after {
+		if before, got, after := now(), m.run().word(packed.AtTime), now(); got < before || got > after {
 			t.Errorf("kind %d: the time is %d, and not from %d to %d", kind, got, before, after)
 		}
 		m.loadShape(Shape{Kind: kind}, true)
-		first := m.run().word(AtTime)
+		first := m.run().word(packed.AtTime)
 		m.reset()
-		if second := m.run().word(AtTime); first>>32 == 0 || second <= first {
+		if second := m.run().word(packed.AtTime); first>>32 == 0 || second <= first {
 			t.Errorf("kind %d: the counter goes from %#x to %#x", kind, first, second)
 		}
 	}
@@ -307,7 +308,7 @@ func (m *machine) checkInterrupted(from uint64, d Data, args []fetch.Arg) {
 		both[i] = r[:m.kind.HeaderSize()+d.Size+r.extraSize()]
 		from += uint64(len(both[i]))
 	}
-	inOrder := both[0].word(AtTime) <= both[1].word(AtTime)
+	inOrder := both[0].word(packed.AtTime) <= both[1].word(packed.AtTime)
 	if both[0].number() == handlerNumber {
 		slices.Reverse(both[:])
 	}
@@ -349,7 +350,7 @@ func TestFullRing(t *testing.T) {
 		m.awaitNap()
 		atomic.StoreUint64(&m.control.Limit, from+ringSize)
 		m.finish()
-		if wait := m.recordAt(from); wait.number() != WaitNumber || wait.word(AtTime) != m.control.Waited || m.control.Head != from+WaitSize+size {
+		if wait := m.recordAt(from); wait.number() != WaitNumber || wait.word(packed.AtTime) != m.control.Waited || m.control.Head != from+WaitSize+size {
 			t.Fatalf("%+v: after a wait of %d the ring has %d bytes, from %.16x on", c, m.control.Waited, m.control.Head-from, wait)
 		}
 		m.checkRecord(m.recordAt(from + WaitSize)[:size], data, args)
@@ -385,7 +386,7 @@ func TestLoader(t *testing.T) {
 	}
 	atomic.StoreUint64(&m.control.Hold, HoldNone)
 	m.finish()
-	if wait := m.recordAt(from); m.control.Head != from+WaitSize || wait.number() != WaitNumber || wait.word(AtTime) == 0 {
+	if wait := m.recordAt(from); m.control.Head != from+WaitSize || wait.number() != WaitNumber || wait.word(packed.AtTime) == 0 {
 		t.Errorf("the ring has %d bytes, from %.16x on", m.control.Head-from, wait)
 	}
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
 // Callers says which code of one object is in traced functions. A call from there
@@ -80,7 +81,7 @@ func (f *frame) storeSlice(at, most int) {
 	f.Bind(done)
 	f.DoNumber(asm.And, asm.AX, -8)
 	f.DoNumber(asm.Add, asm.AX, 8)
-	f.Store32(f.field(AtExtra), asm.AX)
+	f.Store32(f.field(packed.AtExtra), asm.AX)
 }
 
 // storeChain stores the return addresses that rbp leads to at an offset in the record.
@@ -89,8 +90,8 @@ func (f *frame) storeChain(at int) {
 	// end, and the last read may go one word beyond it, for which the size leaves room.
 	done := f.NewLabel()
 	size := func() {
-		f.Mov(asm.DI, f.field(AtNumber))
-		f.ShiftRight(asm.DI, 8*AtExtra)
+		f.Mov(asm.DI, f.field(packed.AtNumber))
+		f.ShiftRight(asm.DI, 8*packed.AtExtra)
 	}
 	f.Mov(asm.SI, asm.BP)
 	next := f.Here()
@@ -112,7 +113,7 @@ func (f *frame) storeChain(at int) {
 	f.DoNumber(asm.Cmp, asm.AX, 0)
 	f.JumpIf(asm.Equal, done)
 	f.Store(asm.At(asm.DI, at), asm.AX)
-	f.Store32(f.field(AtExtra), asm.DX)
+	f.Store32(f.field(packed.AtExtra), asm.DX)
 	f.Jump(next)
 	f.Bind(done)
 }

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
 // napTime is how long a waiting thread sleeps before it looks again, in ns. The kernel's timer slack comes on top.
@@ -17,9 +18,9 @@ func (r *Routines) emitWait() {
 	r.emitPageFaults(f)
 	r.restartable(func() {
 		f.reserve(WaitSize+MaxRecord, full)
-		f.Set(f.field(AtNumber), WaitNumber)
+		f.Set(f.field(packed.AtNumber), WaitNumber)
 		f.Mov(asm.AX, waited)
-		f.Store(f.field(AtTime), asm.AX)
+		f.Store(f.field(packed.AtTime), asm.AX)
 		f.DoNumber(asm.Add, head, WaitSize)
 	})
 	f.Bind(done)

@@ -27,8 +27,7 @@ const indexBits = 13
 
 // Encoder builds one block at a time. Call Reset first.
 //
-// Add must keep up with a program that does nothing but call and return. So what it uses is in
-// arrays that any index of its type fits, which spares it the bounds checks.
+// What [Encoder.AddRecords] uses is in arrays that any index of its type fits, which spares it the bounds checks.
 type Encoder struct {
 	size, limit int
 	counts      uint64 // the hits, and from bit 32 the entries
@@ -73,54 +72,6 @@ func (e *Encoder) Finish() ([]byte, Header) {
 
 func (e *Encoder) template(number uint16) *encoderTemplate { return &e.templates[number&extra] }
 
-// Add appends a hit, or reports that the block is full. An empty block takes any hit.
-func (e *Encoder) Add(h *Hit) bool {
-	elapsed, size := h.Time-e.time, e.size
-	if h.Waited|uint64(len(h.Stack)|len(h.Chain)) != 0 || size+2*len(h.Data) > e.limit {
-		return e.addAny(h)
-	}
-	t := e.template(e.predicted)
-	if t.ip != h.IP || t.word != h.Word || t.spChange != h.SP-e.sp || t.kind != plainKind(h) || t.frame != frameOf(h) || elapsed >= mediumTimes {
-		return e.addUnforeseen(h)
-	}
-	code := elapsed << 1
-	if elapsed >= shortTimes {
-		code, e.size = elapsed<<2|mediumCode, size+1
-	}
-	e.size++
-	e.putAt(uint16(size), code)
-	e.time, e.sp, e.last, e.predicted, e.counts = h.Time, h.SP, e.predicted, t.next, e.counts+t.counts
-	if len(h.Data) > 0 {
-		e.putWords(h.Data, e.data[t.data:])
-	}
-	return true
-}
-
-// addUnforeseen is Add for a hit that the previous one does not predict.
-func (e *Encoder) addUnforeseen(h *Hit) bool {
-	number, elapsed := *e.find(plainKind(h), h.IP, h.Word, h.SP-e.sp, frameOf(h)), h.Time-e.time
-	if number == newTemplate || elapsed >= longTimes {
-		return e.addAny(h)
-	}
-	t := e.template(number)
-	e.putLong(number, elapsed)
-	e.template(e.last).next = number
-	e.time, e.sp, e.last, e.predicted, e.counts = h.Time, h.SP, number, t.next, e.counts+t.counts
-	if len(h.Data) > 0 {
-		e.putWords(h.Data, e.data[t.data:])
-	}
-	return true
-}
-
-// plainKind returns the key.kind of a hit without a slice or a chain.
-func plainKind(h *Hit) uint64 {
-	var flags uint64
-	if h.Entry {
-		flags = isEntry
-	}
-	return uint64(h.Site) | (flags|uint64(len(h.Data))<<8)<<32
-}
-
 // frameOf returns a hit's key.frame.
 func frameOf(h *Hit) uint64 {
 	if frame := h.BP - h.SP; frame < maxFrame && h.Entry {
@@ -141,11 +92,14 @@ func (e *Encoder) find(kind, ip, word, spChange, frame uint64) *uint16 {
 	}
 }
 
-// addAny is Add for all but the most usual hits.
-func (e *Encoder) addAny(h *Hit) bool {
+// Add appends a hit, or reports that the block is full. An empty block takes any hit.
+func (e *Encoder) Add(h *Hit) bool {
 	data, stack := h.Data[:min(len(h.Data), MaxData)&^7], h.Stack[:min(len(h.Stack), MaxStack)&^7]
 	chain := h.Chain[:min(len(h.Chain), MaxChain)]
-	flags := plainKind(h) >> 32 & isEntry
+	var flags uint64
+	if h.Entry {
+		flags = isEntry
+	}
 	if len(stack) > 0 {
 		flags, chain = flags|hasStack, nil
 	} else if len(chain) > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/sites"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
@@ -161,7 +162,7 @@ func (d *drain) number(p *program, set *sites.Set, bias uint64) int32 {
 	p.sites = slices.Grow(p.sites, len(set.Kinds))
 	for i, kind := range set.Kinds {
 		s := &set.Table.Sites[i]
-		p.sites = append(p.sites, newSite(set.Table.FirstSite+uint32(i), uint64(s.Addr)+bias, kind, s.DataSize))
+		p.sites = append(p.sites, packed.NewSite(set.Table.FirstSite+uint32(i), uint64(s.Addr)+bias, kind.HeaderSize(), s.DataSize))
 	}
 	return int32(first)
 }

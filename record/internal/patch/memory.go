@@ -7,6 +7,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/sites"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 )
 
@@ -16,12 +17,12 @@ type program struct {
 	threads int // that use the arena
 
 	// The drain's lock guards these.
-	sites  []site // by the numbers in records
-	broken bool   // the program has overwritten a ring
+	sites  []packed.Site // by the numbers in records
+	broken bool          // the program has overwritten a ring
 }
 
 func newProgram(a *arena.Arena) *program {
-	return &program{Arena: a, sites: []site{stub.WaitNumber: {size: stub.WaitSize}}}
+	return &program{Arena: a, sites: []packed.Site{stub.WaitNumber: {}}}
 }
 
 // memory is what the tracer knows of one address space.

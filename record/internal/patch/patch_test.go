@@ -8,6 +8,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
 	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
 	"github.com/gouprobe/gouprobe/record/internal/patch/output"
@@ -67,9 +68,9 @@ func FuzzRecords(f *testing.F) {
 			t.Fatal(err)
 		}
 		p := newProgram(nil)
-		p.sites = append(p.sites, newSite(0, 0x10, stub.Entry, 8), newSite(1, 0x20, stub.Exit, 0), newSite(2, 0x30, stub.IndirectExit, 0))
+		p.sites = append(p.sites, packed.NewSite(0, 0x10, 40, 8), packed.NewSite(1, 0x20, 24, 0), packed.NewSite(2, 0x30, 32, 0))
 		s := &stream{program: p, out: out.Thread(1, 1), chains: chains}
-		if used := s.take(slices.Concat(records, make([]byte, largestHeader)), len(records), len(records), clock.New(false)); used > len(records) || used%8 != 0 {
+		if used := s.take(slices.Concat(records, make([]byte, packed.MaxHeader)), len(records), len(records), clock.New(false)); used > len(records) || used%8 != 0 {
 			t.Errorf("%d of %d bytes are used", used, len(records))
 		}
 		out.Close()

@@ -12,21 +12,6 @@ import (
 
 var le = binary.LittleEndian
 
-// site is what a record's number stands for.
-type site struct {
-	ip     uint64
-	id     uint32 // in the recording
-	size   uint16 // of a record without its extra part
-	header uint8  // where its data starts
-	kind   stub.Kind
-}
-
-const largestHeader = stub.AtBP + 8
-
-func newSite(id uint32, ip uint64, kind stub.Kind, dataSize int) site {
-	return site{ip: ip, id: id, size: uint16(kind.HeaderSize() + dataSize), header: uint8(kind.HeaderSize()), kind: kind}
-}
-
 // stream turns the records of one thread into hits. The drain's lock guards it.
 type stream struct {
 	pid, tid int
@@ -67,59 +52,58 @@ func (s *stream) read(c *clock.Clock) (size uint64, ok bool) {
 	return size, true
 }
 
-// take reads the records that start in the first count bytes and end within limit, and returns their size.
-// It stops at one that makes no sense. records has room for a header beyond count.
-func (s *stream) take(records []byte, count, limit int, c *clock.Clock) (at int) {
-	sites, h := s.program.sites, &s.hit
-	for at < count {
-		r := (*[largestHeader]byte)(records[at : at+largestHeader])
-		number, extra, time := le.Uint32(r[stub.AtNumber:]), int(le.Uint32(r[stub.AtExtra:])), le.Uint64(r[stub.AtTime:])
-		if uint(number) >= uint(len(sites)) {
-			break
+// take reads records up to one that makes no sense, and returns their size. See [packed.Records] for its arguments.
+func (s *stream) take(memory []byte, count, limit int, c *clock.Clock) int {
+	r := packed.Records{Sites: s.program.sites, Scale: c.Scale, Bytes: memory, Count: count, Limit: limit}
+	for {
+		if s.wait == 0 {
+			s.hit.Time = max(s.hit.Time, s.out.AddRecords(&r))
 		}
-		site := &sites[number]
-		end := at + int(site.size)
-		if end+extra > limit || extra&7 != 0 || extra > 8+stub.MaxSlice {
-			break
+		if r.At >= count {
+			return r.At
 		}
-		if number == stub.WaitNumber {
-			s.wait, s.waited, at = s.wait+c.Duration(time-s.waited), time, end
-			continue
+		size := s.takeOne(memory[r.At:], limit-r.At, c)
+		if size == 0 {
+			return r.At
 		}
-		time = max(c.Time(time), h.Time)
-		h.Waited, s.wait = min(s.wait, time-h.Time), 0
-		h.Site, h.IP, h.Time, h.SP = site.id, site.ip, time, le.Uint64(r[stub.AtSP:])
-		switch h.Entry, h.Word, h.BP = false, 0, 0; site.kind {
-		case stub.Entry:
-			h.Entry, h.Word, h.BP = true, le.Uint64(r[stub.AtWord:]), le.Uint64(r[stub.AtBP:])
-		case stub.IndirectExit:
-			h.Word = le.Uint64(r[stub.AtWord:])
-		}
-		if data := at + int(site.header); data < end {
-			h.Data = records[data:end]
-		} else {
-			h.Data = h.Data[:0]
-		}
-		if at = end + extra; extra == 0 {
-			s.out.Add(h)
-		} else {
-			s.addWithStack(records[end:at])
-		}
+		r.At += size
 	}
-	h.Data = nil
-	return at
+}
+
+// takeOne reads a record of any kind, and returns its size, or 0 if it makes no sense.
+func (s *stream) takeOne(record []byte, limit int, c *clock.Clock) int {
+	number, extra := uint64(le.Uint32(record[packed.AtNumber:])), int(le.Uint32(record[packed.AtExtra:]))
+	time, h := le.Uint64(record[packed.AtTime:]), &s.hit
+	switch {
+	case number == stub.WaitNumber && limit >= stub.WaitSize:
+		s.wait, s.waited = s.wait+c.Duration(time-s.waited), time
+		return stub.WaitSize
+	case number == stub.WaitNumber || number >= uint64(len(s.program.sites)):
+		return 0
+	}
+	site := &s.program.sites[number]
+	if site.Size()+extra > limit || extra%8 != 0 || extra > 8+stub.MaxSlice {
+		return 0
+	}
+	site.Read(record, h)
+	time = max(c.Time(time), h.Time)
+	h.Time, h.Waited, s.wait = time, min(s.wait, time-h.Time), 0
+	s.addWithStack(record[site.Size():][:extra])
+	return site.Size() + extra
 }
 
 func (s *stream) addWithStack(extra []byte) {
 	h := &s.hit
-	if s.chains {
+	switch {
+	case len(extra) == 0:
+	case s.chains:
 		for s.chain = s.chain[:0]; len(extra) > 0; extra = extra[8:] {
 			s.chain = append(s.chain, le.Uint64(extra))
 		}
 		h.Chain = s.chain
-	} else {
+	default:
 		h.BX, h.Stack = le.Uint64(extra), extra[8:]
 	}
 	s.out.Add(h)
-	h.BX, h.Stack, h.Chain = 0, nil, nil
+	h.BX, h.Data, h.Stack, h.Chain = 0, nil, nil, nil
 }

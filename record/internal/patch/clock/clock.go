@@ -3,12 +3,12 @@ package clock
 
 import (
 	"math"
-	"math/bits"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/record/internal/records"
 )
 
@@ -27,9 +27,10 @@ type Clock struct {
 	// TSC says that the stubs read the counter. Otherwise they read records.Clock itself.
 	TSC bool
 
+	// Scale has the present rate, and where that began.
+	packed.Scale
+
 	previous reading // the latest of both clocks
-	anchor   reading // where the present rate began
-	rate     uint64  // nanoseconds for each count, times 2³²
 }
 
 // reading is one instant on both clocks.
@@ -50,7 +51,7 @@ func read() (best reading) {
 // New starts to measure the counter's rate.
 func New(tsc bool) *Clock {
 	if !tsc {
-		return &Clock{rate: 1 << 32}
+		return &Clock{Scale: packed.Scale{Rate: 1 << 32}}
 	}
 	return &Clock{TSC: true, previous: read()}
 }
@@ -69,34 +70,28 @@ func (c *Clock) Adjust() {
 		return
 	}
 	elapsed := time.Duration(records.Now() - c.previous.ns)
-	if c.rate == 0 {
+	if c.Rate == 0 {
 		time.Sleep(firstInterval - elapsed)
 	} else if elapsed < interval {
 		return
 	}
 	now := read()
 	rate := float64(now.ns-c.previous.ns) / float64(now.counts-c.previous.counts)
-	if c.previous = now; c.rate == 0 {
-		c.anchor, c.rate = now, uint64(rate*(1<<32))
+	if c.previous = now; c.Rate == 0 {
+		c.Scale = packed.Scale{Counts: now.counts, NS: now.ns, Rate: uint64(rate * (1 << 32))}
 		return
 	}
-	c.anchor = reading{now.counts, c.Time(now.counts)}
-	behind := float64(int64(now.ns-c.anchor.ns)) / float64(4*interval)
-	c.rate = uint64(rate * (1 + max(-maxCorrection, min(behind, maxCorrection))) * (1 << 32))
-}
-
-// Duration converts a difference of two stubs' times to nanoseconds.
-func (c *Clock) Duration(counts uint64) uint64 {
-	high, low := bits.Mul64(counts, c.rate)
-	return high<<32 | low>>32
+	c.Counts, c.NS = now.counts, c.Time(now.counts)
+	behind := float64(int64(now.ns-c.NS)) / float64(4*interval)
+	c.Rate = uint64(rate * (1 + max(-maxCorrection, min(behind, maxCorrection))) * (1 << 32))
 }
 
 // Time converts a stub's time.
 func (c *Clock) Time(counts uint64) uint64 {
-	if counts < c.anchor.counts {
-		return c.anchor.ns - c.Duration(c.anchor.counts-counts)
+	if counts < c.Counts {
+		return c.NS - c.Duration(c.Counts-counts)
 	}
-	return c.anchor.ns + c.Duration(counts-c.anchor.counts)
+	return c.NS + c.Duration(counts-c.Counts)
 }
 
 // Now returns the time that a stub's record would get.

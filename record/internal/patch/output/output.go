@@ -85,6 +85,14 @@ func (t *Thread) Add(h *packed.Hit) {
 	}
 }
 
+// AddRecords takes the thread's next hits for as long as they are of the most usual kind. It returns the latest time, or 0.
+func (t *Thread) AddRecords(r *packed.Records) (time uint64) {
+	if t.encoder == nil {
+		return 0
+	}
+	return t.encoder.AddRecords(r)
+}
+
 func (t *Thread) addToNewBlock(h *packed.Hit) {
 	o := t.out
 	if t.finishBlock(); len(o.open) == maxOpen {
