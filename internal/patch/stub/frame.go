@@ -9,9 +9,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
 )
 
-// lookAhead is how far ahead a thread takes the lines of its ring from the recorder's cache.
-const lookAhead = 1024
-
 // redZone is what a stub leaves alone below rsp.
 const redZone = 128
 
@@ -131,7 +128,6 @@ func (f *frame) reserve(size int, full asm.Label) {
 	f.JumpIf(asm.Above, full)
 	f.Do(asm.And, f.record(), mask)
 	f.Do(asm.Add, f.record(), data)
-	f.PrefetchToWrite(f.field(lookAhead))
 }
 
 // now puts the time in rax. It changes rdx and, without the TSC, what a system call does, which takes a large frame.
