@@ -159,10 +159,10 @@ func TestOperations(t *testing.T) {
 }
 
 func TestLabels(t *testing.T) {
-	const aheadAt = 0x100
+	const aheadAt = 0x200
 	var l listing
 	back, ahead := l.Here(), l.NewLabel()
-	for label, at := range map[Label]int{back: 0, ahead: aheadAt} {
+	for label, at := range map[Label]int{back: 0, ahead: aheadAt, l.LabelAt(5): 5} {
 		l.Jump(label)
 		l.is("jmp %#x", at)
 		l.Call(label)

@@ -3,6 +3,7 @@ package stub
 import (
 	"encoding/binary"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
@@ -79,9 +81,12 @@ type machine struct {
 	pid   uint64
 	in    io.Writer
 	out   io.Reader
-	kind  Kind
-	end   uint64 // where the hook stops
-	kept  []byte // the stack from the red zone up, and the heap
+
+	deadline time.Time
+
+	kind Kind
+	end  uint64 // where the hook stops
+	kept []byte // the stack from the red zone up, and the heap
 }
 
 func must(t *testing.T, err error) {
@@ -110,6 +115,10 @@ func newMachine(t *testing.T) *machine {
 	m.out, err = cmd.StdoutPipe()
 	must(t, err)
 	must(t, cmd.Start())
+	// A routine that waits for ever must fail the test, and not hang it.
+	m.deadline = time.Now().Add(time.Minute)
+	watchdog := time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() })
+	t.Cleanup(func() { watchdog.Stop() })
 	t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), syscall.Munmap(image) })
 	m.pid = uint64(cmd.Process.Pid)
 	for _, area := range [][]byte{m.stack[:], m.heap[:]} {
@@ -204,7 +213,7 @@ func (m *machine) reset() {
 	head, top := m.Uint64N(1<<40)&^7, remote(m, &m.aboveStack)
 	m.owner = 1
 	m.control = Control{
-		Head: head, Limit: head + ringSize, Mask: ringSize - 1, Data: remote(m, &m.ring),
+		Head: head, Limit: head + ringSize, Ready: math.MaxUint64, Mask: ringSize - 1, Data: remote(m, &m.ring),
 		StackLow: remote(m, &m.stack), StackTop: top, ReadableTop: top, TID: m.pid, Owner: remote(m, &m.owner),
 	}
 	copy(m.ring[:], unwritten)

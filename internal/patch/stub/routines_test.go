@@ -319,13 +319,16 @@ func (m *machine) checkInterrupted(from uint64, d Data, args []fetch.Arg) {
 }
 
 // await returns once the machine has set a word.
-func await(word *uint64, wanted func(uint64) bool) {
+func (m *machine) await(word *uint64, wanted func(uint64) bool) {
 	for !wanted(atomic.LoadUint64(word)) {
+		if time.Now().After(m.deadline) {
+			m.t.Fatal("the machine does not go on")
+		}
 		time.Sleep(100 * time.Microsecond)
 	}
 }
 
-func (m *machine) awaitNap() { await(&m.control.Waited, func(v uint64) bool { return v > 0 }) }
+func (m *machine) awaitNap() { m.await(&m.control.Waited, func(v uint64) bool { return v > 0 }) }
 
 const futexOwnerDied = 0x4000_0000
 
@@ -367,6 +370,46 @@ func TestFullRing(t *testing.T) {
 	}
 }
 
+// The first records of a ring touch its pages in steps, each of which is a wait.
+func TestNewRing(t *testing.T) {
+	m := newMachine(t)
+	m.loadShape(Shape{Kind: Entry, Slice: 4000, AlwaysSlice: true}, true)
+	m.control.Head, m.control.Ready = 0, 0
+	waits := 0
+	for m.control.Head < 2*ringSize {
+		from, ready := m.control.Head, m.control.Ready
+		m.control.Limit = from + ringSize
+		m.start()
+		m.finish()
+		if wait := m.recordAt(from); wait.number() == WaitNumber {
+			if waits++; m.control.Ready <= ready || wait.word(packed.AtTime) != m.control.Waited {
+				t.Fatalf("the wait at %d has the time %d; %d bytes were ready, and %d are", from, wait.word(packed.AtTime), ready, m.control.Ready)
+			}
+			from += WaitSize
+		}
+		if m.checkRecord(m.recordAt(from)[:m.control.Head-from], Data{}, nil); m.control.Head > m.control.Ready {
+			t.Fatalf("the records reach %d, but only %d bytes are ready", m.control.Head, m.control.Ready)
+		}
+	}
+	if waits != 2 || m.control.Waited == 0 {
+		t.Errorf("there were %d waits, of %d in all", waits, m.control.Waited)
+	}
+}
+
+func TestTrial(t *testing.T) {
+	const calls = 3
+	m := newMachine(t)
+	r := New(true)
+	m.load(r, r.ForTrial(calls), Exit)
+	*m.before.reg(x86.BX), m.before.flags = 0, 0x44 // as counting down leaves them
+	from := m.control.Head
+	m.start()
+	m.finish()
+	if got, want := m.control.Head-from, calls*(Entry.HeaderSize()+Exit.HeaderSize()); got != uint64(want) {
+		t.Errorf("the records have %d bytes, want %d", got, want)
+	}
+}
+
 func TestLoader(t *testing.T) {
 	m := newMachine(t)
 	r := New(true)
@@ -374,13 +417,13 @@ func TestLoader(t *testing.T) {
 	waiting := func(v uint64) bool { return v == HoldWaiting }
 	from := m.control.Head
 	m.start()
-	await(&m.control.Hold, waiting)
+	m.await(&m.control.Hold, waiting)
 
 	// It takes all six arguments to map a page at this address.
 	const page = 2 * machineBase
 	m.control.Call = [7]uint64{unix.SYS_MMAP, page, pageSize, unix.PROT_READ, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_FIXED, ^uint64(0), 0}
 	atomic.StoreUint64(&m.control.Hold, HoldCalling)
-	await(&m.control.Hold, waiting)
+	m.await(&m.control.Hold, waiting)
 	if m.control.Result != page {
 		t.Errorf("mmap gives %#x", m.control.Result)
 	}
@@ -392,7 +435,7 @@ func TestLoader(t *testing.T) {
 
 	m.reset()
 	m.start()
-	await(&m.control.Hold, waiting)
+	m.await(&m.control.Hold, waiting)
 	atomic.StoreUint64(&m.owner, futexOwnerDied)
 	m.finish()
 }
