@@ -6,6 +6,7 @@ package arena
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"sync/atomic"
 	"unsafe"
@@ -93,7 +94,7 @@ func (a *Arena) Rings() int { return a.rings }
 // Attached tells the arena where the program has it.
 func (a *Arena) Attached(remote uint64) {
 	a.Remote = remote
-	*a.control(pageSize) = stub.Control{Owner: a.noOwner(), Idle: a.Idle()}
+	*a.control(pageSize) = stub.Control{Owner: a.noOwner(), Idle: a.Idle(), Ready: math.MaxUint64}
 }
 
 // noOwner returns the program's address of a word that is always 0. With that for a futex, a thread never waits.
