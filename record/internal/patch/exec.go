@@ -25,7 +25,7 @@ func (t *tracer) execed(s ptrace.Stop) {
 	t.forget(pid, false)
 	th := &thread{pid: pid, tid: pid}
 	t.threads[pid] = th
-	_ = ptrace.Request(unix.PTRACE_SETOPTIONS, pid, ptrace.Descendants|unix.PTRACE_O_TRACESYSGOOD)
+	_ = ptrace.Request(unix.PTRACE_SETOPTIONS, pid, ptrace.Descendants|unix.PTRACE_O_TRACEEXIT|unix.PTRACE_O_TRACESYSGOOD)
 	t.drain.execed(pid)
 
 	if t.follower != nil {

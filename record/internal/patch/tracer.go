@@ -122,6 +122,8 @@ func (t *tracer) stopped(s ptrace.Stop) {
 	case s.Event == unix.PTRACE_EVENT_EXEC:
 		t.execed(s)
 		return
+	case s.Event == unix.PTRACE_EVENT_EXIT:
+		t.ending(s.TID) // before any thread that joins it goes on
 	case th == nil:
 		ptrace.Collect(s.TID)
 		t.newborn[s.TID] = birth{s, time.Now()}
@@ -215,6 +217,7 @@ func (t *tracer) giveRing(th *thread) {
 	}
 }
 
+// ending may be called twice for a thread. One that gets SIGKILL does not always stop at its exit.
 func (t *tracer) ending(tid int) { t.forget(tid, true) }
 
 func (t *tracer) ended(tid int, status syscall.WaitStatus) { t.env.Target.Reaped(tid, status) }
