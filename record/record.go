@@ -205,6 +205,20 @@ func (r *Recording) waitForEnd() {
 	}
 }
 
+// reason returns why the recording ended. If the last samples of a target that has ended
+// fill the file, the recording ends before the target does.
+func (r *Recording) reason() Reason {
+	why := r.ending.reason()
+	select {
+	case <-r.sink.Done():
+		if why == TargetEnded && !r.sink.Failed() {
+			return FileIsFull
+		}
+	default:
+	}
+	return why
+}
+
 func commaList(ids []int) string {
 	return strings.Trim(strings.ReplaceAll(fmt.Sprint(ids), " ", ","), "[]")
 }
@@ -229,7 +243,7 @@ func (r *Recording) Stats() Stats {
 	c := r.sink.Counts()
 	s := Stats{
 		Functions: c.Functions, Sites: c.Sites, Samples: c.Samples, Lost: c.Lost, Omitted: c.Omitted, Size: c.Size,
-		RingSize: r.engine.BufferSize(), Reason: r.ending.reason(), Engine: r.pick.name, Packed: c.Packed,
+		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: c.Packed,
 	}
 	select {
 	case <-r.done:

@@ -52,6 +52,9 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 }
 
 func packedHint(path string) string {
+	if path == "-" {
+		return `the calls are packed; for stock perf, save them and unpack the file with "gouprobe export --format perf"`
+	}
 	return fmt.Sprintf(`the calls are packed; for stock perf, unpack them with "gouprobe export --format perf%s"`, inputFlag(path))
 }
 
