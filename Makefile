@@ -3,7 +3,7 @@ COMMIT  := $(shell git log -1 --format=%cd.%h --date=format:%Y%m%d 2>/dev/null)
 VERSION ?= 0.1.0$(if $(COMMIT),~git$(COMMIT))
 SOURCES := go.mod go.sum $(shell find cmd internal perfdata record report unwind -type f ! -name '*_test.go')
 GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/version.stamped=$(VERSION)'
-# Attaching probes takes root. All else runs as the user.
+# Installing packages and the benchmarks of uprobes take root. All else runs as the user.
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
 RACY    := Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile
@@ -20,7 +20,7 @@ bin/gouprobe: $(SOURCES)
 demo: bin/gouprobe
 	mkdir -p .cache/demo
 	$(CC) -g -O0 -o .cache/demo/app testdata/demo/app.c
-	cd .cache/demo && $(SUDO) ../../bin/gouprobe record -- ./app
+	cd .cache/demo && ../../bin/gouprobe record -- ./app
 	cd .cache/demo && ../../bin/gouprobe script | head -n 20
 	cd .cache/demo && ../../bin/gouprobe script --tree | cat
 	cd .cache/demo && ../../bin/gouprobe pprof && go tool pprof -top profile.pb.gz
