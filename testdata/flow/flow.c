@@ -118,7 +118,7 @@ void t_tail(void), t_tail_twice(void), t_tail_if(int), t_tail_through(void (*)(v
 int t_loop(int);
 
 #define FUNCTION(name, body) __asm__(".text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" \
-	".cfi_startproc\n" body "\n.cfi_endproc\n.size " #name ",.-" #name)
+	".cfi_startproc\n" body "\n.cfi_endproc\n.size " #name ",.-" #name "\n.p2align 4") // a patch needs five bytes
 FUNCTION(t_tail, "xor %eax,%eax; jmp t_leaf");
 FUNCTION(t_tail_twice, "jmp t_tail");
 FUNCTION(t_tail_if, "test %edi,%edi; jne t_leaf; ret");

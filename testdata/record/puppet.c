@@ -120,6 +120,7 @@ static void *obey(void *unused) {
 		else if (!strcmp(w, "wait")) line();
 		else if (!strcmp(w, "sleep")) usleep(number() * 1000);
 		else if (!strcmp(w, "exit")) exit(number());
+		else if (!strcmp(w, "_exit")) _exit(number());
 		else if (!strcmp(w, "raise")) raise(number());
 		else if (!strcmp(w, "ignore")) signal(number(), SIG_IGN);
 		else if (!strcmp(w, "children")) children(number());

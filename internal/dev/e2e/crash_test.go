@@ -58,12 +58,16 @@ func TestKernelFaultBeforeTheEntrySiteIsSeen(t *testing.T) {
 }
 
 func TestNamedFunctionIsProbedBeforeItsFirstRead(t *testing.T) {
-	app := testenv.Build(t, "gcc", "record/crashing.c", "-g", "-O2")
-	r := recordUnharmed(t, []string{"-v", "-f", "length", "-f", "measure", "-f", "main"}, app, "jump")
-	mentions(t, r.Stderr, "length: entry at +0x0 ")
-	if got, want := story(t, readEvents(t, r.Path), true), "call(1) return call(2) unwound call(3) return"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		app := testenv.Build(t, "gcc", "record/crashing.c", "-g", "-O2")
+		r := recordUnharmed(t, []string{"-v", "-f", "length", "-f", "measure", "-f", "main"}, app, "jump")
+		if !patched(t) {
+			mentions(t, r.Stderr, "length: entry at +0x0 ")
+		}
+		if got, want := story(t, readEvents(t, r.Path), true), "call(1) return call(2) unwound call(3) return"; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
 }
 
 func TestStockPerfShowsTheFault(t *testing.T) {

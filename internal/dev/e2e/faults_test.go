@@ -98,42 +98,48 @@ func expectTruePairs(t *testing.T, events []traceEvent) {
 	for _, e := range events {
 		if e.Type == "call" && e.Func == "work" {
 			last[e.TID] = e
-		} else if call := last[e.TID]; e.Func == "work" && e.Dur != nil && (call.Args["n"] != e.Ret || *e.Dur != e.Time-call.Time) {
+		} else if call := last[e.TID]; e.Func == "work" && e.Dur != nil && (call.Args["n"] != e.Ret || *e.Dur+e.Waited != e.Time-call.Time) {
 			t.Fatalf("%+v is paired with %+v", e, call)
 		}
 	}
 }
 
 func TestFullDiskEndsTheRecordingAndNotTheTarget(t *testing.T) {
-	testenv.Kernel(t)
-	dir := t.TempDir()
-	o := execute(t, testenv.Tool(t, "unshare"), "--mount", "sh", "-c",
-		`mkdir "$0/small" && mount -t tmpfs -o size=300k tmpfs "$0/small" || exit 99
-		"$1" record -o "$0/small/out" --call-graph fp -f work "$2" tick 200 sleep 500 call 30000 sleep 300 total; status=$?
-		cp "$0/small/out" "$0/out"; exit $status`, dir, gouprobePath, puppet(t))
-	mentions(t, o.Stderr, "no space left on device", "can be read")
-	if o.Status != 1 || o.Stdout != "total 30200\n" {
-		t.Errorf("%+v", o)
-	}
-	events := readEvents(t, dir+"/out")
-	if expectTruePairs(t, events); callCounts(events)["work"] < 200 {
-		t.Errorf("only %v", callCounts(events))
-	}
+	testenv.Kernel(t) // to mount
+	onBothEngines(t, func(t *testing.T) {
+		dir := t.TempDir()
+		o := execute(t, testenv.Tool(t, "unshare"), "--mount", "sh", "-c",
+			`mkdir "$0/small" && mount -t tmpfs -o size=300k tmpfs "$0/small" || exit 99
+		"$1" record $3 -o "$0/small/out" --call-graph fp -f work "$2" tick 200 sleep 500 call 30000 sleep 300 total; status=$?
+		cp "$0/small/out" "$0/out"; exit $status`, dir, gouprobePath, puppet(t), engineFlag(t))
+		mentions(t, o.Stderr, "no space left on device", "can be read")
+		if o.Status != 1 || o.Stdout != "total 30200\n" {
+			t.Errorf("%+v", o)
+		}
+		events := readEvents(t, dir+"/out")
+		if expectTruePairs(t, events); callCounts(events)["work"] < 200 {
+			t.Errorf("only %v", callCounts(events))
+		}
+	})
 }
 
 func TestClosedPipeEndsTheRecordingAndNotTheTarget(t *testing.T) {
-	testenv.Kernel(t)
-	o := execute(t, "sh", "-c", `"$0" record -o - -f work "$1" tick 600 total | head -c 20000 >/dev/null`, gouprobePath, puppet(t))
-	mentions(t, o.Stderr, "broken pipe", "total 600")
+	onBothEngines(t, func(t *testing.T) {
+		const line = `"$0" record $2 -o - -f work "$1" tick 600 total | head -c 20000 >/dev/null`
+		o := startJob(t, []string{"sh", "-c", line, gouprobePath, puppet(t), engineFlag(t)}, asRecorder(t)).finish()
+		mentions(t, o.Stderr, "broken pipe", "total 600")
+	})
 }
 
 func TestDuration(t *testing.T) {
-	j, path := startRecord(t, "--duration", "1s", "-f", "work", "--", puppet(t), "call", "2", "wait", "call", "5", "total")
-	j.await("no longer traced")
-	if o := j.finish(); o.Status != 0 || o.Stdout != "total 7\n" {
-		t.Errorf("%+v", o)
-	}
-	expectWork(t, readEvents(t, path), 2)
+	onBothEngines(t, func(t *testing.T) {
+		j, path := startRecord(t, "--duration", "1s", "-f", "work", "--", puppet(t), "call", "2", "wait", "call", "5", "total")
+		j.await("no longer traced")
+		if o := j.finish(); o.Status != 0 || o.Stdout != "total 7\n" {
+			t.Errorf("%+v", o)
+		}
+		expectWork(t, readEvents(t, path), 2)
+	})
 }
 
 func sizeOf(t *testing.T, path string) int64 {
@@ -144,14 +150,18 @@ func sizeOf(t *testing.T, path string) int64 {
 }
 
 func TestMaxSize(t *testing.T) {
-	r := recordUnharmed(t, []string{"--max-size", "200K", "-f", "work"}, puppet(t), "threads", "2", "20000", "total")
-	mentions(t, r.Stderr, "ended at --max-size")
-	if size := sizeOf(t, r.Path); size > 200<<10 || size < 150<<10 {
-		t.Errorf("%d bytes", size)
-	}
-	expectTruePairs(t, readEvents(t, r.Path))
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, []string{"--max-size", "200K", "-f", "work"}, puppet(t), "threads", "2", "20000", "total")
+		mentions(t, r.Stderr, "ended at --max-size")
+		if size := sizeOf(t, r.Path); size > 200<<10 || size < 150<<10 {
+			t.Errorf("%d bytes", size)
+		}
+		expectTruePairs(t, readEvents(t, r.Path))
+	})
+}
 
-	// All that waits in the rings when the file gets full is marked as lost, in little room.
+// All that waits in the rings when the file gets full is marked as lost, in little room.
+func TestMaxSizeWithABacklog(t *testing.T) {
 	const calls = 5000
 	j, path := startRecord(t, "--max-size", "200K", "--call-graph", "dwarf,32768", "-m", "512M", "-f", "work", "--",
 		puppet(t), "say", "ready", "wait", "call", strconv.Itoa(calls), "say", "all", "wait")
@@ -165,29 +175,31 @@ func TestMaxSize(t *testing.T) {
 }
 
 func TestKeepLast(t *testing.T) {
-	j, path := startRecord(t, "--keep-last", "1M", "-f", "work", "--",
-		puppet(t), "call", "30000", "sleep", "300", "say", "ready", "wait", "call", "30000")
-	j.await("ready")
-	serials := func() (numbers []int64) {
-		events := readEvents(t, path)
-		expectTruePairs(t, events)
-		for _, e := range only(events, "call", "work") {
-			n, _ := e.Args["n"].(json.Number).Int64()
-			if numbers = append(numbers, n); !slices.Contains(e.funcs(), "main") {
-				t.Fatalf("stack of %+v", e)
+	onBothEngines(t, func(t *testing.T) {
+		j, path := startRecord(t, "--keep-last", "1M", "-f", "work", "--",
+			puppet(t), "call", "30000", "sleep", "300", "say", "ready", "wait", "call", "30000")
+		j.await("ready")
+		serials := func() (numbers []int64) {
+			events := readEvents(t, path)
+			expectTruePairs(t, events)
+			for _, e := range only(events, "call", "work") {
+				n, _ := e.Args["n"].(json.Number).Int64()
+				if numbers = append(numbers, n); !slices.Contains(e.funcs(), "main") {
+					t.Fatalf("stack of %+v", e)
+				}
 			}
+			return numbers
 		}
-		return numbers
-	}
-	if early := serials(); len(early) > 0 {
-		t.Fatalf("%d calls are written before the signal", len(early))
-	}
-	check(t, j.Process.Signal(syscall.SIGUSR2))
-	eventually(t, "the signal has written the last call", func() bool { return slices.Contains(serials(), 30000) })
-	j.finish()
-	if all := serials(); all[0] < 10000 || all[len(all)-1] != 60000 || sizeOf(t, path) > 2<<20+100<<10 {
-		t.Errorf("calls %d to %d in %d bytes", all[0], all[len(all)-1], sizeOf(t, path))
-	}
+		if early := serials(); len(early) > 0 {
+			t.Fatalf("%d calls are written before the signal", len(early))
+		}
+		check(t, j.Process.Signal(syscall.SIGUSR2))
+		eventually(t, "the signal has written the last call", func() bool { return slices.Contains(serials(), 30000) })
+		j.finish()
+		if all := serials(); all[0] < 10000 || all[len(all)-1] != 60000 || sizeOf(t, path) > 2<<20+100<<10 {
+			t.Errorf("calls %d to %d in %d bytes", all[0], all[len(all)-1], sizeOf(t, path))
+		}
+	})
 }
 
 const nobody = 65534
@@ -255,17 +267,19 @@ func TestLowDescriptorLimit(t *testing.T) {
 }
 
 func TestUserAndSudo(t *testing.T) {
-	testenv.Kernel(t)
-	app := copyOf(t, puppet(t), "puppet")
-	o := startJob(t, []string{gouprobePath, "record", "--user", "nobody", "-o", app + ".data", app, "uid", "call", "2"}, func(c *exec.Cmd) {
-		c.Env = append(os.Environ(), "SUDO_UID=4242", "SUDO_GID=4242")
-	}).finish()
-	var st syscall.Stat_t
-	check(t, syscall.Stat(app+".data", &st))
-	if o.Stdout != "uid 65534\n" || st.Uid != 4242 {
-		t.Errorf("owner %d, %+v", st.Uid, o)
-	}
-	expectWork(t, readEvents(t, app+".data"), 2)
+	testenv.Kernel(t) // to change the user
+	onBothEngines(t, func(t *testing.T) {
+		app := copyOf(t, puppet(t), "puppet")
+		o := startJob(t, []string{gouprobePath, "record", engineFlag(t), "--user", "nobody", "-o", app + ".data", app, "uid", "call", "2"}, func(c *exec.Cmd) {
+			c.Env = append(os.Environ(), "SUDO_UID=4242", "SUDO_GID=4242")
+		}).finish()
+		var st syscall.Stat_t
+		check(t, syscall.Stat(app+".data", &st))
+		if o.Stdout != "uid 65534\n" || st.Uid != 4242 {
+			t.Errorf("owner %d, %+v", st.Uid, o)
+		}
+		expectWork(t, readEvents(t, app+".data"), 2)
+	})
 }
 
 func TestBusyServerNeverFailsARequest(t *testing.T) {

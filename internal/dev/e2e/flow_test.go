@@ -95,7 +95,7 @@ func tracedFlow(t *testing.T, events []traceEvent) flow {
 		default:
 			c := calls[len(calls)-1]
 			tracks[e.Track], f.calls[c.index].End = calls[:len(calls)-1], e.End
-			if timed := e.End == "return" || e.End == "tail"; timed != (e.Dur != nil) || timed && *e.Dur != e.Time-c.Time {
+			if timed := e.End == "return" || e.End == "tail"; timed != (e.Dur != nil) || timed && *e.Dur+e.Waited != e.Time-c.Time {
 				t.Errorf("the call at %d has a false or missing duration: %+v", c.Time, e)
 			}
 		}
@@ -177,86 +177,103 @@ const (
 // Each compiler meets each level with and without frame pointers, and each of
 // those meets each way of linking. Half the builds are also traced whole.
 func TestFlowMatrix(t *testing.T) {
-	links := [][]string{{"-fcf-protection=none"}, {"-static"}, {"-no-pie", "-fno-pie", "-fcf-protection=full"}}
-	for c, compiler := range []string{"gcc", "clang"} {
-		for l, level := range []string{"-O0", "-O2", "-Os"} {
-			for f, frames := range []string{withFP, withoutFP} {
-				flags := append([]string{level, frames}, links[(c+l+f)%len(links)]...)
-				for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
-					t.Run(compiler+strings.Join(flags[:3], "")+"/"+source, func(t *testing.T) {
-						t.Parallel()
-						program := buildFlow(t, compiler, source, flags...)
-						flowCheck{flags: tracing()}.run(t, program)
-						if (c+l)%2 == f {
-							flowCheck{relax: anyDepth}.run(t, program)
-						} else if source == "flow.c" {
-							forcedUretprobes.run(t, program, "one-stack")
-						}
-					})
+	onBothEngines(t, func(t *testing.T) {
+		links := [][]string{{"-fcf-protection=none"}, {"-static"}, {"-no-pie", "-fno-pie", "-fcf-protection=full"}}
+		for c, compiler := range []string{"gcc", "clang"} {
+			for l, level := range []string{"-O0", "-O2", "-Os"} {
+				for f, frames := range []string{withFP, withoutFP} {
+					flags := append([]string{level, frames}, links[(c+l+f)%len(links)]...)
+					for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
+						t.Run(compiler+strings.Join(flags[:3], "")+"/"+source, func(t *testing.T) {
+							t.Parallel()
+							program := buildFlow(t, compiler, source, flags...)
+							flowCheck{flags: tracing()}.run(t, program)
+							if (c+l)%2 == f {
+								flowCheck{relax: anyDepth}.run(t, program)
+							} else if source == "flow.c" && !patched(t) {
+								forcedUretprobes.run(t, program, "one-stack")
+							}
+						})
+					}
 				}
 			}
 		}
-	}
+	})
 }
 
 func TestFlowInEveryMode(t *testing.T) {
-	for _, frames := range []string{withFP, withoutFP} {
-		for name, check := range map[string]flowCheck{
-			"insn":        {flags: tracing("--returns", "insn")},
-			"fp":          {flags: tracing("--call-graph", "fp"), relax: cutStacks},
-			"dwarf":       {flags: tracing("--call-graph", "dwarf")},
-			"small slice": {flags: tracing("--call-graph", "dwarf,64"), relax: cutStacks},
-			"none":        {flags: tracing("--call-graph", "none"), relax: noStacks},
-		} {
-			t.Run(name+frames, func(t *testing.T) {
-				t.Parallel()
-				for _, source := range []string{"flow.c", "throws.cc"} {
-					check.run(t, buildFlow(t, "gcc", source, "-O2", frames))
-				}
-			})
+	onBothEngines(t, func(t *testing.T) {
+		for _, frames := range []string{withFP, withoutFP} {
+			for name, check := range map[string]flowCheck{
+				"insn":        {flags: tracing("--returns", "insn")},
+				"fp":          {flags: tracing("--call-graph", "fp"), relax: cutStacks},
+				"dwarf":       {flags: tracing("--call-graph", "dwarf")},
+				"small slice": {flags: tracing("--call-graph", "dwarf,64"), relax: cutStacks},
+				"none":        {flags: tracing("--call-graph", "none"), relax: noStacks},
+			} {
+				t.Run(name+frames, func(t *testing.T) {
+					t.Parallel()
+					for _, source := range []string{"flow.c", "throws.cc"} {
+						check.run(t, buildFlow(t, "gcc", source, "-O2", frames))
+					}
+				})
+			}
 		}
-	}
+	})
 }
 
 func TestFlowWithoutReturns(t *testing.T) {
 	t.Parallel()
-	unseen := func(want, _ *flowCall) { want.End = "unseen" }
-	flowCheck{flags: tracing("--returns", "none"), relax: unseen}.run(t, buildFlow(t, "gcc", "throws.cc", "-O2", withoutFP))
+	onBothEngines(t, func(t *testing.T) {
+		unseen := func(want, _ *flowCall) { want.End = "unseen" }
+		flowCheck{flags: tracing("--returns", "none"), relax: unseen}.run(t, buildFlow(t, "gcc", "throws.cc", "-O2", withoutFP))
+	})
 }
 
 func TestKernelFlow(t *testing.T) {
-	for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
-		flowCheck{flags: tracing()}.run(t, buildFlow(t, "gcc", source, "-O2", withFP, "-static"))
-	}
-	forcedUretprobes.run(t, buildFlow(t, "gcc", "flow.c", "-O2", withFP, "-static"), "one-stack")
+	onBothEngines(t, func(t *testing.T) {
+		for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
+			flowCheck{flags: tracing()}.run(t, buildFlow(t, "gcc", source, "-O2", withFP, "-static"))
+		}
+		if !patched(t) {
+			forcedUretprobes.run(t, buildFlow(t, "gcc", "flow.c", "-O2", withFP, "-static"), "one-stack")
+		}
+	})
 }
 
 func TestKernelDeepRecursion(t *testing.T) {
-	program := buildFlow(t, "gcc", "deep.c", "-O2", withFP, "-static")
-	flowCheck{flags: tracing("--returns", "insn")}.run(t, program)
-
-	const limit, depth = 64, 200
-	dropped := func(want, _ *flowCall) {
-		if want.Depth >= limit {
-			want.End = "unseen"
+	onBothEngines(t, func(t *testing.T) {
+		program := buildFlow(t, "gcc", "deep.c", "-O2", withFP, "-static")
+		flowCheck{flags: tracing("--returns", "insn")}.run(t, program)
+		if patched(t) {
+			return
 		}
-	}
-	r := flowCheck{flags: tracing("--returns", "uretprobe"), relax: dropped}.run(t, program)
-	said := gouprobe(t, "report", "-i", r.Path)
-	if !strings.Contains(said, fmt.Sprint(depth-limit)) || !strings.Contains(said, "--returns insn") {
-		t.Errorf("the report does not count %d dropped returns and name the remedy:\n%s", depth-limit, said)
-	}
+
+		const limit, depth = 64, 200
+		dropped := func(want, _ *flowCall) {
+			if want.Depth >= limit {
+				want.End = "unseen"
+			}
+		}
+		r := flowCheck{flags: tracing("--returns", "uretprobe"), relax: dropped}.run(t, program)
+		said := gouprobe(t, "report", "-i", r.Path)
+		if !strings.Contains(said, fmt.Sprint(depth-limit)) || !strings.Contains(said, "--returns insn") {
+			t.Errorf("the report does not count %d dropped returns and name the remedy:\n%s", depth-limit, said)
+		}
+	})
 }
 
 func TestFlowRust(t *testing.T) {
-	for _, flags := range [][]string{{"-g"}, {"-g", "-O", "-Cforce-frame-pointers=yes"}, {"-Copt-level=s"}} {
-		t.Run(strings.Join(flags, ""), func(t *testing.T) {
-			t.Parallel()
-			program := testenv.Build(t, "rustc", "flow/panics/panics.rs", flags...)
-			flowCheck{flags: []string{"-f", "panics::t_*", "--exclude", "*closure*"}}.run(t, program)
-			flowCheck{relax: anyDepth}.run(t, program)
-		})
-	}
+	onBothEngines(t, func(t *testing.T) {
+		for _, flags := range [][]string{{"-g"}, {"-g", "-O", "-Cforce-frame-pointers=yes"}, {"-Copt-level=s"}} {
+			t.Run(strings.Join(flags, ""), func(t *testing.T) {
+				t.Parallel()
+				program := testenv.Build(t, "rustc", "flow/panics/panics.rs", flags...)
+				flowCheck{flags: []string{"-f", "panics::t_*", "--exclude", "*closure*"}}.run(t, program)
+				flowCheck{relax: anyDepth}.run(t, program)
+			})
+		}
+	})
 }
 
 func TestFlowGo(t *testing.T) {

@@ -14,31 +14,43 @@ import (
 // The kernel keeps one list of pending uretprobes for a thread. These programs
 // leave and resume frames in ways that no list of hazards would foresee.
 func TestStackSwitchesGetNoUretprobe(t *testing.T) {
-	for _, way := range []string{"LONGJMP", "CONTEXT", "TIMER", "NAMELESS", "LEAVE", "DISTANCE", "HALF"} {
-		for _, flags := range []string{"-O0", "-O2", "-O2 -s"} {
-			t.Run(way+flags, func(t *testing.T) {
-				t.Parallel()
-				app := testenv.Build(t, "gcc", "harm/switches.c", append(strings.Fields(flags), "-D"+way)...)
-				r := recordUnharmed(t, nil, app)
-				counts := callCounts(readEvents(t, r.Path))
-				if r.Stdout != "main 0\nother 0\nmain 1\nother 1\nmain 2\ndone\n" || len(counts) < 4 || flags != "-O2 -s" && counts["yield"] != 6 {
-					t.Errorf("calls: %v; output:\n%s", counts, r.Stdout)
-				}
-				if forced := record(t, "--returns", "uretprobe", "--", app); forced.Stdout == r.Stdout {
-					t.Error("uretprobes do this program no harm, so it shows nothing")
-				}
-			})
+	onBothEngines(t, func(t *testing.T) {
+		for _, way := range []string{"LONGJMP", "CONTEXT", "TIMER", "NAMELESS", "LEAVE", "DISTANCE", "HALF"} {
+			for _, flags := range []string{"-O0", "-O2", "-O2 -s"} {
+				t.Run(way+flags, func(t *testing.T) {
+					t.Parallel()
+					app := testenv.Build(t, "gcc", "harm/switches.c", append(strings.Fields(flags), "-D"+way)...)
+					r := recordUnharmed(t, nil, app)
+					counts := callCounts(readEvents(t, r.Path))
+					if r.Stdout != "main 0\nother 0\nmain 1\nother 1\nmain 2\ndone\n" || len(counts) < 4 || flags != "-O2 -s" && counts["yield"] != 6 {
+						t.Errorf("calls: %v; output:\n%s", counts, r.Stdout)
+					}
+					if patched(t) {
+						return
+					}
+					if forced := record(t, "--returns", "uretprobe", "--", app); forced.Stdout == r.Stdout {
+						t.Error("uretprobes do this program no harm, so it shows nothing")
+					}
+				})
+			}
 		}
-	}
+	})
 }
 
 func TestHiddenHazardsGetNoUretprobe(t *testing.T) {
-	for _, level := range []string{"-O0", "-O2"} {
-		r := recordUnharmed(t, nil, testenv.Build(t, "g++", "record/faulting.cc", level, "-fnon-call-exceptions"))
-		if loads := callCounts(readEvents(t, r.Path))["load"]; loads != 1 || r.Stdout != "caught 11\n" {
-			t.Errorf("%s: %d calls of load are traced; %+v", level, loads, r.outcome)
+	onBothEngines(t, func(t *testing.T) {
+		for _, level := range []string{"-O0", "-O2"} {
+			r := recordUnharmed(t, nil, testenv.Build(t, "g++", "record/faulting.cc", level, "-fnon-call-exceptions"))
+			want := 1
+			if patched(t) && level == "-O2" { // its first instruction is the one that throws
+				want = 0
+				mentions(t, r.Stderr, "load: ", "-fnon-call-exceptions")
+			}
+			if loads := callCounts(readEvents(t, r.Path))["load"]; loads != want || r.Stdout != "caught 11\n" {
+				t.Errorf("%s: %d calls of load are traced; %+v", level, loads, r.outcome)
+			}
 		}
-	}
+	})
 }
 
 func TestOnlyProvedCallsGetAUretprobe(t *testing.T) {
@@ -63,26 +75,30 @@ func TestOnlyProvedCallsGetAUretprobe(t *testing.T) {
 }
 
 func TestKernelRelocatedCodeIsRefused(t *testing.T) {
-	for _, flags := range [][]string{{"-Wl,-z,notext"}, {"-fuse-ld=lld", "-Wl,-z,notext"}} {
-		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "harm/relocated.c", append(flags, "-O2")...))
-		mentions(t, r.Stderr, "keep: the loader rewrites its code (a text relocation)")
-		if counts := callCounts(readEvents(t, r.Path)); r.Stdout != "kept 7\n" || counts["main"] != 1 || strings.Count(r.Stderr, "warning") != 1 {
-			t.Errorf("calls: %v; %+v", counts, r.outcome)
+	onBothEngines(t, func(t *testing.T) {
+		for _, flags := range [][]string{{"-Wl,-z,notext"}, {"-fuse-ld=lld", "-Wl,-z,notext"}} {
+			r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "harm/relocated.c", append(flags, "-O2")...))
+			mentions(t, r.Stderr, "keep: the loader rewrites its code (a text relocation)")
+			if counts := callCounts(readEvents(t, r.Path)); r.Stdout != "kept 7\n" || counts["main"] != 1 || strings.Count(r.Stderr, "warning") != 1 {
+				t.Errorf("calls: %v; %+v", counts, r.outcome)
+			}
 		}
-	}
+	})
 }
 
 func TestCodeThatIsKnownToChangeIsRefused(t *testing.T) {
-	for says, flags := range map[string][]string{
-		"without -hugify":    {"-DHUGIFIED"},
-		"a writable segment": {"-static", "-Wl,-N", "-nostdlib", "-Wl,--entry=main,--unresolved-symbols=ignore-all"},
-	} {
-		j, _ := startRecord(t, "-f", "keep", "--", testenv.Build(t, "gcc", "harm/relocated.c", flags...))
-		o := j.finish()
-		if mentions(t, o.Stderr, says); o.Status != 1 || o.Stdout != "" {
-			t.Errorf("%+v", o)
+	onBothEngines(t, func(t *testing.T) {
+		for says, flags := range map[string][]string{
+			"without -hugify":    {"-DHUGIFIED"},
+			"a writable segment": {"-static", "-Wl,-N", "-nostdlib", "-Wl,--entry=main,--unresolved-symbols=ignore-all"},
+		} {
+			j, _ := startRecord(t, "-f", "keep", "--", testenv.Build(t, "gcc", "harm/relocated.c", flags...))
+			o := j.finish()
+			if mentions(t, o.Stderr, says); o.Status != 1 || o.Stdout != "" {
+				t.Errorf("%+v", o)
+			}
 		}
-	}
+	})
 }
 
 func moves(t testing.TB) string {
@@ -145,10 +161,12 @@ func TestKernelRunningProcessWithOtherCodeIsLeftAlone(t *testing.T) {
 }
 
 func TestReplacedFileIsTold(t *testing.T) {
-	app, next := copyOf(t, puppet(t), "puppet"), copyOf(t, puppet(t), "next")
-	r := record(t, "-x", app, "-f", "work", "--", "/bin/sh", "-c", `"$0" call 1 && mv "$1" "$0" && "$0" call 2`, app, next)
-	mentions(t, r.Stderr, app+" has been replaced by another file")
-	expectWork(t, readEvents(t, r.Path), 1)
+	onBothEngines(t, func(t *testing.T) {
+		app, next := copyOf(t, puppet(t), "puppet"), copyOf(t, puppet(t), "next")
+		r := record(t, "-x", app, "-f", "work", "--", "/bin/sh", "-c", `"$0" call 1 && mv "$1" "$0" && "$0" call 2`, app, next)
+		mentions(t, r.Stderr, app+" has been replaced by another file")
+		expectWork(t, readEvents(t, r.Path), 1)
+	})
 }
 
 // A tracer of all processes puts breakpoints into every private mapping of the file, a recorder's own too.

@@ -3,6 +3,8 @@
 // Tests whose names begin with TestKernel also run on other kernels, in a
 // virtual machine that has their fixtures, busybox and perf, but no compiler.
 // Those that begin with TestGuest could harm a kernel, and run only there.
+//
+// A test records with uprobes, unless it calls onBothEngines or usePatches.
 package e2e_test
 
 import (
@@ -166,12 +168,14 @@ type recording struct {
 	Path string
 }
 
-// startRecord starts "gouprobe record" with the arguments, and returns it and its file.
+// startRecord starts "gouprobe record" with the test's engine and the arguments, and returns it and its file.
 func startRecord(t testing.TB, args ...string) (*job, string) {
 	t.Helper()
-	testenv.Kernel(t)
-	path := filepath.Join(t.TempDir(), "perf.data")
-	return startJob(t, append([]string{gouprobePath, "record", "-o", path}, args...)), path
+	if !patched(t) {
+		testenv.Kernel(t)
+	}
+	path := filepath.Join(openDir(t), "perf.data")
+	return startJob(t, append([]string{gouprobePath, "record", engineFlag(t), "-o", path}, args...), asRecorder(t)), path
 }
 
 // record runs "gouprobe record" with the arguments. It must write its file; the status is the caller's to check.
@@ -182,6 +186,7 @@ func record(t testing.TB, args ...string) recording {
 	if _, err := os.Stat(path); err != nil {
 		t.Fatalf("gouprobe record %q: status %d and no file\n%s", args, o.Status, o.Stderr)
 	}
+	check(t, os.Chown(path, os.Geteuid(), -1)) // perf refuses another user's file
 	return recording{o, path}
 }
 
@@ -189,7 +194,7 @@ func record(t testing.TB, args ...string) recording {
 func recordUnharmed(t testing.TB, flags []string, command ...string) recording {
 	t.Helper()
 	r := record(t, slices.Concat(flags, []string{"--"}, command)...)
-	if want := execute(t, command...); r.Stdout != want.Stdout || r.Status != want.Status {
+	if want := startJob(t, command, asRecorder(t)).finish(); r.Stdout != want.Stdout || r.Status != want.Status {
 		t.Fatalf("traced, %q gave status %d and\n%s\nuntraced, status %d and\n%s\nstderr:\n%s",
 			command, r.Status, r.Stdout, want.Status, want.Stdout, r.Stderr)
 	}
@@ -203,7 +208,7 @@ func recordUnharmed(t testing.TB, flags []string, command ...string) recording {
 type traceEvent struct {
 	Type, Comm, Event, Func, Symbol, Object, End string
 
-	Time, Count                 uint64
+	Time, Count, Waited         uint64
 	PID, TID, CPU, Depth, Track int
 	Inherited                   bool
 	Args                        map[string]any

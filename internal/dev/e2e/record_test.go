@@ -113,143 +113,163 @@ func hasProbes(t testing.TB, token string) bool {
 }
 
 func TestKernelThreadsChildrenAndExecAreFollowed(t *testing.T) {
-	app := puppet(t, "-DLATE")
-	r := recordUnharmed(t, nil, app, "call", "3", "threads", "4", "50", "fork", "call", "7", "exec", app, "call", "9", "total", "exit", "5")
-	expectWork(t, readEvents(t, r.Path), 3+200+7+9)
-	// An exec by another thread than the main one changes that thread's id.
-	r = recordUnharmed(t, nil, app, "call", "1", "abdicate", "call", "2", "exec", app, "call", "4", "load", plugin(t, "alpha"))
-	events := readEvents(t, r.Path)
-	if expectWork(t, events, 1+2+4); callCounts(events)["alpha"] != pluginCalls {
-		t.Errorf("calls: %v", callCounts(events))
-	}
+	onBothEngines(t, func(t *testing.T) {
+		app := puppet(t, "-DLATE")
+		r := recordUnharmed(t, nil, app, "call", "3", "threads", "4", "50", "fork", "call", "7", "exec", app, "call", "9", "total", "exit", "5")
+		expectWork(t, readEvents(t, r.Path), 3+200+7+9)
+		// An exec by another thread than the main one changes that thread's id.
+		r = recordUnharmed(t, nil, app, "call", "1", "abdicate", "call", "2", "exec", app, "call", "4", "load", plugin(t, "alpha"))
+		events := readEvents(t, r.Path)
+		if expectWork(t, events, 1+2+4); callCounts(events)["alpha"] != pluginCalls {
+			t.Errorf("calls: %v", callCounts(events))
+		}
+	})
 }
 
 func TestKernelExitingGrandchildrenLeaveTheProbesInPlace(t *testing.T) {
-	r := recordUnharmed(t, []string{"-f", "work"}, puppet(t), "fork", "sleep", "200", "children", "40")
-	expectWork(t, readEvents(t, r.Path), 80)
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, []string{"-f", "work"}, puppet(t), "fork", "sleep", "200", "children", "40")
+		expectWork(t, readEvents(t, r.Path), 80)
+	})
 }
 
 func TestKernelSeccompAllowListSurvives(t *testing.T) {
-	r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "record/sandbox.c", "-g", "-O0"))
-	if returns := only(readEvents(t, r.Path), "return", "confined"); r.Stdout != "alive\n" || len(returns) != 1 || returns[0].End != "return" {
-		t.Errorf("output %q, returns %+v", r.Stdout, returns)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "record/sandbox.c", "-g", "-O0"))
+		if returns := only(readEvents(t, r.Path), "return", "confined"); r.Stdout != "alive\n" || len(returns) != 1 || returns[0].End != "return" {
+			t.Errorf("output %q, returns %+v", r.Stdout, returns)
+		}
+	})
 }
 
 func TestKernelCtrlCGivesACompleteFileAndLeavesNoProbe(t *testing.T) {
-	j, path := startRecord(t, "--", puppet(t), "call", "10", "say", "ready", "wait")
-	j.await("ready")
-	group := groupOf(t, j.Process.Pid)
-	if !hasProbes(t, group) {
-		t.Fatalf("no probes in group %q while recording", group)
-	}
-	check(t, syscall.Kill(-j.Process.Pid, syscall.SIGINT)) // as the terminal does
-	j.await("wrote")
-	if o := j.finish(); o.Status != 128+int(syscall.SIGINT) {
-		t.Errorf("status %d\n%s", o.Status, o.Stderr)
-	}
-	expectWork(t, readEvents(t, path), 10)
-	if hasProbes(t, group) {
-		t.Error("probes are left")
-	}
+	onBothEngines(t, func(t *testing.T) {
+		j, path := startRecord(t, "--", puppet(t), "call", "10", "say", "ready", "wait")
+		j.await("ready")
+		group := groupOf(t, j.Process.Pid)
+		if !patched(t) && !hasProbes(t, group) {
+			t.Fatalf("no probes in group %q while recording", group)
+		}
+		check(t, syscall.Kill(-j.Process.Pid, syscall.SIGINT)) // as the terminal does
+		j.await("wrote")
+		if o := j.finish(); o.Status != 128+int(syscall.SIGINT) {
+			t.Errorf("status %d\n%s", o.Status, o.Stderr)
+		}
+		expectWork(t, readEvents(t, path), 10)
+		if !patched(t) && hasProbes(t, group) {
+			t.Error("probes are left")
+		}
+	})
 }
 
 func TestSignalToTheRecorderAloneReachesTheCommand(t *testing.T) {
-	j, _ := startRecord(t, "--", puppet(t), "say", "ready", "sleep", "200000")
-	j.await("ready")
-	check(t, j.Process.Signal(syscall.SIGTERM))
-	if o := j.finish(); o.Status != 128+int(syscall.SIGTERM) {
-		t.Errorf("status %d\n%s", o.Status, o.Stderr)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		j, _ := startRecord(t, "--", puppet(t), "say", "ready", "sleep", "200000")
+		j.await("ready")
+		check(t, j.Process.Signal(syscall.SIGTERM))
+		if o := j.finish(); o.Status != 128+int(syscall.SIGTERM) {
+			t.Errorf("status %d\n%s", o.Status, o.Stderr)
+		}
+	})
 }
 
 func TestCommandThatIgnoresCtrlCRunsOn(t *testing.T) {
-	j, path := startRecord(t, "--", puppet(t), "ignore", "2", "call", "2", "say", "ready", "wait", "call", "5", "exit", "9")
-	j.await("ready")
-	check(t, syscall.Kill(-j.Process.Pid, syscall.SIGINT))
-	j.await("no longer traced")
-	expectWork(t, readEvents(t, path), 2)
-	if o := j.finish(); o.Status != 9 {
-		t.Errorf("status %d", o.Status)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		j, path := startRecord(t, "--", puppet(t), "ignore", "2", "call", "2", "say", "ready", "wait", "call", "5", "exit", "9")
+		j.await("ready")
+		check(t, syscall.Kill(-j.Process.Pid, syscall.SIGINT))
+		j.await("no longer traced")
+		expectWork(t, readEvents(t, path), 2)
+		if o := j.finish(); o.Status != 9 {
+			t.Errorf("status %d", o.Status)
+		}
+	})
 }
 
 func TestCommandKeepsItsSurroundings(t *testing.T) {
-	testenv.Kernel(t)
-	const setup = `ulimit -Sn 333; ulimit -Hn 4444; trap '' INT; exec 3</dev/null 7</dev/null; exec "$@"`
-	app := puppet(t)
-	want := execute(t, "sh", "-c", setup, "sh", app, "surroundings", "raise", "9")
-	got := execute(t, "sh", "-c", setup, "sh", gouprobePath, "record", "-o", t.TempDir()+"/out", app, "surroundings", "raise", "9")
-	mentions(t, want.Stdout, "files 333 4444, SIGINT ignored, open: 0 1 2 3 7")
-	if got.Stdout != want.Stdout || got.Status != 128+9 {
-		t.Errorf("status %d and %q; want %q\n%s", got.Status, got.Stdout, want.Stdout, got.Stderr)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		const setup = `ulimit -Sn 333; ulimit -Hn 4444; trap '' INT; exec 3</dev/null 7</dev/null; exec "$@"`
+		app := puppet(t)
+		want := execute(t, "sh", "-c", setup, "sh", app, "surroundings", "raise", "9")
+		got := startJob(t, []string{
+			"sh", "-c", setup, "sh", gouprobePath, "record", engineFlag(t), "-o", openDir(t) + "/out", app, "surroundings", "raise", "9",
+		}, asRecorder(t)).finish()
+		mentions(t, want.Stdout, "files 333 4444, SIGINT ignored, open: 0 1 2 3 7")
+		if got.Stdout != want.Stdout || got.Status != 128+9 {
+			t.Errorf("status %d and %q; want %q\n%s", got.Status, got.Stdout, want.Stdout, got.Stderr)
+		}
+	})
 }
 
 func TestDefaultFileIsPrivateAndTheOldOneIsKept(t *testing.T) {
-	testenv.Kernel(t)
-	dir := t.TempDir()
-	check(t, os.WriteFile(dir+"/perf.data", []byte("earlier"), 0o644))
-	inDir := func(c *exec.Cmd) { c.Dir = dir }
+	onBothEngines(t, func(t *testing.T) {
+		dir := openDir(t)
+		check(t, os.WriteFile(dir+"/perf.data", []byte("earlier"), 0o644))
+		inDir := func(c *exec.Cmd) { c.Dir = dir }
 
-	// A mistake costs no recording.
-	o := startJob(t, []string{gouprobePath, "record", "-f", "worc", puppet(t), "say", "ran"}, inDir).finish()
-	mentions(t, o.Stderr, `no function matches "worc"`, `did you mean "work"`)
-	if _, err := os.Stat(dir + "/perf.data.old"); o.Status == 0 || o.Stdout != "" || err == nil {
-		t.Fatalf("after a mistake: %+v", o)
-	}
+		// A mistake costs no recording.
+		o := startJob(t, []string{gouprobePath, "record", engineFlag(t), "-f", "worc", puppet(t), "say", "ran"}, inDir, asRecorder(t)).finish()
+		mentions(t, o.Stderr, `no function matches "worc"`, `did you mean "work"`)
+		if _, err := os.Stat(dir + "/perf.data.old"); o.Status == 0 || o.Stdout != "" || err == nil {
+			t.Fatalf("after a mistake: %+v", o)
+		}
 
-	o = startJob(t, []string{gouprobePath, "record", "-f", "work", puppet(t), "call", "2"}, inDir).finish()
-	mentions(t, o.Stderr, "wrote 4 events from 1 function to perf.data", "0 lost", "next: gouprobe script")
-	old, _ := os.ReadFile(dir + "/perf.data.old")
-	st, err := os.Stat(dir + "/perf.data")
-	check(t, err)
-	if string(old) != "earlier" || st.Mode() != 0o600 {
-		t.Errorf("old file %q, new mode %v", old, st.Mode())
-	}
+		o = startJob(t, []string{gouprobePath, "record", engineFlag(t), "-f", "work", puppet(t), "call", "2"}, inDir, asRecorder(t)).finish()
+		mentions(t, o.Stderr, "wrote 4 events from 1 function to perf.data", "0 lost", "next: gouprobe script")
+		old, _ := os.ReadFile(dir + "/perf.data.old")
+		st, err := os.Stat(dir + "/perf.data")
+		check(t, err)
+		if string(old) != "earlier" || st.Mode() != 0o600 {
+			t.Errorf("old file %q, new mode %v", old, st.Mode())
+		}
+	})
 }
 
 func TestMistakesNameTheirCause(t *testing.T) {
-	testenv.Kernel(t)
-	app := puppet(t)
-	script, foreign, narrow := copyOf(t, app, "script"), copyOf(t, app, "foreign"), copyOf(t, app, "narrow")
-	own := copyOf(t, app, "own")
-	check(t, os.WriteFile(script, []byte("#!/bin/sh\necho ran\n"), 0o755))
-	patch := func(path string, at int64, b byte) {
-		f, err := os.OpenFile(path, os.O_WRONLY, 0)
-		check(t, err)
-		_, err = f.WriteAt([]byte{b}, at)
-		check(t, err)
-		check(t, f.Close())
-	}
-	patch(foreign, 18, 183) // EM_AARCH64
-	patch(narrow, 4, 1)     // ELFCLASS32
-	for want, args := range map[string][]string{
-		"nothing to trace: give a command": {},
-		"is a script":                      {script},
-		"x86-64":                           {foreign},
-		"32-bit":                           {narrow},
-		"not found":                        {"no-such-program"},
-		"add -x ":                          {"-f", "getenv", app},
-		`no object matches "libnone*"`:     {"-x", "libnone*", app},
-		"no such file":                     {"-x", "/no/such/lib.so", app},
-		"all that matches is excluded":     {"--exclude", "*", app},
-		"-a needs -x":                      {"-a"},
-		"no running process":               {"-p", "4194999"},
-		"choose from auto, uretprobe":      {"--returns", "fast", app},
-		"between 8 and":                    {"--call-graph", "dwarf,0", app},
-		"such as 64M":                      {"-m", "lots", app},
-		"has no user":                      {"--user", "no such user", app},
-		"is part of the program":           {"-o", own, own},
-		"choose another file":              {"-o", "/no/such/folder/perf.data", app, "say", "ran"},
-	} {
-		j, path := startRecord(t, args...)
-		o := j.finish()
-		mentions(t, o.Stderr, want)
-		if _, err := os.Stat(path); o.Status != 1 || o.Stdout != "" || err == nil {
-			t.Errorf("%q: %+v, and of the file: %v", args, o, err)
+	onBothEngines(t, func(t *testing.T) {
+		app := puppet(t)
+		script, foreign, narrow := copyOf(t, app, "script"), copyOf(t, app, "foreign"), copyOf(t, app, "narrow")
+		own := copyOf(t, app, "own")
+		check(t, os.WriteFile(script, []byte("#!/bin/sh\necho ran\n"), 0o755))
+		patch := func(path string, at int64, b byte) {
+			f, err := os.OpenFile(path, os.O_WRONLY, 0)
+			check(t, err)
+			_, err = f.WriteAt([]byte{b}, at)
+			check(t, err)
+			check(t, f.Close())
 		}
-	}
+		patch(foreign, 18, 183) // EM_AARCH64
+		patch(narrow, 4, 1)     // ELFCLASS32
+		for want, args := range map[string][]string{
+			"nothing to trace: give a command": {},
+			"is a script":                      {script},
+			"x86-64":                           {foreign},
+			"32-bit":                           {narrow},
+			"not found":                        {"no-such-program"},
+			"add -x ":                          {"-f", "getenv", app},
+			`no object matches "libnone*"`:     {"-x", "libnone*", app},
+			"no such file":                     {"-x", "/no/such/lib.so", app},
+			"all that matches is excluded":     {"--exclude", "*", app},
+			"-a needs -x":                      {"-a"},
+			"no running process":               {"-p", "4194999"},
+			"choose from auto, uretprobe":      {"--returns", "fast", app},
+			"between 8 and":                    {"--call-graph", "dwarf,0", app},
+			"such as 64M":                      {"-m", "lots", app},
+			"has no user":                      {"--user", "no such user", app},
+			"is part of the program":           {"-o", own, own},
+			"choose another file":              {"-o", "/no/such/folder/perf.data", app, "say", "ran"},
+		} {
+			if len(usable(t, args)) == 0 {
+				continue
+			}
+			j, path := startRecord(t, args...)
+			o := j.finish()
+			mentions(t, o.Stderr, want)
+			if _, err := os.Stat(path); o.Status != 1 || o.Stdout != "" || err == nil {
+				t.Errorf("%q: %+v, and of the file: %v", args, o, err)
+			}
+		}
+	})
 }
 
 func TestVerboseSaysHowAndWhy(t *testing.T) {
@@ -258,108 +278,125 @@ func TestVerboseSaysHowAndWhy(t *testing.T) {
 }
 
 func TestOwnLibrariesAreTracedAndTheSystemsAreNot(t *testing.T) {
-	lib := plugin(t, "alpha")
-	r := recordUnharmed(t, nil, puppet(t, "-Wl,--no-as-needed", lib), "call", "1", "say", "done")
-	events := readEvents(t, r.Path)
-	if counts := callCounts(events); counts["alpha"] != 1 || counts["construct"] != 1 || counts["work"] != 1 {
-		t.Errorf("calls: %v", counts)
-	}
-	if i := slices.IndexFunc(events, func(e traceEvent) bool { return strings.Contains(e.Object, "libc.so") }); i >= 0 {
-		t.Errorf("traced %+v", events[i])
-	}
+	onBothEngines(t, func(t *testing.T) {
+		lib := plugin(t, "alpha")
+		r := recordUnharmed(t, nil, puppet(t, "-Wl,--no-as-needed", lib), "call", "1", "say", "done")
+		events := readEvents(t, r.Path)
+		if counts := callCounts(events); counts["alpha"] != 1 || counts["construct"] != 1 || counts["work"] != 1 {
+			t.Errorf("calls: %v", counts)
+		}
+		if i := slices.IndexFunc(events, func(e traceEvent) bool { return strings.Contains(e.Object, "libc.so") }); i >= 0 {
+			t.Errorf("traced %+v", events[i])
+		}
+	})
 }
 
 func TestStockPerfReadsTheFile(t *testing.T) {
-	for name, flags := range map[string][]string{
-		"auto": nil, "zstd": {"-z"}, "fp": {"--call-graph", "fp"}, "dwarf": {"--call-graph", "dwarf,1024"}, "insn": {"--returns", "insn"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := record(t, slices.Concat(flags, []string{"-f", "work", "--", puppet(t), "call", "20"})...)
-			expectWork(t, readEvents(t, r.Path), 20)
-			stats := testenv.Output(t, "perf", "report", "--stats", "-i", r.Path)
-			if m := regexp.MustCompile(`SAMPLE events:\s+(\d+)`).FindStringSubmatch(stats); m == nil || m[1] != "40" {
-				t.Errorf("perf counts %v of 40 samples", m)
-			}
-			mentions(t, testenv.Output(t, "perf", "report", "--stdio", "-i", r.Path), "gouprobe:call")
-			listing := testenv.Output(t, "perf", "script", "-i", r.Path)
-			if frames := regexp.MustCompile(`(?m)^\s+[0-9a-f]+ work\+0x`).FindAllString(listing, -1); len(frames) != 20 {
-				t.Errorf("perf prints %d stacks for 20 calls:\n%s", len(frames), listing)
-			}
+	onBothEngines(t, func(t *testing.T) {
+		for name, flags := range map[string][]string{
+			"auto": nil, "zstd": {"-z"}, "fp": {"--call-graph", "fp"}, "dwarf": {"--call-graph", "dwarf,1024"}, "insn": {"--returns", "insn"},
+		} {
+			t.Run(name, func(t *testing.T) {
+				r := record(t, slices.Concat(flags, []string{"-f", "work", "--", puppet(t), "call", "20"})...)
+				expectWork(t, readEvents(t, r.Path), 20)
+				stats := testenv.Output(t, "perf", "report", "--stats", "-i", r.Path)
+				if m := regexp.MustCompile(`SAMPLE events:\s+(\d+)`).FindStringSubmatch(stats); m == nil || m[1] != "40" {
+					t.Errorf("perf counts %v of 40 samples", m)
+				}
+				mentions(t, testenv.Output(t, "perf", "report", "--stdio", "-i", r.Path), "gouprobe:call")
+				listing := testenv.Output(t, "perf", "script", "-i", r.Path)
+				if frames := regexp.MustCompile(`(?m)^\s+[0-9a-f]+ work\+0x`).FindAllString(listing, -1); len(frames) != 20 {
+					t.Errorf("perf prints %d stacks for 20 calls:\n%s", len(frames), listing)
+				}
 
-			handler := filepath.Join(t.TempDir(), "results.py")
-			check(t, os.WriteFile(handler, []byte("def trace_unhandled(name, context, fields):\n"+
-				"    if 'return' in name:\n        print('result', fields['arg1'], end=';')\n"), 0o644))
-			want := ""
-			for n := range 20 {
-				want += fmt.Sprintf("result %d;", n+1)
-			}
-			mentions(t, testenv.Output(t, "perf", "script", "-i", r.Path, "-s", handler), want)
-		})
-	}
+				handler := filepath.Join(t.TempDir(), "results.py")
+				check(t, os.WriteFile(handler, []byte("def trace_unhandled(name, context, fields):\n"+
+					"    if 'return' in name:\n        print('result', fields['arg1'], end=';')\n"), 0o644))
+				want := ""
+				for n := range 20 {
+					want += fmt.Sprintf("result %d;", n+1)
+				}
+				mentions(t, testenv.Output(t, "perf", "script", "-i", r.Path, "-s", handler), want)
+			})
+		}
+	})
 }
 
 func TestLiveLineOnATerminal(t *testing.T) {
-	testenv.Kernel(t)
-	command := fmt.Sprintf("%s record -o %s/out -f work %s call 7 wait", gouprobePath, t.TempDir(), puppet(t))
-	j := startJob(t, []string{testenv.Tool(t, "script"), "-qec", command, "/dev/null"}, func(c *exec.Cmd) {
-		c.Env = append(os.Environ(), "TERM=xterm")
+	onBothEngines(t, func(t *testing.T) {
+		command := fmt.Sprintf("%s record %s -o %s/out -f work %s call 7 wait", gouprobePath, engineFlag(t), openDir(t), puppet(t))
+		j := startJob(t, []string{testenv.Tool(t, "script"), "-qec", command, "/dev/null"}, func(c *exec.Cmd) {
+			c.Env = append(os.Environ(), "TERM=xterm")
+		}, asRecorder(t))
+		j.await("[14 events, 0/s, ")
+		_, err := j.Input.Write([]byte("\n"))
+		check(t, err)
+		mentions(t, j.finish().Stdout, "KiB, 0 lost]", "wrote 14 events")
 	})
-	j.await("[14 events, 0/s, ")
-	_, err := j.Input.Write([]byte("\n"))
-	check(t, err)
-	mentions(t, j.finish().Stdout, "KiB, 0 lost]", "wrote 14 events")
 }
 
 func TestPipeGivesALiveView(t *testing.T) {
-	testenv.Kernel(t)
-	j := startJob(t, []string{"sh", "-c", `"$0" record -o - -f work "$1" call 3 say aside wait | "$0" script -G -i -`, gouprobePath, puppet(t)})
-	j.await("ret=3") // while the command still runs
-	if o := j.finish(); o.Status != 0 || strings.Count(o.Stdout, "\n") != 6 || !strings.Contains(o.Stderr, "aside") {
-		t.Errorf("%+v", o)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		const line = `"$0" record $2 -o - -f work "$1" call 3 say aside wait | "$0" script -G -i -`
+		j := startJob(t, []string{"sh", "-c", line, gouprobePath, puppet(t), engineFlag(t)}, asRecorder(t))
+		j.await("ret=3") // while the command still runs
+		if o := j.finish(); o.Status != 0 || strings.Count(o.Stdout, "\n") != 6 || !strings.Contains(o.Stderr, "aside") {
+			t.Errorf("%+v", o)
+		}
+	})
 }
 
 func TestDaemonThatOutlivesTheCommandIsNamed(t *testing.T) {
-	j, _ := startRecord(t, "--", puppet(t), "detach", "pid", "wait")
-	j.await(".\n")
-	j.await("wrote")
-	mentions(t, j.Complaint.String(), "run on untraced", "-p "+strings.Trim(j.Out.String(), "pid .\n"))
+	onBothEngines(t, func(t *testing.T) {
+		j, _ := startRecord(t, "--", puppet(t), "detach", "pid", "wait")
+		j.await(".\n")
+		j.await("wrote")
+		mentions(t, j.Complaint.String(), "run on untraced", "-p "+strings.Trim(j.Out.String(), "pid .\n"))
+		j.finish() // this ends the daemon, which holds the job's pipes
+	})
 }
 
 func TestInlinedAndFoldedCodeIsMentioned(t *testing.T) {
-	app := testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2", "-fno-ipa-icf", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all")
-	r := record(t, "-f", "twice", "-f", "width", "-f", "main", "--", app)
-	if mentions(t, r.Stderr, "twice seems to be inlined", "width shares its code with count"); strings.Count(r.Stderr, "warning") != 2 {
-		t.Errorf("main is neither:\n%s", r.Stderr)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		app := testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2", "-fno-ipa-icf", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all")
+		r := record(t, "-f", "twice", "-f", "width", "-f", "main", "--", app)
+		if mentions(t, r.Stderr, "twice seems to be inlined", "width shares its code with count"); strings.Count(r.Stderr, "warning") != 2 {
+			t.Errorf("main is neither:\n%s", r.Stderr)
+		}
+	})
 }
 
 func TestStacksStayWholeWhereLittleOfThemIsStored(t *testing.T) {
-	const calls = 20000
-	r := record(t, "--returns", "uretprobe", "-f", "work", "--", puppet(t, "-fomit-frame-pointer"), "threads", "2", strconv.Itoa(calls/4), "call", strconv.Itoa(calls/2))
-	events := readEvents(t, r.Path)
-	stacks := map[string]int{}
-	for _, e := range only(events, "call", "work") {
-		stacks[fmt.Sprint(e.funcs()[:3], len(e.Stack), e.StackTruncated)]++
-	}
-	if expectWork(t, events, calls); len(stacks) != 2 || stacks["[work calls obey] 7 false"] != calls/2 || stacks["[work calls start_thread] 4 false"] != calls/2 {
-		t.Errorf("stacks: %v", stacks)
-	}
-	if size := sizeOf(t, r.Path); size > calls*2500 { // the kernel copies over 8,000 for each
-		t.Errorf("%d bytes", size)
-	}
-	if n := strings.Count(testenv.Output(t, "perf", "script", "-F", "event", "-i", r.Path), "gouprobe:"); n != 2*calls {
-		t.Errorf("perf reads %d samples", n)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		const calls = 20000
+		r := record(t, "--returns", uretprobeOrInsn(t), "-f", "work", "--",
+			puppet(t, "-fomit-frame-pointer"), "threads", "2", strconv.Itoa(calls/4), "call", strconv.Itoa(calls/2))
+		events := readEvents(t, r.Path)
+		stacks := map[string]int{}
+		for _, e := range only(events, "call", "work") {
+			stacks[fmt.Sprint(e.funcs()[:3], len(e.Stack), e.StackTruncated)]++
+		}
+		if expectWork(t, events, calls); len(stacks) != 2 || stacks["[work calls obey] 7 false"] != calls/2 || stacks["[work calls start_thread] 4 false"] != calls/2 {
+			t.Errorf("stacks: %v", stacks)
+		}
+		if size := sizeOf(t, r.Path); size > calls*2500 { // the kernel copies over 8,000 for each
+			t.Errorf("%d bytes", size)
+		}
+		if n := strings.Count(testenv.Output(t, "perf", "script", "-F", "event", "-i", r.Path), "gouprobe:"); n != 2*calls {
+			t.Errorf("perf reads %d samples", n)
+		}
+	})
 }
 
 func TestNoInlineLeavesInlinedFramesOut(t *testing.T) {
-	r := record(t, "-f", "twice", "--", testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2"))
-	frames := func(flags ...string) int {
-		listing := gouprobe(t, append([]string{"script", "-i", r.Path}, flags...)...)
-		return len(regexp.MustCompile(`(?m)^\t\s+[0-9a-f]+ relay`).FindAllString(listing, -1))
-	}
-	if with, without := frames(), frames("--no-inline"); with != 1 || without != 0 {
-		t.Errorf("relay is on %d stacks, and on %d with --no-inline", with, without)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		r := record(t, "-f", "twice", "--", testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2"))
+		frames := func(flags ...string) int {
+			listing := gouprobe(t, append([]string{"script", "-i", r.Path}, flags...)...)
+			return len(regexp.MustCompile(`(?m)^\t\s+[0-9a-f]+ relay`).FindAllString(listing, -1))
+		}
+		if with, without := frames(), frames("--no-inline"); with != 1 || without != 0 {
+			t.Errorf("relay is on %d stacks, and on %d with --no-inline", with, without)
+		}
+	})
 }

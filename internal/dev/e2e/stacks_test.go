@@ -58,24 +58,26 @@ func TestStacksEqualDebuggers(t *testing.T) {
 				t.Fatal("gdb has stopped at no spot")
 			}
 			// With "around" the stacks pass through a uretprobe's trampoline.
-			for _, flags := range [][]string{{"-f", "spot_*"}, {"-f", "spot_*", "-f", "around", "--call-graph", "dwarf", "--returns", "uretprobe"}} {
-				events := readEvents(t, recordUnharmed(t, flags, program).Path)
-				for spot, frames := range want {
-					calls := only(events, "call", spot)
-					if len(calls) != 1 || calls[0].StackTruncated {
-						t.Errorf("with %q, want one whole stack at %s: %+v", flags, spot, calls)
-						continue
-					}
-					got := calls[0].Stack
-					// A chain of frame pointers ends at main's caller.
-					if i := slices.Index(calls[0].funcs(), "main"); i == len(got)-2 && len(frames) > len(got) {
-						frames = frames[:len(got)]
-					}
-					if a, b := sameInAnyRun(got, got), sameInAnyRun(frames, got); a != b {
-						t.Errorf("with %q, the stack at %s is\n%sbut gdb's is\n%s", flags, spot, a, b)
+			onBothEngines(t, func(t *testing.T) {
+				for _, flags := range [][]string{{"-f", "spot_*"}, {"-f", "spot_*", "-f", "around", "--call-graph", "dwarf", "--returns", uretprobeOrInsn(t)}} {
+					events := readEvents(t, recordUnharmed(t, flags, program).Path)
+					for spot, frames := range want {
+						calls := only(events, "call", spot)
+						if len(calls) != 1 || calls[0].StackTruncated {
+							t.Errorf("with %q, want one whole stack at %s: %+v", flags, spot, calls)
+							continue
+						}
+						got := calls[0].Stack
+						// A chain of frame pointers ends at main's caller.
+						if i := slices.Index(calls[0].funcs(), "main"); i == len(got)-2 && len(frames) > len(got) {
+							frames = frames[:len(got)]
+						}
+						if a, b := sameInAnyRun(got, got), sameInAnyRun(frames, got); a != b {
+							t.Errorf("with %q, the stack at %s is\n%sbut gdb's is\n%s", flags, spot, a, b)
+						}
 					}
 				}
-			}
+			})
 		})
 	}
 }
@@ -100,15 +102,20 @@ func checkEntryStacks(t *testing.T, events []traceEvent, want int) {
 }
 
 func TestKernelCallerIsThereOnce(t *testing.T) {
-	program := buildEntries(t)
-	for _, graph := range []string{"fp", "dwarf", "auto"} {
-		// Uretprobes on the callers put trampolines into the chain.
-		for _, more := range [][]string{nil, {"-f", "outer", "-f", "again", "--returns", "uretprobe"}} {
-			r := recordUnharmed(t, append([]string{"--call-graph", graph, "-f", "at_*"}, more...), program)
-			checkEntryStacks(t, readEvents(t, r.Path), 5)
+	onBothEngines(t, func(t *testing.T) {
+		program := buildEntries(t)
+		for _, graph := range []string{"fp", "dwarf", "auto"} {
+			// Uretprobes on the callers put trampolines into the chain.
+			for _, more := range [][]string{nil, {"-f", "outer", "-f", "again", "--returns", uretprobeOrInsn(t)}} {
+				r := recordUnharmed(t, append([]string{"--call-graph", graph, "-f", "at_*"}, more...), program)
+				checkEntryStacks(t, readEvents(t, r.Path), 5)
+			}
 		}
-	}
-	r := recordUnharmed(t, []string{"--call-graph", "fp", "-e", "at_second_push+1"}, program)
+	})
+}
+
+func TestKernelChainEndsInAPrologue(t *testing.T) {
+	r := recordUnharmed(t, []string{"--call-graph", "fp", "-e", "at_second_push+1"}, buildEntries(t))
 	for _, e := range only(readEvents(t, r.Path), "event", "") {
 		// The caller is on the stack, where a chain does not look.
 		if got := e.funcs(); !e.StackTruncated || !slices.Equal(got, []string{"at_second_push"}) {
@@ -160,38 +167,40 @@ func TestKernelRawChainAtPush(t *testing.T) {
 
 func TestStacksWithoutTheBinary(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	install := func(source, path string) {
-		data, err := os.ReadFile(source)
-		if err == nil {
-			_ = os.MkdirAll(filepath.Dir(path), 0o755)
-			err = os.WriteFile(path, data, 0o755)
+	onBothEngines(t, func(t *testing.T) {
+		dir := t.TempDir()
+		install := func(source, path string) {
+			data, err := os.ReadFile(source)
+			if err == nil {
+				_ = os.MkdirAll(filepath.Dir(path), 0o755)
+				err = os.WriteFile(path, data, 0o755)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
 		}
-		if err != nil {
+		program, original := filepath.Join(dir, "app"), buildFlow(t, "gcc", "entries.c", "-O0")
+		install(original, program)
+		r := recordUnharmed(t, []string{"-f", "at_*", "-f", "inner", "-f", "again", "-f", "outer", "-f", "main"}, program)
+
+		install(buildFlow(t, "gcc", "deep.c", "-O0"), program)
+		checkEntryStacks(t, readEvents(t, r.Path), 5)
+		if o := tryGouprobe(t, "script", "-i", r.Path); strings.Count(o.Stderr, "has changed") != 1 || strings.Contains(o.Stdout, "t_down") {
+			t.Errorf("a rebuilt binary must be refused with one warning:\n%s%s", o.Stderr, o.Stdout)
+		}
+		if err := os.Remove(program); err != nil {
 			t.Fatal(err)
 		}
-	}
-	program, original := filepath.Join(dir, "app"), buildFlow(t, "gcc", "entries.c", "-O0")
-	install(original, program)
-	r := recordUnharmed(t, []string{"-f", "at_*", "-f", "inner", "-f", "again", "-f", "outer", "-f", "main"}, program)
+		checkEntryStacks(t, readEvents(t, r.Path), 5)
 
-	install(buildFlow(t, "gcc", "deep.c", "-O0"), program)
-	checkEntryStacks(t, readEvents(t, r.Path), 5)
-	if o := tryGouprobe(t, "script", "-i", r.Path); strings.Count(o.Stderr, "has changed") != 1 || strings.Contains(o.Stdout, "t_down") {
-		t.Errorf("a rebuilt binary must be refused with one warning:\n%s%s", o.Stderr, o.Stdout)
-	}
-	if err := os.Remove(program); err != nil {
-		t.Fatal(err)
-	}
-	checkEntryStacks(t, readEvents(t, r.Path), 5)
-
-	symfs := filepath.Join(dir, "symfs")
-	install(original, filepath.Join(symfs, program))
-	for _, e := range only(readEvents(t, r.Path, "--symfs", symfs), "call", "") {
-		if e.Func == "inner" && !strings.HasSuffix(e.Stack[0].File, "entries.c") {
-			t.Errorf("with --symfs the frame has no source file: %+v", e.Stack[0])
+		symfs := filepath.Join(dir, "symfs")
+		install(original, filepath.Join(symfs, program))
+		for _, e := range only(readEvents(t, r.Path, "--symfs", symfs), "call", "") {
+			if e.Func == "inner" && !strings.HasSuffix(e.Stack[0].File, "entries.c") {
+				t.Errorf("with --symfs the frame has no source file: %+v", e.Stack[0])
+			}
 		}
-	}
+	})
 }
 
 // perfRecord defines probes with perf, records a program with them, and removes them.

@@ -116,27 +116,29 @@ func TestProcessInOtherNamespaces(t *testing.T) {
 const pluginCalls = 4
 
 func TestKernelLateLibrariesAreTracedFromTheirConstructors(t *testing.T) {
-	alpha, beta, gamma := plugin(t, "alpha"), plugin(t, "beta"), plugin(t, "gamma")
-	r := recordUnharmed(t, nil, puppet(t, "-DLATE"), "load", alpha, "hop", "load", beta, "hop", "load", alpha, "fork", "load-blocked", gamma)
-	events := readEvents(t, r.Path)
-	counts := callCounts(events)
-	if counts["alpha"] != 2*pluginCalls || counts["beta"] != pluginCalls || counts["gamma"] != pluginCalls || counts["construct"] != 4 {
-		t.Errorf("calls: %v\n%s", counts, r.Stderr)
-	}
-	// The first two take turns at one address.
-	for name, path := range map[string]string{"alpha": alpha, "beta": beta} {
-		for _, e := range only(events, "call", name) {
-			if e.Object != path || e.Stack[0].Func != name || e.Stack[1].Object != path {
-				t.Fatalf("%s is in %s, not as in %+v", name, path, e)
+	onBothEngines(t, func(t *testing.T) {
+		alpha, beta, gamma := plugin(t, "alpha"), plugin(t, "beta"), plugin(t, "gamma")
+		r := recordUnharmed(t, nil, puppet(t, "-DLATE"), "load", alpha, "hop", "load", beta, "hop", "load", alpha, "fork", "load-blocked", gamma)
+		events := readEvents(t, r.Path)
+		counts := callCounts(events)
+		if counts["alpha"] != 2*pluginCalls || counts["beta"] != pluginCalls || counts["gamma"] != pluginCalls || counts["construct"] != 4 {
+			t.Errorf("calls: %v\n%s", counts, r.Stderr)
+		}
+		// The first two take turns at one address.
+		for name, path := range map[string]string{"alpha": alpha, "beta": beta} {
+			for _, e := range only(events, "call", name) {
+				if e.Object != path || e.Stack[0].Func != name || e.Stack[1].Object != path {
+					t.Fatalf("%s is in %s, not as in %+v", name, path, e)
+				}
 			}
 		}
-	}
-	if strings.Contains(r.Stderr, "warning") {
-		t.Errorf("needless warning:\n%s", r.Stderr)
-	}
-	if n := len(regexp.MustCompile(`(?m)^\s+[0-9a-f]+ beta\+0x`).FindAllString(testenv.Output(t, "perf", "script", "--no-inline", "-i", r.Path), -1)); n != pluginCalls {
-		t.Errorf("perf shows %d calls of beta", n)
-	}
+		if strings.Contains(r.Stderr, "warning") {
+			t.Errorf("needless warning:\n%s", r.Stderr)
+		}
+		if n := len(regexp.MustCompile(`(?m)^\s+[0-9a-f]+ beta\+0x`).FindAllString(testenv.Output(t, "perf", "script", "--no-inline", "-i", r.Path), -1)); n != pluginCalls {
+			t.Errorf("perf shows %d calls of beta", n)
+		}
+	})
 }
 
 func TestLateLibraryInARunningProcess(t *testing.T) {
@@ -148,14 +150,16 @@ func TestLateLibraryInARunningProcess(t *testing.T) {
 }
 
 func TestKernelProgramThatAShellStarts(t *testing.T) {
-	app := puppet(t)
-	for _, object := range []string{"pupp*", app} {
-		r := recordUnharmed(t, []string{"-x", object}, "/bin/sh", "-c", `"$0" call 2 && "$0" call 3 exit 7`, app)
-		events := readEvents(t, r.Path)
-		if expectWork(t, events, 5); callCounts(events)["main"] != 2 {
-			t.Errorf("-x %s: %v", object, callCounts(events))
+	onBothEngines(t, func(t *testing.T) {
+		app := puppet(t)
+		for _, object := range []string{"pupp*", app} {
+			r := recordUnharmed(t, []string{"-x", object}, "/bin/sh", "-c", `"$0" call 2 && "$0" call 3 exit 7`, app)
+			events := readEvents(t, r.Path)
+			if expectWork(t, events, 5); callCounts(events)["main"] != 2 {
+				t.Errorf("-x %s: %v", object, callCounts(events))
+			}
 		}
-	}
+	})
 }
 
 func TestWithoutHoldingTheUserIsTold(t *testing.T) {
@@ -165,10 +169,12 @@ func TestWithoutHoldingTheUserIsTold(t *testing.T) {
 }
 
 func TestNameThatNoLateLibraryHasIsAnError(t *testing.T) {
-	r := record(t, "-f", "alpah", "--", puppet(t, "-DLATE"), "load", plugin(t, "alpha"))
-	if mentions(t, r.Stderr, `did you mean "alpha"`); r.Status == 0 {
-		t.Error("status 0")
-	}
+	onBothEngines(t, func(t *testing.T) {
+		r := record(t, "-f", "alpah", "--", puppet(t, "-DLATE"), "load", plugin(t, "alpha"))
+		if mentions(t, r.Stderr, `did you mean "alpha"`); r.Status == 0 {
+			t.Error("status 0")
+		}
+	})
 }
 
 func TestProgramUnderADebugger(t *testing.T) {
@@ -183,23 +189,27 @@ func TestProgramUnderADebugger(t *testing.T) {
 }
 
 func TestJobControlWorksOnAHeldProgram(t *testing.T) {
-	j, path := startRecord(t, "-f", "work", "--", puppet(t, "-DLATE"), "pid", "raise", "19", "say", "resumed", "call", "1")
-	j.await(".\n")
-	var pid int
-	_, err := fmt.Sscanf(j.Out.String(), "pid %d.", &pid)
-	check(t, err)
-	eventually(t, "the program stops", func() bool { return strings.EqualFold(stateOf(pid), "t") })
-	eventually(t, "the program resumes", func() bool {
-		_ = syscall.Kill(pid, syscall.SIGCONT)
-		return strings.Contains(j.Out.String(), "resumed")
+	onBothEngines(t, func(t *testing.T) {
+		j, path := startRecord(t, "-f", "work", "--", puppet(t, "-DLATE"), "pid", "raise", "19", "say", "resumed", "call", "1")
+		j.await(".\n")
+		var pid int
+		_, err := fmt.Sscanf(j.Out.String(), "pid %d.", &pid)
+		check(t, err)
+		eventually(t, "the program stops", func() bool { return strings.EqualFold(stateOf(pid), "t") })
+		eventually(t, "the program resumes", func() bool {
+			_ = syscall.Kill(pid, syscall.SIGCONT)
+			return strings.Contains(j.Out.String(), "resumed")
+		})
+		j.finish()
+		expectWork(t, readEvents(t, path), 1)
 	})
-	j.finish()
-	expectWork(t, readEvents(t, path), 1)
 }
 
 func TestOwnProgramBehindAWrapperIsPointedOut(t *testing.T) {
-	app := puppet(t)
-	mentions(t, recordUnharmed(t, nil, testenv.Tool(t, "env"), "A=1", app, "call", "1").Stderr, "add -x "+app)
+	onBothEngines(t, func(t *testing.T) {
+		app := puppet(t)
+		mentions(t, recordUnharmed(t, nil, testenv.Tool(t, "env"), "A=1", app, "call", "1").Stderr, "add -x "+app)
+	})
 }
 
 func TestLibraryOverwrittenInPlaceIsNotProbedWrongly(t *testing.T) {

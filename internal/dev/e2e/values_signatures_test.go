@@ -17,16 +17,17 @@ var (
 	signatureFlags = flag.String("signature-flags", "", "more compiler flags for TestValuesOfRandomSignatures")
 )
 
-// tally counts the numbers and strings that a recording should show, but for
-// floating-point ones and those that the program never uses.
+// tally counts the numbers and strings that a recording should show, but for those that the program never uses.
 type tally struct {
-	t            *testing.T
-	shown, total int
+	t              *testing.T
+	others, floats share
 }
+
+type share struct{ shown, total int }
 
 // compare fails the test if got is neither want nor unknown.
 func (c *tally) compare(where string, got, want any, counts bool) {
-	right := got == nil
+	right, kind := got == nil, &c.others
 	switch want := want.(type) {
 	case map[string]any:
 		fields, ok := got.(map[string]any)
@@ -44,7 +45,7 @@ func (c *tally) compare(where string, got, want any, counts bool) {
 	case genFloat:
 		n, _ := got.(json.Number)
 		f, err := n.Float64()
-		right, counts = right || err == nil && f == float64(want), false
+		right, kind = right || err == nil && f == float64(want), &c.floats
 	case genInteger:
 		right = right || got == json.Number(want)
 	case genFunction:
@@ -59,9 +60,9 @@ func (c *tally) compare(where string, got, want any, counts bool) {
 	if !counts {
 		return
 	}
-	if c.total++; got != nil {
-		c.shown++
-	} else if testing.Verbose() {
+	if kind.total++; got != nil {
+		kind.shown++
+	} else if testing.Verbose() && (kind == &c.others || patched(c.t)) {
 		c.t.Logf("not shown: %s", where)
 	}
 }
@@ -71,32 +72,40 @@ func TestValuesOfRandomSignatures(t *testing.T) {
 	for _, compilers := range [][2]string{{"gcc", "g++"}, {"clang", "clang++"}} {
 		for _, level := range []string{"-O0", "-O2"} {
 			t.Run(compilers[0]+level, func(t *testing.T) {
-				testenv.Kernel(t)
-				global, static := &tally{t: t}, &tally{t: t}
+				programs := map[string][]genFunc{}
 				for i, extension := range []string{".c", ".cc"} {
 					source, funcs := generateSignatures(2**signatureSeed+uint64(i), i == 1, perLanguage)
 					path := filepath.Join(testenv.CacheDir(t), fmt.Sprint("signatures", *signatureSeed, extension), "signatures"+extension)
-					if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-						t.Fatal(err)
-					}
-					if err := os.WriteFile(path, []byte(source), 0o644); err != nil {
-						t.Fatal(err)
-					}
+					check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+					check(t, os.WriteFile(path, []byte(source), 0o644))
 					flags := append([]string{"-g", "-w", "-Wno-psabi", level}, strings.Fields(*signatureFlags)...)
-					checkSignatures(testenv.Build(t, compilers[i], path, flags...), funcs, global, static)
+					programs[testenv.Build(t, compilers[i], path, flags...)] = funcs
 				}
-				global.require("global", 99)
-				// An optimiser splits and drops their parameters, and describes only some of the parts.
-				static.require("static", map[string]float64{"-O0": 99, "-O2": 80}[level])
+				onBothEngines(t, func(t *testing.T) {
+					global, static := &tally{t: t}, &tally{t: t}
+					for program, funcs := range programs {
+						checkSignatures(program, funcs, global, static)
+					}
+					global.require("global", 99)
+					// An optimiser splits and drops their parameters, and describes only some of the parts.
+					static.require("static", map[string]float64{"-O0": 99, "-O2": 80}[level])
+				})
 			})
 		}
 	}
 }
 
 func (c *tally) require(kind string, percent float64) {
-	shown := 100 * float64(c.shown) / float64(c.total)
-	if c.t.Logf("%s functions: %d of %d values shown: %.2f%%", kind, c.shown, c.total, shown); shown < percent {
-		c.t.Errorf("%s functions: fewer than %v%% are shown", kind, percent)
+	c.others.require(c.t, "values of "+kind, percent)
+	if patched(c.t) {
+		c.floats.require(c.t, "floats of "+kind, percent-2) // a long double result is not shown
+	}
+}
+
+func (s share) require(t *testing.T, what string, percent float64) {
+	shown := 100 * float64(s.shown) / float64(max(s.total, 1))
+	if t.Logf("%s functions: %d of %d shown: %.2f%%", what, s.shown, s.total, shown); shown < percent {
+		t.Errorf("%s functions: fewer than %v%% are shown", what, percent)
 	}
 }
 
@@ -116,7 +125,8 @@ func checkSignatures(program string, funcs []genFunc, global, static *tally) {
 			c = static
 		}
 		call, called := events[[2]string{"call", f.name}]
-		if !called || len(call.Args) > len(f.args) {
+		// The values of a function that has no room for a patch count as not shown.
+		if !called && !r.lacksRoom(f.name) || len(call.Args) > len(f.args) {
 			c.t.Errorf("%s: called %v with %v", f.signature, called, call.Args)
 			continue
 		}

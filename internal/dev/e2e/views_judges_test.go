@@ -20,97 +20,100 @@ import (
 )
 
 func TestViewsInPprof(t *testing.T) {
-	v := viewSleeper(t)
-	file := v.file("profile.pb.gz", "pprof")
-	pprof := func(args ...string) string {
-		return testenv.Output(t, "go", append([]string{"tool", "pprof"}, args...)...)
-	}
-	rows := v.report().Functions
-	top := pprof("-top", "-unit=ns", "-nodefraction=0", file)
-	for _, r := range rows {
-		viewMatches(t, top, `^Type: wall$`, fmt.Sprintf(`^ *%dns +\S+ +\S+ +%dns +\S+  %s$`, r.Self, r.Total, r.Func))
-	}
-	viewMatches(t, pprof("-traces", "-sample_index=calls", "-tagfocus=comm=worker", file), `tid: +\d+\n +1 +nap\n +parse\n +work\n +start\n`)
-	viewMatches(t, pprof("-list", "^parse$", "-sample_index=calls", file), `^ +4 +4 +15:int parse\(`, `^ +\. +4 +16:\tnap\(len\); // the line`)
+	onBothEngines(t, func(t *testing.T) {
+		v := viewSleeper(t)
+		file := v.file("profile.pb.gz", "pprof")
+		dir := t.TempDir()
+		pprof := func(args ...string) string {
+			return testenv.Output(t, "env", append([]string{"PATH=" + dir + ":" + os.Getenv("PATH"), "go", "tool", "pprof"}, args...)...)
+		}
+		rows := v.report().Functions
+		top := pprof("-top", "-unit=ns", "-nodefraction=0", file)
+		for _, r := range rows {
+			viewMatches(t, top, `^Type: wall$`, fmt.Sprintf(`^ *%dns +\S+ +\S+ +%dns +\S+  %s$`, r.Self, r.Total, r.Func))
+		}
+		viewMatches(t, pprof("-traces", "-sample_index=calls", "-tagfocus=comm=worker", file), `tid: +\d+\n +1 +nap\n +parse\n +work\n +start\n`)
+		viewMatches(t, pprof("-list", "^parse$", "-sample_index=calls", file), `^ +4 +4 +15:int parse\(`, `^ +\. +4 +16:\tnap\(len\); // the line`)
 
-	dir := t.TempDir()
-	if err := os.Symlink(gouprobePath, filepath.Join(dir, "perf_to_profile")); err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	if direct := pprof("-top", "-unit=ns", "-nodefraction=0", v.path); direct != top {
-		t.Errorf("from the recording:\n%s\nfrom the profile:\n%s", direct, top)
-	}
-	viewMatches(t, execute(t, "perf_to_profile", "-i", v.path, "-o", file).Stderr, "replace it with -f")
+		if err := os.Symlink(gouprobePath, filepath.Join(dir, "perf_to_profile")); err != nil {
+			t.Fatal(err)
+		}
+		if direct := pprof("-top", "-unit=ns", "-nodefraction=0", v.path); direct != top {
+			t.Errorf("from the recording:\n%s\nfrom the profile:\n%s", direct, top)
+		}
+		viewMatches(t, execute(t, dir+"/perf_to_profile", "-i", v.path, "-o", file).Stderr, "replace it with -f")
 
-	j := startJob(t, []string{gouprobePath, "pprof", "-i", v.path, "--http", "localhost:0"})
-	j.await("http://localhost:")
-	url := regexp.MustCompile(`http://localhost:\d+`).FindString(j.Complaint.String()) + "/ui/top"
-	response, err := http.Get(url)
-	for deadline := time.Now().Add(patience / 8); err != nil && time.Now().Before(deadline); response, err = http.Get(url) {
-		time.Sleep(10 * time.Millisecond) // it says where before it listens
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	page, _ := io.ReadAll(response.Body)
-	viewMatches(t, string(page), `"Name":"descend"`)
+		j := startJob(t, []string{gouprobePath, "pprof", "-i", v.path, "--http", "localhost:0"})
+		j.await("http://localhost:")
+		url := regexp.MustCompile(`http://localhost:\d+`).FindString(j.Complaint.String()) + "/ui/top"
+		response, err := http.Get(url)
+		for deadline := time.Now().Add(patience / 8); err != nil && time.Now().Before(deadline); response, err = http.Get(url) {
+			time.Sleep(10 * time.Millisecond) // it says where before it listens
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = response.Body.Close() }()
+		page, _ := io.ReadAll(response.Body)
+		viewMatches(t, string(page), `"Name":"descend"`)
+	})
 }
 
 func TestViewsExportForPerf(t *testing.T) {
-	program := testenv.Build(t, "gcc", "views/shapes.c", "-g", "-O2")
-	whole := record(t, "--exclude", "bulky", "--", program, "3").Path
-	j, killed := startRecord(t, "-x", "libc.so*", "-f", "read", "--", "cat")
-	_, _ = io.WriteString(j.Input, "echo\n")
-	j.await("echo")
-	for deadline := time.Now().Add(patience / 4); !strings.Contains(tryGouprobe(t, "script", "-i", killed).Stdout, "__return"); {
-		if time.Now().After(deadline) {
-			t.Fatal("no sample reaches the file")
+	onBothEngines(t, func(t *testing.T) {
+		program := testenv.Build(t, "gcc", "views/shapes.c", "-g", "-O2")
+		whole := record(t, "--exclude", "bulky", "--", program, "3").Path
+		j, killed := startRecord(t, "-x", "libc.so*", "-f", "read", "--", "cat")
+		_, _ = io.WriteString(j.Input, "echo\n")
+		j.await("echo")
+		for deadline := time.Now().Add(patience / 4); !strings.Contains(tryGouprobe(t, "script", "-i", killed).Stdout, "__return"); {
+			if time.Now().After(deadline) {
+				t.Fatal("no sample reaches the file")
+			}
 		}
-	}
-	killed = copyOf(t, killed, "perf.data") // as a recorder would leave it that was killed now
-	j.finish()
+		killed = copyOf(t, killed, "perf.data") // as a recorder would leave it that was killed now
+		j.finish()
 
-	for _, path := range []string{whole, killed} {
-		var want []string
-		for _, e := range readEvents(t, path) {
-			if e.Type == "call" {
-				var objects []string
-				for _, f := range e.Stack {
-					if !f.Inlined {
-						objects = append(objects, filepath.Base(f.Object))
+		for _, path := range []string{whole, killed} {
+			var want []string
+			for _, e := range readEvents(t, path) {
+				if e.Type == "call" {
+					var objects []string
+					for _, f := range e.Stack {
+						if !f.Inlined {
+							objects = append(objects, filepath.Base(f.Object))
+						}
+					}
+					if e.StackTruncated {
+						objects = append(objects, "[unknown]")
+					}
+					want = append(want, e.Event+": "+strings.Join(objects, " "))
+				}
+			}
+			v := viewed{T: t, path: path}
+			file := v.file("whole.data", "export", "--format", "perf")
+			piped := execute(t, "sh", "-c", `"$0" export --format perf -i - <"$1" | perf script --no-inline -F event,ip,sym,dso -i -`, gouprobePath, path)
+			for _, text := range []string{testenv.Output(t, "perf", "script", "--no-inline", "-F", "event,ip,sym,dso", "-i", file), piped.Stdout} {
+				var got []string
+				for sample := range strings.SplitSeq(regexp.MustCompile(`[0-9a-f]+ \S+ \((?:\S*/)?(\S+)\)`).ReplaceAllString(text, "$1"), "\n\n") {
+					if words := strings.Fields(sample); len(words) > 0 && !strings.HasSuffix(words[0], "__return:") {
+						got = append(got, strings.Join(words, " "))
 					}
 				}
-				if e.StackTruncated {
-					objects = append(objects, "[unknown]")
-				}
-				want = append(want, e.Event+": "+strings.Join(objects, " "))
-			}
-		}
-		v := viewed{T: t, path: path}
-		file := v.file("whole.data", "export", "--format", "perf")
-		piped := execute(t, "sh", "-c", `"$0" export --format perf -i - <"$1" | perf script --no-inline -F event,ip,sym,dso -i -`, gouprobePath, path)
-		for _, text := range []string{testenv.Output(t, "perf", "script", "--no-inline", "-F", "event,ip,sym,dso", "-i", file), piped.Stdout} {
-			var got []string
-			for sample := range strings.SplitSeq(regexp.MustCompile(`[0-9a-f]+ \S+ \((?:\S*/)?(\S+)\)`).ReplaceAllString(text, "$1"), "\n\n") {
-				if words := strings.Fields(sample); len(words) > 0 && !strings.HasSuffix(words[0], "__return:") {
-					got = append(got, strings.Join(words, " "))
+				if len(want) == 0 || !slices.Equal(got, want) {
+					t.Errorf("perf shows\n%s\nwant\n%s\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"), piped.Stderr)
 				}
 			}
-			if len(want) == 0 || !slices.Equal(got, want) {
-				t.Errorf("perf shows\n%s\nwant\n%s\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"), piped.Stderr)
-			}
 		}
-	}
 
-	file := viewed{T: t, path: whole}.file("whole.data", "export", "--format", "perf")
-	viewMatches(t, testenv.Output(t, "perf", "script", "--no-inline", "-i", file),
-		`^shapes +\d+ .*probe_shapes:tiny: \([0-9a-f]+\) n=2\n.* tiny\+0x0 .*\n.* loop\+0x.*\n.* main\+0x`, `tiny__return: .* ret=2 dur=`)
-	o := execute(t, "perf", "report", "--stdio", "--no-children", "--no-inline", "-g", "folded,0,caller,count", "-i", file)
-	if viewMatches(t, o.Stdout, `^# Samples: 10 +of event 'probe_shapes:tiny'`, `^3 _start;.*;main;loop;tiny$`); o.Stderr != "" {
-		t.Errorf("perf report: %s", o.Stderr)
-	}
+		file := viewed{T: t, path: whole}.file("whole.data", "export", "--format", "perf")
+		viewMatches(t, testenv.Output(t, "perf", "script", "--no-inline", "-i", file),
+			`^shapes +\d+ .*probe_shapes:tiny: \([0-9a-f]+\) n=2\n.* tiny\+0x0 .*\n.* loop\+0x.*\n.* main\+0x`, `tiny__return: .* ret=2 dur=`)
+		o := execute(t, "perf", "report", "--stdio", "--no-children", "--no-inline", "-g", "folded,0,caller,count", "-i", file)
+		if viewMatches(t, o.Stdout, `^# Samples: 10 +of event 'probe_shapes:tiny'`, `^3 _start;.*;main;loop;tiny$`); o.Stderr != "" {
+			t.Errorf("perf report: %s", o.Stderr)
+		}
+	})
 }
 
 func TestViewsReadPerfsOwnFiles(t *testing.T) {
@@ -181,29 +184,31 @@ func viewBrowse(t *testing.T, args ...string) browsed {
 }
 
 func TestViewsInSpeedscope(t *testing.T) {
-	v := viewSleeper(t)
-	page := filepath.Join(viewModules(t), "speedscope", "dist", "release", "index.html")
-	totals := func(text string) map[string]string {
-		file := filepath.Join(t.TempDir(), "stacks.txt")
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
+	onBothEngines(t, func(t *testing.T) {
+		v := viewSleeper(t)
+		page := filepath.Join(viewModules(t), "speedscope", "dist", "release", "index.html")
+		totals := func(text string) map[string]string {
+			file := filepath.Join(t.TempDir(), "stacks.txt")
+			if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			return viewBrowse(t, "speedscope", page, file).Totals
 		}
-		return viewBrowse(t, "speedscope", page, file).Totals
-	}
-	folded := totals(v.run("export", "--format", "folded", "--weight", "calls"))
-	for name, calls := range map[string]string{"nap": "8 ", "parse": "8 ", "serve": "7 ", "main": "16 "} {
-		if !strings.HasPrefix(folded[name], calls) {
-			t.Errorf("%s and its callees have %scalls: %v", name, calls, folded)
+		folded := totals(v.run("export", "--format", "folded", "--weight", "calls"))
+		for name, calls := range map[string]string{"nap": "8 ", "parse": "8 ", "serve": "7 ", "main": "16 "} {
+			if !strings.HasPrefix(folded[name], calls) {
+				t.Errorf("%s and its callees have %scalls: %v", name, calls, folded)
+			}
 		}
-	}
-	v.filters = []string{"--comm", "worker"}
-	listed := totals(v.run("script"))
-	for name := range listed {
-		viewMatches(t, name, `^(nap|parse|work|start|start_thread|\w*clone\w*|\?\?.*)$`)
-	}
-	if listed["nap"] == "" || listed["start"] == "" {
-		t.Errorf("from the listing: %v", listed)
-	}
+		v.filters = []string{"--comm", "worker"}
+		listed := totals(v.run("script"))
+		for name := range listed {
+			viewMatches(t, name, `^(nap|parse|work|start|start_thread|\w*clone\w*|\?\?.*)$`)
+		}
+		if listed["nap"] == "" || listed["start"] == "" {
+			t.Errorf("from the listing: %v", listed)
+		}
+	})
 }
 
 // viewHostile records a function, a thread and a string that have this text for a name.
@@ -215,52 +220,58 @@ func viewHostile(t *testing.T, text string) viewed {
 }
 
 func TestViewsFlameGraphInABrowser(t *testing.T) {
-	const name = `</script><img src=x onerror="alert(1)"><!--<b>&amp;{{script}}`
-	v := viewHostile(t, name)
-	seen := viewBrowse(t, "flamegraph", v.file("flame.html", "export", "--format", "flamegraph", "--weight", "calls"), name)
-	if len(seen.Trouble) > 0 || seen.Injected > 0 {
-		t.Errorf("the name did not stay text: %+v", seen)
-	}
-	// Of the four calls, it and its callee make two.
-	full := seen.Whole["all"]
-	if full < 1000 || math.Abs(seen.Whole[name]-full/2) > 1 || len(seen.Matches) != 1 || seen.Matched != "matched 2 calls (50.0%)" {
-		t.Errorf("the search: %+v", seen)
-	}
-	if seen.Zoomed[name] != full || seen.Zoomed["beside"] != 0 || !maps.Equal(seen.Reset, seen.Whole) {
-		t.Errorf("the zoom: %+v", seen)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		const name = `</script><img src=x onerror="alert(1)"><!--<b>&amp;{{script}}`
+		v := viewHostile(t, name)
+		seen := viewBrowse(t, "flamegraph", v.file("flame.html", "export", "--format", "flamegraph", "--weight", "calls"), name)
+		if len(seen.Trouble) > 0 || seen.Injected > 0 {
+			t.Errorf("the name did not stay text: %+v", seen)
+		}
+		// Of the four calls, it and its callee make two.
+		full := seen.Whole["all"]
+		if full < 1000 || math.Abs(seen.Whole[name]-full/2) > 1 || len(seen.Matches) != 1 || seen.Matched != "matched 2 calls (50.0%)" {
+			t.Errorf("the search: %+v", seen)
+		}
+		if seen.Zoomed[name] != full || seen.Zoomed["beside"] != 0 || !maps.Equal(seen.Reset, seen.Whole) {
+			t.Errorf("the zoom: %+v", seen)
+		}
+	})
 }
 
 func TestViewsEscapeText(t *testing.T) {
-	v := viewHostile(t, "x\x1b[2J\n;\u009b\xff")
-	texts := []string{v.profile().String(), testenv.Output(t, "perf", "script", "-F", "comm,event,trace", "-i", v.file("perf.data", "export", "--format", "perf"))}
-	for _, view := range []string{
-		"script", "script --tree", "script --json", "report", "report --json", "report --slowest 9", "report --slowest 9 --json",
-		"report --callers quiet", "report --hist x*", "report --diff " + v.path, "export --format folded", "export --format flamegraph",
-	} {
-		texts = append(texts, v.run(strings.Fields(view)...))
-	}
-	for _, text := range texts {
-		raw := strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
-		if raw || !strings.Contains(text, "2J") || strings.Contains(text, "2J\n") || strings.Contains(text, "\xff") {
-			t.Errorf("the name is raw or missing in %q", text)
+	onBothEngines(t, func(t *testing.T) {
+		v := viewHostile(t, "x\x1b[2J\n;\u009b\xff")
+		texts := []string{v.profile().String(), testenv.Output(t, "perf", "script", "-F", "comm,event,trace", "-i", v.file("perf.data", "export", "--format", "perf"))}
+		for _, view := range []string{
+			"script", "script --tree", "script --json", "report", "report --json", "report --slowest 9", "report --slowest 9 --json",
+			"report --callers quiet", "report --hist x*", "report --diff " + v.path, "export --format folded", "export --format flamegraph",
+		} {
+			texts = append(texts, v.run(strings.Fields(view)...))
 		}
-	}
+		for _, text := range texts {
+			raw := strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
+			if raw || !strings.Contains(text, "2J") || strings.Contains(text, "2J\n") || strings.Contains(text, "\xff") {
+				t.Errorf("the name is raw or missing in %q", text)
+			}
+		}
+	})
 }
 
 func TestViewsOnATerminal(t *testing.T) {
-	v := viewHostile(t, strings.Repeat("long_", 30)+"name")
-	onTerminal := func(view string, env ...string) string {
-		command := fmt.Sprintf("stty cols 80; %q %s -i %q", gouprobePath, view, v.path)
-		argv := slices.Concat([]string{"env", "-u", "NO_COLOR", "TERM=xterm", "PAGER=sed s/^/:/"}, env, []string{testenv.Tool(t, "script"), "-qec", command, "/dev/null"})
-		return strings.ReplaceAll(execute(t, argv...).Stdout, "\r", "")
-	}
-	viewMatches(t, onTerminal("script --tree"), `^:.*\x1b\[1mmain\x1b\[m\(`)
-	table := onTerminal("report --no-pager", "NO_COLOR=1")
-	if viewMatches(t, table, `\Acalls +total +self +min +p50 +p99 +max`, `long.*….*_name$`); regexp.MustCompile(`\x1b|.{81}`).MatchString(table) {
-		t.Errorf("colour, or more than 80 columns, in\n%s", table)
-	}
-	viewMatches(t, onTerminal("export --format perfetto"), "name a file with -o")
+	onBothEngines(t, func(t *testing.T) {
+		v := viewHostile(t, strings.Repeat("long_", 30)+"name")
+		onTerminal := func(view string, env ...string) string {
+			command := fmt.Sprintf("stty cols 80; %q %s -i %q", gouprobePath, view, v.path)
+			argv := slices.Concat([]string{"env", "-u", "NO_COLOR", "TERM=xterm", "PAGER=sed s/^/:/"}, env, []string{testenv.Tool(t, "script"), "-qec", command, "/dev/null"})
+			return strings.ReplaceAll(execute(t, argv...).Stdout, "\r", "")
+		}
+		viewMatches(t, onTerminal("script --tree"), `^:.*\x1b\[1mmain\x1b\[m\(`)
+		table := onTerminal("report --no-pager", "NO_COLOR=1")
+		if viewMatches(t, table, `\Acalls +total +self +min +p50 +p99 +max`, `long.*….*_name$`); regexp.MustCompile(`\x1b|.{81}`).MatchString(table) {
+			t.Errorf("colour, or more than 80 columns, in\n%s", table)
+		}
+		viewMatches(t, onTerminal("export --format perfetto"), "name a file with -o")
+	})
 }
 
 func TestViewsTellOfLosses(t *testing.T) {

@@ -156,23 +156,25 @@ func trackEventSchema(t *testing.T) protoreflect.MessageDescriptor {
 }
 
 func TestViewsTimeline(t *testing.T) {
-	line := viewSleeper(t).timeline()
-	i := slices.IndexFunc(line.slices, func(s *timelineSlice) bool { return s.args["len"] == "20" })
-	if got := fmt.Sprint(line.slices[i].args, line.threads[line.slices[i].track]); got != `map[len:20 mode:LAX ret:20 text:"PUT /"]worker` {
-		t.Errorf("got %s", got)
-	}
-
-	schema, text := trackEventSchema(t), ""
-	for _, data := range line.events {
-		event := dynamicpb.NewMessage(schema)
-		if err := proto.Unmarshal(data, event); err != nil || len(event.GetUnknown()) > 0 {
-			t.Fatalf("%v: %v", event, err)
+	onBothEngines(t, func(t *testing.T) {
+		line := viewSleeper(t).timeline()
+		i := slices.IndexFunc(line.slices, func(s *timelineSlice) bool { return s.args["len"] == "20" })
+		if got := fmt.Sprint(line.slices[i].args, line.threads[line.slices[i].track]); got != `map[len:20 mode:LAX ret:20 text:"PUT /"]worker` {
+			t.Errorf("got %s", got)
 		}
-		text += event.String() + "\n"
-	}
-	viewMatches(t, text,
-		`name_iid:\d.*TYPE_SLICE_BEGIN +track_uuid.*name:"text" +string_value:"\\"GET /index\\"".*name:"len" +int_value:10`,
-		`TYPE_SLICE_END.*name:"ret" +int_value:-10`)
+
+		schema, text := trackEventSchema(t), ""
+		for _, data := range line.events {
+			event := dynamicpb.NewMessage(schema)
+			if err := proto.Unmarshal(data, event); err != nil || len(event.GetUnknown()) > 0 {
+				t.Fatalf("%v: %v", event, err)
+			}
+			text += event.String() + "\n"
+		}
+		viewMatches(t, text,
+			`name_iid:\d.*TYPE_SLICE_BEGIN +track_uuid.*name:"text" +string_value:"\\"GET /index\\"".*name:"len" +int_value:10`,
+			`TYPE_SLICE_END.*name:"ret" +int_value:-10`)
+	})
 }
 
 // Chromium has no schema of the packets around events, but Perfetto's own library writes its traces.

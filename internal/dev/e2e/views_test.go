@@ -177,7 +177,8 @@ func (v viewed) agree() map[string]viewRow {
 	inProfile, inTimeline := profileSums(v.profile()), map[string][]uint64{}
 	for _, s := range v.timeline().slices {
 		if s.ended && s.args["untimed"] == "" {
-			inTimeline[s.name] = append(inTimeline[s.name], s.end-s.begin)
+			waited, _ := strconv.ParseUint(s.args["waited_for_recorder_ns"], 10, 64)
+			inTimeline[s.name] = append(inTimeline[s.name], s.end-s.begin-waited)
 		}
 	}
 	inFolded := map[string]uint64{}
@@ -226,43 +227,47 @@ func viewMatches(t *testing.T, text string, patterns ...string) {
 const allSleeperCalls = "descend=4 main=1 nap=8 parse=4 serve=1 work=1"
 
 func TestViewsAgreeWithKnownSleeps(t *testing.T) {
-	for _, graph := range []string{"auto", "none"} {
-		rows := viewSleeper(t, "--call-graph", graph).agree()
-		if got := viewCalls(rows); got != allSleeperCalls {
-			t.Errorf("got %s, want %s", got, allSleeperCalls)
-		}
-		for name, ms := range map[string]uint64{"nap": 83, "parse": 75, "serve": 55, "descend": 8, "work": 20, "main": 63} {
-			if rows[name].Total < ms*1e6 {
-				t.Errorf("%+v: it slept for %d ms", rows[name], ms)
+	onBothEngines(t, func(t *testing.T) {
+		for _, graph := range []string{"auto", "none"} {
+			rows := viewSleeper(t, "--call-graph", graph).agree()
+			if got := viewCalls(rows); got != allSleeperCalls {
+				t.Errorf("got %s, want %s", got, allSleeperCalls)
+			}
+			for name, ms := range map[string]uint64{"nap": 83, "parse": 75, "serve": 55, "descend": 8, "work": 20, "main": 63} {
+				if rows[name].Total < ms*1e6 {
+					t.Errorf("%+v: it slept for %d ms", rows[name], ms)
+				}
+			}
+			if r := rows["descend"]; r.Total != r.Max {
+				t.Errorf("recursion is counted twice: %+v", r)
+			}
+			if r := rows["parse"]; r.Min < 5e6 || r.P50 < 10e6 || r.P50 == r.Min || r.P99 < 40e6 || r.P99 != r.Max {
+				t.Errorf("parse slept for 5, 10, 20 and 40 ms: %+v", r)
 			}
 		}
-		if r := rows["descend"]; r.Total != r.Max {
-			t.Errorf("recursion is counted twice: %+v", r)
-		}
-		if r := rows["parse"]; r.Min < 5e6 || r.P50 < 10e6 || r.P50 == r.Min || r.P99 < 40e6 || r.P99 != r.Max {
-			t.Errorf("parse slept for 5, 10, 20 and 40 ms: %+v", r)
-		}
-	}
+	})
 }
 
 func TestViewsAgreeWhereCallsDoNotNest(t *testing.T) {
-	for _, returns := range []string{"auto", "insn"} {
-		v := viewShapes(t, "--returns", returns, "--call-graph", "dwarf,512")
-		const want = "above_bulky=1 catch=1 jump=1 leave=1 loop=1 main=1 on_fiber=1 split=1 switcher=1 tail=1 tiny=1007"
-		if got := viewCalls(v.agree()); got != want {
-			t.Errorf("got %s, want %s", got, want)
+	onBothEngines(t, func(t *testing.T) {
+		for _, returns := range []string{"auto", "insn"} {
+			v := viewShapes(t, "--returns", returns, "--call-graph", "dwarf,512")
+			const want = "above_bulky=1 catch=1 jump=1 leave=1 loop=1 main=1 on_fiber=1 split=1 switcher=1 tail=1 tiny=1007"
+			if got := viewCalls(v.agree()); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+			viewMatches(t, v.run("script", "--tree"),
+				`\| +\} jump \[unwound\]$`, `\| \} main \[open\]$`, `s \| +tail\(n=1\) \[tail\]$`, `, stack \d+\n +\| on_fiber\(\) \{$`,
+				`split\(\.\.\.\) \{ \[entered before the fork\]\n.*tiny\(n=1\) = 1$`)
+			viewMatches(t, v.run("export", "--format", "folded", "--weight", "calls"), `;main;above_bulky;\[truncated\];bulky;tiny 1$`)
+			viewMatches(t, v.run("script", "--under", "bulky"), `bulky\+0x.*\n.* \[truncated\] `)
+			viewMatches(t, v.run("report"), `^Untimed calls.*1 unwound, 2 still running`)
+			v.filters = []string{"--min-duration", "1ns"}
+			if rows := v.agree(); rows["main"].Calls != 1 {
+				t.Errorf("a call that never ended is too short: %s", viewCalls(rows))
+			}
 		}
-		viewMatches(t, v.run("script", "--tree"),
-			`\| +\} jump \[unwound\]$`, `\| \} main \[open\]$`, `s \| +tail\(n=1\) \[tail\]$`, `, stack \d+\n +\| on_fiber\(\) \{$`,
-			`split\(\.\.\.\) \{ \[entered before the fork\]\n.*tiny\(n=1\) = 1$`)
-		viewMatches(t, v.run("export", "--format", "folded", "--weight", "calls"), `;main;above_bulky;\[truncated\];bulky;tiny 1$`)
-		viewMatches(t, v.run("script", "--under", "bulky"), `bulky\+0x.*\n.* \[truncated\] `)
-		viewMatches(t, v.run("report"), `^Untimed calls.*1 unwound, 2 still running`)
-		v.filters = []string{"--min-duration", "1ns"}
-		if rows := v.agree(); rows["main"].Calls != 1 {
-			t.Errorf("a call that never ended is too short: %s", viewCalls(rows))
-		}
-	}
+	})
 }
 
 func TestViewsAgreeOnGoroutines(t *testing.T) {
@@ -274,70 +279,76 @@ func TestViewsAgreeOnGoroutines(t *testing.T) {
 }
 
 func TestViewsFilterAlike(t *testing.T) {
-	v := viewSleeper(t)
-	events := readEvents(t, v.path)
-	worker, descend := only(events, "call", "work")[0], only(events, "call", "descend")[0]
-	tid := strconv.Itoa(descend.TID)
-	for _, c := range []struct {
-		want    string
-		filters []string
-	}{
-		{"main=1 parse=4", []string{"-f", "pa*", "-f", "main"}},
-		{"main=1 serve=1 work=1", []string{"--exclude", "*p*", "--exclude", "descend"}},
-		{"nap=1 parse=1 work=1", []string{"--tid", strconv.Itoa(worker.TID)}},
-		{"nap=1 parse=1 work=1", []string{"--comm", "work*"}},
-		{"nap=1 parse=1 work=1", []string{"--under", "start"}},
-		{"", []string{"--pid", strconv.Itoa(worker.TID)}},
-		{"descend=1 main=1 parse=1 serve=1 work=1", []string{"--depth", "2", "--pid", tid}},
-		{"parse=3 serve=1", []string{"--under", "serve", "--depth", "2"}},
-		{"descend=4 nap=4", []string{"--tid", tid, "--time", fmt.Sprintf("%d.%09d,", descend.Time/1e9, descend.Time%1e9)}},
-		{"main=1", []string{"--time", ",0s"}},
-		{"parse=2", []string{"--where", `text ~ "GET *"`}},
-		{"descend=2 parse=1", []string{"--where", "ret < 0 && mode == STRICT || levels > 2"}},
-	} {
-		v.filters = c.filters
-		if got := viewCalls(v.agree()); got != c.want {
-			t.Errorf("%q: got %s, want %s", c.filters, got, c.want)
+	onBothEngines(t, func(t *testing.T) {
+		v := viewSleeper(t)
+		events := readEvents(t, v.path)
+		worker, descend := only(events, "call", "work")[0], only(events, "call", "descend")[0]
+		tid := strconv.Itoa(descend.TID)
+		for _, c := range []struct {
+			want    string
+			filters []string
+		}{
+			{"main=1 parse=4", []string{"-f", "pa*", "-f", "main"}},
+			{"main=1 serve=1 work=1", []string{"--exclude", "*p*", "--exclude", "descend"}},
+			{"nap=1 parse=1 work=1", []string{"--tid", strconv.Itoa(worker.TID)}},
+			{"nap=1 parse=1 work=1", []string{"--comm", "work*"}},
+			{"nap=1 parse=1 work=1", []string{"--under", "start"}},
+			{"", []string{"--pid", strconv.Itoa(worker.TID)}},
+			{"descend=1 main=1 parse=1 serve=1 work=1", []string{"--depth", "2", "--pid", tid}},
+			{"parse=3 serve=1", []string{"--under", "serve", "--depth", "2"}},
+			{"descend=4 nap=4", []string{"--tid", tid, "--time", fmt.Sprintf("%d.%09d,", descend.Time/1e9, descend.Time%1e9)}},
+			{"main=1", []string{"--time", ",0s"}},
+			{"parse=2", []string{"--where", `text ~ "GET *"`}},
+			{"descend=2 parse=1", []string{"--where", "ret < 0 && mode == STRICT || levels > 2"}},
+		} {
+			v.filters = c.filters
+			if got := viewCalls(v.agree()); got != c.want {
+				t.Errorf("%q: got %s, want %s", c.filters, got, c.want)
+			}
 		}
-	}
 
-	const least = 15 * time.Millisecond
-	long := map[string]viewRow{}
-	for _, e := range only(events, "return", "") {
-		if *e.Dur >= uint64(least) {
-			long[e.Func] = viewRow{Calls: long[e.Func].Calls + 1}
+		const least = 15 * time.Millisecond
+		long := map[string]viewRow{}
+		for _, e := range only(events, "return", "") {
+			if *e.Dur >= uint64(least) {
+				long[e.Func] = viewRow{Calls: long[e.Func].Calls + 1}
+			}
 		}
-	}
-	v.filters = []string{"--min-duration", least.String()}
-	if got := viewCalls(v.agree()); got != viewCalls(long) {
-		t.Errorf("got %s, want %s", got, viewCalls(long))
-	}
-	data, err := os.ReadFile(v.path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	piped := startJob(t, append([]string{gouprobePath, "script", "--json", "-i", "-"}, v.filters...),
-		func(cmd *exec.Cmd) { cmd.Stdin = strings.NewReader(string(data)) }).finish()
-	if piped.Stdout != v.run("script", "--json") {
-		t.Errorf("from a pipe: %+v", piped)
-	}
-	viewMatches(t, tryGouprobe(t, "script", "-i", v.path, "--where", "lne > 1").Stderr, `nothing matches.*"lne"`)
+		v.filters = []string{"--min-duration", least.String()}
+		if got := viewCalls(v.agree()); got != viewCalls(long) {
+			t.Errorf("got %s, want %s", got, viewCalls(long))
+		}
+		data, err := os.ReadFile(v.path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		piped := startJob(t, append([]string{gouprobePath, "script", "--json", "-i", "-"}, v.filters...),
+			func(cmd *exec.Cmd) { cmd.Stdin = strings.NewReader(string(data)) }).finish()
+		if piped.Stdout != v.run("script", "--json") {
+			t.Errorf("from a pipe: %+v", piped)
+		}
+		viewMatches(t, tryGouprobe(t, "script", "-i", v.path, "--where", "lne > 1").Stderr, `nothing matches.*"lne"`)
+	})
 }
 
 func TestViewsListing(t *testing.T) {
-	v := viewSleeper(t)
-	v.filters = []string{"--under", "parse", "--tid", strconv.Itoa(readEvents(t, v.path)[0].TID)}
-	const head = `^sleeper +\d+ \[\d{3}\] +\d+\.\d{6}: probe_sleeper:`
-	viewMatches(t, v.run("script"),
-		head+`parse: \([0-9a-f]+\) text="GET /" len=5 mode=LAX\n\t +[0-9a-f]+ parse\+0x0 \(/.*/sleeper\)\n\t +[0-9a-f]+ serve\+0x`,
-		`\n\n`+head+`parse__return: \([0-9a-f]+ <- [0-9a-f]+\) ret=-10 dur=\d+\.\d{3}m?s\n\n`)
-	viewMatches(t, v.run("script", "-G"), head+`parse: .*\n`+head+`nap: `)
-	viewMatches(t, v.run("script", "--ns", "-F", "pid,tid,time,event"), `\A *\d+/\d+ +\d+\.\d{9}: probe_sleeper:parse:\n *\d`)
-	viewMatches(t, v.run("script", "-F", "ip,sym,srcline", "--max-stack", "2"), `\A\n\t.* parse\n  /.*/sleeper.c:15\n\t.* serve\n.*:26\n\n`)
-	viewMatches(t, gouprobe(t, "script", "--reltime", "-F", "time", "-i", v.path), `\A    0.000000:\n`)
+	onBothEngines(t, func(t *testing.T) {
+		v := viewSleeper(t)
+		v.filters = []string{"--under", "parse", "--tid", strconv.Itoa(readEvents(t, v.path)[0].TID)}
+		head := `^sleeper +\d+ \[\d{3}\] +\d+\.\d{6}: probe_sleeper:`
+		if patched(t) {
+			head = `^sleeper +\d+ +\d+\.\d{6}: probe_sleeper:` // it does not know the CPU
+		}
+		viewMatches(t, v.run("script"),
+			head+`parse: \([0-9a-f]+\) text="GET /" len=5 mode=LAX\n\t +[0-9a-f]+ parse\+0x0 \(/.*/sleeper\)\n\t +[0-9a-f]+ serve\+0x`,
+			`\n\n`+head+`parse__return: \([0-9a-f]+ <- [0-9a-f]+\) ret=-10 dur=\d+\.\d{3}m?s\n\n`)
+		viewMatches(t, v.run("script", "-G"), head+`parse: .*\n`+head+`nap: `)
+		viewMatches(t, v.run("script", "--ns", "-F", "pid,tid,time,event"), `\A *\d+/\d+ +\d+\.\d{9}: probe_sleeper:parse:\n *\d`)
+		viewMatches(t, v.run("script", "-F", "ip,sym,srcline", "--max-stack", "2"), `\A\n\t.* parse\n  /.*/sleeper.c:15\n\t.* serve\n.*:26\n\n`)
+		viewMatches(t, gouprobe(t, "script", "--reltime", "-F", "time", "-i", v.path), `\A    0.000000:\n`)
 
-	tree := regexp.MustCompile(`(?m)^.{9} \| |\d+, tid \d+`).ReplaceAllString(gouprobe(t, "script", "--tree", "--exclude", "descend", "--depth", "3", "-i", v.path), "")
-	const want = `# sleeper, pid 
+		tree := regexp.MustCompile(`(?m)^.{9} \| |\d+, tid \d+`).ReplaceAllString(gouprobe(t, "script", "--tree", "--exclude", "descend", "--depth", "3", "-i", v.path), "")
+		const want = `# sleeper, pid 
 main() {
   serve() {
     parse(text="GET /", len=5, mode=LAX) = 5
@@ -354,57 +365,62 @@ work(unused=NULL) {
   } parse = 20
 } work = NULL
 `
-	if tree != want {
-		t.Errorf("got\n%s\nwant\n%s", tree, want)
-	}
+		if tree != want {
+			t.Errorf("got\n%s\nwant\n%s", tree, want)
+		}
+	})
 }
 
 func TestViewsReportDetails(t *testing.T) {
-	v := viewSleeper(t)
-	callers := map[string]int{}
-	for _, r := range v.report("--callers", "nap").Functions {
-		callers[r.Caller.Func] += r.Calls
-	}
-	if want := map[string]int{"parse": 4, "descend": 4}; !maps.Equal(callers, want) {
-		t.Errorf("nap's callers: got %v, want %v", callers, want)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		v := viewSleeper(t)
+		callers := map[string]int{}
+		for _, r := range v.report("--callers", "nap").Functions {
+			callers[r.Caller.Func] += r.Calls
+		}
+		if want := map[string]int{"parse": 4, "descend": 4}; !maps.Equal(callers, want) {
+			t.Errorf("nap's callers: got %v, want %v", callers, want)
+		}
 
-	returns := only(readEvents(t, v.path), "return", "parse")
-	slices.SortFunc(returns, func(a, b traceEvent) int { return int(int64(*b.Dur - *a.Dur)) })
-	if !slices.EqualFunc(v.report("--slowest", "2", "-f", "parse").Slowest, returns[:2], func(got, want traceEvent) bool {
-		ret := fmt.Sprint(want.Ret)
-		return *got.Dur == *want.Dur && fmt.Sprint(got.Ret) == ret && fmt.Sprint(got.Args["len"]) == strings.TrimPrefix(ret, "-") &&
-			got.Stack[0].Func == "parse"
-	}) {
-		t.Errorf("the slowest calls are not those of the listing:\n%s", v.run("report", "--slowest", "2", "-f", "parse"))
-	}
-	viewMatches(t, v.run("report", "--slowest", "9", "-f", "parse"), `s  parse\(text="PUT /", len=20, mode=LAX\) = 20\n  worker, .*\n +from work sleeper.c:32$`)
+		returns := only(readEvents(t, v.path), "return", "parse")
+		slices.SortFunc(returns, func(a, b traceEvent) int { return int(int64(*b.Dur - *a.Dur)) })
+		if !slices.EqualFunc(v.report("--slowest", "2", "-f", "parse").Slowest, returns[:2], func(got, want traceEvent) bool {
+			ret := fmt.Sprint(want.Ret)
+			return *got.Dur == *want.Dur && fmt.Sprint(got.Ret) == ret && fmt.Sprint(got.Args["len"]) == strings.TrimPrefix(ret, "-") &&
+				got.Stack[0].Func == "parse"
+		}) {
+			t.Errorf("the slowest calls are not those of the listing:\n%s", v.run("report", "--slowest", "2", "-f", "parse"))
+		}
+		viewMatches(t, v.run("report", "--slowest", "9", "-f", "parse"), `s  parse\(text="PUT /", len=20, mode=LAX\) = 20\n  worker, .*\n +from work sleeper.c:32$`)
 
-	binned := 0
-	for _, bin := range v.report("--hist", "nap").Functions[0].Histogram {
-		binned += bin.Count
-	}
-	if binned != 8 {
-		t.Errorf("the histogram holds %d of nap's 8 calls", binned)
-	}
-	viewMatches(t, v.run("report", "--hist", "nap"), `^ *\S+ms +\S+s +\d +#+$`)
-	viewMatches(t, v.run("report", "--sort", "name"), `(?s)descend.*main.*nap.*parse.*serve.*work`)
-	viewMatches(t, v.run("report", "--diff", viewSleeper(t, "--exclude", "serve").path, "--sort", "calls"),
-		`\A.*\n +1 +new .* serve$`, `^ +8 += +\S+ +[-+]\d\S+ .* nap$`)
+		binned := 0
+		for _, bin := range v.report("--hist", "nap").Functions[0].Histogram {
+			binned += bin.Count
+		}
+		if binned != 8 {
+			t.Errorf("the histogram holds %d of nap's 8 calls", binned)
+		}
+		viewMatches(t, v.run("report", "--hist", "nap"), `^ *\S+ms +\S+s +\d +#+$`)
+		viewMatches(t, v.run("report", "--sort", "name"), `(?s)descend.*main.*nap.*parse.*serve.*work`)
+		viewMatches(t, v.run("report", "--diff", viewSleeper(t, "--exclude", "serve").path, "--sort", "calls"),
+			`\A.*\n +1 +new .* serve$`, `^ +8 += +\S+ +[-+]\d\S+ .* nap$`)
+	})
 }
 
 func TestViewsNameWhatToExclude(t *testing.T) {
-	program := testenv.Build(t, "gcc", "views/shapes.c", "-g", "-O2")
-	v := viewed{T: t, path: record(t, "--call-graph", "none", "-f", "loop", "-f", "tiny", "--", program, "5000").Path}
-	for _, r := range v.report().Functions {
-		if r.Overhead == 0 || r.Overhead > r.Total {
-			t.Errorf("no plausible estimate of the probes' cost: %+v", r)
+	onBothEngines(t, func(t *testing.T) {
+		program := testenv.Build(t, "gcc", "views/shapes.c", "-g", "-O2")
+		v := viewed{T: t, path: record(t, "--call-graph", "none", "-f", "loop", "-f", "tiny", "--", program, "5000").Path}
+		for _, r := range v.report().Functions {
+			if r.Overhead == 0 || r.Overhead > r.Total {
+				t.Errorf("no plausible estimate of the probes' cost: %+v", r)
+			}
 		}
-	}
-	viewMatches(t, v.run("report"), `The probes took about`, `^  --exclude tiny$`)
-	if text := viewSleeper(t).run("report"); strings.Contains(text, "--exclude") {
-		t.Errorf("advice without a cause:\n%s", text)
-	}
+		viewMatches(t, v.run("report"), `The probes took about`, `^  --exclude tiny$`)
+		if text := viewSleeper(t).run("report"); strings.Contains(text, "--exclude") {
+			t.Errorf("advice without a cause:\n%s", text)
+		}
+	})
 }
 
 func TestViewsTellOfDroppedReturns(t *testing.T) {
@@ -418,46 +434,52 @@ func TestViewsTellOfDroppedReturns(t *testing.T) {
 }
 
 func TestViewsShowALivePipeAtOnce(t *testing.T) {
-	testenv.Kernel(t)
-	for _, view := range []string{"-G", "--tree"} {
-		// cat reads on until its input is closed, so the recording is not over.
-		j := startJob(t, []string{"sh", "-c", `"$0" record -q -o - -x 'libc.so*' -f read -- cat | "$0" script -i - $1`, gouprobePath, view})
-		j.await("read")
-		if o := j.finish(); o.Status != 0 {
-			t.Errorf("%+v", o)
+	onBothEngines(t, func(t *testing.T) {
+		for _, view := range []string{"-G", "--tree"} {
+			// cat reads on until its input is closed, so the recording is not over.
+			const line = `"$0" record $2 -q -o - -x 'libc.so*' -f read -- cat | "$0" script -i - $1`
+			j := startJob(t, []string{"sh", "-c", line, gouprobePath, view, engineFlag(t)}, asRecorder(t))
+			j.await("read")
+			if o := j.finish(); o.Status != 0 {
+				t.Errorf("%+v", o)
+			}
 		}
-	}
+	})
 }
 
 func TestViewsEndQuietlyOnAClosedPipe(t *testing.T) {
-	o := execute(t, "sh", "-c", `"$0" script -i "$1" | head -1`, gouprobePath, viewShapes(t).path)
-	if o.Stderr != "" || !strings.Contains(o.Stdout, ":main:") {
-		t.Errorf("%+v", o)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		o := execute(t, "sh", "-c", `"$0" script -i "$1" | head -1`, gouprobePath, viewShapes(t).path)
+		if o.Stderr != "" || !strings.Contains(o.Stdout, ":main:") {
+			t.Errorf("%+v", o)
+		}
+	})
 }
 
 func TestViewsRefuseBadRequests(t *testing.T) {
-	v := viewSleeper(t)
-	kept := v.file("kept", "pprof")
-	for want, args := range map[string][]string{
-		`did you mean "parse"`:     {"report", "--hist", "prase"},
-		`want one of calls`:        {"report", "--sort", "speed"},
-		`no field "tme"`:           {"script", "-F", "tme"},
-		`--depth cannot be negat`:  {"script", "--depth", "-1"},
-		`expected one of ==`:       {"script", "--where", "len"},
-		`name a recording with -i`: {"script", "perf.data"},
-		`choose a --format`:        {"export"},
-		`the recording itself`:     {"export", "--format", "perf", "-o", v.path},
-		`no space left`:            {"export", "--format", "folded", "-o", "/dev/full"},
-		`absent\.data`:             {"pprof", "-o", kept, "-i", "absent.data"},
-	} {
-		o := tryGouprobe(t, slices.Concat(args[:1], []string{"-i", v.path}, args[1:])...)
-		if viewMatches(t, o.Stderr, want); o.Status != 1 {
-			t.Errorf("%q: status %d", args, o.Status)
+	onBothEngines(t, func(t *testing.T) {
+		v := viewSleeper(t)
+		kept := v.file("kept", "pprof")
+		for want, args := range map[string][]string{
+			`did you mean "parse"`:     {"report", "--hist", "prase"},
+			`want one of calls`:        {"report", "--sort", "speed"},
+			`no field "tme"`:           {"script", "-F", "tme"},
+			`--depth cannot be negat`:  {"script", "--depth", "-1"},
+			`expected one of ==`:       {"script", "--where", "len"},
+			`name a recording with -i`: {"script", "perf.data"},
+			`choose a --format`:        {"export"},
+			`the recording itself`:     {"export", "--format", "perf", "-o", v.path},
+			`no space left`:            {"export", "--format", "folded", "-o", "/dev/full"},
+			`absent\.data`:             {"pprof", "-o", kept, "-i", "absent.data"},
+		} {
+			o := tryGouprobe(t, slices.Concat(args[:1], []string{"-i", v.path}, args[1:])...)
+			if viewMatches(t, o.Stderr, want); o.Status != 1 {
+				t.Errorf("%q: status %d", args, o.Status)
+			}
 		}
-	}
-	if info, err := os.Stat(kept); err != nil || info.Size() == 0 || info.Mode().Perm() != 0o600 {
-		t.Errorf("the earlier profile: %v, %v", info, err)
-	}
-	viewMatches(t, gouprobe(t, "__complete", "report", "-i", v.path, "--hist", ""), `^descend$`)
+		if info, err := os.Stat(kept); err != nil || info.Size() == 0 || info.Mode().Perm() != 0o600 {
+			t.Errorf("the earlier profile: %v, %v", info, err)
+		}
+		viewMatches(t, gouprobe(t, "__complete", "report", "-i", v.path, "--hist", ""), `^descend$`)
+	})
 }

@@ -11,8 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
+
+// building holds a lock for each result, so that parallel tests compile it once.
+var building sync.Map
 
 // Build compiles a program and returns its path. The source is a path in the
 // project's testdata folder, or an absolute one. The compiler is gcc, g++,
@@ -39,6 +43,9 @@ func Build(t testing.TB, compiler, source string, flags ...string) string {
 	dir := filepath.Join(CacheDir(t), fmt.Sprintf("%x", key.Sum(nil)[:8]))
 	out := filepath.Join(dir, name)
 	listFixture(t, out)
+	lock, _ := building.LoadOrStore(out, new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
 	if _, err := os.Stat(out); err == nil {
 		return out
 	}

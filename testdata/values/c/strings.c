@@ -30,7 +30,7 @@ int main(void) {
 	t_kinds('a', 200, true, 0, compare, 9);
 	//= t_kinds c='a' u=200 b=true p=NULL cb=PTR<compare> m=9
 	t_mixed(1.5, -1, 2.5f, 2);
-	//= t_mixed x=? a=-1 y=? b=2
+	//= t_mixed x=<<1.5>> a=-1 y=<<2.5>> b=2
 	t_request((struct request){"/index", "POST", 1, -3, LOOSE});
 	//= t_request r={path="/index", verb="POST", urgent=1, delta=-3, mode=LOOSE}
 	t_either((union either){.number = 16});

@@ -8,7 +8,7 @@ struct Big { long a, b, c; };
 struct Pair { int a, b; };
 volatile long sink;
 
-TRACED int t_free(int a, double, const char *s, unsigned char u) { sink = a; sink = *s; sink = u; return 0; }
+TRACED int t_free(int a, double d, const char *s, unsigned char u) { sink = a; sink = d; sink = *s; sink = u; return 0; }
 TRACED Big t_big(long a, short b) { return {a, b, 0}; }
 TRACED void t_class(int a, Pair p, int b) { sink = a; sink = p.a; sink = b; }
 TRACED int t_size(const std::string &s) { return (int)s.size() + 1; }
@@ -25,7 +25,7 @@ t_Box::t_Box(const int &first) : n(first) {}
 
 int main() {
 	USE(t_free(-1, 2, "text", 200));
-	//= t_free arg1=-1 arg2=? arg3="text" arg4=200
+	//= t_free arg1=-1 arg2=<<2>> arg3="text" arg4=200
 	USE(t_big(1, -2).a);
 	//= t_big arg1=1 arg2=-2
 	t_class(1, {2, 3}, 4);

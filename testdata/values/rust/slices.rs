@@ -20,6 +20,12 @@ fn t_tail(text: &str) -> &str { &text[1..] }
 #[inline(never)]
 fn t_owned(text: String, skip: usize) -> usize { black_box(&text[skip..]).len() }
 
+#[derive(Clone, Copy)]
+struct Point { x: f64, y: f64 }
+
+#[inline(never)]
+fn t_weigh(at: Point, by: f32) -> f32 { (at.x - at.y) as f32 * by }
+
 // The symbol of a trait's method has dots, as a clone's has.
 trait Measure { fn t_measure(&self, unit: u32) -> u32; }
 impl Measure for Mode {
@@ -33,8 +39,11 @@ fn main() {
     //= slices::t_parse text="GET" len=-4 mode=Strict
     //= slices::t_parse__return ret=221
     black_box(t_sum(black_box(2.0), black_box(&[1, 2, 3]), black_box(7)));
-    //= slices::t_sum scale=? nums=[1, 2, 3] last=7
+    //= slices::t_sum scale=<<2>> nums=[1, 2, 3] last=7
     //= slices::t_sum__return ret=19
+    black_box(t_weigh(black_box(Point { x: 4.5, y: 1.5 }), black_box(0.25)) + 1.0);
+    //= slices::t_weigh at=<<{x=4.5, y=1.5}>> by=<<0.25>>
+    //= slices::t_weigh__return ret=<<0.75>>
     black_box(t_tail(black_box("abc")));
     //= slices::t_tail text="abc"
     //= slices::t_tail__return ret="bc"

@@ -1,0 +1,122 @@
+package e2e_test
+
+import (
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+)
+
+// patching holds the names of the tests that record with the patch engine.
+var patching sync.Map
+
+// usePatches makes a test and its subtests record with the patch engine, as a
+// user without privileges. They use no kernel probes, so the test runs in parallel.
+func usePatches(t *testing.T) {
+	patching.Store(t.Name(), true)
+	t.Parallel()
+}
+
+// patched reports whether the test records with the patch engine.
+func patched(t testing.TB) bool {
+	for name := t.Name(); name != "."; name = path.Dir(name) {
+		if _, ok := patching.Load(name); ok {
+			return true
+		}
+	}
+	return false
+}
+
+// onBothEngines runs a test once for each engine. The one with uprobes mostly waits, so the two overlap.
+func onBothEngines(t *testing.T, test func(t *testing.T)) {
+	t.Run("uprobe", func(t *testing.T) {
+		testenv.Kernel(t)
+		t.Parallel()
+		test(t)
+	})
+	t.Run("patch", func(t *testing.T) {
+		usePatches(t)
+		test(t)
+	})
+}
+
+// engineFlag returns the flag of "gouprobe record" for the test's engine.
+func engineFlag(t testing.TB) string {
+	if patched(t) {
+		return "--engine=patch"
+	}
+	return "--engine=uprobe"
+}
+
+// asRecorder runs a command as the user who records in this test.
+func asRecorder(t testing.TB) func(*exec.Cmd) {
+	if patched(t) {
+		return withoutPrivileges(t)
+	}
+	return func(*exec.Cmd) {}
+}
+
+// withoutPrivileges runs a command as nobody if the test is root's.
+func withoutPrivileges(t testing.TB) func(*exec.Cmd) {
+	switch {
+	case os.Geteuid() != 0:
+		return func(*exec.Cmd) {}
+	case reachable(gouprobePath) && reachable(testenv.CacheDir(t)):
+		return asNobody()
+	}
+	// The checkout is in a private folder. This capability is of no other use to either engine.
+	return asNobody(unix.CAP_DAC_READ_SEARCH)
+}
+
+// reachable reports whether every user may follow a path.
+func reachable(name string) bool {
+	st, err := os.Stat(name)
+	return err == nil && st.Mode()&0o001 != 0 && (name == filepath.Dir(name) || reachable(filepath.Dir(name)))
+}
+
+// openDir returns a new folder in which every user can write. It also lets them read the test's other folders.
+func openDir(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	check(t, os.Chmod(dir, 0o777))
+	check(t, os.Chmod(filepath.Dir(dir), 0o755))
+	return dir
+}
+
+// usable returns those of the sets of flags that the test's engine can serve.
+func usable(t testing.TB, sets ...[]string) [][]string {
+	return slices.DeleteFunc(sets, func(flags []string) bool {
+		return patched(t) && slices.ContainsFunc(flags, func(flag string) bool {
+			return slices.Contains([]string{"uretprobe", "-e", "-a", "-p"}, flag)
+		})
+	})
+}
+
+// lacksRoom reports whether the patch engine has warned that it found no room for a jump in a function.
+func (r recording) lacksRoom(function string) bool {
+	return regexp.MustCompile(`(?m)[ :]` + regexp.QuoteMeta(function) + `: there is no room for a jump`).MatchString(r.Stderr)
+}
+
+// withRoom adds the compiler's flag that pads each function, where the test's engine needs room for a jump.
+func withRoom(t testing.TB, flags ...string) []string {
+	if patched(t) && slices.Contains(flags, "-O1") { // higher levels pad anyway, and -O0 makes no tiny functions
+		return append(flags, "-falign-functions=16")
+	}
+	return flags
+}
+
+// uretprobeOrInsn returns the value of --returns that asks for uretprobes, where the engine has them.
+func uretprobeOrInsn(t testing.TB) string {
+	if patched(t) {
+		return "insn"
+	}
+	return "uretprobe"
+}
