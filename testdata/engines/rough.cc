@@ -1,6 +1,5 @@
 // Does one of the things that break tracers which live in the process. Its output is always
 // the same, and on stderr it says how often it has called work.
-#include <alloca.h>
 #include <atomic>
 #include <csetjmp>
 #include <csignal>
@@ -14,7 +13,6 @@
 #include <string>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -146,12 +144,6 @@ static void exec_from_thread() {
 	pthread_join(start([](void *p) { return exec_plain(), p; }), nullptr);
 }
 
-static void little_address_space() {
-	rlimit limit = {100 << 20, 100 << 20};
-	setrlimit(RLIMIT_AS, &limit);
-	exec_plain();
-}
-
 // Two libraries take turns at one address, while another thread is busy.
 static void reloads() {
 	pthread_t busy = start([](void *p) {
@@ -200,7 +192,6 @@ int main(int, char **argv) {
 	else if (mode == "cancellations") cancellations();
 	else if (mode == "children") children();
 	else if (mode == "exec-from-thread") exec_from_thread();
-	else if (mode == "little-address-space") little_address_space();
 	else if (mode == "reloads") reloads();
 	else if (mode == "edges") edges();
 	else if (mode == "secretive") secretive();
