@@ -6,7 +6,7 @@ GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/ve
 # Installing packages and the benchmarks of uprobes take root. All else runs as the user.
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
-RACY    := Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile
+RACY    := TinyRing|Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile
 CONCURRENT := ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
 
 .PHONY: all demo deps prepare-tests test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
@@ -43,9 +43,10 @@ test:
 	go test -timeout 20m ./...
 
 # The packages that start goroutines, less their bulkiest tests, and then the recorder itself on a few real programs.
+# Some recorders run as nobody, and must be able to write their reports.
 test-race:
-	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles' $(CONCURRENT)
-	rm -rf .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
+	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles|TwoHundredThousand|MemoryDoesNotGrow' $(CONCURRENT)
+	rm -rf .cache/race && mkdir -p -m 1777 .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
 	GOUPROBE_TEST_BINARY=$(CURDIR)/.cache/race/gouprobe GORACE='halt_on_error=1 atexit_sleep_ms=0 log_path=$(CURDIR)/.cache/race/found' \
 		go test -count=1 -run '$(RACY)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
 

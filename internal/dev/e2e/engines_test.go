@@ -22,7 +22,14 @@ var patching sync.Map
 // user without privileges. They use no kernel probes, so the test runs in parallel.
 func usePatches(t *testing.T) {
 	patching.Store(t.Name(), true)
-	t.Parallel()
+	overlap(t)
+}
+
+// overlap lets a test run beside others. A guest's CPUs share one thread of the emulator, so there it would only slow them.
+func overlap(t *testing.T) {
+	if !testenv.InGuest() {
+		t.Parallel()
+	}
 }
 
 // patched reports whether the test records with the patch engine.
@@ -39,7 +46,7 @@ func patched(t testing.TB) bool {
 func onBothEngines(t *testing.T, test func(t *testing.T)) {
 	t.Run("uprobe", func(t *testing.T) {
 		testenv.Kernel(t)
-		t.Parallel()
+		overlap(t)
 		test(t)
 	})
 	t.Run("patch", func(t *testing.T) {

@@ -258,7 +258,7 @@ func recordByDefault(t *testing.T, args ...string) recording {
 }
 
 func TestKernelPatchesTakeThePlaceOfUprobes(t *testing.T) {
-	t.Parallel()
+	overlap(t)
 	r := recordByDefault(t, "--", puppet(t), "call", "3", "total")
 	first, _, _ := strings.Cut(r.Stderr, "\n")
 	mentions(t, first, "using the patch engine", "uprobes are not allowed")
@@ -305,7 +305,7 @@ func TestWhatPatchesCannotDoIsRefused(t *testing.T) {
 }
 
 func TestKernelDoctorIsContentWithoutPrivileges(t *testing.T) {
-	t.Parallel()
+	overlap(t)
 	o := startJob(t, []string{gouprobePath, "doctor"}, withoutPrivileges(t)).finish()
 	uprobes, patches, _ := strings.Cut(o.Stdout, "--engine patch\n")
 	mentions(t, uprobes, "--engine uprobe\n", "FAIL")

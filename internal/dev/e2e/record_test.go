@@ -135,7 +135,17 @@ func TestKernelExitingGrandchildrenLeaveTheProbesInPlace(t *testing.T) {
 
 func TestKernelSeccompAllowListSurvives(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "record/sandbox.c", "-g", "-O0"))
+		app := testenv.Build(t, "gcc", "record/sandbox.c", "-g", "-O0")
+		clocks, _ := os.ReadFile("/sys/devices/system/clocksource/clocksource0/available_clocksource")
+		if patched(t) && !slices.Contains(strings.Fields(string(clocks)), "tsc") { // each hit would make a system call
+			j, _ := startRecord(t, "--", app)
+			o := j.finish()
+			if mentions(t, o.Stderr, "may forbid reading the clock", "--engine uprobe"); o.Status != 1 || o.Stdout != "" {
+				t.Errorf("%+v", o)
+			}
+			return
+		}
+		r := recordUnharmed(t, nil, app)
 		if returns := only(readEvents(t, r.Path), "return", "confined"); r.Stdout != "alive\n" || len(returns) != 1 || returns[0].End != "return" {
 			t.Errorf("output %q, returns %+v", r.Stdout, returns)
 		}
