@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		want := map[string]string{
 			"int": "want a whole number", "intSlice": "want whole numbers with commas between them",
-			"duration": "want a time with its unit, such as 10s or 1.5ms", "bool": "it takes no value", "count": "it takes no value",
+			"duration": "want a time with its unit, such as 10s or 1.5ms", "bool": "it takes no value",
 		}[bad.GetFlag().Value.Type()]
 		err = fmt.Errorf("--%s %q: %s", bad.GetFlag().Name, bad.GetValue(), cmp.Or(want, bad.Unwrap().Error()))
 	}
@@ -111,3 +112,18 @@ func (s *sizeFlag) Set(text string) (err error) {
 func (s *sizeFlag) String() string { return fmt.Sprint(*s.bytes) }
 
 func (*sizeFlag) Type() string { return "size" }
+
+// levelFlag is a switch that counts how often it is given. Unlike pflag's counter, it takes =true and =false.
+type levelFlag int
+
+func (l *levelFlag) Type() string     { return "bool" }
+func (l *levelFlag) IsBoolFlag() bool { return true }
+func (l *levelFlag) String() string   { return strconv.FormatBool(*l > 0) }
+
+func (l *levelFlag) Set(text string) error {
+	on, err := strconv.ParseBool(text)
+	if *l++; !on {
+		*l = 0
+	}
+	return err
+}

@@ -110,3 +110,14 @@ func TestEveryReportInJSONCountsWhatIsMissing(t *testing.T) {
 		}
 	}
 }
+
+func TestVerboseIsASwitchThatCounts(t *testing.T) {
+	for line, want := range map[string]levelFlag{"": 0, "-v": 1, "-vv": 2, "--verbose=true": 1, "-v --verbose=false": 0, "-v -v=1": 2} {
+		flags := newRecordCommand().Flags()
+		if err := flags.Parse(strings.Fields(line)); err != nil {
+			t.Errorf("%q: %v", line, err)
+		} else if got := *flags.Lookup("verbose").Value.(*levelFlag); got != want {
+			t.Errorf("%q gives the level %d", line, got)
+		}
+	}
+}

@@ -71,7 +71,7 @@ func newRecordCommand() *cobra.Command {
 	f.StringVar(&o.Pack, "pack", "auto", "pack the patch engine's calls into blocks by `MODE`: auto (in large recordings), always or never")
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
 	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
-	f.CountVarP(&verbosity.Verbose, "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly")
+	f.VarPF((*levelFlag)(&verbosity.Verbose), "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly").NoOptDefVal = "true"
 	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)
 	completeWith(cmd, "pack", "auto", "always", "never")
 	completeWith(cmd, "call-graph", "auto", "fp", "dwarf", "none")
