@@ -52,6 +52,7 @@ test-race:
 
 test-stress:
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
+	RUN='^Test(Kernel|Guest)' .ci/kernels backports 6.12 6.1
 	RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
 
 test-kernels:
