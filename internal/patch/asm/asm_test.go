@@ -88,6 +88,8 @@ func TestMemoryOperands(t *testing.T) {
 		l.withNumbers(m, "QWORD PTR "+text)
 		l.Test32(m, 0x3fffffff)
 		l.is("test DWORD PTR %s,0x3fffffff", text)
+		l.PrefetchToWrite(m)
+		l.is("prefetchw BYTE PTR %s", text)
 		for r := range R15 + 1 {
 			l.withSource(r, m, "QWORD PTR "+text)
 			l.Store(m, r)

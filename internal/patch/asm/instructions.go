@@ -150,6 +150,9 @@ func (a *Assembler) FlagsToAX() { a.Bytes(0x9f, 0x0f, 0x90, 0xc0) } // lahf; set
 // FlagsFromAX undoes FlagsToAX.
 func (a *Assembler) FlagsFromAX() { a.Bytes(0x04, 0x7f, 0x9e) } // add al, 0x7f; sahf
 
+// PrefetchToWrite starts to get a cache line. It never faults, and is a nop where the CPU lacks it.
+func (a *Assembler) PrefetchToWrite(m Mem) { a.encode(narrow, 1, m, 0x0f, 0x0d) }
+
 // Rdtsc puts the halves of the CPU's time stamp counter in rdx and rax.
 func (a *Assembler) Rdtsc() { a.Bytes(0x0f, 0x31) }
 

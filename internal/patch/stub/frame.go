@@ -9,6 +9,10 @@ import (
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
 )
 
+// lookAhead is how far ahead a thread takes the lines of its ring from the recorder's cache.
+// That pays only where their cores share no cache.
+const lookAhead = 1024
+
 // redZone is what a stub leaves alone below rsp.
 const redZone = 128
 
@@ -128,6 +132,7 @@ func (f *frame) reserve(size int, full asm.Label) {
 	f.JumpIf(asm.Above, full)
 	f.Do(asm.And, f.record(), mask)
 	f.Do(asm.Add, f.record(), data)
+	f.PrefetchToWrite(f.field(lookAhead))
 }
 
 // now puts the time in rax. It changes rdx and, without the TSC, what a system call does, which takes a large frame.
