@@ -190,6 +190,11 @@ func (e *Encoder) putWords(words, old []byte) {
 	for words = words[:len(old):len(old)]; at < len(old)-15; at += 16 {
 		now, before := (*[16]byte)(words[at:at+16]), (*[16]byte)(old[at:at+16])
 		x, y := le.Uint64(now[:])^le.Uint64(before[:]), le.Uint64(now[8:])^le.Uint64(before[8:])
+		if x|y == 0 {
+			e.block[size] = 0
+			size++
+			continue
+		}
 		*before = *now
 		m, n := lengthOf(x), lengthOf(y)
 		e.block[size] = byte(m | n<<4)
@@ -197,19 +202,33 @@ func (e *Encoder) putWords(words, old []byte) {
 		e.putAt(size+1+m, y)
 		size += 1 + m + n
 	}
-	if at < len(old) {
-		now, before := (*[8]byte)(words[at:at+8]), (*[8]byte)(old[at:at+8])
-		x := le.Uint64(now[:]) ^ le.Uint64(before[:])
-		*before = *now
-		e.block[size] = byte(lengthOf(x))
-		e.putAt(size+1, x)
-		size += 1 + lengthOf(x)
+	if e.size = int(size); at < len(old) {
+		e.putLastWord(replace((*[8]byte)(old[at:at+8]), le.Uint64(words[at:at+8])))
 	}
-	e.size = int(size)
+}
+
+// replace overwrites a word, and returns the bits that have changed.
+func replace(old *[8]byte, word uint64) uint64 {
+	changed := word ^ le.Uint64(old[:])
+	le.PutUint64(old[:], word)
+	return changed
+}
+
+// putLastWord writes the exclusive or of a word that has no second.
+func (e *Encoder) putLastWord(x uint64) {
+	n := lengthOf(x)
+	e.block[uint16(e.size)] = byte(n)
+	e.putAt(uint16(e.size)+1, x)
+	e.size += 1 + int(n)
 }
 
 // lengthOf returns how many of a word's low bytes hold all its ones.
-func lengthOf(word uint64) uint16 { return uint16(bits.Len64(word)+7) / 8 }
+func lengthOf(word uint64) uint16 {
+	if word < 256 { // most are, and counting bits is slow on some CPUs
+		return uint16(word+255) >> 8
+	}
+	return uint16(bits.Len64(word)+7) / 8
+}
 
 // putAt writes a whole word, of which the next write may replace a part.
 func (e *Encoder) putAt(at uint16, word uint64) { le.PutUint64(e.block[int(at):int(at)+8], word) }

@@ -85,7 +85,8 @@ func (e *Encoder) AddRecords(r *Records) (time uint64) {
 		t := e.template(e.predicted)
 		if (t.kind^s.kind)|(t.ip^s.ip)|(t.word^word)|(t.spChange^(sp-e.sp))|(t.frame^frame) == 0 {
 			if e.last = e.predicted; elapsed < shortTimes {
-				e.putFixed(elapsed<<1, 1)
+				e.block[uint16(e.size)] = byte(elapsed << 1)
+				e.size++
 			} else {
 				e.putFixed(elapsed<<2|mediumCode, 2)
 			}
@@ -93,8 +94,10 @@ func (e *Encoder) AddRecords(r *Records) (time uint64) {
 			break
 		}
 		e.time, e.sp, e.predicted, e.counts, r.At = e.time+elapsed, sp, t.next, e.counts+t.counts, end
-		if s.size > s.header {
-			e.putWords(r.Bytes[at+int(s.header):end], e.data[t.data:])
+		if size, old := s.size-s.header, int(t.data); size == 8 { // as most results are
+			e.putLastWord(replace((*[8]byte)(e.data[old:old+8]), le.Uint64(r.Bytes[end-8:end])))
+		} else if size > 0 {
+			e.putWords(r.Bytes[end-int(size):end], e.data[old:])
 		}
 	}
 	return e.time

@@ -47,3 +47,31 @@ func TestRecordsGiveTheSameBlockAsHits(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkRecords packs the calls of a function with four arguments and a result. One operation is one call.
+func BenchmarkRecords(b *testing.B) {
+	const calls = 4096
+	sites := []Site{{}, NewSite(1, 0x1000, MaxHeader, 32), NewSite(2, 0x1010, AtWord, 8)}
+	for name, step := range map[string]uint64{"one argument changes": 0, "all change": 1} {
+		var records []byte
+		for i := range uint64(calls) {
+			for _, word := range []uint64{1, 60 * i, 0x7000, 0x3000, 0, i, i * step, 2 * i * step, 3 * i * step, 2, 60*i + 30, 0x7000, i} {
+				records = le.AppendUint64(records, word)
+			}
+		}
+		r := Records{Sites: sites, Scale: Scale{Rate: 1 << 31}, Bytes: append(records, make([]byte, MaxHeader)...), Count: len(records), Limit: len(records)}
+		b.Run(name, func(b *testing.B) {
+			e := new(Encoder)
+			for range b.N / calls {
+				e.Reset(MaxBlock, 0)
+				for r.At = 0; r.At < r.Count; e.AddRecords(&r) {
+					var h Hit
+					s := &sites[r.Bytes[r.At]]
+					s.Read(r.Bytes[r.At:], &h)
+					h.Time, r.At = le.Uint64(r.Bytes[r.At+AtTime:])/2, r.At+s.Size()
+					e.Add(&h)
+				}
+			}
+		})
+	}
+}
