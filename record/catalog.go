@@ -34,7 +34,6 @@ type catalog struct {
 	planned    map[*objfile.File]bool
 	running    []int // the processes that ran before the recording, while their objects are planned
 	found      bool  // some site has been planned
-	hasGo      bool  // a planned object or its program is written in Go
 	// unknownProcesses says that processes of which nothing is known may run the traced code.
 	unknownProcesses bool
 	// loads and execs say what the target's known code can do.
@@ -236,7 +235,6 @@ func (c *catalog) plan(im *target.Image) (all []engine.Sites, err error) {
 
 func (c *catalog) planObject(f *objfile.File, im *target.Image) (engine.Sites, error) {
 	c.planned[f] = true
-	c.hasGo = c.hasGo || f.IsGo() || im.Main != nil && im.Main.IsGo()
 	code := im.Program().Code(f)
 	for _, pid := range c.running {
 		code.Alter(target.AlteredCode(f, pid)...)

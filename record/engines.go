@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
-	"github.com/gouprobe/gouprobe/record/internal/patch"
-	"github.com/gouprobe/gouprobe/record/internal/target"
+	"github.com/gouprobe/gouprobe/record/internal/mixed"
 	"github.com/gouprobe/gouprobe/record/internal/uprobe"
 )
 
@@ -19,7 +19,7 @@ const (
 	EnginePatch  = "patch"  // a jump at each site leads to code that records it
 )
 
-var engines = map[string]engine.Kind{EngineUprobe: uprobe.Kind, EnginePatch: patch.Kind}
+var engines = map[string]engine.Kind{EngineUprobe: uprobe.Kind, EnginePatch: mixed.Kind}
 
 // pick is the engine that a recording uses.
 type pick struct {
@@ -51,14 +51,8 @@ func pickEngine(o *Options) (pick, error) {
 // uprobeFlag returns a flag among the options that only uprobes can serve, or "".
 func (o *Options) uprobeFlag() string {
 	switch {
-	case len(o.PIDs) > 0:
-		return "-p"
-	case len(o.TIDs) > 0:
-		return "-t"
 	case o.All:
 		return "-a"
-	case len(o.Events) > 0:
-		return "-e"
 	case o.Attach == engine.AttachBPF:
 		return "--attach bpf"
 	case o.Returns == "uretprobe":
@@ -67,15 +61,18 @@ func (o *Options) uprobeFlag() string {
 	return ""
 }
 
-// checkCommand refuses a program that the engine cannot trace.
-func (p pick) checkCommand(t *target.Target, objects *target.ObjectCache) error {
-	if p.name != EnginePatch {
-		return nil
+// newSelector returns the selector for the options. It refuses kernel events that this process may not record.
+func (p pick) newSelector(o *Options) (*selection.Selector, error) {
+	wanted := o.forSelection(p.Limits)
+	wanted.Kprobes = uprobe.Kind.Limits
+	s, err := selection.New(wanted)
+	if err != nil || p.name != EnginePatch || len(s.KernelEvents()) == 0 {
+		return s, err
 	}
-	if f, err := objects.OpenPath(t.Command.Path); err == nil && f.IsGo() {
-		return p.refuse(names.Escape(t.Command.Path) + " is a Go program, which needs uprobes")
+	if err := uprobe.Allowed(); err != nil {
+		return nil, fmt.Errorf("-e %s is a kernel event, and those need the same privileges as uprobes: %w", names.Escape(s.KernelEvents()[0].Text), err)
 	}
-	return nil
+	return s, nil
 }
 
 // refuse returns the error for a request that the patch engine cannot serve.

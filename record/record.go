@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
@@ -89,7 +88,7 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	selector, err := selection.New(o.forSelection(picked.Limits))
+	selector, err := picked.newSelector(o)
 	if err != nil {
 		return nil, err
 	}
@@ -101,9 +100,6 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	// Before the engine, so that they are closed after it.
 	objects, out := target.NewObjectCache(o.DebugDirs, undo), sink.New(o.forSink(), undo)
 	out.Note(probetab.Note{Session: o.session(picked.name)})
-	if err := picked.checkCommand(t, objects); err != nil {
-		return nil, err
-	}
 
 	end := newEnding()
 	e, err := picked.New(engine.Env{
@@ -174,7 +170,7 @@ func (r *Recording) run() {
 	if e, ok := r.engine.(engine.Calibrated); ok {
 		r.hitCost = e.HitCost()
 	}
-	r.canPatch = r.opts.uprobeFlag() == "" && !r.catalog.hasGo
+	r.canPatch = r.opts.uprobeFlag() == ""
 	r.err = errors.Join(r.sink.Close(), nothingTraced)
 	r.cleanup.Run()
 }

@@ -2,6 +2,7 @@ package selection
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"syscall"
 
@@ -41,6 +42,10 @@ type Request struct {
 	Event   string // GROUP:NAME
 	Failure error
 }
+
+// ErrNoRoom is wrapped by the Failure of a Request that the patch engine has no window for, and that a uprobe
+// at its very address would serve. No patch overwrites or moves the instruction there.
+var ErrNoRoom = errors.New("there is no room for a jump")
 
 // Call reports whether the request is for a function's entry, and not just for a line that starts there.
 func (r *Request) Call() bool { return r.Entry() && !r.Spec.Return && r.Spec.Line.Value == 0 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 )
 
 // Options say what to trace.
@@ -19,6 +20,8 @@ type Options struct {
 	Events  []string // in perf probe's syntax
 	Objects []string // paths and globs; with none, the user's own code
 	Values  capture.Options
+	// Kprobes are what a kprobe can fetch, whichever engine Values is for.
+	Kprobes fetch.Limits
 }
 
 // Selector applies one selection to each object as it becomes known.
@@ -63,7 +66,7 @@ func New(o Options) (*Selector, error) {
 		}
 	}
 	s.objects = patterns(globs)
-	return s, s.events.parse(o.Events, o.Values.Limits)
+	return s, s.events.parse(o.Events, o.Kprobes)
 }
 
 // Paths returns the objects that the user named as files. They are selected

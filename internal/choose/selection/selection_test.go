@@ -9,7 +9,6 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
@@ -161,7 +160,7 @@ func TestObjects(t *testing.T) {
 }
 
 func TestKernelEventsNeedNoObjects(t *testing.T) {
-	s, err := New(Options{Events: []string{"sched:sched_*", "kretprobe:vfs_read n=$retval:s32"}, Values: capture.Options{Limits: limits}})
+	s, err := New(Options{Events: []string{"sched:sched_*", "kretprobe:vfs_read n=$retval:s32"}, Kprobes: limits})
 	if err != nil {
 		t.Fatal(err)
 	}

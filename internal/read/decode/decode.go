@@ -48,10 +48,11 @@ type Decoder struct {
 	blocks  blocks
 	sampled patchSample
 
-	cost   probetab.Cost
-	events []*event // by their index in the file
-	funcs  funcs
-	tables tables
+	cost      probetab.Cost // of the engine's own hits
+	probeCost probetab.Cost // of uprobes, whichever the engine
+	events    []*event      // by their index in the file
+	funcs     funcs
+	tables    tables
 }
 
 // usualBatch keeps a batch, and the bytes of its values, within the CPU's nearest caches.
@@ -171,14 +172,21 @@ func (d *Decoder) sideband(rec *perfdata.Record) {
 	case perfdata.RecordExit:
 		d.pairer.Exit(&rec.Task)
 	case perfdata.RecordLost, perfdata.RecordLostSamples:
-		if rec.Lost == 0 {
-			return
+		if rec.Lost > 0 {
+			d.lost(rec)
 		}
-		if d.Lost += rec.Lost; ofSideband(rec) {
-			d.opts.Warn("records of mappings and threads may have been lost, so names may be missing")
-		}
-		d.batch.describe(d.pairer.Lost(rec.PID, rec.TID), Point{Count: rec.Lost})
 	}
+}
+
+func (d *Decoder) lost(rec *perfdata.Record) {
+	if d.Lost += rec.Lost; !d.patched && ofSideband(rec) {
+		d.opts.Warn("records of mappings and threads may have been lost, so names may be missing")
+	}
+	report := d.pairer.Lost
+	if d.patched && fromKernel(rec.Event) {
+		report = d.pairer.LostPoints
+	}
+	d.batch.describe(report(rec.PID, rec.TID), Point{Count: rec.Lost})
 }
 
 func cpuOf(rec *perfdata.Record) int {
@@ -211,11 +219,20 @@ func (d *Decoder) note(data []byte) error {
 	if n.Mapped != nil {
 		d.expect(n.Mapped)
 	}
-	if c := n.Cost; c != nil && min(c.Emulated, c.Stepped, c.Uretprobe, c.Chain) >= 0 {
-		d.cost = *c
+	if plausible(n.Cost) {
+		if d.cost = *n.Cost; !d.patched {
+			d.probeCost = d.cost
+		}
+	}
+	if plausible(n.ProbeCost) {
+		d.probeCost = *n.ProbeCost
 	}
 	if n.Warning != "" {
 		d.opts.Warn(n.Warning)
 	}
 	return nil
+}
+
+func plausible(c *probetab.Cost) bool {
+	return c != nil && min(c.Emulated, c.Stepped, c.Uretprobe, c.Chain) >= 0
 }

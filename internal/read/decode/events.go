@@ -35,7 +35,9 @@ func (d *Decoder) newEvent(e *perfdata.Event) *event {
 	made.hasChain = e.Attr.SampleType&perfdata.SampleCallchain != 0 && e.Attr.Flags&perfdata.FlagExcludeCallchainUser == 0
 	made.isBlock = e.Name == probetab.BlockEvent
 	if f := e.Format; f != nil {
-		made.waited = f.Field(probetab.FieldWaited)
+		if !fromKernel(e) { // a value of -e may have that name too
+			made.waited = f.Field(probetab.FieldWaited)
+		}
 		made.ip, made.function, made.returnIP = f.Field("__probe_ip"), f.Field("__probe_func"), f.Field("__probe_ret_ip")
 		made.sp, made.caller, made.aux = f.Field(probetab.FieldSP), f.Field(probetab.FieldCaller), f.Field(probetab.FieldAux)
 		made.g, made.stackTop = f.Field(probetab.FieldG), f.Field(probetab.FieldStackTop)
@@ -53,6 +55,9 @@ func (d *Decoder) newEvent(e *perfdata.Event) *event {
 	d.events[e.Index] = made
 	return made
 }
+
+// fromKernel tells the kernel's events from the made-up ones in a recording of the patch engine: only they have CPUs.
+func fromKernel(e *perfdata.Event) bool { return e != nil && e.Attr.SampleType&perfdata.SampleCPU != 0 }
 
 // word returns a field of eight bytes, or 0.
 func word(f *tracepoint.Field, raw []byte) uint64 {

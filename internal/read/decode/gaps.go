@@ -36,6 +36,7 @@ func gapsOf(path string, patched bool) ([]pair.Gap, bool) {
 
 // findPatchGaps is findGaps for the patch engine. Its losses are the hits that the bounds on a recording
 // have left out, of any thread. Each reaches back to the latest hit before it in the file.
+// The kernel's losses are no gaps, since it records no entries or exits here.
 func findPatchGaps(src *perfdata.Reader) (gaps []pair.Gap) {
 	var latest uint64
 	for {
@@ -50,7 +51,7 @@ func findPatchGaps(src *perfdata.Reader) (gaps []pair.Gap) {
 			}
 		case rec.Type == perfdata.RecordSample:
 			latest = max(latest, rec.Time)
-		case rec.Type == perfdata.RecordLost && rec.Lost > 0:
+		case rec.Type == perfdata.RecordLost && rec.Lost > 0 && !fromKernel(rec.Event):
 			gaps = append(gaps, pair.Gap{From: min(latest, max(rec.Time, 1)-1), To: max(rec.Time, latest+1), CPU: -1})
 		}
 	}

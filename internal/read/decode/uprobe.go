@@ -24,15 +24,15 @@ func (d *Decoder) probeSample(h *pair.Hit, e *event) {
 	}
 
 	at := sample.IP
-	h.SP, h.Cost = word(e.sp, raw), uint64(d.cost.Emulated)
+	h.SP, h.Cost = word(e.sp, raw), uint64(d.probeCost.Emulated)
 	switch {
 	case e.function != nil:
-		at, h.Cost = word(e.function, raw), uint64(d.cost.Uretprobe)
+		at, h.Cost = word(e.function, raw), uint64(d.probeCost.Uretprobe)
 	case s.Stepped:
-		h.Cost = uint64(d.cost.Stepped)
+		h.Cost = uint64(d.probeCost.Stepped)
 	}
 	if e.hasChain {
-		h.Cost += uint64(d.cost.Chain)
+		h.Cost += uint64(d.probeCost.Chain)
 	}
 	if h.Pos, h.Bias = h.SP+uint64(s.Pushed), at-uint64(s.Addr); s.fn != nil {
 		h.Func = &s.fn.traced

@@ -33,6 +33,11 @@ func (p *Pairer) Lost(pid, tid uint32) *Step {
 	if !p.losses.searched {
 		p.losses.begin(Gap{To: p.now, CPU: p.cpu})
 	}
+	return p.LostPoints(pid, tid)
+}
+
+// LostPoints is like Lost for samples among which is no entry and no exit. The open calls go on.
+func (p *Pairer) LostPoints(pid, tid uint32) *Step {
 	t := p.threads[tid]
 	if t == nil || t.process.pid != pid {
 		t = &Thread{tid: tid, process: &process{pid: pid}}

@@ -33,7 +33,7 @@ func (w *Walker) startAtProbe() {
 		w.startWithoutCaller(site)
 		return
 	}
-	if site.prologue != noPrologue && len(w.chain) > 0 {
+	if site.prologue != noPrologue && len(w.chain) > 0 && !w.plain {
 		switch w.hasEntryWord(site) {
 		case yes:
 			w.popChain()
@@ -128,7 +128,7 @@ func (w *Walker) inferCaller(site *Location) uint64 {
 	known, first := &w.p.u.entryWord[site.prologue], w.p.ReturnTo(w.chain[0])
 	target, direct := first.callTarget()
 	self, _ := site.object.virt(site.offset)
-	if site.prologue != noPrologue {
+	if site.prologue != noPrologue && !w.plain {
 		if *known == unknown && first.calls(site) && !site.callsItself() {
 			*known = yes
 		}

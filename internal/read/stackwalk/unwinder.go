@@ -36,9 +36,10 @@ type Unwinder struct {
 	stacks stackTable
 	// entryWord says, for each kind of prologue, whether the kernel adds the word on top of the
 	// stack to the chain. It is learnt from the samples.
-	entryWord [prologues]answer
-	walker    Walker
-	memos     [memoSlots]*memo
+	entryWord   [prologues]answer
+	plainChains bool // see PlainChains
+	walker      Walker
+	memos       [memoSlots]*memo
 }
 
 // New returns an Unwinder for the records of src, which it asks for the
@@ -93,12 +94,8 @@ func (u *Unwinder) AddDebugDirs(dirs ...string) {
 	u.opts.DebugDirs = append(own[:len(own):len(own)], dirs...)
 }
 
-// PlainChains says that no chain starts with the word on top of the stack, because no kernel made them.
-func (u *Unwinder) PlainChains() {
-	for i := range u.entryWord {
-		u.entryWord[i] = no
-	}
-}
+// PlainChains says that no kernel has made the samples without a CPU, so none of their chains starts with the word on top of the stack.
+func (u *Unwinder) PlainChains() { u.plainChains = true }
 
 // Stack returns the stack of a sample, without the help of any other sample.
 func (u *Unwinder) Stack(rec *perfdata.Record) *Stack {

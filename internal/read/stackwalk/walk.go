@@ -58,6 +58,7 @@ type Walker struct {
 	readWord func(uint64) (uint64, bool) // read, bound once
 	// chain is the rest of the kernel's walk, which goes on from the present rbp.
 	chain []uint64
+	plain bool          // the chain is not the kernel's; see [Unwinder.PlainChains]
 	deps  *dependencies // where to note what the walk depends on, or nil
 }
 
@@ -80,6 +81,7 @@ func (p *Process) walk(rec *perfdata.Record, probe *Probe, b *dependencies) *Wal
 		w.readWord = w.read
 	}
 	w.p, w.probe, w.locs, w.next, w.ending, w.deps = p, *probe, w.locs[:0], nil, Cut, b
+	w.plain = p.u.plainChains && (rec.Event == nil || rec.Event.Attr.SampleType&perfdata.SampleCPU == 0)
 	w.loadRegs(&s.Regs)
 	w.slice, w.sliceAt = nil, 0
 	if sp, ok := w.regs.Get(cfi.RSP); ok {

@@ -16,6 +16,8 @@ type Note struct {
 	Session *Session `json:"session,omitempty"`
 	Table   *Table   `json:"table,omitempty"`
 	Cost    *Cost    `json:"cost,omitempty"`
+	// ProbeCost is that of the uprobes in a recording of the patch engine.
+	ProbeCost *Cost `json:"probe_cost,omitempty"`
 	// Mapped identifies a file that the traced processes mapped, traced or not.
 	Mapped *Object `json:"mapped,omitempty"`
 	// Warning is something that the recorder knows to be missing from the file.

@@ -53,7 +53,7 @@ type Probe struct {
 	Uretprobe bool
 	Stack     fetch.Stack
 	Context   []fetch.Field // the fields of probetab that the site needs, but for FieldSite
-	Values    []fetch.Arg   // for Site.Values
+	Values    []fetch.Arg   // for Site.Values; the zero Arg stands for one that is not made
 	Results   []fetch.Arg   // for Site.Results
 	// Names are the field names for Values where the site has a Name. All sites
 	// of one Name and kind make one event, for perf to show as it would its own.
@@ -62,14 +62,7 @@ type Probe struct {
 
 // Place gives sites to a choice, and marks in it what can have none.
 func Place(choice *selection.Choice, o Options) *Set {
-	b := &builder{
-		opts: o, wantsReturns: o.AutoReturns || o.Returns != probetab.ReturnsNone,
-		choice: choice, file: choice.File, planner: plan.Of(choice.Code),
-		set:     Set{File: choice.File, Table: probetab.Table{Object: selection.Identify(choice.File)}},
-		entries: map[*objfile.Func]int{}, holders: map[*objfile.Func]int{},
-	}
-	b.planner.Shadow = o.Shadow
-
+	b := newBuilder(choice, o)
 	withReturns := map[*objfile.Func]bool{}
 	for _, fn := range choice.Funcs {
 		withReturns[fn.Func] = b.wantsReturns
@@ -100,4 +93,15 @@ type builder struct {
 	traced  []*objfile.Func
 	// holders has the index in Table.Funcs of each other function that holds a point.
 	holders map[*objfile.Func]int
+}
+
+func newBuilder(choice *selection.Choice, o Options) *builder {
+	b := &builder{
+		opts: o, wantsReturns: o.AutoReturns || o.Returns != probetab.ReturnsNone,
+		choice: choice, file: choice.File, planner: plan.Of(choice.Code),
+		set:     Set{File: choice.File, Table: probetab.Table{Object: selection.Identify(choice.File)}},
+		entries: map[*objfile.Func]int{}, holders: map[*objfile.Func]int{},
+	}
+	b.planner.Shadow = o.Shadow
+	return b
 }

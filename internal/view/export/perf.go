@@ -134,7 +134,7 @@ func (f *perfFile) add(e *stream.Event) (err error) {
 			return err
 		}
 	}
-	origin := perfdata.Origin{ID: sidebandID, Time: e.Time, PID: uint32(e.PID), TID: uint32(e.TID), CPU: uint32(max(e.CPU, 0))}
+	origin := perfdata.Origin{ID: sidebandID, Time: e.Time, PID: uint32(e.PID), TID: uint32(e.TID), CPU: uint32(e.CPU)} // perf too has -1 for an unknown CPU
 	if err := f.copySideband(e.Time); err != nil {
 		return err
 	}

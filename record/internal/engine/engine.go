@@ -12,6 +12,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
+	"github.com/gouprobe/gouprobe/record/internal/inbox"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
 	"github.com/gouprobe/gouprobe/record/internal/target"
 )
@@ -58,6 +59,9 @@ type Env struct {
 	Target  *target.Target
 	Sink    *sink.Sink
 	Cleanup *cleanup.Stack
+	// Inbox is set where two engines may share the recording. The uprobe engine then
+	// writes its records to it, and the patch engine takes them from it.
+	Inbox *inbox.Inbox
 	// Cancelled returns an error once the user has given up on the start.
 	Cancelled func() error
 	// EndForWriter ends the recording because someone waits to write to a traced file.

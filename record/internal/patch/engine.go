@@ -89,6 +89,7 @@ func (e *Engine) Open(first engine.Initial) error {
 	e.clock.Adjust()
 	out := output.New(e.env.Sink, output.Options{
 		Pack: e.env.Pack, Live: e.env.Live, Stack: e.env.Stack, AutoStack: e.env.AutoStack, Values: e.env.Values,
+		Kernel: e.env.Inbox,
 	})
 	e.drain = newDrain(out, e.clock, e.env.Stack.Chain, e.env.Sink.Warn)
 	e.tracer = newTracer(e, first.Follower)

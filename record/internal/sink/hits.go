@@ -38,6 +38,18 @@ func (s *Sink) SidebandInOrder(record []byte) {
 	s.flight.add(flightRun{cpu: noCPU, records: record, kind: sidebandRun})
 }
 
+// KernelLoss takes the record of samples that the kernel has dropped. It stays when older samples are dropped.
+func (s *Sink) KernelLoss(record []byte, count uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.flight == nil {
+		s.samples(noCPU, records.Span{record}, records.Tally{Lost: count})
+		return
+	}
+	s.counts.Lost += count
+	s.flight.add(flightRun{cpu: noCPU, records: slices.Clone(record), kind: sidebandRun})
+}
+
 // Hits takes samples of one thread, one for each hit.
 func (s *Sink) Hits(samples []byte, hits int) {
 	s.mu.Lock()

@@ -31,6 +31,7 @@ type definer struct {
 	leases     *writeLeases
 	cpus       int
 
+	firstSite uint32
 	sites     uint32                 // how many have been numbered
 	taken     map[string]int         // how often each public name has been given
 	hasFaults bool                   // the event for faults is defined
@@ -65,7 +66,7 @@ func (d *definer) define(sets []*sites.Set) (*eventBatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	events := layout.Arrange(sets, d.sites, links)
+	events := layout.Arrange(sets, d.firstSite+d.sites, links)
 	for _, set := range sets {
 		d.sites += uint32(len(set.Probes))
 		d.leases.add(set.File)

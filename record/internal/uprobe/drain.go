@@ -27,6 +27,7 @@ const (
 // drainer moves records from the rings to the sink, on a thread of its own.
 type drainer struct {
 	env      engine.Env
+	out      output
 	rings    *rings
 	sideband *sidebandReader
 	leases   *writeLeases
@@ -59,7 +60,7 @@ func newDrainer(env engine.Env, r *rings, sideband *sidebandReader, leases *writ
 	}
 	env.Cleanup.Push(func() { _ = unix.Close(wake) })
 	return &drainer{
-		env: env, rings: r, sideband: sideband, leases: leases, wake: wake, done: make(chan struct{}),
+		env: env, out: outputOf(&env), rings: r, sideband: sideband, leases: leases, wake: wake, done: make(chan struct{}),
 		cpus: make([]cpuState, len(r.cpus)), eventOf: map[uint64]int{},
 		trimmer: ring.Trimmer{Slices: map[uint64]ring.Slice{}, Bottom: sideband.stackBottom},
 	}, nil
@@ -101,6 +102,9 @@ func (d *drainer) loop() {
 	tidied := time.Now()
 	for fds[0].Revents == 0 {
 		_, _ = unix.Poll(fds, int(drainInterval.Milliseconds())) // after EINTR a round does no harm
+		if fds[0].Revents == 0 && d.env.Inbox.Full() {
+			continue
+		}
 		began := records.Now()
 		d.round()
 		if time.Since(tidied) >= drainInterval {
@@ -135,7 +139,7 @@ func (d *drainer) round() {
 	}
 	// A reader releases a round's records at the end of the next, so a live view needs one more.
 	if wrote || d.pending {
-		d.env.Sink.FinishRound()
+		d.out.FinishRound()
 	}
 	d.pending = wrote
 }
@@ -164,7 +168,7 @@ func (d *drainer) drainSamples(samples *ring.Ring, c *cpuState) bool {
 			d.trimmed = d.trimmer.Trim(d.trimmed[:0], kept, image)
 			kept = records.Span{d.trimmed}
 		}
-		d.env.Sink.Samples(samples.CPU, kept, tally)
+		d.out.Samples(samples.CPU, kept, tally)
 		samples.Consume(piece)
 		left -= piece.Len()
 	}
@@ -179,7 +183,7 @@ func (d *drainer) settle(hits []uint64) {
 		c := &d.cpus[i]
 		switch accounted := c.seen.Samples + c.seen.Lost; {
 		case hits != nil && hits[i] > accounted:
-			d.env.Sink.LostAtEnd(d.rings.cpus[i].number, hits[i]-accounted)
+			d.out.LostAtEnd(d.rings.cpus[i].number, hits[i]-accounted)
 		case hits == nil && c.nearlyFull:
 			d.env.Sink.Warn("a ring was full at the end, and the last samples may be lost without a count; raise -m")
 		}

@@ -33,6 +33,17 @@ type Engine struct {
 }
 
 func newEngine(env engine.Env) (engine.Engine, error) {
+	e, err := open(env)
+	if err != nil {
+		return nil, err
+	}
+	if env.UserSpace {
+		e.startTrial()
+	}
+	return e, nil
+}
+
+func open(env engine.Env) (*Engine, error) {
 	fs, err := tracefs.Open()
 	if err != nil {
 		return nil, explainTracefs(err)
@@ -48,15 +59,8 @@ func newEngine(env engine.Env) (engine.Engine, error) {
 		}
 	})
 	raiseDescriptorLimit() // the command's process exists already, and so keeps its own
-	var trial *calibrate.Trial
-	if env.UserSpace {
-		trial = calibrate.Start(group)
-		// Not sooner: closing an event holds a lock (dup_mmap_sem, in register_for_each_vma)
-		// that the target needs to fork and to exit.
-		env.Cleanup.Push(trial.Close)
-	}
 	return &Engine{
-		env: env, fs: fs, group: group, trial: trial, seesFaults: seesFaults(fs),
+		env: env, fs: fs, group: group, seesFaults: seesFaults(fs),
 		seccompKills: sync.OnceValue(seccompSeesUretprobes), offersShadowStacks: sync.OnceValue(procfs.OffersShadowStacks),
 	}, nil
 }
@@ -78,7 +82,7 @@ func (e *Engine) Open(first engine.Initial) (err error) {
 	if e.session, err = openSession(e.env, e.fs, e.group, first); err != nil {
 		return err
 	}
-	if cost, ok := e.trial.Cost(); ok {
+	if cost, ok := e.trial.Cost(); ok && e.env.Inbox == nil {
 		e.env.Sink.Note(probetab.Note{Cost: &cost})
 	}
 	return nil

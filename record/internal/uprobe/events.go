@@ -158,10 +158,10 @@ func (s *eventSet) enable(batch *eventBatch) error {
 			id, _ := d.ID() // go-perf has it since the open
 			description.IDs = append(description.IDs, id)
 		}
-		// The flight recorder drops samples on which later ones would depend.
-		delta := e.uprobe && s.env.AutoStack && !s.env.KeepsLast
+		// The flight recorder drops samples on which later ones would depend. Among patched calls, --max-size does too.
+		delta := e.uprobe && s.env.AutoStack && !s.env.KeepsLast && s.env.Inbox == nil
 		s.drainer.expect(description.IDs, ring.Slice{Size: int(e.attr.SampleStackUser), Regs: e.attr.SampleRegistersUser, Delta: delta}, batch.duplicates)
-		out.AddEvent(description)
+		outputOf(&s.env).AddEvent(description)
 	}
 	s.swapGuard.cover(batch.events)
 	if err := errors.Join(out.Flush(), s.link(batch)); err != nil {

@@ -13,7 +13,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
+	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/inbox"
 )
 
 // kernelStack returns how kernel events sample the user stack. They mostly happen inside libc,
@@ -53,6 +55,10 @@ func (d *definer) defineKernel(wanted []selection.KernelEvent) ([]*perfEvent, er
 			event.attr.SampleFormat.Period = strings.HasPrefix(event.name, "sched:sched_stat_")
 			// These also count in the task that is woken (perf_tp_event), and some kernels write no sample for that.
 			event.countsMore = event.attr.SampleFormat.Period || strings.HasPrefix(event.name, "sched:sched_wak")
+			if d.env.Inbox != nil && inbox.OfSyscalls(event.name) {
+				event.attr.SampleFormat.UserRegisters = true
+				event.attr.SampleRegistersUser |= 1 << perfdata.RegIP
+			}
 			events = append(events, event)
 		}
 	}

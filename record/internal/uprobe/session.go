@@ -53,6 +53,9 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 		sideband: &eventBatch{events: []*perfEvent{sideband}}, hasKernelEvents: len(first.Kernel) > 0,
 	}
 	env.Cleanup.Push(s.events.close)
+	if env.Inbox != nil {
+		s.definer.firstSite = firstSiteBeside
+	}
 
 	if s.first, err = s.definer.define(sets); err != nil {
 		return nil, err
@@ -82,6 +85,9 @@ func (s *session) Start() (noWaiting string, err error) {
 	}
 	s.drainer.start()
 	s.env.Cleanup.Push(s.drainer.stop)
+	if in := s.env.Inbox; in != nil {
+		in.Connect(s.drainer.round)
+	}
 	noWaiting = s.holder.start()
 	s.env.Cleanup.Push(s.holder.stop)
 	return noWaiting, s.events.enable(s.first)

@@ -34,6 +34,7 @@ func sidebandEvent(t *target.Target) (*perfEvent, *contextSwapGuard) {
 // the code watch. It is not safe for concurrent use.
 type sidebandReader struct {
 	env      engine.Env
+	out      output
 	watch    *codewatch.Watch
 	follower engine.Follower // or nil
 	forked   func(pid int)   // is told of each new process that is traced
@@ -55,7 +56,7 @@ type sidebandMark struct {
 
 func newSidebandReader(env engine.Env, watch *codewatch.Watch, follower engine.Follower, forked func(pid int)) *sidebandReader {
 	return &sidebandReader{
-		env: env, watch: watch, follower: follower, forked: forked,
+		env: env, out: outputOf(&env), watch: watch, follower: follower, forked: forked,
 		codeFormats: map[uint16]*tracepoint.Format{}, bottoms: map[uint32]uint64{}, last: map[int]sidebandMark{},
 	}
 }
@@ -63,11 +64,11 @@ func newSidebandReader(env engine.Env, watch *codewatch.Watch, follower engine.F
 // describeRunning stands in for the records of what happened before the recording.
 func (s *sidebandReader) describeRunning() {
 	for _, pid := range s.env.Target.Running() {
-		for _, m := range s.env.Sink.DescribeProcess(pid) {
+		for _, m := range s.out.DescribeProcess(pid) {
 			s.watch.Mapped(0, pid, m)
 		}
 	}
-	s.env.Sink.FinishRound()
+	s.out.FinishRound()
 }
 
 // checkCode warns of probes that have ceased to work before a time, up to which all records have been read.
@@ -155,7 +156,7 @@ func (s *sidebandReader) read(c *cpuRings) (some bool) {
 		case unix.PERF_RECORD_FORK:
 			s.onFork(record)
 		}
-		s.env.Sink.Sideband(record)
+		s.out.Sideband(record)
 	}
 	s.readCodeEvents(c.code)
 	return some
@@ -186,7 +187,7 @@ func (s *sidebandReader) onMmap(record []byte) {
 	if s.watch.Mapped(timeOf(record), int(r.PID), m); r.Inode == 0 {
 		return
 	}
-	s.env.Sink.DescribeFile(perfdata.Origin{PID: r.PID, TID: r.TID, Time: timeOf(record)}, m)
+	s.out.DescribeFile(perfdata.Origin{PID: r.PID, TID: r.TID, Time: timeOf(record)}, m)
 	if s.follower != nil {
 		s.follower.Mapped(int(r.TID), m)
 	}

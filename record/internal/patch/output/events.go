@@ -69,10 +69,8 @@ func (e *events) exhausted() bool { return e.last > math.MaxUint16/2 }
 
 // declare adds a tracepoint's event. extend, which may be nil, adds to its attr.
 func (e *events) declare(name string, format *tracepoint.Format, extend func(*perfdata.Attr)) uint64 {
-	select {
-	case <-e.sink.Done(): // the sample will be left out, and its event would only make the file too large
+	if e.sinkIsDone() {
 		return sidebandID
-	default:
 	}
 	e.last++
 	format.System, format.Name, format.ID = "gouprobe", name, e.last
@@ -82,6 +80,28 @@ func (e *events) declare(name string, format *tracepoint.Format, extend func(*pe
 	}
 	e.sink.AddEvent(perfdata.Event{Name: format.System + ":" + name, Attr: attr, IDs: []uint64{e.last}, Format: format})
 	return e.last
+}
+
+// adopt declares an event of the kernel under the next id, and returns that.
+func (e *events) adopt(event perfdata.Event) uint64 {
+	if e.sinkIsDone() {
+		return sidebandID
+	}
+	e.last++
+	event.IDs, event.Attr.Config = []uint64{e.last}, e.last
+	event.Format = event.Format.Renamed(event.Format.System, event.Format.Name, e.last)
+	e.sink.AddEvent(event)
+	return e.last
+}
+
+// sinkIsDone reports whether samples will be left out, so that their event would only make the file too large.
+func (e *events) sinkIsDone() bool {
+	select {
+	case <-e.sink.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 // forBlocks returns the id of the event whose samples are blocks.

@@ -3,6 +3,7 @@
 // Every hit first goes into its thread's block, which is cheap. A finished block is then written
 // as it is, or as one ordinary sample for each hit (samples.go), which stock perf can list.
 // While it is not yet clear which, blocks wait in a queue (queue.go).
+// The kernel's records, if there are any, take the same way (kernel.go).
 package output
 
 import (
@@ -11,6 +12,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/record/internal/inbox"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
 )
 
@@ -20,11 +22,14 @@ type Options struct {
 	Live              bool   // the output is a pipe
 	Stack             fetch.Stack
 	AutoStack, Values bool
+	Kernel            *inbox.Inbox // or nil
 }
 
 // Output writes one recording. It is not safe for concurrent use.
 type Output struct {
 	sink      *sink.Sink
+	kernel    *inbox.Inbox // or nil
+	ownCalls  ownCalls
 	queue     *queue
 	tables    *tables
 	blockSize int
@@ -40,7 +45,7 @@ const maxOpen = 64
 
 // New returns an Output. It must be called before the sink's file is created.
 func New(s *sink.Sink, opts Options) *Output {
-	o := &Output{sink: s, tables: new(tables), blockSize: packed.MaxBlock, threads: map[int]*Thread{}}
+	o := &Output{sink: s, kernel: opts.Kernel, tables: new(tables), blockSize: packed.MaxBlock, threads: map[int]*Thread{}}
 	maxSize, keepLast := s.Bounds()
 	for _, bound := range []int64{maxSize, keepLast} {
 		// The sink keeps or drops whole blocks, so they must be small beside its bounds.
@@ -116,6 +121,7 @@ func (t *Thread) finishBlock() {
 		return
 	}
 	o := t.out
+	o.takeKernel()
 	block, header := t.encoder.Finish()
 	o.queue.add(item{kind: blockItem, pid: t.pid, tid: t.tid, time: header.First, bytes: block, header: header})
 	i := slices.Index(o.open, t)
@@ -138,6 +144,7 @@ func (o *Output) finishBlocks() {
 // FinishRound says that all hits and other records up to a time are in, and that none which follows is earlier.
 func (o *Output) FinishRound(time uint64) {
 	o.finishBlocks()
+	o.takeKernel()
 	o.roundTime = max(o.roundTime, time)
 	o.queue.add(item{kind: roundItem, time: o.roundTime})
 }
@@ -145,6 +152,7 @@ func (o *Output) FinishRound(time uint64) {
 // Close passes on all that is left. It does not close the sink.
 func (o *Output) Close() {
 	o.finishBlocks()
+	o.takeKernel()
 	o.queue.close()
 	o.tables.close()
 }

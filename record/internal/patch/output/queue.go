@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
+	"github.com/gouprobe/gouprobe/record/internal/inbox"
 )
 
 const (
@@ -24,6 +25,14 @@ type item struct {
 	time     uint64
 	bytes    []byte // a block, or a whole record
 	header   packed.Header
+	kernel   *inbox.Batch // of a kernelItem, which owns it
+}
+
+func (it *item) size() int {
+	if it.kernel != nil {
+		return itemSize + len(it.kernel.Samples)
+	}
+	return itemSize + len(it.bytes)
 }
 
 type itemKind uint8
@@ -34,6 +43,7 @@ const (
 	sidebandItem
 	forkItem // a sideband record that starts a process
 	endItem  // one that ends a thread's open calls
+	kernelItem
 )
 
 // queue decides whether blocks are written packed. It holds all kinds of items back alike,
@@ -71,7 +81,7 @@ func (q *queue) add(it item) {
 		return
 	}
 	it.bytes = slices.Clone(it.bytes)
-	q.held, q.size = append(q.held, it), q.size+len(it.bytes)+itemSize
+	q.held, q.size = append(q.held, it), q.size+it.size()
 	for q.size > maxHeld {
 		q.release(1)
 	}
@@ -97,7 +107,7 @@ func (q *queue) roundsUpTo(time uint64) (count int) {
 func (q *queue) release(count int) {
 	for i := range q.held[:count] {
 		q.writer.write(&q.held[i])
-		q.size -= len(q.held[i].bytes) + itemSize
+		q.size -= q.held[i].size()
 	}
 	clear(q.held[:count])
 	q.held = q.held[count:]
@@ -105,5 +115,5 @@ func (q *queue) release(count int) {
 
 func (q *queue) close() {
 	q.release(len(q.held))
-	q.writer.sink.FinishRound()
+	q.writer.close()
 }

@@ -16,6 +16,9 @@ func (w *writer) writeSamples(block *item) {
 	calls, b, hits := w.calls[block.tid], w.buffer[:0], 0
 	// The block is this program's own, so it decodes.
 	for _, _ = w.decoder.Reset(block.bytes); w.decoder.Next(); {
+		if len(w.kernel.byThread) > 0 {
+			b, hits = w.appendKernel(b, hits, block.tid, w.decoder.Hit.Time)
+		}
 		b = w.appendSample(b, block, calls, &w.decoder.Hit)
 		if hits++; len(b) >= piece {
 			w.sink.Hits(b, hits)

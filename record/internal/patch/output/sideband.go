@@ -22,7 +22,7 @@ func (o *Output) Comm(time uint64, pid, tid int, name string, exec bool) {
 	}
 	b := appendWords(beginRecord(nil, perfdata.RecordComm, misc), halves(pid, tid))
 	o.finishBlockOf(tid)
-	o.addSideband(item{kind: kind, pid: pid, tid: tid, time: time, bytes: appendName(b, name)})
+	o.addObserved(item{kind: kind, pid: pid, tid: tid, time: time, bytes: appendName(b, name)})
 }
 
 // Fork records the start of a thread or a process.
@@ -33,7 +33,7 @@ func (o *Output) Fork(time uint64, pid, tid, parentPID, parentTID int) {
 	}
 	it.bytes = appendWords(beginRecord(nil, perfdata.RecordFork, 0), halves(pid, parentPID), halves(tid, parentTID), time)
 	o.finishBlockOf(parentTID)
-	o.addSideband(it)
+	o.addObserved(it)
 }
 
 // Exit records the end of a thread.
@@ -44,25 +44,37 @@ func (o *Output) Exit(time uint64, pid, tid int) {
 		delete(o.threads, tid)
 	}
 	b := appendWords(beginRecord(nil, perfdata.RecordExit, 0), halves(pid, pid), halves(tid, tid), time)
-	o.addSideband(item{kind: endItem, pid: pid, tid: tid, time: time, bytes: b})
+	o.addObserved(item{kind: endItem, pid: pid, tid: tid, time: time, bytes: b})
 }
 
 // Mapped records a mapping of code, and what else there is to know of its file.
 func (o *Output) Mapped(time uint64, pid, tid int, m procfs.Mapping) {
-	add := func(m procfs.Mapping, misc uint16, prot int) {
-		b := appendWords(beginRecord(nil, perfdata.RecordMmap2, uint16(perfdata.ModeUser)|misc),
-			halves(pid, tid), m.Start, m.End-m.Start, m.Offset, halves(int(m.File.Major), int(m.File.Minor)), m.File.Inode,
-			0, halves(prot, unix.MAP_PRIVATE))
-		o.addSideband(item{kind: sidebandItem, pid: pid, tid: tid, time: time, bytes: appendName(b, m.Path)})
-	}
 	o.finishBlockOf(tid)
 	for _, data := range o.sink.IdentifyFile(tid, m) {
-		add(data, unix.PERF_RECORD_MISC_MMAP_DATA, perfdata.ProtRead)
+		o.addObserved(mappingItem(time, pid, tid, data, unix.PERF_RECORD_MISC_MMAP_DATA, perfdata.ProtRead))
 	}
 	if m.Path == "" {
 		m.Path = "//anon"
 	}
-	add(m, 0, perfdata.ProtRead|perfdata.ProtExec)
+	o.addObserved(mappingItem(time, pid, tid, m, 0, perfdata.ProtRead|perfdata.ProtExec))
+}
+
+func mappingItem(time uint64, pid, tid int, m procfs.Mapping, misc uint16, prot int) item {
+	b := appendWords(beginRecord(nil, perfdata.RecordMmap2, uint16(perfdata.ModeUser)|misc),
+		halves(pid, tid), m.Start, m.End-m.Start, m.Offset, halves(int(m.File.Major), int(m.File.Minor)), m.File.Inode,
+		0, halves(prot, unix.MAP_PRIVATE))
+	return item{kind: sidebandItem, pid: pid, tid: tid, time: time, bytes: appendName(b, m.Path)}
+}
+
+// addObserved adds what the patch engine has seen. If the kernel reports the same, the item has no record,
+// and only keeps the writer's open calls up to date.
+func (o *Output) addObserved(it item) {
+	if o.kernel.HasSideband() {
+		it.time, it.bytes = 0, nil
+		o.queue.add(it)
+		return
+	}
+	o.addSideband(it)
 }
 
 // addSideband completes a record with its sample id. The caller has finished the thread's block, so

@@ -14,6 +14,7 @@ type writer struct {
 	packs  bool // blocks are written as they are
 	events *events
 	tables *tables
+	kernel kernelSamples
 
 	stacks    bool // the user wants stacks
 	keepsLast bool
@@ -41,7 +42,10 @@ func (w *writer) write(it *item) {
 	case roundItem:
 		w.finishRound(it.time)
 		return
+	case kernelItem:
+		w.addKernel(it.kernel)
 	case blockItem:
+		w.writeKernel(it.tid, it.time)
 		if w.packs || w.events.exhausted() {
 			w.writeBlock(it)
 		} else {
@@ -49,14 +53,20 @@ func (w *writer) write(it *item) {
 		}
 	case forkItem:
 		w.calls[it.tid] = w.calls[it.parent].clone()
-		w.sink.SidebandInOrder(it.bytes)
+		w.writeSideband(it)
 	case endItem:
 		delete(w.calls, it.tid)
 		fallthrough
 	default:
-		w.sink.SidebandInOrder(it.bytes)
+		w.writeSideband(it)
 	}
 	w.latest = max(w.latest, it.time, it.header.Last)
+}
+
+func (w *writer) writeSideband(it *item) {
+	if len(it.bytes) > 0 {
+		w.sink.SidebandInOrder(it.bytes)
+	}
 }
 
 func (w *writer) writeBlock(it *item) {
@@ -72,6 +82,7 @@ func (w *writer) writeBlock(it *item) {
 
 // finishRound ends a round, given that no later record is earlier than time.
 func (w *writer) finishRound(time uint64) {
+	w.writeAllKernel(time)
 	// A reader shows a block's hits once a later record has come. If the program falls silent, none would.
 	if last := w.unread; last != nil && last.time <= time {
 		last.time = time

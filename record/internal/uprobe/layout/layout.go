@@ -89,6 +89,10 @@ func newMember(site *probetab.Site, probe *sites.Probe, id uint32, place string)
 	counts := map[fetch.Type]int{}
 	name := func(args []fetch.Arg, wanted []string) (given []string) {
 		for i, arg := range args {
+			if arg.Type == (fetch.Type{}) {
+				given = append(given, "") // a reader finds no such field, and shows the value as unknown
+				continue
+			}
 			var name string
 			if i < len(wanted) && wanted[i] != "" {
 				name = m.unused(wanted[i])

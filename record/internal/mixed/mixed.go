@@ -1,0 +1,143 @@
+// Package mixed is the patch engine with the uprobe engine beside it. That one records the kernel's
+// events, and the places of -e that have no room for a jump. It is started only if there are any.
+package mixed
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/record/internal/cleanup"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/inbox"
+	"github.com/gouprobe/gouprobe/record/internal/patch"
+	"github.com/gouprobe/gouprobe/record/internal/uprobe"
+)
+
+// Kind describes the engine.
+var Kind = engine.Kind{Limits: patch.Kind.Limits, New: newEngine, Diagnose: patch.Kind.Diagnose}
+
+// Engine implements [engine.Engine].
+type Engine struct {
+	env     engine.Env
+	patches engine.Engine
+	// probes returns the uprobe engine, which it makes at the first call.
+	probes func() (*uprobe.Engine, error)
+
+	mu      sync.Mutex     // guards running and failure
+	running *uprobe.Engine // nil until it has been opened
+	failure error          // why it could not be started for a late object
+	// probeRingSize is 0 until then. It is read while an Attach may hold mu.
+	probeRingSize atomic.Int64
+}
+
+func newEngine(env engine.Env) (engine.Engine, error) {
+	if !env.UserSpace {
+		return uprobe.Kind.New(env) // there is nothing to patch
+	}
+	env.Inbox = inbox.New(env.Sink)
+
+	// The patch engine reads the kernel's rings until it has stopped, so these must be released after it.
+	forProbes := env
+	forProbes.Cleanup = new(cleanup.Stack)
+	env.Cleanup.Push(forProbes.Cleanup.Run)
+
+	patches, err := patch.Kind.New(env)
+	if err != nil {
+		return nil, err
+	}
+	probes := sync.OnceValues(func() (*uprobe.Engine, error) { return uprobe.Beside(forProbes) })
+	return &Engine{env: env, patches: patches, probes: probes}, nil
+}
+
+// Open implements [engine.Engine].
+func (e *Engine) Open(first engine.Initial) error {
+	patched, probed := split(first.Sites)
+	if len(probed)+len(first.Kernel) > 0 {
+		// The kernel's sideband has exact times, and covers the processes that cannot be patched too.
+		e.env.Inbox.UseSideband()
+		e.mu.Lock()
+		err := e.openProbes(engine.Initial{Sites: probed, Kernel: first.Kernel})
+		if e.mu.Unlock(); err != nil {
+			return err
+		}
+	}
+	first.Sites, first.Kernel = patched, nil
+	return e.patches.Open(first)
+}
+
+// openProbes gives the uprobe engine no Follower, so it never uses ptrace. The caller has the lock.
+func (e *Engine) openProbes(first engine.Initial) error {
+	probes, err := e.probes()
+	if err != nil {
+		return err
+	}
+	if err := probes.Open(first); err != nil {
+		return err
+	}
+	e.running = probes
+	e.probeRingSize.Store(probes.BufferSize())
+	return nil
+}
+
+// Start implements [engine.Engine].
+func (e *Engine) Start() (noWaiting string, err error) {
+	if probes := e.opened(); probes != nil {
+		if _, err := probes.Start(); err != nil {
+			return "", err
+		}
+	}
+	return e.patches.Start()
+}
+
+func (e *Engine) opened() *uprobe.Engine {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.running
+}
+
+// Attach implements [engine.Engine]. An object gets its patches even if it cannot have its uprobes.
+func (e *Engine) Attach(planned []engine.Sites) error {
+	patched, probed := split(planned)
+	if len(probed) > 0 {
+		if err := e.attachProbes(probed); err != nil {
+			e.env.Sink.Warn(fmt.Sprintf("the places in %s that need uprobes are not traced: %s", names.Escape(probed[0].Path()), names.Escape(err.Error())))
+		}
+	}
+	return e.patches.Attach(patched)
+}
+
+func (e *Engine) attachProbes(probed []engine.Sites) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.failure != nil:
+		return e.failure
+	case e.running != nil:
+		return e.running.Attach(probed)
+	}
+	if e.failure = e.openProbes(engine.Initial{Sites: probed}); e.failure != nil {
+		return e.failure
+	}
+	if _, e.failure = e.running.Start(); e.failure != nil {
+		e.running = nil // only an engine that has started can be stopped
+	}
+	return e.failure
+}
+
+// Stop implements [engine.Engine]. The patch engine comes last, since it writes the records of both.
+func (e *Engine) Stop() {
+	if probes := e.opened(); probes != nil {
+		probes.Stop()
+	}
+	e.patches.Stop()
+}
+
+// BufferSize implements [engine.Engine]. The kernel's rings take precedence, since it is they that drop samples.
+func (e *Engine) BufferSize() int64 {
+	if size := e.probeRingSize.Load(); size > 0 {
+		return size
+	}
+	return e.patches.BufferSize()
+}
