@@ -28,12 +28,13 @@ KEEP void nap(long ms) {
 	asm volatile("");
 }
 
-// No jump fits in the one byte between the two system calls. sched_yield returns 0, so the second is read(-1).
+// The tests name two of these lines by their numbers. No jump fits in the one byte between the system calls.
+// sched_yield returns 0, so the second is read(-1).
 KEEP long cramped(long fd, long n, double half) {
 	long number = SYS_sched_yield;
 	asm volatile("syscall" : "+a"(number) : "D"(fd) : "rcx", "r11");
-	asm volatile("nop" : "+a"(number) : "S"(n), "x"(half)); // tag:cramped
-	asm volatile("syscall" : "+a"(number) : "D"(fd) : "rcx", "r11"); // tag:syscall
+	asm volatile("nop" : "+a"(number) : "S"(n), "x"(half));
+	asm volatile("syscall" : "+a"(number) : "D"(fd) : "rcx", "r11");
 	return n;
 }
 
