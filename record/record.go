@@ -92,7 +92,9 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	how.UserSpace = selector.NeedsObjects()
+	if how.UserSpace = selector.NeedsObjects(); !how.UserSpace {
+		picked = pick{Kind: engines[EngineUprobe], name: EngineUprobe} // kernel events alone leave nothing to patch
+	}
 	t, err := target.New(o.forTarget(), undo)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,9 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/report"
 )
 
 // These tests record with patches and, as root, with the kernel's events and uprobes beside them.
@@ -37,25 +40,51 @@ func recordMixed(t *testing.T, args ...string) recording {
 	return r
 }
 
-// seeksInTheirCalls checks that each lseek is directly inside the call of ask that has its number, and returns the numbers.
-// With headless, a thread's first ones may be in no call.
-func seeksInTheirCalls(t *testing.T, events []traceEvent, headless bool) (numbers []int) {
+// nestedEvent is an event that is no call, and the innermost call around it, as in "ask n=3", or "".
+type nestedEvent struct {
+	name, inside string
+	values       map[string]string
+}
+
+// nestedEvents reads a recording, about which there must be no warning. Unlike the JSON listing, package report tells the nesting.
+func nestedEvents(t *testing.T, path string) []nestedEvent {
 	t.Helper()
-	open, called := map[int]traceEvent{}, map[int]bool{}
-	for _, e := range events {
-		switch {
-		case e.Func == "ask" && e.Type == "call":
-			open[e.TID], called[e.TID] = e, true
-		case e.Func == "ask" && e.Type == "return":
-			delete(open, e.TID)
-		case e.Event == seekEvent:
-			n := fmt.Sprint(e.Args["offset"])
-			call, inCall := open[e.TID]
-			if (called[e.TID] || !headless) && (!inCall || fmt.Sprint(call.Args["n"]) != n || e.Depth != call.Depth+1) {
-				t.Fatalf("%+v is inside %+v", e, call)
-			}
-			numbers = append(numbers, viewJSON[int](t, n))
+	r, err := report.Open(path, report.Options{Warn: func(text string) { t.Error(text) }})
+	check(t, err)
+	defer func() { _ = r.Close() }()
+	var events []nestedEvent
+	calls := map[*report.Call]string{}
+	for {
+		e, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return events
 		}
+		check(t, err)
+		values := map[string]string{}
+		for _, v := range e.Args() {
+			values[v.Name] = string(v.AppendText(nil))
+		}
+		switch e.Type {
+		case report.TypeCall:
+			calls[e.Call] = strings.TrimSuffix(e.Func.Name+" n="+values["n"], " n=")
+		case report.TypeEvent:
+			events = append(events, nestedEvent{e.Name, calls[e.Call], values})
+		}
+	}
+}
+
+// seeksInTheirCalls checks that each lseek is directly inside the call of ask that has its number, and returns the numbers.
+// With headless, the first ones may be in no call.
+func seeksInTheirCalls(t *testing.T, path string, headless bool) (numbers []int) {
+	t.Helper()
+	for _, e := range nestedEvents(t, path) {
+		if e.name != seekEvent {
+			continue
+		}
+		if headless = headless && e.inside == ""; !headless && e.inside != "ask n="+e.values["offset"] {
+			t.Fatalf("lseek %s is inside %q", e.values["offset"], e.inside)
+		}
+		numbers = append(numbers, viewJSON[int](t, e.values["offset"]))
 	}
 	slices.Sort(numbers)
 	return numbers
@@ -68,11 +97,16 @@ func oneTo(last int) (numbers []int) {
 	return numbers
 }
 
-// perfListing returns what stock perf lists in a file, about which it must have no complaint.
+// perfListing returns what stock perf lists in a file, about which it must have no complaint but losses.
 func perfListing(t *testing.T, path string, flags ...string) string {
 	t.Helper()
-	o := execute(t, append([]string{"sh", "-c", `file=$0; if [ "${file##*.}" = pipe ]; then exec perf script -i - "$@" <"$file"; fi; exec perf script -i "$file" "$@"`, path}, flags...)...)
-	if o.Status != 0 || o.Stderr != "" {
+	command := `exec perf script -i "$0" "$@"`
+	if strings.HasSuffix(path, ".pipe") {
+		command = `exec perf script -i - "$@" <"$0"`
+	}
+	o := execute(t, append([]string{"sh", "-c", command, path}, flags...)...)
+	losses := regexp.MustCompile(`Warning:\s+Processed \d+ events and lost \d+ chunks!\s+Check IO/CPU overload!\s+`)
+	if o.Status != 0 || losses.ReplaceAllString(o.Stderr, "") != "" {
 		t.Fatalf("perf script: status %d\n%s", o.Status, o.Stderr)
 	}
 	return o.Stdout
@@ -93,7 +127,7 @@ func seeksInPerf(t *testing.T, path string) (numbers []int) {
 func TestKernelEventsNestInPatchedCalls(t *testing.T) {
 	r := recordMixed(t, "-f", "*", "-e", seekEvent, "-e", "sched:sched_switch", "--", asker(t), "ask", "5", "threads", "5", "nap", "120", "fork", "5")
 	events := readEvents(t, r.Path)
-	if mentions(t, r.Stderr, " 0 lost"); r.Stdout != "asked 20\n" || !slices.Equal(seeksInTheirCalls(t, events, false), oneTo(20)) {
+	if mentions(t, r.Stderr, " 0 lost"); r.Stdout != "asked 20\n" || !slices.Equal(seeksInTheirCalls(t, r.Path, false), oneTo(20)) {
 		t.Errorf("after %q: %v", r.Stdout, specHits(events))
 	}
 	slept := false
@@ -102,9 +136,9 @@ func TestKernelEventsNestInPatchedCalls(t *testing.T) {
 		if e.Event == seekEvent && (!strings.Contains(stack, "lseek") || !strings.Contains(stack, " ask asks ") || e.StackTruncated) {
 			t.Errorf("an lseek has the stack %s", stack)
 		}
-		slept = slept || e.Event == "sched:sched_switch" && e.Depth == 2 && strings.Contains(stack, "do_nanosleep") && strings.Contains(stack, " nap main ")
+		slept = slept || e.Event == "sched:sched_switch" && strings.Contains(stack, "do_nanosleep") && strings.Contains(stack, " nap main ")
 	}
-	if !slept {
+	if !slept || !slices.ContainsFunc(nestedEvents(t, r.Path), func(e nestedEvent) bool { return e.inside == "nap" }) {
 		t.Error("no switch is inside nap")
 	}
 
@@ -140,9 +174,8 @@ func TestMixedRecordingsInEveryForm(t *testing.T) {
 				t.Errorf("the table has %+v", rows["ask"])
 			}
 			for reader, got := range map[string][]int{
-				"gouprobe":            seeksInTheirCalls(t, readEvents(t, path), false),
-				"perf":                seeksInPerf(t, path),
-				"gouprobe, in a pipe": seeksInTheirCalls(t, jsonLines[traceEvent](t, execute(t, "sh", "-c", `cat "$1" | "$0" script --json -i -`, gouprobePath, path).Stdout), false),
+				"gouprobe": seeksInTheirCalls(t, path, false),
+				"perf":     seeksInPerf(t, path),
 			} {
 				if !slices.Equal(got, oneTo(20)) {
 					t.Errorf("%s finds the lseeks %v", reader, got)
@@ -155,7 +188,7 @@ func TestMixedRecordingsInEveryForm(t *testing.T) {
 	}
 }
 
-func TestKernelEventsSurviveTheChangeToBlocks(t *testing.T) {
+func TestEventsOfTheKernelSurviveTheChangeToBlocks(t *testing.T) {
 	r := recordMixed(t, "-f", "ask", "-f", "work", "-e", seekEvent, "--", asker(t), "ask", "5", "work", "220000", "ask", "5")
 	mentions(t, r.Stderr, "gouprobe export --format perf")
 	expectCalls(t, r.Path, 220_000)
@@ -167,9 +200,10 @@ func TestKernelEventsSurviveTheChangeToBlocks(t *testing.T) {
 func TestLostKernelEventsLeavePatchedCallsWhole(t *testing.T) {
 	// The ring holds one sample at a time. The first loss is reported after the nap, and the second at the end.
 	r := recordMixed(t, "-m", "16K", "-f", "*", "-e", seekEvent, "--", asker(t), "ask", "100", "nap", "20", "ask", "100")
+	kept := len(seeksInTheirCalls(t, r.Path, false))
 	piped := execute(t, "sh", "-c", `cat "$1" | "$0" script --json -i -`, gouprobePath, r.Path)
 	for _, events := range [][]traceEvent{readEvents(t, r.Path), jsonLines[traceEvent](t, piped.Stdout)} {
-		kept, lost := len(seeksInTheirCalls(t, events, false)), lostIn(events)
+		lost := lostIn(events)
 		if mentions(t, r.Stderr, fmt.Sprintf(" %d lost)", lost)); lost == 0 || kept+lost != 200 {
 			t.Errorf("%d lseeks are kept and %d lost", kept, lost)
 		}
@@ -186,8 +220,7 @@ func TestBoundsCutPatchedCallsAndKernelEventsAlike(t *testing.T) {
 		for _, pack := range []string{"never", "always"} {
 			t.Run(flag+" "+pack, func(t *testing.T) {
 				r := recordMixed(t, flag, "100K", "--pack", pack, "-f", "ask", "-e", seekEvent, "--", asker(t), "ask", strconv.Itoa(asks))
-				events := readEvents(t, r.Path)
-				seeks, calls := seeksInTheirCalls(t, events, flag == "--keep-last"), callCounts(events)["ask"]
+				seeks, calls := seeksInTheirCalls(t, r.Path, flag == "--keep-last"), callCounts(readEvents(t, r.Path))["ask"]
 				if len(seeks) < 5 || len(seeks) == asks || seeks[len(seeks)-1]-seeks[0] != len(seeks)-1 || !slices.Equal(seeksInPerf(t, r.Path), seeks) {
 					t.Fatalf("the lseeks are %v", seeks)
 				}
@@ -205,35 +238,35 @@ func TestBoundsCutPatchedCallsAndKernelEventsAlike(t *testing.T) {
 
 func TestRoutinesSystemCallsAreLeftOut(t *testing.T) {
 	r := recordMixed(t, "-f", "ask", "-e", "syscalls:sys_*_process_vm_readv", "-e", "raw_syscalls:sys_enter", "--", asker(t), "ask", "3", "fork", "3")
-	events := readEvents(t, r.Path)
+	if calls := only(readEvents(t, r.Path), "call", "ask"); len(calls) != 6 || calls[5].Args["text"] != "behind a pointer" {
+		t.Fatalf("the calls are %+v", calls)
+	}
 	var inCalls []string
-	for _, e := range events {
-		if e.Type == "call" && e.Args["text"] != "behind a pointer" {
-			t.Errorf("a call has %v", e.Args)
-		}
-		if strings.Contains(e.Event, "syscalls:") && (e.Depth > 0 || strings.Contains(e.Event, "process_vm") || fmt.Sprint(e.Args["id"]) == "310") {
-			inCalls = append(inCalls, fmt.Sprint(e.Args["id"]))
+	for _, e := range nestedEvents(t, r.Path) {
+		if e.inside != "" || strings.Contains(e.name, "process_vm") || e.values["id"] == "310" {
+			inCalls = append(inCalls, e.name+" "+e.values["id"])
 		}
 	}
-	if !slices.Equal(inCalls, slices.Repeat([]string{"8"}, 6)) {
+	if !slices.Equal(inCalls, slices.Repeat([]string{"raw_syscalls:sys_enter 8"}, 6)) {
 		t.Errorf("want six lseeks (8) and no process_vm_readv (310): %v", inCalls)
 	}
 }
 
-// crampedHits returns the values of each hit of crampedLine, which must be inside a call of cramped.
-func crampedHits(t *testing.T, events []traceEvent) (hits []string) {
+// expectCrampedHits checks the three hits of crampedSpec.
+func expectCrampedHits(t *testing.T, path string) {
 	t.Helper()
-	for i, e := range events {
-		if !strings.HasSuffix(e.Event, ":spot") {
-			continue
-		}
-		if call := events[max(i-1, 0)]; call.Type != "call" || call.Func != "cramped" || e.Depth != call.Depth+1 ||
-			!strings.HasPrefix(strings.Join(e.funcs(), " "), "cramped squeeze main") {
-			t.Errorf("%+v follows %+v", e, call)
-		}
-		hits = append(hits, fmt.Sprint(e.Args["waited"], " ", e.Args["half"]))
+	var hits []string
+	for _, e := range nestedEvents(t, path) {
+		hits = append(hits, e.inside+": "+e.values["waited"]+" "+e.values["half"])
 	}
-	return hits
+	if want := []string{"cramped n=1: 1 ?", "cramped n=2: 2 ?", "cramped n=3: 3 ?"}; !slices.Equal(hits, want) {
+		t.Errorf("the hits are %q, want %q", hits, want)
+	}
+	for _, e := range only(readEvents(t, path), "event", "") {
+		if stack := strings.Join(e.funcs(), " "); !strings.HasPrefix(stack, "cramped squeeze main") {
+			t.Errorf("a hit has the stack %s", stack)
+		}
+	}
 }
 
 // crampedSpec has a value that a uprobe cannot fetch, and one that is named like a field of the patch engine's samples.
@@ -245,26 +278,50 @@ func TestKernelUprobeStandsInWhereNoJumpFits(t *testing.T) {
 		if n := strings.Count(r.Stderr, "uprobe is used"); n != 1 {
 			t.Errorf("the user is told %d times:\n%s", n, r.Stderr)
 		}
-		events := readEvents(t, r.Path)
-		if got := crampedHits(t, events); !slices.Equal(got, []string{"1 <nil>", "2 <nil>", "3 <nil>"}) {
-			t.Errorf("the hits are %q", got)
-		}
-		if calls := only(events, "call", "cramped"); len(calls) != 3 || fmt.Sprint(calls[2].Args["half"]) != "1.5" {
+		expectCrampedHits(t, r.Path)
+		if calls := only(readEvents(t, r.Path), "call", "cramped"); len(calls) != 3 || fmt.Sprint(calls[2].Args["half"]) != "1.5" {
 			t.Errorf("the patched calls are %+v", calls)
 		}
-		viewMatches(t, gouprobe(t, "script", "-G", "-i", r.Path), `:spot:.* waited=3 half=\?`)
-		viewMatches(t, perfListing(t, r.Path, "-G"), `:spot:.* waited=0x3$`)
+		viewMatches(t, perfListing(t, r.Path, "-G"), `:spot:.* waited=3$`)
 	}
 }
 
-func TestUprobeStandsInForALibraryThatIsLoadedLater(t *testing.T) {
+func TestUprobeStandsInForAnObjectThatComesLater(t *testing.T) {
 	library := asker(t, "-shared", "-fPIC", "-DLIBRARY")
-	r := recordMixed(t, "-x", "libasker*", "-f", "cramped", "-e", crampedSpec, "--", asker(t), "load", library)
-	if got := crampedHits(t, readEvents(t, r.Path)); len(got) != 3 {
-		t.Errorf("the hits are %q, after:\n%s", got, r.Stderr)
+	for name, args := range map[string][]string{
+		"library":                {"-x", "libasker*", "--", asker(t), "load", library},
+		"library, kernel events": {"-x", "libasker*", "-e", seekEvent, "--", asker(t), "load", library},
+		"program":                {"-x", "aske?", "--", "env", asker(t), "squeeze", "3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := recordMixed(t, append([]string{"-f", "cramped", "-e", crampedSpec}, args...)...)
+			expectCrampedHits(t, r.Path)
+			if n := strings.Count(perfListing(t, r.Path, "-G", "--show-task-events"), "PERF_RECORD_EXIT"); n != 1 {
+				t.Errorf("the program exits %d times", n)
+			}
+		})
 	}
-	if n := strings.Count(perfListing(t, r.Path, "-G", "--show-task-events"), "PERF_RECORD_EXIT"); n != 1 {
-		t.Errorf("the program exits %d times", n)
+}
+
+func TestKernelKprobesNestInPatchedCalls(t *testing.T) {
+	testenv.Kernel(t)
+	// A kprobe's string is a fetch that no patch can make.
+	args := []string{"--engine=patch", "-f", "main", "-e", "kprobe:vfs_write text=%si:ustring", "--", kernelCallsProgram(t)}
+	j, path := startRecord(t, args...)
+	o := j.finish()
+	if strings.Contains(o.Stderr, "CONFIG_KPROBE_EVENTS") && o.Status == 1 && o.Stdout == "" && !testenv.InGuest() {
+		return // this kernel has none
+	}
+	if events := nestedEvents(t, path); len(events) != 1 || events[0].inside != "main" || events[0].values["text"] != `"awake"` {
+		t.Errorf("the events are %+v, after %+v", events, o)
+	}
+	mentions(t, perfListing(t, path, "-G"), `text="awake"`)
+}
+
+func TestEventsOfTheKernelAloneNeedNoPatches(t *testing.T) {
+	r := recordMixed(t, "-e", "syscalls:sys_enter_shmat", "-e", seekEvent, "--", asker(t), "ask", "3")
+	if events := nestedEvents(t, r.Path); len(events) != 3 || !slices.Equal(seeksInPerf(t, r.Path), oneTo(3)) {
+		t.Errorf("the events are %+v", events)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
@@ -18,10 +19,15 @@ import (
 // Kind describes the engine.
 var Kind = engine.Kind{Limits: patch.Kind.Limits, New: newEngine, Diagnose: patch.Kind.Diagnose}
 
+// The patch engine measures its clock's rate between New and Open. A system call can follow an entry
+// within 100 ns, so to keep the two in order, that must take this long.
+const clockInterval = 50 * time.Millisecond
+
 // Engine implements [engine.Engine].
 type Engine struct {
 	env     engine.Env
 	patches engine.Engine
+	made    time.Time // when patches was
 	// probes returns the uprobe engine, which it makes at the first call.
 	probes func() (*uprobe.Engine, error)
 
@@ -33,9 +39,6 @@ type Engine struct {
 }
 
 func newEngine(env engine.Env) (engine.Engine, error) {
-	if !env.UserSpace {
-		return uprobe.Kind.New(env) // there is nothing to patch
-	}
 	env.Inbox = inbox.New(env.Sink)
 
 	// The patch engine reads the kernel's rings until it has stopped, so these must be released after it.
@@ -48,7 +51,7 @@ func newEngine(env engine.Env) (engine.Engine, error) {
 		return nil, err
 	}
 	probes := sync.OnceValues(func() (*uprobe.Engine, error) { return uprobe.Beside(forProbes) })
-	return &Engine{env: env, patches: patches, probes: probes}, nil
+	return &Engine{env: env, patches: patches, made: time.Now(), probes: probes}, nil
 }
 
 // Open implements [engine.Engine].
@@ -62,6 +65,7 @@ func (e *Engine) Open(first engine.Initial) error {
 		if e.mu.Unlock(); err != nil {
 			return err
 		}
+		time.Sleep(clockInterval - time.Since(e.made))
 	}
 	first.Sites, first.Kernel = patched, nil
 	return e.patches.Open(first)
