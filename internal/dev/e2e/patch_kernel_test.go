@@ -214,6 +214,22 @@ func TestLostKernelEventsLeavePatchedCallsWhole(t *testing.T) {
 	}
 }
 
+func TestGuestBusyThreadsKeepKernelEventsInOrder(t *testing.T) {
+	program := asker(t)
+	testenv.Guest(t)
+	const asks = 10_000
+	for _, pack := range []string{"auto", "always"} {
+		r := recordMixed(t, "--pack", pack, "-m", "256K", "--call-graph", "fp", "-f", "ask", "-e", seekEvent, "--", program, "threads", strconv.Itoa(asks/2))
+		seeks, table := seeksInTheirCalls(t, r.Path, false), viewed{T: t, path: r.Path}.report("-f", "ask")
+		if len(seeks)+int(table.Lost) != asks || table.Functions[0].Calls != asks || table.Functions[0].Untimed != 0 {
+			t.Errorf("%d lseeks, and %+v", len(seeks), table)
+		}
+		if n := strings.Count(perfListing(t, r.Path, "-G", "-F", "event"), seekEvent); n != len(seeks) {
+			t.Errorf("perf lists %d lseeks, and gouprobe %d", n, len(seeks))
+		}
+	}
+}
+
 func TestBoundsCutPatchedCallsAndKernelEventsAlike(t *testing.T) {
 	const asks = 300
 	for _, flag := range []string{"--max-size", "--keep-last"} {
