@@ -42,7 +42,7 @@ func (e *Engine) Plan(o engine.Object) engine.Sites {
 	p := &plan{Sites: patched, probed: probes.PlanPoints(o, requests)}
 	for i, r := range requests {
 		if r.Failure == nil {
-			p.places = append(p.places, r.Place.String())
+			p.places = append(p.places, r.String())
 		} else {
 			r.Failure = fmt.Errorf("%w, and a uprobe will not do either: %w", reasons[i], r.Failure)
 		}
