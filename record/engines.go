@@ -42,6 +42,8 @@ func pickEngine(o *Options) (pick, error) {
 	switch flag := o.uprobeFlag(); {
 	case p.name == EnginePatch && flag != "":
 		return p, p.refuse(flag + " needs uprobes")
+	case p.name == EngineUprobe && o.OnFull == "wait":
+		return p, errors.New("--on-full wait needs the patch engine, since the kernel never waits; add --engine patch, or leave --on-full out")
 	case p.name == EngineUprobe && o.Pack == engine.PackAlways:
 		return p, errors.New("--pack always needs the patch engine; add --engine patch, or leave --pack out")
 	}

@@ -50,6 +50,7 @@ type Options struct {
 
 	Output   string        // -o
 	RingSize int64         // -m, in bytes
+	OnFull   string        // --on-full
 	Pack     string        // --pack
 	Compress bool          // -z
 	Duration time.Duration // --duration
@@ -120,6 +121,7 @@ func (o *Options) normalize() error {
 	}
 	return errors.Join(
 		oneOf("--engine", &o.Engine, EngineAuto, EngineUprobe, EnginePatch),
+		oneOf("--on-full", &o.OnFull, "auto", "wait", "drop"),
 		oneOf("--pack", &o.Pack, engine.PackAuto, engine.PackAlways, engine.PackNever),
 		oneOf("--late", &o.Late, engine.LateHold, engine.LateWatch, engine.LateOff),
 		oneOf("--attach", &o.Attach, engine.AttachTracefs, engine.AttachBPF),
@@ -158,6 +160,7 @@ func (o *Options) forEngine() (engine.Options, error) {
 	s := engine.Options{
 		Attach: o.Attach, Late: o.Late, RingSize: o.RingSize, DebugDirs: o.DebugDirs, AutoReturns: o.Returns == "auto",
 		Values: o.Args != "none", Events: len(o.Events) > 0, KeepsLast: o.KeepLast > 0, MidRun: o.attaches() || o.KeepLast > 0,
+		Drop: o.OnFull == "drop" || o.OnFull == "auto" && o.attaches(),
 		Pack: o.Pack, Live: o.Output == "-", Listing: o.Listing && o.Explain != nil,
 	}
 	if o.Returns != "auto" && o.Returns != "none" {

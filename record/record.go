@@ -45,13 +45,15 @@ type Stats struct {
 	Functions int    // traced, with their calls and returns
 	Sites     int    // probes in user space
 	Samples   uint64 // in the file
-	Lost      uint64 // dropped by the kernel, because a ring was full
+	Lost      uint64 // dropped, because a ring was full
 	Omitted   uint64 // left out because of MaxSize, KeepLast or a write error
 	Size      int64  // of the file
 	RingSize  int64  // for each CPU, or with patches for each thread
 	Reason    Reason
 	Engine    string // EngineUprobe or EnginePatch
 	Packed    bool   // some calls are in blocks, which perf cannot look into
+	// LongestStop is the longest time for which a process was stopped, to patch it or to restore it.
+	LongestStop time.Duration
 
 	// The rest is set once the recording is done.
 	Elapsed   time.Duration // how long it ran
@@ -241,7 +243,7 @@ func (r *Recording) Stats() Stats {
 	c := r.sink.Counts()
 	s := Stats{
 		Functions: c.Functions, Sites: c.Sites, Samples: c.Samples, Lost: c.Lost, Omitted: c.Omitted, Size: c.Size,
-		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: c.Packed,
+		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: c.Packed, LongestStop: c.LongestStop,
 	}
 	select {
 	case <-r.done:

@@ -23,7 +23,7 @@ func newRecordCommand() *cobra.Command {
 			"outside the system folders. Threads and children are followed.\n\n" +
 			"The command keeps its input, output and exit status.\n\n" +
 			"There are two engines. Uprobes need root, and serve every flag. The patch engine needs no\n" +
-			"privileges and costs far less for each call, but takes no -p, -t, -a, -e or Go program.",
+			"privileges and costs far less for each call, but takes no -a.",
 		Example: `  gouprobe record -- ./app input.txt
   gouprobe record --engine patch -- ./app input.txt
   gouprobe record -f 'parse*' --exclude parse_char -- ./app
@@ -68,11 +68,13 @@ func newRecordCommand() *cobra.Command {
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
 	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU, or with patches each thread, a ring of `PAGES|SIZE`")
+	f.StringVar(&o.OnFull, "on-full", "auto", "when a patched thread's ring is full, act by `MODE`: wait, drop, or auto, which drops with -p and -t")
 	f.StringVar(&o.Pack, "pack", "auto", "pack the patch engine's calls into blocks by `MODE`: auto (in large recordings), always or never")
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
 	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
 	f.VarPF((*levelFlag)(&verbosity.Verbose), "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly").NoOptDefVal = "true"
 	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)
+	completeWith(cmd, "on-full", "auto", "wait", "drop")
 	completeWith(cmd, "pack", "auto", "always", "never")
 	completeWith(cmd, "call-graph", "auto", "fp", "dwarf", "none")
 	completeWith(cmd, "returns", "auto", "uretprobe", "insn", "none")

@@ -21,8 +21,12 @@ func scope(s record.Stats) string {
 
 func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 	if s.Lost > 0 {
-		screen.say(fmt.Sprintf("warning: %s lost (%s); try larger rings (-m %dM), fewer functions, or --call-graph none",
-			counted(s.Lost, "event"), share(s.Lost, s.Lost+s.Samples+s.Omitted), max(4*s.RingSize>>20, 1)))
+		waiting := ""
+		if s.Engine == record.EnginePatch && o.OnFull != "wait" && (o.OnFull == "drop" || len(o.PIDs)+len(o.TIDs) > 0) {
+			waiting = " --on-full wait,"
+		}
+		screen.say(fmt.Sprintf("warning: %s lost (%s); try larger rings (-m %dM),%s fewer functions, or --call-graph none",
+			counted(s.Lost, "event"), share(s.Lost, s.Lost+s.Samples+s.Omitted), max(4*s.RingSize>>20, 1), waiting))
 	}
 	if s.Reason == record.FileIsFull {
 		screen.say("the recording ended at --max-size")
@@ -40,6 +44,9 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 		text += fmt.Sprintf("; %s more did not fit", grouped(s.Omitted))
 	}
 	screen.say(text)
+	if s.LongestStop > 0 {
+		screen.say(fmt.Sprintf("the target was stopped for at most %.1f ms at a time", s.LongestStop.Seconds()*1000))
+	}
 	if s.Packed {
 		screen.say(packedHint(o.Output))
 	}

@@ -25,6 +25,7 @@ type Object struct {
 	refTargets *bitmap
 	refs       *refIndex
 	uses       *useMap
+	goRoom     map[*objfile.Func]int
 
 	initializers []addr.Virt
 	altered      []objfile.Alteration // nil until first use

@@ -3,6 +3,7 @@ package flow
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
@@ -18,7 +19,7 @@ var errNotCalled = errors.New("it is not entered by a call: there is no return a
 
 // Callable returns an error for code that does not run as a function which is called and returns.
 func (o *Object) Callable(fn *objfile.Func) error {
-	if err := o.checkNotCopied(fn); err != nil {
+	if err := o.NotCopied(fn); err != nil {
 		return err
 	}
 	switch {
@@ -39,8 +40,8 @@ func (o *Object) Callable(fn *objfile.Func) error {
 	return nil
 }
 
-// checkNotCopied returns an error for code that the program is known to copy.
-func (o *Object) checkNotCopied(fn *objfile.Func) error {
+// NotCopied returns an error for code that the program is known to copy.
+func (o *Object) NotCopied(fn *objfile.Func) error {
 	if len(fn.Ranges) == 0 {
 		return errors.New("it has no code")
 	}
@@ -65,7 +66,7 @@ func (o *Object) InstAt(v addr.Virt) (b *Body, at *Inst, err error) {
 	if fn == nil {
 		return nil, nil, fmt.Errorf("no symbol or unwind entry covers %#x, so it cannot be proved to start an instruction", v)
 	}
-	if err = o.checkNotCopied(fn); err == nil {
+	if err = o.NotCopied(fn); err == nil {
 		b, err = o.Body(fn)
 	}
 	if err != nil {
@@ -94,4 +95,10 @@ func (o *Object) InstAt(v addr.Virt) (b *Body, at *Inst, err error) {
 	}
 	return nil, nil, fmt.Errorf("no path through the function reaches %#x, so it may be padding or data; the nearest instructions are at %s",
 		v, strings.Join(near, " and "))
+}
+
+// IsMarker reports whether a USDT marker is at v.
+func (o *Object) IsMarker(v addr.Virt) bool {
+	markers, _ := o.file.Markers() // those after a damaged note cannot be probed either
+	return slices.ContainsFunc(markers, func(m objfile.Marker) bool { return m.Addr == v })
 }

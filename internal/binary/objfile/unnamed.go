@@ -62,6 +62,10 @@ func (f *File) funcsFromFDEs(named *spans.Map[*Func]) (found []*Func, candidates
 		}
 		seen[fde.Start] = true
 		r := fde.Range
+		// glibc ends the CFI of clone just before its system call, since the child starts there with another stack.
+		if next, ok := f.CFI().Next(r.Start); ok && next > r.End && string(f.Bytes(r.End, 2)) == "\x0f\x05" {
+			r.End = next
+		}
 		if next, ok := named.Next(r.Start); ok {
 			r.End = min(r.End, next)
 		}

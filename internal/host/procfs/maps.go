@@ -4,11 +4,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"sort"
+	"strconv"
 	"strings"
 	"syscall"
 )
 
-// Mapping is a piece of executable memory.
+// Mapping is a piece of memory, which is executable unless it is part of a [Region].
 type Mapping struct {
 	Start, End, Offset uint64
 	File               FileID
@@ -22,29 +24,71 @@ type FileID struct {
 	Inode        uint64
 }
 
-// Code returns a task's executable mappings; none if it has ended.
-func Code(tid int) ([]Mapping, error) {
-	data, err := os.ReadFile(Path(tid, "maps"))
-	var maps []Mapping
-	for line := range strings.Lines(string(data)) {
-		if m, ok := parseMapping(strings.TrimSuffix(line, "\n")); ok {
-			maps = append(maps, m)
-		}
-	}
-	return maps, err
+// Region is a mapping of any kind.
+type Region struct {
+	Mapping
+	Readable, Executable bool
 }
 
-func parseMapping(line string) (m Mapping, executable bool) {
+// Regions is all the mappings of a task, in order.
+type Regions []Region
+
+// Memory returns a task's mappings; none if it has ended.
+func Memory(tid int) (Regions, error) {
+	data, err := os.ReadFile(Path(tid, "maps"))
+	var regions Regions
+	for line := range strings.Lines(string(data)) {
+		if r, ok := parseRegion(strings.TrimSuffix(line, "\n")); ok {
+			regions = append(regions, r)
+		}
+	}
+	return regions, err
+}
+
+// Code returns a task's executable mappings; none if it has ended.
+func Code(tid int) ([]Mapping, error) {
+	regions, err := Memory(tid)
+	return regions.Code(), err
+}
+
+// Code returns the executable ones.
+func (regions Regions) Code() (code []Mapping) {
+	for _, r := range regions {
+		if r.Executable {
+			code = append(code, r.Mapping)
+		}
+	}
+	return code
+}
+
+// Index returns the index of the region that holds an address, or -1.
+func (regions Regions) Index(at uint64) int {
+	i := sort.Search(len(regions), func(i int) bool { return regions[i].End > at })
+	if i == len(regions) || regions[i].Start > at {
+		return -1
+	}
+	return i
+}
+
+func parseRegion(line string) (r Region, ok bool) {
 	f := strings.SplitN(line, " ", 6)
-	if len(f) < 5 || len(f[1]) != 4 || f[1][2] != 'x' {
-		return m, false
+	if len(f) < 5 || len(f[1]) != 4 {
+		return r, false
 	}
-	_, err := fmt.Sscanf(strings.Join([]string{f[0], f[2], f[3], f[4]}, " "), "%x-%x %x %x:%x %d",
-		&m.Start, &m.End, &m.Offset, &m.File.Major, &m.File.Minor, &m.File.Inode)
-	if m.Writable = f[1][1] == 'w'; len(f) == 6 {
-		m.Path = strings.ReplaceAll(strings.TrimLeft(f[5], " "), `\012`, "\n")
+	ok = true
+	number := func(text string, base, bits int) uint64 {
+		n, err := strconv.ParseUint(text, base, bits)
+		ok = ok && err == nil
+		return n
 	}
-	return m, err == nil
+	start, end, _ := strings.Cut(f[0], "-")
+	major, minor, _ := strings.Cut(f[3], ":")
+	r.Start, r.End, r.Offset = number(start, 16, 64), number(end, 16, 64), number(f[2], 16, 64)
+	r.File = FileID{uint32(number(major, 16, 32)), uint32(number(minor, 16, 32)), number(f[4], 10, 64)}
+	if r.Readable, r.Writable, r.Executable = f[1][0] == 'r', f[1][1] == 'w', f[1][2] == 'x'; len(f) == 6 {
+		r.Path = strings.ReplaceAll(strings.TrimLeft(f[5], " "), `\012`, "\n")
+	}
+	return r, ok
 }
 
 // Name returns the path without the suffix that the kernel's d_path gives a deleted file.
@@ -82,18 +126,16 @@ func Foreign(tid int) bool {
 type Gap struct{ Start, End uint64 }
 
 // Gaps returns the gaps below a task's first stack, in order, but for the one into which that stack grows.
-func Gaps(tid int) (gaps []Gap) {
-	data, _ := os.ReadFile(Path(tid, "maps"))
+func (regions Regions) Gaps() (gaps []Gap) {
 	var free uint64
-	for line := range strings.Lines(string(data)) {
-		var start, end uint64
-		if _, err := fmt.Sscanf(line, "%x-%x", &start, &end); err != nil || strings.HasSuffix(line, " [stack]\n") {
+	for _, r := range regions {
+		if r.Path == "[stack]" {
 			break
 		}
-		if start > free {
-			gaps = append(gaps, Gap{free, start})
+		if r.Start > free {
+			gaps = append(gaps, Gap{free, r.Start})
 		}
-		free = end
+		free = r.End
 	}
 	return gaps
 }

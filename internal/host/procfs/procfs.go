@@ -56,6 +56,18 @@ func (s Status) Int(key string) int {
 	return n
 }
 
+// IDs returns the task's id in each PID namespace, from that of /proc down to its own.
+func (s Status) IDs() (ids []int) {
+	for field := range strings.FieldsSeq(s.Text("NSpid")) {
+		id, _ := strconv.Atoi(field)
+		ids = append(ids, id)
+	}
+	if len(ids) == 0 && s != "" {
+		return []int{s.Int("Pid")}
+	}
+	return ids
+}
+
 // Bit reports whether a bit of a mask, such as CapEff, is set.
 func (s Status) Bit(key string, bit int) bool {
 	mask, _ := strconv.ParseUint(s.Text(key), 16, 64)

@@ -11,12 +11,12 @@ import (
 )
 
 func TestParseMapping(t *testing.T) {
-	m, ok := parseMapping(`7f00-7f80 r-xp 00001000 fe:01 42          /srv/my app\012x (deleted)`)
+	m, ok := parseRegion(`7f00-7f80 r-xp 00001000 fe:01 42          /srv/my app\012x (deleted)`)
 	want := Mapping{Start: 0x7f00, End: 0x7f80, Offset: 0x1000, File: FileID{0xfe, 1, 42}, Path: "/srv/my app\nx (deleted)"}
-	if !ok || m != want || m.Name() != "/srv/my app\nx" {
+	if !ok || m.Mapping != want || m.Name() != "/srv/my app\nx" {
 		t.Errorf("%+v, %v", m, ok)
 	}
-	if _, ok := parseMapping("7f00-7f80 rw-p 00000000 00:00 0"); ok {
+	if r, ok := parseRegion("7f00-7f80 rw-p 00000000 00:00 0"); !ok || r.Executable {
 		t.Error("data counts as code")
 	}
 }
@@ -61,7 +61,7 @@ func FuzzParsers(f *testing.F) {
 	f.Add("0-3,7")
 	f.Add("ffffffffc0001000 t probe\t[module]")
 	f.Fuzz(func(t *testing.T, text string) {
-		if m, ok := parseMapping(text); ok && len(m.Path) > len(text) {
+		if m, ok := parseRegion(text); ok && len(m.Path) > len(text) {
 			t.Errorf("path %q", m.Path)
 		}
 		if s, ok := parseKernelSymbol(text); ok && (s.Name == "" || !strings.Contains(text, s.Name)) {

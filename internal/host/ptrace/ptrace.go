@@ -13,8 +13,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
 // Descendants are the options by which new threads, children and programs are followed.
@@ -37,6 +35,15 @@ func (s Stop) Resume() {
 		request = unix.PTRACE_LISTEN
 	}
 	_ = Request(request, s.TID, uintptr(pass)) // it fails only if the thread has been killed
+}
+
+// Detach lets the thread go for good, with its signal.
+func (s Stop) Detach() {
+	pass := s.Signal
+	if s.Event != 0 || pass == syscallStop {
+		pass = 0
+	}
+	_ = Request(unix.PTRACE_DETACH, s.TID, uintptr(pass))
 }
 
 // Handler is told what becomes of the tracer's threads.
@@ -144,41 +151,6 @@ func SignalOf(tid int) (info *Siginfo, ok bool) {
 	return info, errno == 0
 }
 
-// SetSignal replaces that description.
-func SetSignal(tid int, info *Siginfo) {
-	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SETSIGINFO, uintptr(tid), 0, uintptr(unsafe.Pointer(info)), 0, 0)
-}
-
-// await returns a running thread's next stop, without collecting it. It reports false if the thread has ended.
-//
-// It does not block in waitid, which would not report a killed main thread until this tracer had reaped the others.
-func await(tid int) (Stop, bool) {
-	for tries := 0; ; tries++ {
-		var info Siginfo
-		err := waitid(unix.P_PID, tid, &info, unix.WNOHANG|unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT)
-		switch {
-		case info.pid != 0:
-			return info.stop()
-		case err != nil && !errors.Is(err, unix.EINTR), tries%100 == 99 && !procfs.ReadStatus(tid).Alive():
-			return Stop{}, false
-		}
-		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1000}, nil)
-	}
-}
-
-// SingleStep drops the signal at which a thread has stopped, and lets it run one instruction. It reports
-// false if something else has happened first, which [Handler.Step] then deals with.
-func SingleStep(tid int) bool {
-	const siKernel = 0x80
-	if Request(unix.PTRACE_SINGLESTEP, tid, 0) != nil {
-		return false
-	}
-	s, stopped := await(tid)
-	info, _ := SignalOf(tid)
-	// A step's code is TRAP_TRACE, or TRAP_BRKPT after a system call.
-	return stopped && s.Event == 0 && s.Signal == unix.SIGTRAP && info.Code > 0 && info.Code != siKernel
-}
-
 func waitid(kind, id int, info *Siginfo, flags int) error {
 	return unix.Waitid(kind, id, (*unix.Siginfo)(unsafe.Pointer(info)), flags|ownTracees, nil)
 }
@@ -189,9 +161,4 @@ func Request(request, tid int, data uintptr) error {
 		return errno
 	}
 	return nil
-}
-
-// SetGSBase sets the base of a stopped thread's gs. It fails only if the thread has been killed.
-func SetGSBase(tid int, base uint64) {
-	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_POKEUSR, uintptr(tid), unsafe.Offsetof(unix.PtraceRegs{}.Gs_base), uintptr(base), 0, 0)
 }

@@ -3,6 +3,12 @@ package asm
 // Mov copies src to dst.
 func (a *Assembler) Mov(dst Reg, src Operand) { a.encode(wide, dst, src, 0x8b) }
 
+// Mov32 copies 32 bits to dst, and clears the rest.
+func (a *Assembler) Mov32(dst Reg, src Operand) { a.encode(narrow, dst, src, 0x8b) }
+
+// MovSigned32 copies a signed number of 32 bits to dst.
+func (a *Assembler) MovSigned32(dst Reg, src Operand) { a.encode(wide, dst, src, 0x63) }
+
 // Store copies src to memory.
 func (a *Assembler) Store(dst Mem, src Reg) { a.encode(wide, src, dst, 0x89) }
 
@@ -66,6 +72,15 @@ func (a *Assembler) DoNumber(op Op, dst Operand, n int) {
 	a.int32(int32(n))
 }
 
+// CompareExchange stores src in dst if that equals rax, and sets the flags as Cmp would. Otherwise it loads dst into rax.
+func (a *Assembler) CompareExchange(dst Mem, src Reg) { a.encode(wide, src, dst, 0x0f, 0xb1) }
+
+// ExchangeAdd adds src to dst, and leaves the old dst in src.
+func (a *Assembler) ExchangeAdd(dst Mem, src Reg) { a.encode(wide, src, dst, 0x0f, 0xc1) }
+
+// Lock makes the next instruction atomic for other threads. For a signal handler every instruction is.
+func (a *Assembler) Lock() { a.Bytes(0xf0) }
+
 // Test32 sets the flags for the bits of a mask in the low half of src.
 func (a *Assembler) Test32(src Operand, mask int32) {
 	a.encode(narrow, 0, src, 0xf7)
@@ -96,7 +111,7 @@ func (a *Assembler) Multiply(dst Reg, src Operand, n int32) {
 // Cond is a condition on the flags.
 type Cond byte
 
-// The conditions. Only Greater is signed.
+// The conditions. Only Less and Greater are signed.
 const (
 	Below        Cond = 2 // also: the carry flag is set
 	AboveOrEqual Cond = 3
@@ -104,6 +119,7 @@ const (
 	NotEqual     Cond = 5
 	BelowOrEqual Cond = 6
 	Above        Cond = 7
+	Less         Cond = 12
 	Greater      Cond = 15
 )
 
@@ -164,3 +180,11 @@ func (a *Assembler) Pause() { a.Bytes(0xf3, 0x90) }
 
 // CopyBytes copies rcx bytes from rsi to rdi, upwards unless the direction flag is set.
 func (a *Assembler) CopyBytes() { a.Bytes(0xf3, 0xa4) } // rep movsb
+
+// JumpFar goes to any address, and changes no register.
+func (a *Assembler) JumpFar(to uint64) {
+	a.Bytes(0xff, 0x25) // jmp *0(%rip)
+	a.int32(0)
+	a.int32(int32(to))
+	a.int32(int32(to >> 32))
+}

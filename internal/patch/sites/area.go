@@ -1,47 +1,43 @@
 package sites
 
 import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
-	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/patch/frames"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
+	"github.com/gouprobe/gouprobe/internal/patch/undo"
 	"github.com/gouprobe/gouprobe/internal/patch/window"
 )
 
-// An object's area is the memory that a process gets for it: the routines, the bitmap of callers, and the stubs.
-
-// callers has a bit for each address that a call from a traced function can return to.
-type callers struct {
-	start  addr.Virt
-	bitmap []byte // whole words
+// offsets are those of the parts of an object's area, which is the memory that a process gets for it.
+// The log of the patches comes first.
+type offsets struct {
+	routines, bitmap, stubs, frames, index, goRelays, goFaults, end uint64
 }
 
-func callersOf(funcs []*objfile.Func) callers {
-	all := funcs[0].Ranges[0]
-	for _, fn := range funcs {
-		for _, r := range fn.Ranges {
-			all = addr.Range{Start: min(all.Start, r.Start), End: max(all.End, r.End)}
-		}
+func (s *Set) layOut() {
+	const cacheLine = 64
+	o := &s.offsets
+	next := func(size int) (at uint64) {
+		at, o.end = o.end, (o.end+uint64(size)+cacheLine-1)&^(cacheLine-1)
+		return at
 	}
-	c := callers{start: all.Start + 1, bitmap: make([]byte, (all.End-all.Start+63)/64*8)}
-	for _, fn := range funcs {
-		for _, r := range fn.Ranges {
-			for bit := r.Start - all.Start; bit < r.End-all.Start; bit++ {
-				c.bitmap[bit/8] |= 1 << (bit % 8)
-			}
-		}
-	}
-	return c
+	next(undo.Size(s.plan.Patches() + len(s.semaphores)))
+	o.routines, o.bitmap, o.stubs = next(len(s.routines.Code())), next(len(s.callers.bitmap)), next(s.plan.Size())
+	table, indexAt := s.frames(Placement{})
+	relays, faults := s.goIndexes(Placement{})
+	o.frames, o.goRelays, o.goFaults = next(len(table)), next(len(relays)), next(len(faults))
+	o.index = o.frames + uint64(indexAt)
 }
 
-const cacheLine = 64
-
-func aligned(n int) int { return (n + cacheLine - 1) &^ (cacheLine - 1) }
-
-func (s *Set) bitmapOffset() int { return aligned(len(s.Routines.Code())) }
-func (s *Set) stubsOffset() int  { return aligned(s.bitmapOffset() + len(s.callers.bitmap)) }
-
-// AreaSize returns the size of the area.
-func (s *Set) AreaSize() int { return s.stubsOffset() + s.plan.Size() }
+// AreaSize returns the size of the area, which is whole pages.
+func (s *Set) AreaSize() uint64 {
+	return (s.offsets.end + window.PageSize - 1) &^ (window.PageSize - 1)
+}
 
 // Placement is where an object and its area are in one process.
 type Placement struct {
@@ -50,20 +46,123 @@ type Placement struct {
 	FirstNumber int32
 }
 
-// Emit returns the contents of the area, with an empty table of callers, and the patches for the object's code.
-func (s *Set) Emit(at Placement) (area []byte, patches []window.Patch, err error) {
-	linked := addr.Virt(at.Area - at.Bias)
-	stubs, patches, err := s.plan.Emit(linked+addr.Virt(s.stubsOffset()), func(site int) window.Hook {
-		h := s.hooks[site]
-		return window.Hook{Number: at.FirstNumber + int32(h.site), Routine: linked + addr.Virt(h.routine)}
-	})
-	area = make([]byte, s.stubsOffset(), s.AreaSize())
-	copy(area, s.Routines.Code())
-	copy(area[s.bitmapOffset():], s.callers.bitmap)
-	return append(area, stubs...), patches, err
+func (s *Set) inStubs(at Placement, offset int32) uint64 {
+	return at.Area + s.offsets.stubs + uint64(offset)
 }
 
-// Callers returns the object's row for the tables of callers. Its Length is 0 if there is none.
-func (s *Set) Callers(at Placement) stub.Callers {
-	return stub.Callers{Start: uint64(s.callers.start) + at.Bias, Bitmap: at.Area + uint64(s.bitmapOffset()), Length: 8 * uint64(len(s.callers.bitmap))}
+// Emit returns the contents of the area, with empty tables, and the patches. It reads the semaphores from the process.
+func (s *Set) Emit(at Placement, process io.ReaderAt) (area []byte, log undo.Log, err error) {
+	o, linked := &s.offsets, addr.Virt(at.Area-at.Bias)
+	stubs, log, err := s.plan.Emit(linked+addr.Virt(o.stubs), func(site int) window.Hook {
+		h := s.hooks[site]
+		return window.Hook{Number: at.FirstNumber + int32(h.site), Routine: linked + addr.Virt(o.routines) + addr.Virt(h.routine)}
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, v := range s.semaphores {
+		old := make([]byte, 2)
+		if _, err := process.ReadAt(old, int64(uint64(v)+at.Bias)); err != nil {
+			return nil, nil, fmt.Errorf("the semaphore of a marker cannot be read: %w", err)
+		}
+		raised := binary.LittleEndian.AppendUint16(nil, binary.LittleEndian.Uint16(old)+1)
+		log = append(log, window.Patch{Addr: v, Old: old, New: raised, Phase: undo.DataPhase})
+	}
+	for i := range log {
+		log[i].Addr += addr.Virt(at.Bias)
+	}
+	log.Sort()
+
+	area = make([]byte, o.end)
+	table, _ := s.frames(at)
+	relays, faults := s.goIndexes(at)
+	for offset, part := range map[*uint64][]byte{
+		new(uint64): log.Bytes(), &o.routines: s.routines.Code(), &o.bitmap: s.callers.bitmap, &o.stubs: stubs,
+		&o.frames: table, &o.goRelays: relays, &o.goFaults: faults,
+	} {
+		copy(area[*offset:], part)
+	}
+	_, err = binary.Encode(area[o.routines:], binary.LittleEndian, stub.Constants{Bias: at.Bias, GoRelays: at.Area + o.goRelays, GoFaults: at.Area + o.goFaults})
+	return area, log, err
+}
+
+// frames returns the CFI of the area's code and of the relays, and the offset of its index.
+func (s *Set) frames(at Placement) (table []byte, indexAt int) {
+	t := frames.New(at.Area + s.offsets.frames)
+	t.AddRoutines(at.Area+s.offsets.routines, s.routines)
+	for i, w := range s.wishes {
+		rows, end := s.plan.Rows(i)
+		if len(rows) == 0 || w.Func.Go {
+			continue
+		}
+		t.AddStubs(s.inStubs(at, rows[0].Offset), int(end-rows[0].Offset), rows, at.Bias)
+		for relay := range s.plan.Relays(i) {
+			t.AddStubs(uint64(relay.Addr)+at.Bias, 1, []window.Row{s.plan.RowAt(relay.Stub)}, at.Bias)
+		}
+	}
+	return t.Bytes()
+}
+
+// goIndexes returns what [stub.Routines.ForGoSignals] looks in.
+func (s *Set) goIndexes(at Placement) (relays, faults []byte) {
+	var onwards, back []frames.Pair
+	for i := 0; s.goSignals && i < len(s.wishes); i++ {
+		for relay := range s.plan.Relays(i) {
+			onwards = append(onwards, frames.Pair{Key: uint64(relay.Addr) + at.Bias, Value: s.inStubs(at, relay.Stub)})
+		}
+	}
+	for _, fault := range s.plan.GoFaults() {
+		back = append(back, frames.Pair{Key: s.inStubs(at, fault.Stub), Value: uint64(fault.Addr) + at.Bias})
+	}
+	return frames.Index(at.Area+s.offsets.goRelays, onwards), frames.Index(at.Area+s.offsets.goFaults, back)
+}
+
+// CopyOf returns where a thread must go on that is at an address when the patches are written.
+// It reports false if the thread can stay there.
+func (s *Set) CopyOf(at Placement, ip uint64) (uint64, bool) {
+	offset, ok := s.plan.CopyOf(addr.Virt(ip - at.Bias))
+	return s.inStubs(at, offset), ok
+}
+
+// Extent returns the addresses that the object takes.
+func (s *Set) Extent(bias uint64) (start, end uint64) {
+	segments := s.File.Segments()
+	last := segments[len(segments)-1]
+	return bias + segments[0].Vaddr, bias + last.Vaddr + last.Memsz
+}
+
+// Table is one of the tables in an area, which have a row for each area of the process.
+type Table struct {
+	// At returns the table's address in an area, or 0 if that has none.
+	At func(*Set, Placement) uint64
+	// Row returns an area's row. Its Length is 0 if there is none.
+	Row  func(*Set, Placement) stub.Row
+	Most int
+}
+
+// Tables are the tables of callers and of areas.
+var Tables = []Table{{(*Set).callersAt, (*Set).callersRow, stub.MaxCallers}, {(*Set).areasAt, (*Set).areasRow, stub.MaxAreas}}
+
+func (s *Set) callersAt(at Placement) uint64 {
+	if len(s.callers.bitmap) == 0 {
+		return 0
+	}
+	return at.Area + s.offsets.routines + uint64(stub.CallersAt)
+}
+
+func (s *Set) callersRow(at Placement) stub.Row {
+	return stub.Row{Start: uint64(s.callers.start) + at.Bias, Data: at.Area + s.offsets.bitmap, Length: 8 * uint64(len(s.callers.bitmap))}
+}
+
+func (s *Set) areasAt(at Placement) uint64 {
+	if s.routines.AreasAt == 0 {
+		return 0
+	}
+	return at.Area + s.offsets.routines + uint64(s.routines.AreasAt)
+}
+
+func (s *Set) areasRow(at Placement) stub.Row {
+	start, end := s.Extent(at.Bias)
+	bounds := []uint64{start, end, at.Area, at.Area + s.offsets.end}
+	return stub.Row{Start: slices.Min(bounds), Data: at.Area + s.offsets.index, Length: slices.Max(bounds) - slices.Min(bounds)}
 }

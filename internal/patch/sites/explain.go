@@ -5,7 +5,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
-	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/patch/stub"
 )
 
 // Path returns the name of the object.
@@ -27,31 +27,44 @@ func (s *Set) Warnings() []string {
 
 // Explain says for each function how it is traced.
 func (s *Set) Explain() (lines []string) {
-	for i, t := range s.traced {
-		f, planned := s.Table.Funcs[i], s.plan.Funcs[t.planned]
-		stack := "no stack"
-		switch e := t.entry; {
-		case e.Chain:
-			stack = "frame-pointer chain"
-		case e.Slice > 0 && e.AlwaysSlice:
-			stack = fmt.Sprintf("%d stack bytes", e.Slice)
-		case e.Slice > 0:
-			stack = fmt.Sprintf("%d stack bytes if its caller is not traced", e.Slice)
-		case s.opts.AutoStack:
-			stack = "stack known from its callers"
+	for i, w := range s.wishes {
+		if w.index < 0 {
+			continue
 		}
-		returns := "none (as asked)"
-		if planned.Untimed != "" {
-			returns = "none (" + names.Escape(planned.Untimed) + ")"
-		} else if f.Returns == probetab.ReturnsInsn {
-			returns = fmt.Sprintf("patched (sites: %d)", planned.Count-1)
+		name := names.Escape(names.Short(s.Table.Funcs[w.index].Symbol))
+		if w.traced() {
+			lines = append(lines, fmt.Sprintf("%s: entry patched, %s; returns: %s", name, s.explainStack(w.calls.entry), explainReturns(w)))
+		} else {
+			lines = append(lines, fmt.Sprintf("%s: patched (sites: %d)", name, w.Result.Count))
 		}
-		lines = append(lines, fmt.Sprintf("%s: entry patched, %s; returns: %s", names.Escape(names.Short(f.Symbol)), stack, returns))
 		if s.opts.Listing {
-			for _, line := range s.plan.Listing(t.planned) {
+			for _, line := range s.plan.Listing(i) {
 				lines = append(lines, "  "+names.Escape(line))
 			}
 		}
 	}
 	return lines
+}
+
+func (s *Set) explainStack(e stub.Shape) string {
+	when := [...]string{stub.CallerUntraced: " if its caller is not traced", stub.CallerUnseen: " if its caller's entry is not recorded"}[e.When]
+	switch {
+	case e.Chain:
+		return "frame-pointer chain" + when
+	case e.Slice > 0:
+		return fmt.Sprintf("%d stack bytes%s", e.Slice, when)
+	case s.opts.AutoStack:
+		return "stack known from its callers"
+	}
+	return "no stack"
+}
+
+func explainReturns(w *wish) string {
+	switch {
+	case !w.calls.timed:
+		return "none (as asked)"
+	case w.Result.Untimed != "":
+		return "none (" + names.Escape(w.Result.Untimed) + ")"
+	}
+	return fmt.Sprintf("patched (sites: %d)", (w.Result.Count-w.Entries-len(w.Points))/w.Exits)
 }

@@ -4,14 +4,15 @@ package sites
 
 import (
 	"errors"
-	"math/bits"
+	"fmt"
+	"slices"
 
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
-	"github.com/gouprobe/gouprobe/internal/choose/stacksize"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 	"github.com/gouprobe/gouprobe/internal/patch/window"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -25,6 +26,8 @@ type Options struct {
 	AutoStack bool
 	// MidRun says that the entries of some open calls will not be in the recording.
 	MidRun bool
+	// DropsOld says that even the routines cannot tell which, since old records are dropped later.
+	DropsOld bool
 	// Listing makes Explain show each patch as assembly.
 	Listing bool
 
@@ -38,162 +41,196 @@ type Options struct {
 type Set struct {
 	File *objfile.File
 	// Table lacks what only attaching decides: FirstSite, and the sites' field names.
-	Table    probetab.Table
-	Routines *stub.Routines
-	// Kinds has the kind of record for each of Table.Sites.
-	Kinds []stub.Kind
+	Table probetab.Table
+	// Records has the form of the records for each of Table.Sites.
+	Records []Record
 	// WatchesLoader says that the object has a loader, which waits at each change of the process's objects.
 	WatchesLoader bool
+	// WatchesSyscalls says that it has hooks without which new threads and processes would go unnoticed.
+	WatchesSyscalls bool
+	// Unwatched is why a process with this object may make threads, children or programs unseen, or "".
+	Unwatched string
 	// ReadsPointers says that some site's values may take a system call.
 	ReadsPointers bool
 
-	opts    Options
-	plan    *window.Plan
-	hooks   []hook   // one for each of plan.Sites
-	traced  []traced // one for each of Table.Funcs
-	callers callers
-	untimed []selection.Skip
-	unread  bool // some values are left out because of Options.NoPointers
+	opts     Options
+	code     *flow.Object
+	routines *stub.Routines
+	wishes   []*wish // one for each of plan.Funcs
+	byFunc   map[*objfile.Func]*wish
+	plan     *window.Plan
+	hooks    []hook // one for each of plan.Sites
+	offsets  offsets
+
+	callers    callers
+	semaphores []addr.Virt
+	watched    []func() // each notes what has come of a system call
+	goSignals  bool     // Go's runtime is told about the stubs
+	untimed    []selection.Skip
+	unread     bool // some values are left out because of Options.NoPointers
+}
+
+// Record is the form of a site's records.
+type Record struct {
+	Kind  stub.Kind
+	Chain bool // the extra part is a chain of frame pointers, and not a slice
 }
 
 // hook is what a site of the plan does.
 type hook struct {
-	routine int // its offset in Routines
+	routine int // its offset in the routines
 	site    int // its index in Table.Sites
 }
 
-// traced is a function that is patched.
-type traced struct {
-	fn      *objfile.Func
-	planned int // its index in the plan
-	entry   stub.Shape
+// action makes the hook for a site that has got its window.
+type action func(window.Site) hook
+
+// wish is all that is wanted in one function.
+type wish struct {
+	window.Request
+	entries, exits, points []action
+	Result                 *window.Func // nil until there is a plan
+
+	calls *calls // nil unless its calls are traced
+	index int    // in Table.Funcs, or -1
 }
-
-// loaderHook is the function that a loader calls for debuggers, before and after each change of its objects.
-const loaderHook = "_dl_debug_state"
-
-var (
-	errGo     = errors.New("the patch engine cannot trace Go; use --engine uprobe")
-	errLoader = errors.New("the patch engine uses it to follow the loader")
-)
 
 // Place gives sites to a choice, and marks in it what can have none.
 func Place(choice *selection.Choice, o Options) *Set {
-	var requests []window.Request
-	var chosen []*selection.Func
-	for _, fn := range choice.Funcs {
-		switch {
-		case choice.File.IsGo():
-			fn.Failure = errGo
-		case fn.Named(loaderHook):
-			fn.Failure = errLoader
-		default:
-			requests, chosen = append(requests, window.Request{Func: fn.Func, Exits: o.Returns}), append(chosen, fn)
-		}
+	s := newSet(choice.Code, o)
+	s.addFuncs(choice)
+	conclude := s.addRequests(choice)
+	s.planWindows()
+	if err := s.checkGoSignals(); err != nil {
+		return refuse(choice, o, err)
 	}
-	s := newSet(choice.Code, requests, o)
-
-	var funcs []*objfile.Func
-	for i, fn := range chosen {
-		if fn.Failure = s.plan.Funcs[i].Err; fn.Failure == nil {
-			funcs, s.traced = append(funcs, fn.Func), append(s.traced, traced{fn: fn.Func, planned: i})
-		}
-	}
-	var needs []stacksize.Need
-	if o.AutoStack && len(funcs) > 0 {
-		needs = stacksize.Needs(choice.Code, funcs, stacksize.Options{HostTraced: choice.WholeProgram, MidRun: o.MidRun})
-		s.callers = callersOf(funcs)
-	}
-	for i := range s.traced {
-		t := &s.traced[i]
-		if t.entry = fixedStack(o.Stack); needs != nil {
-			t.entry = autoStack(needs[i], o.MidRun)
-		}
-		s.addFunc(t, chosen[t.planned].Name, choice.Capture)
-	}
+	s.concludeCalls(choice)
+	s.makeHooks()
+	conclude()
+	s.layOut()
 	s.Table.Types = choice.Capture.Types()
 	return s
 }
 
-// ForLoader returns a set that traces nothing, and only watches the object's loader. It is nil if there is none.
-func ForLoader(code *flow.Object, o Options) *Set {
-	if s := newSet(code, nil, o); s.WatchesLoader {
-		return s
+func refuse(choice *selection.Choice, o Options, why error) *Set {
+	for _, fn := range choice.Funcs {
+		fn.Failure = why
+	}
+	for _, r := range choice.Requests {
+		r.Failure = why
+	}
+	return &Set{File: choice.File, opts: o}
+}
+
+// Watch returns a set that traces nothing, and has only the hooks that tracing a process takes. It is nil if
+// the object needs none.
+func Watch(code *flow.Object, o Options) *Set {
+	s := newSet(code, o)
+	if len(s.wishes) == 0 {
+		return nil
+	}
+	s.planWindows()
+	s.makeHooks()
+	s.layOut()
+	return s
+}
+
+func newSet(code *flow.Object, o Options) *Set {
+	f := code.File()
+	s := &Set{
+		File: f, Table: probetab.Table{Object: selection.Identify(f)},
+		opts: o, code: code, routines: stub.New(o.TSC), byFunc: map[*objfile.Func]*wish{},
+	}
+	s.addWatches()
+	return s
+}
+
+// wishFor returns the wish for a function, which is empty at first.
+func (s *Set) wishFor(fn *objfile.Func) *wish {
+	if s.byFunc[fn] == nil {
+		s.byFunc[fn] = &wish{Request: window.Request{Func: fn}, index: -1}
+		s.wishes = append(s.wishes, s.byFunc[fn])
+	}
+	return s.byFunc[fn]
+}
+
+func (w *wish) addEntry(a action) { w.entries, w.Entries = append(w.entries, a), w.Entries+1 }
+func (w *wish) addExit(a action)  { w.exits, w.Exits = append(w.exits, a), w.Exits+1 }
+
+// addPoint returns the point's index.
+func (w *wish) addPoint(at addr.Virt, a action) int {
+	w.points, w.Points = append(w.points, a), append(w.Points, at)
+	return len(w.points) - 1
+}
+
+func (s *Set) planWindows() {
+	requests := make([]window.Request, len(s.wishes))
+	for i, w := range s.wishes {
+		requests[i] = w.Request
+	}
+	s.plan = window.New(s.code, requests, window.Options{ShadowStacks: s.opts.ShadowStacks})
+	for i, w := range s.wishes {
+		w.Result = &s.plan.Funcs[i]
+	}
+	s.concludeWatches()
+}
+
+func (s *Set) makeHooks() {
+	s.hooks = make([]hook, len(s.plan.Sites))
+	for i, site := range s.plan.Sites {
+		switch w := s.wishes[site.Func]; {
+		case site.Point:
+			s.hooks[i] = w.points[site.Index](site)
+		case site.Exit != "":
+			s.hooks[i] = w.exits[site.Index](site)
+		default:
+			s.hooks[i] = w.entries[site.Index](site)
+		}
+	}
+}
+
+// values is what a site fetches.
+type values struct {
+	capture.Capture
+	byABI bool      // as in stub.Source
+	ip    addr.Virt // the address that they are planned for
+}
+
+// addSite adds a site of a function to the table, and gives it a routine.
+func (s *Set) addSite(w *wish, symbol string, site probetab.Site, shape stub.Shape, v values) hook {
+	fn := w.Func
+	if w.index < 0 {
+		w.index = len(s.Table.Funcs)
+		s.Table.Funcs = append(s.Table.Funcs, probetab.Func{Symbol: symbol, Ranges: fn.Ranges, Go: inGoroutine(fn)})
+	}
+	from := stub.Source{ByABI: v.byABI, Goroutine: inGoroutine(fn), Site: v.ip}
+	if shape.Data = stub.Lay(v.Args, from); shape.Data.ReadsPointers() && s.opts.NoPointers != "" {
+		from.NoPointers = true
+		shape.Data, s.unread = stub.Lay(v.Args, from), true
+	}
+	s.ReadsPointers = s.ReadsPointers || shape.Data.ReadsPointers()
+	site.Func, site.Values, site.DataSize, site.Spans = w.index, v.Layout, shape.Data.Size, shape.Data.Spans
+	s.Table.Sites, s.Records = append(s.Table.Sites, site), append(s.Records, Record{shape.Kind, shape.Chain})
+	return hook{s.routines.For(shape), len(s.Table.Sites) - 1}
+}
+
+func inGoroutine(fn *objfile.Func) bool { return fn.Go && !fn.GoAsm }
+
+// checkStack returns an error if a hook in a function could overflow a goroutine's stack.
+func (s *Set) checkStack(fn *objfile.Func) error {
+	if !fn.Go {
+		return nil
+	}
+	if room := s.code.GoStackRoom(fn); room < stub.StackUse {
+		return fmt.Errorf("it may run with %d bytes left on its goroutine's stack, and a hook needs %d", room, stub.StackUse)
 	}
 	return nil
 }
 
-// newSet plans the windows.
-func newSet(code *flow.Object, requests []window.Request, o Options) *Set {
-	f := code.File()
-	s := &Set{File: f, Table: probetab.Table{Object: selection.Identify(f)}, Routines: stub.New(o.TSC), opts: o}
-	watched := code.Lookup(loaderHook)
-	if watched != nil {
-		requests = append(requests, window.Request{Func: watched})
+// checkGoSignals returns an error if there are stubs of Go code that its runtime would not be told about.
+func (s *Set) checkGoSignals() error {
+	if !s.goSignals && slices.ContainsFunc(s.plan.Sites, func(at window.Site) bool { return s.wishes[at.Func].Func.Go }) {
+		return errors.New("Go's runtime could not be told about the patches, since " + stub.GoSignals + " is missing or has no room; use --engine uprobe") //nolint:staticcheck // a name
 	}
-	s.plan = window.New(code, requests, window.Options{ShadowStacks: o.ShadowStacks})
-	s.hooks = make([]hook, len(s.plan.Sites))
-	if watched != nil {
-		planned := s.plan.Funcs[len(requests)-1]
-		s.WatchesLoader = planned.Err == nil
-		for i := range planned.Count {
-			s.hooks[planned.First+i].routine = s.Routines.ForLoader()
-		}
-	}
-	return s
-}
-
-// addFunc adds a function and its sites to the table, and gives each site a routine.
-func (s *Set) addFunc(t *traced, symbol string, values *capture.Planner) {
-	planned, info := s.plan.Funcs[t.planned], probetab.Func{Symbol: symbol, Ranges: t.fn.Ranges}
-	if planned.Untimed != "" {
-		s.untimed = append(s.untimed, selection.Skip{Symbol: symbol, Why: errors.New(planned.Untimed)})
-	} else if s.opts.Returns {
-		info.Returns = probetab.ReturnsInsn
-	}
-	var results *capture.Capture
-	for i := planned.First; i < planned.First+planned.Count; i++ {
-		at := s.plan.Sites[i]
-		var shape stub.Shape
-		var fetched capture.Capture
-		switch at.Exit {
-		case "":
-			shape, fetched = t.entry, values.Params(t.fn)
-		case probetab.ExitRet:
-			if results == nil {
-				results = new(values.Results(t.fn))
-			}
-			fetched = *results
-		case probetab.ExitIndirect:
-			shape.Kind = stub.IndirectExit
-		}
-		if shape.Data = stub.Lay(fetched.Args, true); shape.Data.ReadsPointers() && s.opts.NoPointers != "" {
-			shape.Data, s.unread = stub.Lay(fetched.Args, false), true
-		}
-		s.ReadsPointers = s.ReadsPointers || shape.Data.ReadsPointers()
-		s.hooks[i], s.Kinds = hook{s.Routines.For(shape), len(s.Table.Sites)}, append(s.Kinds, shape.Kind)
-		s.Table.Sites = append(s.Table.Sites, probetab.Site{
-			Addr: at.Addr, Func: len(s.Table.Funcs), Entry: at.Exit == "", Exit: at.Exit,
-			Values: fetched.Layout, DataSize: shape.Data.Size, Spans: shape.Data.Spans,
-		})
-	}
-	s.Table.Funcs = append(s.Table.Funcs, info)
-}
-
-func fixedStack(stack fetch.Stack) stub.Shape {
-	return stub.Shape{Kind: stub.Entry, Chain: stack.Chain, Slice: min((stack.Bytes+7)&^7, stub.MaxSlice), AlwaysSlice: true}
-}
-
-// autoStack copies the stack only for a caller that is not traced, and can then afford to be generous.
-func autoStack(need stacksize.Need, midRun bool) stub.Shape {
-	const least = 1024
-	s := stub.Shape{Kind: stub.Entry, AlwaysSlice: midRun}
-	switch {
-	case need.CallersTraced && !midRun:
-	case need.Chain && !need.CallersTraced: // the stack has no known bound
-		s.Slice = stub.MaxSlice
-	default:
-		s.Slice = min(1<<bits.Len(uint(max(need.Bytes, least)-1)), stub.MaxSlice) // few sizes make few routines
-	}
-	return s
+	return nil
 }

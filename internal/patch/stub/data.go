@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
@@ -28,7 +30,7 @@ const (
 
 func check(a fetch.Arg) error {
 	switch {
-	case a.From == fetch.FromReg && a.Reg >= x86.IP, a.From == fetch.FromConst && len(a.Derefs) > 0, a.Type.Unbounded(), a.Type.Width > 0:
+	case a.From == fetch.FromReg && a.Reg > x86.IP, a.From == fetch.FromConst && len(a.Derefs) > 0, a.Type.Unbounded(), a.Type.Width > 0:
 		return errors.New("the patch engine has no such fetch")
 	case len(a.Derefs) > maxDerefs || slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < -maxOffset || d > maxOffset }):
 		return errors.New("it lies too far behind its pointer")
@@ -44,6 +46,7 @@ type Data struct {
 	copies []piece // of what is sure to be there
 	reads  []piece // through pointers
 	key    string  // tells layouts apart
+	Source
 }
 
 // ReadsPointers reports whether some of the data lies behind a pointer.
@@ -57,19 +60,33 @@ type piece struct {
 
 func (p piece) offset() int { return int(p.Derefs[len(p.Derefs)-1]) }
 
-// Lay gives each fetch its place. Without pointers, those that follow one are left out.
-func Lay(args []fetch.Arg, pointers bool) Data {
-	d := Data{Spans: make([]probetab.Span, len(args))}
+// Source says where some fetches come from, and how they may be made.
+type Source struct {
+	// ByABI says that what they read on the stack is arguments or results, so that this memory is there.
+	ByABI bool
+	// NoPointers leaves out those that may take a system call.
+	NoPointers bool
+	// Goroutine adds probetab.GoContextSize bytes to the end of the data.
+	Goroutine bool
+	// Site is the link-time address that x86.IP stands for.
+	Site addr.Virt
+}
+
+// Lay gives each fetch its place.
+func Lay(args []fetch.Arg, from Source) Data {
+	if !slices.ContainsFunc(args, func(a fetch.Arg) bool { return a.From == fetch.FromReg && a.Reg == x86.IP }) {
+		from.Site = 0 // so that sites can share a routine
+	}
+	d := Data{Spans: make([]probetab.Span, len(args)), Source: from, key: fmt.Sprint(from)}
 	var indirect []int
 	for i, arg := range args {
-		// The caller has put the arguments on the stack, so that memory is there.
-		switch direct := len(arg.Derefs) == 0 || len(arg.Derefs) == 1 && arg.Reg == x86.SP; {
+		switch direct := len(arg.Derefs) == 0 || len(arg.Derefs) == 1 && arg.Reg == x86.SP && from.ByABI; {
 		case check(arg) != nil:
 		case direct:
 			d.Spans[i] = probetab.Span{Offset: d.Size, Size: bytesOf(arg)}
 			d.copies = append(d.copies, piece{arg, d.Size, wholeWords(bytesOf(arg))})
 			d.Size += wholeWords(bytesOf(arg))
-		case pointers:
+		case !from.NoPointers:
 			indirect = append(indirect, i)
 		}
 	}
@@ -87,6 +104,9 @@ func Lay(args []fetch.Arg, pointers bool) Data {
 		within := next.offset() - read.offset()
 		read.size = max(read.size, wholeWords(within+bytesOf(next.Arg)))
 		d.Spans[i], d.Size = probetab.Span{Offset: read.at + within, Size: bytesOf(next.Arg)}, read.at+read.size
+	}
+	if from.Goroutine {
+		d.Size += probetab.GoContextSize
 	}
 	for _, p := range slices.Concat(d.copies, d.reads) {
 		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, ";")
@@ -116,7 +136,7 @@ func (f *frame) storeData(d Data, at int) {
 		case p.From == fetch.FromVector:
 			f.StoreVector128(to, int(p.Reg))
 		case len(p.Derefs) == 0:
-			f.Store(to, f.original(encodings[p.Reg], asm.AX))
+			f.Store(to, f.fetched(d, p.Reg, asm.AX))
 		default:
 			for i := 0; i < p.size; i += 8 {
 				f.Mov(asm.AX, f.stack(p.offset()+i))
@@ -125,9 +145,9 @@ func (f *frame) storeData(d Data, at int) {
 		}
 	}
 	for _, p := range d.reads {
-		to, base := f.field(at+p.at), f.original(encodings[p.Reg], asm.SI)
+		to, base := f.field(at+p.at), f.fetched(d, p.Reg, asm.SI)
 		for i, offset := range p.Derefs {
-			if i == 0 && p.Reg == x86.SP {
+			if i == 0 && p.Reg == x86.SP && d.ByABI {
 				f.Mov(asm.SI, f.stack(int(offset)))
 				continue
 			}
@@ -142,4 +162,24 @@ func (f *frame) storeData(d Data, at int) {
 			base = asm.SI
 		}
 	}
+	if d.Goroutine {
+		context, none := at+d.Size-probetab.GoContextSize, f.NewLabel()
+		f.Store(f.field(context), asm.R14)
+		f.Mov(asm.AX, asm.R14)
+		f.compare(asm.AX, asm.Equal, 0, none)
+		f.Mov(asm.AX, asm.At(asm.R14, goStackTop))
+		f.Bind(none)
+		f.Store(f.field(context+8), asm.AX)
+	}
+}
+
+// fetched is like original, for a register of a fetch. It may also change rdx.
+func (f *frame) fetched(d Data, r x86.Reg, spare asm.Reg) asm.Reg {
+	if r != x86.IP {
+		return f.original(encodings[r], spare)
+	}
+	f.LeaLabel(asm.DX, f.constants)
+	f.Set64(spare, uint64(d.Site))
+	f.Do(asm.Add, spare, in(asm.DX, unsafe.Offsetof(Constants{}.Bias)))
+	return spare
 }

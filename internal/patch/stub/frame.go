@@ -9,7 +9,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
 )
 
-// lookAhead is how far ahead a thread takes the lines of its ring from the recorder's cache.
+// lookAhead is how far ahead a thread takes the lines of its chunk from the recorder's cache.
 // That pays only where their cores share no cache.
 const lookAhead = 1024
 
@@ -28,83 +28,139 @@ var (
 	}
 )
 
-// The scratch space of a large frame, at rsp: two iovecs and a timespec.
+// The scratch space of a large frame.
 const (
-	scratchLocal  = 0
+	scratchLocal  = 0 // two iovecs, or two signal masks
 	scratchRemote = 16
-	scratchTime   = 32
-	scratchSize   = 48
+	scratchTime   = 32 // a timespec
+	scratchSince  = 48 // the time at which a wait began
+	scratchChild  = 56 // Note.Child and Note.CloneFlags
+	scratchSize   = 64
 )
 
-// frame is what a routine has on the stack. From the top down, that is: the red zone, the
-// target of an indirect jump, the site's number, the return address, the few registers
-// and the flags. A large frame goes on with more registers and the scratch space.
+// The bytes that a routine has pushed, in a small frame and in a large one.
+const (
+	smallFrame = 8 * (3 + 2)
+	largeFrame = smallFrame + 8*7 + scratchSize
+)
+
+// StackUse is the most bytes below rsp that a hook changes or skips.
+const StackUse = redZone + 3*8 + largeFrame + 8
+
+// frame is what a routine has on the stack. From the top down, that is: the red zone, the target of an
+// indirect jump, the site's number, the return address, the few registers, the flags and the token.
+// A large frame goes on with more registers and the scratch space.
 type frame struct {
+	*Routines
 	*asm.Assembler
-	kind  Kind
-	large bool
-	tsc   bool // time is read from the CPU, and not from the kernel
+	kind      Kind
+	depth     int  // the bytes below the return address
+	inner     bool // this is the subroutine, whose own return address lies below the frame
+	goroutine bool // r14 is Go's g, or nil
+}
+
+func (f *frame) large() bool { return f.depth == largeFrame }
+
+// moved notes for unwinders that rsp has gone down by some bytes.
+func (f *frame) moved(by int) {
+	if f.depth += by; !f.inner {
+		f.addRow(f.Len(), f.depth)
+	}
+}
+
+// Bind also notes the frame at a label, since the code just above may have had another.
+func (f *frame) Bind(l asm.Label) {
+	f.Assembler.Bind(l)
+	f.moved(0)
+}
+
+func (f *frame) push(regs ...asm.Reg) {
+	for _, r := range regs {
+		f.Push(r)
+		f.moved(8)
+	}
+}
+
+func (f *frame) pop(regs ...asm.Reg) {
+	for _, r := range slices.Backward(regs) {
+		f.Pop(r)
+		f.moved(-8)
+	}
+}
+
+// lower moves rsp, and leaves the flags alone.
+func (f *frame) lower(by int) {
+	f.Lea(asm.SP, asm.At(asm.SP, -by))
+	f.moved(by)
 }
 
 func (f *frame) enter() {
-	for _, r := range few {
-		f.Push(r)
-	}
+	f.moved(0)
+	f.push(few...)
 	f.FlagsToAX()
-	f.Push(asm.AX)
+	f.push(asm.AX)
+	f.lower(8)
 }
 
 func (f *frame) enlarge() {
-	for _, r := range more {
-		f.Push(r)
-	}
-	f.DoNumber(asm.Sub, asm.SP, scratchSize)
-	f.large = true
+	f.push(more...)
+	f.lower(scratchSize)
 }
 
-func (f *frame) leave() {
-	if f.large {
-		f.DoNumber(asm.Add, asm.SP, scratchSize)
-		for _, r := range slices.Backward(more) {
-			f.Pop(r)
-		}
+func (f *frame) shrink() {
+	f.lower(-scratchSize)
+	f.pop(more...)
+}
+
+// leave returns from the routine. The code that follows has the frame as it was.
+func (f frame) leave() {
+	if f.large() {
+		f.shrink()
 	}
-	f.Pop(asm.AX)
+	f.lower(-8)
+	f.pop(asm.AX)
 	f.FlagsFromAX()
-	for _, r := range slices.Backward(few) {
-		f.Pop(r)
-	}
+	f.pop(few...)
 	f.Ret()
 }
 
-// fromFlags returns the address that is some bytes above the saved flags.
-func (f *frame) fromFlags(offset int) asm.Mem {
-	if f.large {
-		offset += scratchSize + 8*len(more)
+// fromReturn returns the address that is some bytes above the routine's return address.
+func (f *frame) fromReturn(offset int) asm.Mem {
+	if f.inner {
+		offset += 8
 	}
-	return asm.At(asm.SP, offset)
+	return asm.At(asm.SP, f.depth+offset)
 }
 
-func (f *frame) number() asm.Mem { return f.fromFlags(8 * (len(few) + 2)) }
-func (f *frame) target() asm.Mem { return f.fromFlags(8 * (len(few) + 3)) }
+func (f *frame) number() asm.Mem            { return f.fromReturn(8) }
+func (f *frame) target() asm.Mem            { return f.fromReturn(16) }
+func (f *frame) flags() asm.Mem             { return f.fromReturn(8 - smallFrame) }
+func (f *frame) token() asm.Mem             { return f.fromReturn(-smallFrame) }
+func (f *frame) scratch(offset int) asm.Mem { return f.fromReturn(offset - largeFrame) }
+
+// savedAt returns how far below the return address a register is saved, or 0.
+func savedAt(r asm.Reg) int {
+	if i := slices.Index(more, r); i >= 0 {
+		return smallFrame + 8*(i+1)
+	}
+	return 8 * (slices.Index(few, r) + 1)
+}
 
 // stack returns the address that is some bytes above the program's rsp.
 func (f *frame) stack(offset int) asm.Mem {
 	if f.kind == IndirectExit {
 		offset += 8
 	}
-	return f.fromFlags(8*(len(few)+3) + redZone + offset)
+	return f.fromReturn(16 + redZone + offset)
 }
 
 // original returns a register that holds what r held at the site. It loads that into spare if it must.
 func (f *frame) original(r, spare asm.Reg) asm.Reg {
-	switch i, j := slices.Index(few, r), slices.Index(more, r); {
+	switch at := savedAt(r); {
 	case r == asm.SP:
 		f.Lea(spare, f.stack(0))
-	case i >= 0:
-		f.Mov(spare, f.fromFlags(8*(len(few)-i)))
-	case j >= 0 && f.large:
-		f.Mov(spare, f.fromFlags(-8*(j+1)))
+	case at > 0 && at <= f.depth:
+		f.Mov(spare, f.fromReturn(-at))
 	default:
 		return r
 	}
@@ -113,7 +169,7 @@ func (f *frame) original(r, spare asm.Reg) asm.Reg {
 
 // record returns the register that points to the record. A system call would change rcx.
 func (f *frame) record() asm.Reg {
-	if f.large {
+	if f.large() {
 		return asm.BX
 	}
 	return asm.CX
@@ -121,19 +177,6 @@ func (f *frame) record() asm.Reg {
 
 // field returns an address in the record.
 func (f *frame) field(offset int) asm.Mem { return asm.At(f.record(), offset) }
-
-// reserve points the record's register at size free bytes of the ring, or goes to full.
-func (f *frame) reserve(size int, full asm.Label) {
-	f.Mov(f.record(), head)
-	f.Lea(asm.AX, f.field(size))
-	f.Do(asm.Cmp, asm.AX, limit)
-	f.JumpIf(asm.Above, full)
-	f.Do(asm.Cmp, asm.AX, ready)
-	f.JumpIf(asm.Above, full)
-	f.Do(asm.And, f.record(), mask)
-	f.Do(asm.Add, f.record(), data)
-	f.PrefetchToWrite(f.field(lookAhead))
-}
 
 // now puts the time in rax. It changes rdx and, without the TSC, what a system call does, which takes a large frame.
 func (f *frame) now() {
@@ -145,16 +188,34 @@ func (f *frame) now() {
 	}
 	f.Set(asm.AX, unix.SYS_CLOCK_GETTIME)
 	f.Set(asm.DI, unix.CLOCK_MONOTONIC)
-	f.Lea(asm.SI, asm.At(asm.SP, scratchTime))
+	f.Lea(asm.SI, f.scratch(scratchTime))
 	f.Syscall()
-	f.Multiply(asm.AX, asm.At(asm.SP, scratchTime), 1e9)
-	f.Do(asm.Add, asm.AX, asm.At(asm.SP, scratchTime+8))
+	f.Multiply(asm.AX, f.scratch(scratchTime), 1e9)
+	f.Do(asm.Add, asm.AX, f.scratch(scratchTime+8))
 }
 
-// ifRecorderIsGone goes to l once nobody drains the ring. It changes rax.
+// ifRecorderIsGone goes to l once nobody takes the thread's records. It changes rax.
 func (f *frame) ifRecorderIsGone(l asm.Label) {
 	const futexTIDMask = 0x3fffffff // handle_futex_death clears these bits
 	f.Mov(asm.AX, owner)
 	f.Test32(asm.At(asm.AX, 0), futexTIDMask)
 	f.JumpIf(asm.Equal, l)
+}
+
+// compare goes to l if a condition holds between a word and a number.
+func (f *frame) compare(word asm.Operand, c asm.Cond, n int, l asm.Label) {
+	f.DoNumber(asm.Cmp, word, n)
+	f.JumpIf(c, l)
+}
+
+// copyWord copies a word of memory. It changes rax.
+func (f *frame) copyWord(to, from asm.Mem) {
+	f.Mov(asm.AX, from)
+	f.Store(to, asm.AX)
+}
+
+// syscall makes a system call whose arguments are in place.
+func (f *frame) syscall(number int) {
+	f.Set(asm.AX, number)
+	f.Syscall()
 }

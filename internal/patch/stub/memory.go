@@ -15,12 +15,11 @@ func (f *frame) read(size int) {
 	byKernel, done := f.NewLabel(), f.NewLabel()
 
 	// The bytes are sure to be there if they lie on the thread's own stack, above rsp.
-	f.Lea(asm.AX, f.stack(0))
-	f.Do(asm.Cmp, asm.AX, stackLow)
+	f.Lea(asm.DX, f.stack(0))
+	f.Do(asm.Cmp, asm.SI, asm.DX)
 	f.JumpIf(asm.Below, byKernel)
-	f.Do(asm.Cmp, asm.SI, asm.AX)
-	f.JumpIf(asm.Below, byKernel)
-	f.Mov(asm.AX, readableTop)
+	f.topOfStack(asm.DX, byKernel)
+	f.Do(asm.And, asm.AX, stackTrusted)
 	f.Do(asm.Sub, asm.AX, asm.SI)
 	f.JumpIf(asm.Below, byKernel)
 	f.DoNumber(asm.Cmp, asm.AX, size)
@@ -35,7 +34,7 @@ func (f *frame) read(size int) {
 	f.Set(asm.CX, size)
 	f.setVectors()
 	f.eachWord(size, func() { f.Set(asm.At(asm.DI, 0), 0) })
-	f.Mov(asm.AX, asm.At(asm.SP, scratchRemote))
+	f.Mov(asm.AX, f.scratch(scratchRemote))
 	f.DoNumber(asm.Add, asm.AX, size)
 	f.DoNumber(asm.Cmp, asm.AX, 2*pageSize) // at or around a null pointer
 	f.JumpIf(asm.Below, done)
@@ -45,16 +44,39 @@ func (f *frame) read(size int) {
 	f.JumpIf(asm.NotEqual, done)
 
 	// The first page is not there, but the second may be.
-	f.Mov(asm.AX, asm.At(asm.SP, scratchRemote))
+	f.Mov(asm.AX, f.scratch(scratchRemote))
 	f.DoNumber(asm.And, asm.AX, pageSize-1)
 	f.Set(asm.CX, pageSize)
 	f.Do(asm.Sub, asm.CX, asm.AX)
 	for _, vector := range []int{scratchLocal, scratchRemote} {
-		f.DoTo(asm.Add, asm.At(asm.SP, vector), asm.CX)
-		f.DoTo(asm.Sub, asm.At(asm.SP, vector+8), asm.CX)
+		f.DoTo(asm.Add, f.scratch(vector), asm.CX)
+		f.DoTo(asm.Sub, f.scratch(vector+8), asm.CX)
 	}
 	f.JumpIf(asm.Above, try)
 	f.Bind(done)
+}
+
+// The offsets in Go's runtime.g of its stack's bounds and of its m, which starts with g0.
+const (
+	goStackLow = 0
+	goStackTop = 8
+	goThread   = 48
+)
+
+// topOfStack puts the upper end of the stack in rax, if sp is above its lower end. Otherwise it goes to unknown.
+func (f *frame) topOfStack(sp asm.Reg, unknown asm.Label) {
+	low, top := stackLow, stackTop
+	if f.goroutine {
+		low, top = asm.At(asm.R14, goStackLow), asm.At(asm.R14, goStackTop)
+		f.compare(asm.R14, asm.Equal, 0, unknown)
+		f.Mov(asm.AX, asm.At(asm.R14, goThread))
+		f.compare(asm.AX, asm.Equal, 0, unknown)
+		f.Do(asm.Cmp, asm.R14, asm.At(asm.AX, 0))
+		f.JumpIf(asm.Equal, unknown) // the bounds of g0 may be guessed
+	}
+	f.Do(asm.Cmp, sp, low)
+	f.JumpIf(asm.Below, unknown)
+	f.Mov(asm.AX, top)
 }
 
 // eachWord emits a loop that runs body for each word of size bytes, with rsi and rdi at that word.
@@ -70,22 +92,21 @@ func (f *frame) eachWord(size int, body func()) {
 
 // setVectors prepares readByKernel for rcx bytes.
 func (f *frame) setVectors() {
-	f.Store(asm.At(asm.SP, scratchLocal), asm.DI)
-	f.Store(asm.At(asm.SP, scratchLocal+8), asm.CX)
-	f.Store(asm.At(asm.SP, scratchRemote), asm.SI)
-	f.Store(asm.At(asm.SP, scratchRemote+8), asm.CX)
+	f.Store(f.scratch(scratchLocal), asm.DI)
+	f.Store(f.scratch(scratchLocal+8), asm.CX)
+	f.Store(f.scratch(scratchRemote), asm.SI)
+	f.Store(f.scratch(scratchRemote+8), asm.CX)
 }
 
 // readByKernel copies up to the first page that cannot be read (process_vm_rw_core), and puts the count in rax.
 func (f *frame) readByKernel() {
 	nothing, done := f.NewLabel(), f.NewLabel()
+	f.compare(mayRead, asm.Equal, 0, nothing)
 	f.Mov(asm.DI, threadID)
-	f.DoNumber(asm.Cmp, asm.DI, 0)
-	f.JumpIf(asm.Equal, nothing)
 	f.Set(asm.AX, unix.SYS_PROCESS_VM_READV)
-	f.Lea(asm.SI, asm.At(asm.SP, scratchLocal))
+	f.Lea(asm.SI, f.scratch(scratchLocal))
 	f.Set(asm.DX, 1)
-	f.Lea(asm.R10, asm.At(asm.SP, scratchRemote))
+	f.Lea(asm.R10, f.scratch(scratchRemote))
 	f.Set(asm.R8, 1)
 	f.Set(asm.R9, 0)
 	f.Syscall()

@@ -1,167 +1,120 @@
 package stub
 
 import (
+	"encoding/binary"
 	"fmt"
-	"slices"
+	"unsafe"
 
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
-	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
-// Shape is what a site records. Sites of one shape share a routine.
-type Shape struct {
-	Kind Kind
-	Data Data
-	// Slice is the most bytes of the stack to copy. That is done only for a caller
-	// that is not traced, unless AlwaysSlice is set.
-	Slice       int
-	AlwaysSlice bool
-	Chain       bool // the frame pointers are followed instead
-}
-
-// Routines is the routines for one object. Their code works at any address. It begins with a table of [Callers].
+// Routines is the routines for one object. Their code works at any address. It begins with the [Constants].
 type Routines struct {
-	code     asm.Assembler
-	tsc      bool
-	byShape  map[string]int
-	restarts []restart
+	code    asm.Assembler
+	tsc     bool
+	offsets map[string]int // of the routines so far
+	rows    []FrameRow
 
-	callers, wait asm.Label
+	constants, callers, makeRoom asm.Label
+	// AreasAt is the offset of the table of areas, or 0 if no routine needs it.
+	AreasAt int
 }
 
-// restart is a stretch of code that has to start again if a signal handler is to run in
-// the middle of it, since the handler's records would go to the same place in the ring.
-// Only its last instruction has a lasting effect, and it needs no register but rsp at its start.
-type restart struct{ start, end int }
+// Constants are what the routines know of their object's place in a process.
+type Constants struct {
+	Bias uint64
+	// GoRelays and GoFaults are the addresses of two indexes. See [Routines.ForGoSignals].
+	GoRelays, GoFaults uint64
+}
+
+// Row is a part of the process's code, in a table that the recorder keeps up to date.
+type Row struct {
+	Start uint64
+	// Data is an address. In the table of callers, it has a bit for each byte, which is set if that is in a
+	// traced function. In the table of areas, it has an .eh_frame_hdr.
+	Data uint64
+	// Length comes last, since 0 ends the table, which may grow while it is in use.
+	Length uint64
+}
+
+// The offsets in a [Row], and its size.
+const (
+	rowStart  = 0
+	rowData   = 8
+	rowLength = 16
+	RowSize   = 24
+)
+
+// The offset in [Routines.Code] of the table of callers, and the most rows of each table.
+const (
+	CallersAt  = int(unsafe.Sizeof(Constants{}))
+	MaxCallers = 63
+	MaxAreas   = 1023
+)
+
+// Bytes returns the row as a table holds it.
+func (r Row) Bytes() []byte {
+	row, _ := binary.Append(nil, binary.LittleEndian, r)
+	return row
+}
 
 // New returns an empty set of routines. With tsc their times are counts of the CPU's
 // time stamp counter, and otherwise nanoseconds of CLOCK_MONOTONIC.
 func New(tsc bool) *Routines {
-	r := &Routines{tsc: tsc, byShape: map[string]int{}}
-	r.callers = r.code.Here()
-	r.code.Bytes(make([]byte, (MaxCallers+1)*CallersSize)...)
-	r.wait = r.code.Here()
-	r.emitWait()
+	r := &Routines{tsc: tsc, offsets: map[string]int{}}
+	r.constants = r.reserve(CallersAt)
+	r.callers = r.reserve((MaxCallers + 1) * RowSize)
+	r.makeRoom = r.code.Here()
+	r.addRow(r.code.Len(), 0)
+	r.emitMakeRoom(&frame{Routines: r, Assembler: &r.code, depth: largeFrame, inner: true})
 	return r
+}
+
+func (r *Routines) reserve(size int) asm.Label {
+	start := r.code.Here()
+	r.code.Bytes(make([]byte, size)...)
+	return start
 }
 
 // Code returns all the routines so far.
 func (r *Routines) Code() []byte { return r.code.Code() }
 
-// Restart returns where a thread must go on that gets a signal at an offset in the code.
-// It reports false if the thread can go on where it is.
-func (r *Routines) Restart(offset int) (int, bool) {
-	i, _ := slices.BinarySearchFunc(r.restarts, offset, func(s restart, offset int) int { return s.end - 1 - offset })
-	if i == len(r.restarts) || offset < r.restarts[i].start {
-		return 0, false
+// routine returns the offset of the routine with a name. If that is new, emit is given its small frame.
+func (r *Routines) routine(name string, kind Kind, emit func(*frame)) int {
+	offset, ok := r.offsets[name]
+	if !ok {
+		r.code.Align(64)
+		offset = r.code.Len()
+		r.offsets[name] = offset
+		f := &frame{Routines: r, Assembler: &r.code, kind: kind}
+		f.enter()
+		emit(f)
 	}
-	return r.restarts[i].start, true
-}
-
-// restartable emits a stretch of code as a [restart].
-func (r *Routines) restartable(emit func()) {
-	start := r.code.Len()
-	emit()
-	r.restarts = append(r.restarts, restart{start, r.code.Len()})
-}
-
-func (r *Routines) newFrame(kind Kind) *frame {
-	f := &frame{Assembler: &r.code, kind: kind, tsc: r.tsc}
-	f.enter()
-	return f
-}
-
-// For returns the offset of the routine for a shape.
-func (r *Routines) For(s Shape) int {
-	key := fmt.Sprint(s.Kind, s.Slice, s.AlwaysSlice, s.Chain, s.Data.key)
-	offset, ok := r.byShape[key]
-	if ok {
-		return offset
-	}
-	r.code.Align(64)
-	offset = r.code.Len()
-	r.byShape[key] = offset
-
-	f := r.newFrame(s.Kind)
-	if s.Slice > 0 && !s.AlwaysSlice {
-		untraced, plain := f.NewLabel(), s
-		plain.Slice = 0
-		f.ifCallerIsUntraced(r.callers, untraced)
-		r.emitRecord(*f, plain)
-		f.Bind(untraced)
-	}
-	r.emitRecord(*f, s)
 	return offset
 }
 
-// emitRecord stores a record and returns from the routine.
-func (r *Routines) emitRecord(f frame, s Shape) {
-	size, extra := s.Kind.HeaderSize()+s.Data.Size, 0
-	switch {
-	case s.Chain:
-		extra = maxChain
-	case s.Slice > 0:
-		extra = 8 + s.Slice
-	}
-	full, done := f.NewLabel(), f.NewLabel()
-	if extra > 0 || s.Data.ReadsPointers() || !r.tsc {
-		f.enlarge()
-		// Without a recorder, a new thread has its parent's Control, with the bounds of another stack.
-		f.ifRecorderIsGone(done)
-	}
-	start := f.Here()
-	r.restartable(func() {
-		f.reserve(size+extra, full)
-		// The time is read last at an entry and first at an exit, so that the work here is no part of the call.
-		if s.Kind != Entry {
-			f.storeTime()
-		}
-		f.storeHeader()
-		f.storeData(s.Data, s.Kind.HeaderSize())
-		switch {
-		case s.Chain:
-			f.storeChain(size)
-		case s.Slice > 0:
-			f.storeSlice(size, s.Slice)
-		}
-		if s.Kind == Entry {
-			f.storeTime()
-		}
-		if extra == 0 {
-			f.DoNumber(asm.Add, head, size)
-			return
-		}
-		f.Mov(asm.AX, f.field(packed.AtNumber))
-		f.ShiftRight(asm.AX, 8*packed.AtExtra)
-		f.DoNumber(asm.Add, asm.AX, size)
-		f.DoTo(asm.Add, head, asm.AX)
-	})
-	f.Bind(done)
-	f.leave()
+// FrameRow says that from Offset on, the code has Depth bytes on the stack below its return address.
+type FrameRow struct{ Offset, Depth int }
 
-	f.Bind(full)
-	f.ifRecorderIsGone(done)
-	f.Call(r.wait)
-	f.Jump(start)
+// Saved returns the registers that a routine has pushed at a depth, each with its distance below the return address.
+func Saved(depth int) (distances [16]int) {
+	for r, encoding := range encodings {
+		if at := savedAt(encoding); at <= depth {
+			distances[r] = at
+		}
+	}
+	return distances
 }
 
-func (f *frame) storeTime() {
-	f.now()
-	f.Store(f.field(packed.AtTime), asm.AX)
-}
+// FrameRows describes all the routines so far, in order.
+func (r *Routines) FrameRows() []FrameRow { return r.rows }
 
-func (f *frame) storeHeader() {
-	f.Mov(asm.AX, f.number())
-	f.Store(f.field(packed.AtNumber), asm.AX) // and 0 at packed.AtExtra
-	f.Store(f.field(packed.AtSP), f.original(asm.SP, asm.AX))
-	switch f.kind {
-	case Entry:
-		f.Mov(asm.AX, f.stack(0))
-		f.Store(f.field(packed.AtWord), asm.AX)
-		f.Store(f.field(packed.AtBP), asm.BP)
-	case IndirectExit:
-		f.Mov(asm.AX, f.target())
-		f.Store(f.field(packed.AtWord), asm.AX)
+func (r *Routines) addRow(offset, depth int) {
+	if n := len(r.rows); n > 0 && r.rows[n-1].Offset == offset {
+		r.rows = r.rows[:n-1]
+	}
+	if n := len(r.rows); n == 0 || r.rows[n-1].Depth != depth {
+		r.rows = append(r.rows, FrameRow{offset, depth})
 	}
 }
 
@@ -183,3 +136,5 @@ func (r *Routines) ForTrial(calls int) int {
 	a.Ret()
 	return offset
 }
+
+func (s Shape) name() string { return fmt.Sprint(s.Kind, s.Slice, s.When, s.Chain, s.Data.key) }

@@ -1,44 +1,41 @@
 package stub
 
 import (
-	"encoding/binary"
-
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 )
 
-// Callers says which code of one object is in traced functions. A call from there
-// needs no slice of the stack, since the caller's own entry has shown the rest.
-type Callers struct {
-	Start  uint64 // the address that the first bit stands for
-	Bitmap uint64 // the address of one bit for each byte of code
-	Length uint64 // of that code. It comes last, since 0 ends the table, which may grow while it is in use
+// ifCallerMayBeUnseen goes to l if the caller's entry may have come before the recording, or in a loss.
+// That is ruled out well below an entry that has been recorded since. The margin is for arguments on the stack.
+func (f *frame) ifCallerMayBeUnseen(l asm.Label) {
+	const margin = 128
+	seen := f.NewLabel()
+	f.Lea(asm.CX, f.stack(0))
+	f.topOfStack(asm.CX, l)
+	f.Do(asm.Cmp, asm.CX, asm.AX)
+	f.JumpIf(asm.AboveOrEqual, l)
+	f.Lea(asm.AX, asm.At(asm.CX, margin))
+	f.Do(asm.Cmp, asm.AX, unseen)
+	f.JumpIf(asm.Below, seen)
+	f.Do(asm.Cmp, asm.CX, unseen)
+	f.JumpIf(asm.BelowOrEqual, l)
+	f.Store(unseen, asm.CX)
+	f.Jump(l)
+	f.Bind(seen)
 }
 
-// The table at the start of [Routines.Code] has room for MaxCallers rows of CallersSize bytes.
-const (
-	MaxCallers  = 63
-	CallersSize = 24
-)
-
-// Bytes returns the row as the table holds it.
-func (c Callers) Bytes() []byte {
-	row, _ := binary.Append(nil, binary.LittleEndian, c)
-	return row
-}
-
-// ifCallerIsUntraced goes to l unless the table has a bit for the return address.
+// ifCallerIsUntraced goes to l unless the table has a bit for the return address. A call from a traced
+// function needs no slice of the stack, since the caller's own entry has shown the rest.
 func (f *frame) ifCallerIsUntraced(table, l asm.Label) {
-	const start, bitmap, length = 0, 8, 16
 	found := f.NewLabel()
 	f.LeaLabel(asm.CX, table)
 	row := f.Here()
 	f.Mov(asm.AX, f.stack(0))
-	f.Do(asm.Sub, asm.AX, asm.At(asm.CX, start))
-	f.Do(asm.Cmp, asm.AX, asm.At(asm.CX, length))
+	f.Do(asm.Sub, asm.AX, asm.At(asm.CX, rowStart))
+	f.Do(asm.Cmp, asm.AX, asm.At(asm.CX, rowLength))
 	f.JumpIf(asm.Below, found)
-	f.DoNumber(asm.Add, asm.CX, CallersSize)
-	f.DoNumber(asm.Cmp, asm.At(asm.CX, length), 0)
+	f.DoNumber(asm.Add, asm.CX, RowSize)
+	f.DoNumber(asm.Cmp, asm.At(asm.CX, rowLength), 0)
 	f.JumpIf(asm.NotEqual, row)
 	f.Jump(l)
 
@@ -46,7 +43,7 @@ func (f *frame) ifCallerIsUntraced(table, l asm.Label) {
 	f.Mov(asm.DX, asm.AX)
 	f.ShiftRight(asm.AX, 6)
 	f.ShiftLeft(asm.AX, 3)
-	f.Do(asm.Add, asm.AX, asm.At(asm.CX, bitmap))
+	f.Do(asm.Add, asm.AX, asm.At(asm.CX, rowData))
 	f.Mov(asm.AX, asm.At(asm.AX, 0))
 	f.TestBit(asm.AX, asm.DX)
 	f.JumpIf(asm.AboveOrEqual, l)
@@ -61,17 +58,25 @@ func (f *frame) storeSlice(at, most int) {
 	f.Set(asm.CX, most)
 
 	// On the thread's own stack, there is nothing to copy beyond the top.
-	f.Do(asm.Cmp, asm.SI, stackLow)
-	f.JumpIf(asm.Below, byKernel)
-	f.Mov(asm.AX, stackTop)
+	f.topOfStack(asm.SI, byKernel)
 	f.Do(asm.Sub, asm.AX, asm.SI)
 	f.JumpIf(asm.BelowOrEqual, byKernel)
 	f.Do(asm.Cmp, asm.AX, asm.CX)
 	f.MovIf(asm.Below, asm.CX, asm.AX)
-	f.DoNumber(asm.Cmp, readableTop, 0)
-	f.JumpIf(asm.Equal, byKernel)
+	f.compare(stackTrusted, asm.Equal, 0, byKernel)
 	f.Mov(asm.AX, asm.CX)
-	f.CopyBytes() // the psABI has the direction flag clear at a function's entry
+	if f.kind == Entry {
+		f.CopyBytes() // the psABI has the direction flag clear at a function's entry
+	} else {
+		next := f.Here()
+		f.DoNumber(asm.Sub, asm.CX, 8)
+		f.JumpIf(asm.Below, done)
+		f.Mov(asm.DX, asm.At(asm.SI, 0))
+		f.Store(asm.At(asm.DI, 0), asm.DX)
+		f.DoNumber(asm.Add, asm.SI, 8)
+		f.DoNumber(asm.Add, asm.DI, 8)
+		f.Jump(next)
+	}
 	f.Jump(done)
 
 	f.Bind(byKernel)

@@ -125,7 +125,9 @@ func planCases(t *testing.T, exits bool, o Options, pie string) fixture {
 	first, last := symbol(t, f, "twice"), symbol(t, f, "catches")
 	requests := slices.DeleteFunc(everyFunc(code), func(r Request) bool { return r.Func.Entry() < first || r.Func.Entry() > last })
 	for i := range requests {
-		requests[i].Exits = exits
+		if !exits {
+			requests[i].Exits = 0
+		}
 	}
 	return fixture{New(code, requests, o), requests}
 }

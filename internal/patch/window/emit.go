@@ -20,6 +20,11 @@ type Hook struct {
 type Patch struct {
 	Addr     addr.Virt
 	Old, New []byte
+	// Phase orders the writing. If the patches of one phase and one page are written at once, and
+	// after all of the earlier phases, the code works at each step. They are removed in the opposite order.
+	Phase uint8
+	// Relay marks a jump that stands for no instruction. A thread must not be at it when it is removed.
+	Relay bool
 }
 
 // link is a 32-bit displacement in the stubs that leads to an address in the object.
@@ -36,10 +41,16 @@ type edit struct {
 	stub  int32 // the offset that it leads to
 	size  uint8
 	relay int8 // the displacement, if it is short
+
+	phase   uint8
+	isRelay bool
 }
 
 // Size returns the length of the stubs, which does not depend on any address.
 func (p *Plan) Size() int { return len(p.stubs) }
+
+// Patches returns how many patches there are.
+func (p *Plan) Patches() int { return len(p.edits) }
 
 // Emit returns the stubs, and the patches that lead to them, sorted and disjoint. The stubs are for the
 // link-time address at: the run-time address less the object's bias, which may wrap below zero. It
@@ -76,7 +87,7 @@ func (p *Plan) Emit(at addr.Virt, hook func(site int) Hook) (stubs []byte, patch
 			code[0] = opJump
 			displace(code[n-4:], e.at+addr.Virt(n), at+addr.Virt(e.stub))
 		}
-		patches[i] = Patch{Addr: e.at, Old: old, New: code}
+		patches[i] = Patch{Addr: e.at, Old: old, New: code, Phase: e.phase, Relay: e.isRelay}
 	}
 	if err != nil {
 		return nil, nil, err

@@ -45,7 +45,7 @@ func FuzzPlan(f *testing.F) {
 		var end addr.Virt
 		for _, patch := range patches {
 			if patch.Addr < end || !file.Executable(patch.Addr) {
-				t.Fatalf("the patch %x overlaps another, or is not in the code", patch)
+				t.Fatalf("the patch %+v overlaps another, or is not in the code", patch)
 			}
 			end = patch.Addr + addr.Virt(len(patch.New))
 		}

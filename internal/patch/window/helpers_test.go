@@ -71,7 +71,7 @@ func patchedCopy(t *testing.T, p *Plan, routine addr.Virt, dir string) string {
 	var end addr.Virt
 	for _, patch := range patches {
 		if patch.Addr < end || !bytes.Equal(patch.Old, f.Bytes(patch.Addr, uint64(len(patch.New)))) {
-			t.Fatalf("the patch %x overlaps another, or has the wrong old bytes", patch)
+			t.Fatalf("the patch %+v overlaps another, or has the wrong old bytes", patch)
 		}
 		end = patch.Addr + addr.Virt(len(patch.New))
 		write(patch.Addr, patch.New)

@@ -11,6 +11,8 @@ import (
 const (
 	longJump  = 5
 	shortJump = 2
+	// longBranch is the size of the displacement alone.
+	longBranch = 4
 )
 
 // layout decides which instructions move, one function at a time.
@@ -29,7 +31,8 @@ type layout struct {
 	insts    []flow.Inst
 	arrivals flow.Arrivals
 	state    []instState
-	head     int // the instruction that has the entry's hook
+	head     int  // the instruction at which a call begins
+	counted  bool // it has the entry's hook
 	journal  []change
 }
 
@@ -40,10 +43,13 @@ type instState struct {
 	// list that this one is in. Both end with -1.
 	firstJump, nextJump int32
 	checked, movable    bool
+	wanted              bool // it is one of the request's points
 }
 
 type decision struct {
 	moved bool
+	// led marks an instruction that stays in place, while all that leads to it goes through a hook first.
+	led bool
 	// patch is the size of the jump to its copy that overwrites it, or 0.
 	patch uint8
 	// retargeted marks a branch that stays in place, and leads to the copy of its target.
@@ -81,11 +87,14 @@ func (l *layout) begin(b *flow.Body) {
 // target returns the index of the instruction that the jump insts[i] leads to, or a negative number.
 // A jump to the function's endbr64 may as well lead past it.
 func (l *layout) target(i int) int {
-	if to := l.insts[i].To; to != 0 {
+	if to := l.insts[i].To; to != 0 || !l.insts[0].Endbr() {
 		return int(to)
 	}
-	return l.head
+	return 1
 }
+
+// isHead reports whether insts[i] has the entry's hook.
+func (l *layout) isHead(i int) bool { return l.counted && i == l.head }
 
 func (l *layout) decide(i int, d decision) {
 	l.journal = append(l.journal, change{inst: i, old: l.state[i].decision})
@@ -137,7 +146,7 @@ func (l *layout) canMove(i int) bool {
 
 func (l *layout) whyImmovable(i int) string {
 	switch in := &l.insts[i]; {
-	case l.arrivals.At[i].Fixed:
+	case l.arrivals.At[i].Fixed && (!l.state[i].wanted || !in.Nop() || !l.code.IsMarker(in.Addr)):
 		return "the program depends on its bytes or its address, as with a USDT marker or code that is read as data"
 	case !l.owns(in):
 		return "it also belongs to another function"
@@ -147,6 +156,8 @@ func (l *layout) whyImmovable(i int) string {
 		return "the kernel or a signal handler would see its new address"
 	case l.code.FaultsThrow() && l.mayFault(in):
 		return "a fault in it may throw an exception (-fnon-call-exceptions), which could not leave a stub"
+	case l.body.Func.Go && in.Flow != x86.Next && in.MayFault():
+		return "Go's runtime would find the stack changed if it faulted"
 	case in.Flow != x86.Next && in.Prefixes&x86.PrefixOpSize != 0 && !in.Wide:
 		return "processors disagree on what it does"
 	case in.Calls() && l.options.ShadowStacks:
@@ -168,57 +179,4 @@ func survivesPush(in *flow.Inst) bool {
 func (l *layout) mayFault(in *flow.Inst) bool {
 	inFrame := l.body.FramePointer && in.Based(x86.BP)
 	return in.Divides() || in.MayFault() && !inFrame
-}
-
-// byteSet is a set of addresses.
-type byteSet struct {
-	pages      map[addr.Virt]*bytePage
-	last       *bytePage
-	lastNumber addr.Virt
-}
-
-const pageSize = 1 << 14
-
-type bytePage [pageSize / 64]uint64
-
-func (s *byteSet) word(v addr.Virt) *uint64 {
-	if number := v / pageSize; s.last == nil || s.lastNumber != number {
-		if s.pages == nil {
-			s.pages = map[addr.Virt]*bytePage{}
-		}
-		if s.pages[number] == nil {
-			s.pages[number] = new(bytePage)
-		}
-		s.last, s.lastNumber = s.pages[number], number
-	}
-	return &s.last[v%pageSize/64]
-}
-
-func (s *byteSet) has(v addr.Virt) bool { return *s.word(v)&(1<<(v%64)) != 0 }
-
-func (s *byteSet) hasAny(r addr.Range) bool {
-	for v := r.Start; v < r.End; v++ {
-		if s.has(v) {
-			return true
-		}
-	}
-	return false
-}
-
-// runEnd returns the first address from v on that is not in the set, or else limit.
-func (s *byteSet) runEnd(v, limit addr.Virt) addr.Virt {
-	for v < limit && s.has(v) {
-		v++
-	}
-	return v
-}
-
-func (s *byteSet) set(r addr.Range, member bool) {
-	for v := r.Start; v < r.End; v++ {
-		if member {
-			*s.word(v) |= 1 << (v % 64)
-		} else {
-			*s.word(v) &^= 1 << (v % 64)
-		}
-	}
 }

@@ -49,7 +49,11 @@ func (p *Plan) stubListing(f *Func) (lines []string) {
 		case site < f.First+f.Count && at == p.hooks[site]:
 			text = "pushq $site"
 		case in.Flow == x86.Call:
-			text = fmt.Sprintf("callq hook  # %s at %#x", cmp.Or(string(p.Sites[site].Exit), "entry"), p.Sites[site].Addr)
+			what := cmp.Or(string(p.Sites[site].Exit), "entry")
+			if p.Sites[site].Point {
+				what = "point"
+			}
+			text = fmt.Sprintf("callq hook  # %s at %#x", what, p.Sites[site].Addr)
 			site++
 		case len(links) > 0 && links[0].at < at+int32(in.Len):
 			// Show it as if it lay just before address 0, so that a displacement is an address.

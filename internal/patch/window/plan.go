@@ -2,17 +2,15 @@
 //
 // A window is a run of instructions that move to a stub. A jump takes the place of the first, so
 // nothing may arrive at the others, except by branches that are redirected to the stub too. The stub
-// runs a hook before a function's first instruction and before each of its exits.
+// runs a hook before a function's first instruction, before each of its exits, and at any other point.
 //
-// The patches must be written before the object's code first runs.
+// No thread may run the code while the patches are written. But the writing may be cut short
+// after any page: see [Patch.Phase].
 package window
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
@@ -20,10 +18,22 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
-// Request asks for one function to be patched.
+// MaxExits bounds Request.Exits, since a short branch must reach past the hooks of a conditional exit.
+const MaxExits = 5
+
+// Request asks for one function to be patched. No two may name the same.
 type Request struct {
-	Func  *objfile.Func
-	Exits bool // as well as its entry
+	Func *objfile.Func
+	// Entries and Exits are the numbers of hooks that run, one after the other, at its entry and at each exit.
+	Entries, Exits int
+	// Points are further instructions before which a hook runs. Where room is short, the first have it first.
+	Points []addr.Virt
+	// Vital is how many of Points matter more than the entry.
+	Vital int
+	// Answers lets the first hook at the entry return from the function, by setting the carry flag.
+	Answers bool
+	// Early says that other stubs rely on this function's, so its patches are written first and removed last.
+	Early bool
 }
 
 // Options describe the process that is to run the code.
@@ -43,18 +53,25 @@ type Plan struct {
 	hooks []int32 // for each site, the offset in stubs of its hook's push of the number
 	edits []edit
 	moved []addr.Range
+	rows  []Row
+
+	copies []Detour
+	faults []Detour
 }
 
 // Func is the outcome of a Request.
 type Func struct {
-	// Err says why it is not patched at all. It then has no sites.
+	// Err says why its entry is not patched. Then its exits are not either.
 	Err error
 	// Untimed says why its exits are not patched although they were wanted. All are, or none.
 	Untimed string
-	// Its sites are Sites[First:First+Count], the entry first.
+	// PointErrs says for each of the points why it has no site, or is nil. If that wraps
+	// selection.ErrNoRoom, the instruction stays as it is.
+	PointErrs []error
+	// Its sites are Sites[First:First+Count], those at the entry first.
 	First, Count int
 
-	stubs, links, edits, moved span // its parts of the plan's slices
+	stubs, links, edits, moved, rows span // its parts of the plan's slices
 }
 
 type span struct{ start, end int32 }
@@ -62,10 +79,13 @@ type span struct{ start, end int32 }
 // Site is a place where a hook runs.
 type Site struct {
 	// Addr is the original instruction before which the hook runs. For an entry that is the function's
-	// first, or the one after endbr64.
+	// first, or the one after endbr64 or after Go's check of the stack.
 	Addr addr.Virt
 	Func int
-	// Exit is "" for the entry, and else ExitRet, ExitTail or ExitIndirect. A conditional exit runs its
+	// Index says which of the request's entries, exits or points it is.
+	Index int
+	Point bool
+	// Exit is "" for an entry or a point, and else ExitRet, ExitTail or ExitIndirect. A conditional exit runs its
 	// hook only when it is taken. A jump back to the first instruction is led past the entry's hook, and
 	// so needs no site.
 	Exit probetab.Exit
@@ -86,110 +106,19 @@ func New(code *flow.Object, funcs []Request, o Options) *Plan {
 		}
 		return funcs[i].Func.Entry()
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(entry(a), entry(b)) })
+	// The early ones come before all, so that no other patch makes the room for their relays.
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(firstPhase(funcs[a]), firstPhase(funcs[b])), cmp.Compare(entry(a), entry(b)))
+	})
 	w := &stubWriter{Plan: p, layout: l}
 	for _, i := range order {
-		f := &p.Funcs[i]
-		if f.Untimed, f.Err = l.plan(funcs[i]); f.Err == nil {
-			w.write(i, funcs[i].Exits && f.Untimed == "")
+		if granted, any := l.plan(funcs[i], &p.Funcs[i]); any {
+			w.write(i, granted)
 			l.commit()
 		}
 	}
+	slices.SortFunc(p.copies, byAddress)
 	return p
-}
-
-// plan chooses the windows of a function.
-func (l *layout) plan(req Request) (untimed string, err error) {
-	b, err := patchableBody(l.code, req.Func)
-	if err != nil {
-		return "", err
-	}
-	l.begin(b)
-	if l.head >= len(b.Insts) || l.head > 0 && !l.arrivals.At[l.head].FallsIn {
-		return "", errors.New("it has no code after its endbr64")
-	}
-	if b.Reentered || l.arrivals.At[l.head].Indirect {
-		return "", errors.New("a jump table leads back to its first instruction, so its calls cannot be counted")
-	}
-	if req.Exits {
-		if untimed = l.coverWithExits(); untimed == "" {
-			return "", nil
-		}
-	}
-	if l.coverAll([]int{l.head}) >= 0 {
-		return "", errors.New(l.obstacle(l.head))
-	}
-	return untimed, nil
-}
-
-func patchableBody(code *flow.Object, fn *objfile.Func) (*flow.Body, error) {
-	if err := code.Callable(fn); err != nil {
-		return nil, err
-	}
-	switch {
-	case fn.Go:
-		return nil, errors.New("it is Go code, whose runtime must know every address that runs")
-	case isSafeFetch(fn.Symbol) || slices.ContainsFunc(fn.Aliases, isSafeFetch):
-		return nil, errors.New("the Java VM recognises a fault in it by the address")
-	}
-	return code.Body(fn)
-}
-
-func isSafeFetch(symbol string) bool {
-	return strings.HasPrefix(strings.TrimPrefix(symbol, "_"), "SafeFetch")
-}
-
-// coverWithExits puts the entry and all the exits in windows, or says why that cannot be done.
-func (l *layout) coverWithExits() (whyNot string) {
-	if l.body.Doubt != "" {
-		return l.body.Doubt
-	}
-	sites := []int{l.head}
-	for i := range l.insts {
-		in := &l.insts[i]
-		switch exit := exitOf(in); {
-		case exit == "":
-		case !l.owns(in):
-			return fmt.Sprintf("it shares its exit at %#x with another function", in.Addr)
-		case exit == probetab.ExitIndirect && !canPushTarget(in):
-			return fmt.Sprintf("a stub cannot read where the jump at %#x (%s) leads", in.Addr, l.body.Text(in))
-		case i != l.head:
-			sites = append(sites, i)
-		}
-	}
-	if failed := l.coverAll(sites); failed >= 0 {
-		return l.obstacle(failed)
-	}
-	return ""
-}
-
-// exitOf returns the way in which in leaves its function, or "".
-func exitOf(in *flow.Inst) probetab.Exit {
-	switch {
-	case in.Role == flow.Returns:
-		return probetab.ExitRet
-	case in.Role != flow.Leaves && in.Role != flow.MayLeave:
-		return ""
-	case in.Callee == nil:
-		return probetab.ExitIndirect
-	}
-	return probetab.ExitTail
-}
-
-// obstacle says why no window could be found for insts[i].
-func (l *layout) obstacle(i int) string {
-	in := &l.insts[i]
-	what := "exit"
-	if i == l.head {
-		what = "first instruction"
-	}
-	if why := l.whyImmovable(i); why != "" {
-		return fmt.Sprintf("its %s at %#x (%s) cannot be moved: %s", what, in.Addr, l.body.Text(in), why)
-	}
-	if i == l.head && l.state[i].firstJump >= 0 {
-		return fmt.Sprintf("there is no room for a jump at its first instruction, at %#x, or in the loop that starts there", in.Addr)
-	}
-	return fmt.Sprintf("there is no room for a jump at its %s, at %#x", what, in.Addr)
 }
 
 // Census returns how many functions of an object can be called, and how many of those can have their
@@ -208,7 +137,7 @@ func Census(f *objfile.File) (funcs, whole int) {
 func everyFunc(code *flow.Object) (all []Request) {
 	for _, fn := range code.File().Funcs() {
 		if code.Callable(fn) == nil {
-			all = append(all, Request{Func: fn, Exits: true})
+			all = append(all, Request{Func: fn, Entries: 1, Exits: 1})
 		}
 	}
 	return all

@@ -11,9 +11,10 @@ import (
 // A relay is a long jump to a stub, in bytes that have no other use. It serves a short jump, which
 // cannot reach the stub itself.
 
-// reach returns the addresses that a short jump which ends at from can lead to.
+// reach returns where the relay of a short jump that ends at from can start. The two share a page.
 func reach(from addr.Virt) addr.Range {
-	return addr.Range{Start: from - min(from, -math.MinInt8), End: from + math.MaxInt8 + 1}
+	page := (from - 1) &^ (PageSize - 1)
+	return addr.Range{Start: max(from-min(from, -math.MinInt8), page), End: min(from+math.MaxInt8, page+PageSize-longJump) + 1}
 }
 
 // sharedRelay returns the relay of another branch to the same target, if the short branch
@@ -68,7 +69,7 @@ func (l *layout) surveyBefore(start, end addr.Virt) {
 			continue
 		}
 		var arrivals flow.Arrivals
-		if b, err := patchableBody(l.code, fn); err == nil {
+		if b, err := patchableBody(l.code, fn, true); err == nil {
 			b.FindArrivals(&arrivals)
 		}
 		l.addPadding(fn, arrivals.Padding)

@@ -53,7 +53,7 @@ func (l *layout) coverAll(sites []int) (failed int) {
 		if failed < 0 {
 			failed = l.coverInOrder(sites)
 		}
-		if failed < 0 && l.redirectAll(l.head, evictions) {
+		if failed < 0 && (!l.counted || l.redirectAll(l.head, evictions)) {
 			return -1
 		}
 		l.undo(0)
@@ -85,8 +85,11 @@ func (l *layout) coverInOrder(sites []int) (failed int) {
 
 // cover puts insts[site] in the cheapest window that works.
 func (l *layout) cover(site int, e effort) bool {
-	if l.state[site].moved {
+	if l.state[site].moved || l.state[site].led {
 		return true
+	}
+	if l.insts[site].Syscall() && !l.isHead(site) {
+		return l.lead(site, e)
 	}
 	var buffer [8]window
 	found := buffer[:0]
@@ -94,7 +97,7 @@ func (l *layout) cover(site int, e effort) bool {
 		before := len(found)
 		found = l.windowsFrom(found, first, site, e)
 		at := l.arrivals.At[first]
-		if at.Pinned || !at.FallsIn || first == l.head || e == plain && len(found) > before {
+		if at.Pinned || !at.FallsIn || l.isHead(first) || e == plain && len(found) > before {
 			break
 		}
 	}
@@ -106,6 +109,19 @@ func (l *layout) cover(site int, e effort) bool {
 		}
 		l.undo(mark)
 	}
+	return false
+}
+
+// lead takes all that leads to an instruction through the stub, which then jumps to it.
+func (l *layout) lead(i int, e effort) bool {
+	at, mark := l.arrivals.At[i], len(l.journal)
+	if !at.Pinned && !at.Fixed && l.owns(&l.insts[i]) {
+		l.decide(i, decision{led: true})
+		if (!at.FallsIn || !l.insts[i-1].Syscall() && l.cover(i-1, e)) && l.redirectAll(i, e) {
+			return true
+		}
+	}
+	l.undo(mark)
 	return false
 }
 
@@ -137,7 +153,7 @@ func (l *layout) windowsFrom(found []window, first, site int, e effort) []window
 // needsPatch reports whether execution gets to insts[i] in a way that cannot be redirected.
 func (l *layout) needsPatch(i int) bool {
 	at := l.arrivals.At[i]
-	return i == l.head || at.Pinned || at.FallsIn && !l.state[i-1].moved
+	return l.isHead(i) || at.Pinned || at.FallsIn && !l.state[i-1].moved
 }
 
 // successor returns the instruction by which a window that ends with insts[i] can grow, or -1.
@@ -146,7 +162,7 @@ func (l *layout) successor(i int) int {
 	for next < len(l.insts) && l.arrivals.At[next].Dead {
 		next++
 	}
-	if next == len(l.insts) || l.arrivals.At[next].Pinned || !l.canMove(next) {
+	if next == len(l.insts) || l.arrivals.At[next].Pinned || l.isHead(next) || !l.canMove(next) {
 		return -1
 	}
 	if start := l.insts[next].Addr; l.free.runEnd(l.insts[i].Next(), start) != start {
@@ -203,6 +219,9 @@ func (l *layout) redirected(jump int) bool { return l.state[jump].moved || l.sta
 // open moves a window's instructions, and sees to all that leads to them. If it fails, its changes
 // must be undone.
 func (l *layout) open(w window, e effort) bool {
+	if !l.withinPage(w) {
+		return false
+	}
 	for i := w.first; i <= w.last; i++ {
 		if !l.arrivals.At[i].Dead {
 			l.decide(i, decision{moved: true})
@@ -243,6 +262,9 @@ func (l *layout) redirect(jump int, e effort) bool {
 		return false
 	}
 	if !isShort(in) {
+		if !samePage(in.Next()-longBranch, in.Next()-1) {
+			return false
+		}
 		l.decide(jump, decision{retargeted: true})
 		return true
 	}

@@ -15,6 +15,7 @@ const (
 	opShortCond = 0x70
 	opLongCond  = 0x80 // after 0x0f
 	opPushImm   = 0x68
+	opReturn    = 0xc3
 	opCall      = 0xe8
 	opJump      = 0xe9
 	opShortJump = 0xeb
@@ -31,77 +32,115 @@ const redZone = 128
 type stubWriter struct {
 	*Plan
 	*layout
-	fn     int
-	timed  bool
-	copies []int32 // for each moved instruction, the offset of its copy, or of its exit's hook
-	jumps  []innerJump
+	grant
+	fn      int
+	offsets []int32 // for each moved instruction, the offset of its copy, or of the hooks before that
+	jumps   []innerJump
 }
 
 // innerJump is a displacement in the stubs that is to lead to the copy of an instruction.
 type innerJump struct{ at, to int }
 
-func (w *stubWriter) write(fn int, timed bool) {
-	w.fn, w.timed, w.jumps = fn, timed, w.jumps[:0]
-	w.copies = append(w.copies[:0], make([]int32, len(w.insts))...)
+func (w *stubWriter) write(fn int, g grant) {
+	w.fn, w.grant, w.jumps = fn, g, w.jumps[:0]
+	w.offsets = append(w.offsets[:0], make([]int32, len(w.insts))...)
 	f := &w.Funcs[fn]
 	f.First = len(w.Sites)
-	f.stubs.start, f.links.start, f.edits.start, f.moved.start = w.lengths()
+	f.stubs.start, f.links.start, f.edits.start, f.moved.start, f.rows.start = w.lengths()
 
-	// No instruction before the head moves, so the entry's hook comes first.
-	w.hook(&w.insts[w.head], "")
+	// No instruction before the head moves, so the entry's hooks come first.
+	for n := range g.Entries {
+		w.hook(&w.insts[w.head], Site{Index: n})
+		if n == 0 && g.Answers {
+			const noCarry = 3
+			w.put(opShortCond|noCarry, 1, opReturn)
+		}
+	}
 	for i := range w.insts {
-		if !w.state[i].moved {
-			continue
-		}
-		in := &w.insts[i]
-		w.copies[i] = int32(len(w.stubs))
-		w.move(i)
-		if last := len(w.moved) - 1; last >= int(f.moved.start) && w.moved[last].End == in.Addr {
-			w.moved[last].End = in.Next()
-		} else {
-			w.moved = append(w.moved, extent(in))
-		}
-		goesOn := in.Flow == x86.Next || in.Flow == x86.CondJump || in.Flow == x86.OtherJump
-		if goesOn && (i+1 == len(w.insts) || !w.state[i+1].moved || !w.arrivals.At[i+1].FallsIn) {
-			w.put(opJump)
-			w.link(in.Next(), 0)
+		if d := w.state[i]; d.moved || d.led {
+			w.writeInst(i, f)
 		}
 	}
 	for _, j := range w.jumps {
-		binary.LittleEndian.PutUint32(w.stubs[j.at:], uint32(w.copies[j.to]-int32(j.at+4)))
+		binary.LittleEndian.PutUint32(w.stubs[j.at:], uint32(w.offsets[j.to]-int32(j.at+4)))
 	}
 	w.writeEdits(f.stubs.start)
 
 	f.Count = len(w.Sites) - f.First
-	f.stubs.end, f.links.end, f.edits.end, f.moved.end = w.lengths()
+	f.stubs.end, f.links.end, f.edits.end, f.moved.end, f.rows.end = w.lengths()
 }
 
-func (p *Plan) lengths() (stubs, links, edits, moved int32) {
-	return int32(len(p.stubs)), int32(len(p.links)), int32(len(p.edits)), int32(len(p.moved))
+// writeInst appends all that stands for insts[i].
+func (w *stubWriter) writeInst(i int, f *Func) {
+	in := &w.insts[i]
+	if w.offsets[i] = int32(len(w.stubs)); w.state[i].patch == 0 {
+		w.copies = append(w.copies, Detour{in.Addr, w.offsets[i]})
+	}
+	w.row(in.Addr, 0)
+	for n, at := range w.points {
+		if at == i {
+			w.hook(in, Site{Index: n, Point: true})
+		}
+	}
+	if w.state[i].led {
+		w.put(opJump)
+		w.link(in.Addr, 0)
+		return
+	}
+	w.move(i)
+	if last := len(w.moved) - 1; last >= int(f.moved.start) && w.moved[last].End == in.Addr {
+		w.moved[last].End = in.Next()
+	} else {
+		w.moved = append(w.moved, extent(in))
+	}
+	goesOn := in.Flow == x86.Next || in.Flow == x86.CondJump || in.Flow == x86.OtherJump
+	if goesOn && (i+1 == len(w.insts) || !w.inStub(i+1) || !w.arrivals.At[i+1].FallsIn) {
+		w.row(in.Next(), 0)
+		w.put(opJump)
+		w.link(in.Next(), 0)
+	}
+}
+
+func (w *stubWriter) inStub(i int) bool { return w.state[i].moved || w.state[i].led }
+
+// row says what the code from here on stands for.
+func (w *stubWriter) row(pc addr.Virt, depth int32) {
+	r, last := Row{Offset: int32(len(w.stubs)), Depth: depth, PC: pc}, len(w.rows)-1
+	if last >= 0 && w.rows[last].Offset == r.Offset {
+		w.rows = w.rows[:last]
+	}
+	w.rows = append(w.rows, r)
+}
+
+func (p *Plan) lengths() (stubs, links, edits, moved, rows int32) {
+	return int32(len(p.stubs)), int32(len(p.links)), int32(len(p.edits)), int32(len(p.moved)), int32(len(p.rows))
 }
 
 func (w *stubWriter) writeEdits(entryHook int32) {
 	relays := map[addr.Virt]bool{}
 	for i := range w.insts {
 		in, d := &w.insts[i], &w.state[i].decision
-		e := edit{at: in.Addr, stub: w.copies[i]}
+		e := edit{at: in.Addr, stub: w.offsets[i]}
 		switch {
 		case d.retargeted && isShort(in):
-			e = edit{at: in.Next() - 1, size: 1, stub: w.copies[w.target(i)]}
+			e = edit{at: in.Next() - 1, size: 1, stub: w.offsets[w.target(i)]}
 		case d.retargeted:
-			e = edit{at: in.Next() - 4, size: 4, stub: w.copies[w.target(i)]}
+			e = edit{at: in.Next() - longBranch, size: longBranch, stub: w.offsets[w.target(i)]}
 		case d.patch == 0:
 			continue
-		case i == w.head:
+		case w.isHead(i):
 			e.size, e.stub = d.patch, entryHook
 		default:
 			e.size = d.patch
+		}
+		if e.phase = firstPhase(w.Request); e.size != longBranch {
+			e.phase++
 		}
 		if d.relay != 0 {
 			e.relay = int8(d.relay - e.at - addr.Virt(e.size))
 			if !relays[d.relay] {
 				relays[d.relay] = true
-				w.edits = append(w.edits, edit{at: d.relay, size: longJump, stub: e.stub})
+				w.edits = append(w.edits, edit{at: d.relay, size: longJump, stub: e.stub, phase: e.phase, isRelay: true})
 			}
 		}
 		w.edits = append(w.edits, e)
@@ -121,23 +160,31 @@ func (w *stubWriter) link(to addr.Virt, tail int) {
 func (w *stubWriter) bytes(in *flow.Inst) []byte { return w.file.Bytes(in.Addr, uint64(in.Len)) }
 
 // hook appends a site and its hook.
-func (w *stubWriter) hook(in *flow.Inst, exit probetab.Exit) {
+func (w *stubWriter) hook(in *flow.Inst, site Site) {
+	w.row(in.Addr, 0)
 	w.put(0x48, 0x8d, 0x64, 0x24, 0x100-redZone) // lea -128(%rsp),%rsp
-	depth := int32(redZone + 8)
-	if exit == probetab.ExitIndirect {
+	depth := int32(redZone)
+	if w.row(in.Addr, depth); site.Exit == probetab.ExitIndirect {
 		w.pushTarget(in)
 		depth += 8
+		w.row(in.Addr, depth)
 	}
-	w.Sites = append(w.Sites, Site{Addr: in.Addr, Func: w.fn, Exit: exit})
-	w.hooks = append(w.hooks, int32(len(w.stubs)))
-	w.put(opPushImm, 0, 0, 0, 0, opCall, 0, 0, 0, 0)
+	site.Addr, site.Func = in.Addr, w.fn
+	w.Sites, w.hooks = append(w.Sites, site), append(w.hooks, int32(len(w.stubs)))
+	w.put(opPushImm, 0, 0, 0, 0)
+	depth += 8
+	w.row(in.Addr, depth)
+	w.put(opCall, 0, 0, 0, 0)
 	w.put(0x48, 0x8d, 0xa4, 0x24) // lea depth(%rsp),%rsp
 	w.put32(depth)
+	w.row(in.Addr, 0)
 }
 
 func (w *stubWriter) exitHook(in *flow.Inst) {
-	if exit := exitOf(in); w.timed && exit != "" {
-		w.hook(in, exit)
+	if exit := ExitOf(in); exit != "" {
+		for n := range w.Exits {
+			w.hook(in, Site{Index: n, Exit: exit})
+		}
 	}
 }
 
@@ -146,7 +193,7 @@ func (w *stubWriter) move(i int) {
 	in := &w.insts[i]
 	code := w.bytes(in)
 	switch {
-	case in.Flow == x86.CondJump && (!w.timed || exitOf(in) == ""):
+	case in.Flow == x86.CondJump && (w.Exits == 0 || ExitOf(in) == ""):
 		w.put(0x0f, opLongCond|in.Cond())
 		w.branchTarget(i)
 		return
@@ -160,18 +207,20 @@ func (w *stubWriter) move(i int) {
 		w.skippableJump(i)
 		return
 	}
-	w.exitHook(in)
+	if w.exitHook(in); w.Func.Go && in.MayFault() {
+		w.faults = append(w.faults, Detour{in.Addr, int32(len(w.stubs))})
+	}
 	switch {
 	case in.Nop():
 	case in.Flow == x86.Jump:
 		w.put(opJump)
 		w.branchTarget(i)
 	case in.Flow == x86.Call:
-		w.pushAddress(in.Next())
+		w.pushReturn(in)
 		w.put(opJump)
 		w.link(in.Target(in.Addr), 0)
 	case in.Flow == x86.IndirectCall:
-		w.pushAddress(in.Next())
+		w.pushReturn(in)
 		w.withOperand(in, digitJump, 8)
 	case in.Mem && in.Base == x86.IP:
 		tail := code[in.ModRM+1+4:]
@@ -195,7 +244,7 @@ func (w *stubWriter) skippableJump(i int) {
 
 // branchTarget appends the displacement of the jump insts[i].
 func (w *stubWriter) branchTarget(i int) {
-	if to := w.target(i); to >= 0 && w.state[to].moved {
+	if to := w.target(i); to >= 0 && w.inStub(to) {
 		w.jumps = append(w.jumps, innerJump{at: len(w.stubs), to: to})
 		w.put32(0)
 		return
@@ -203,11 +252,16 @@ func (w *stubWriter) branchTarget(i int) {
 	w.link(w.insts[i].Target(w.insts[i].Addr), 0)
 }
 
-// pushAddress pushes a return address. It also overwrites the word below, which belongs to the callee.
-func (w *stubWriter) pushAddress(v addr.Virt) {
-	w.put(0x50, 0x50, 0x48, 0x8d, 0x05) // push %rax; push %rax; lea v(%rip),%rax
-	w.link(v, 0)
+// pushReturn pushes a call's return address. It also overwrites the word below, which belongs to the callee.
+func (w *stubWriter) pushReturn(call *flow.Inst) {
+	for depth := int32(8); depth <= 16; depth += 8 {
+		w.put(0x50) // push %rax
+		w.row(call.Addr, depth)
+	}
+	w.put(0x48, 0x8d, 0x05) // lea next(%rip),%rax
+	w.link(call.Next(), 0)
 	w.put(0x48, 0x89, 0x44, 0x24, 8, 0x58) // mov %rax,8(%rsp); pop %rax
+	w.row(call.Addr, 8)
 }
 
 func canPushTarget(in *flow.Inst) bool { return in.Via != x86.SP && fitsDeeper(in) }

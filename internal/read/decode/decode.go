@@ -183,8 +183,12 @@ func (d *Decoder) lost(rec *perfdata.Record) {
 		d.opts.Warn("records of mappings and threads may have been lost, so names may be missing")
 	}
 	report := d.pairer.Lost
-	if d.patched && fromKernel(rec.Event) {
+	switch {
+	case !d.patched:
+	case fromKernel(rec.Event), rec.TID == noThread:
 		report = d.pairer.LostPoints
+	case rec.TID != 0:
+		report = d.pairer.LostByThread
 	}
 	d.batch.describe(report(rec.PID, rec.TID), Point{Count: rec.Lost})
 }

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"slices"
 
@@ -34,11 +35,15 @@ func gapsOf(path string, patched bool) ([]pair.Gap, bool) {
 	return findGaps(src), true
 }
 
-// findPatchGaps is findGaps for the patch engine. Its losses are the hits that the bounds on a recording
-// have left out, of any thread. Each reaches back to the latest hit before it in the file.
+// noThread is the thread of a loss by threads that are not in the recording at all.
+const noThread = math.MaxUint32
+
+// findPatchGaps is findGaps for the patch engine. A thread's own loss reaches back to its latest hit. One without
+// a thread is what the bounds on a recording have left out, and reaches back to the latest hit of any.
 // The kernel's losses are no gaps, since it records no entries or exits here.
 func findPatchGaps(src *perfdata.Reader) (gaps []pair.Gap) {
-	var latest uint64
+	latest := map[uint32]uint64{} // by thread, and of all under 0
+	note := func(tid uint32, time uint64) { latest[tid], latest[0] = max(latest[tid], time), max(latest[0], time) }
 	for {
 		rec, err := src.Next()
 		switch {
@@ -47,12 +52,13 @@ func findPatchGaps(src *perfdata.Reader) (gaps []pair.Gap) {
 			return gaps
 		case rec.Type == perfdata.RecordSample && rec.Event.Name == probetab.BlockEvent:
 			if h, err := packed.ReadHeader(blockOf(rec)); err == nil && h.Hits > 0 {
-				latest = max(latest, h.Last)
+				note(rec.TID, h.Last)
 			}
-		case rec.Type == perfdata.RecordSample:
-			latest = max(latest, rec.Time)
-		case rec.Type == perfdata.RecordLost && rec.Lost > 0 && !fromKernel(rec.Event):
-			gaps = append(gaps, pair.Gap{From: min(latest, max(rec.Time, 1)-1), To: max(rec.Time, latest+1), CPU: -1})
+		case rec.Type == perfdata.RecordSample && !fromKernel(rec.Event):
+			note(rec.TID, rec.Time)
+		case rec.Type == perfdata.RecordLost && rec.Lost > 0 && !fromKernel(rec.Event) && rec.TID != noThread:
+			last := latest[rec.TID]
+			gaps = append(gaps, pair.Gap{From: min(last, max(rec.Time, 1)-1), To: max(rec.Time, last+1), CPU: -1, TID: rec.TID})
 		}
 	}
 }

@@ -1,8 +1,11 @@
 package decode
 
 import (
+	"encoding/binary"
+
 	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -15,7 +18,7 @@ type patchSample struct {
 	chain []uint64
 }
 
-// of returns the sample for an entry.
+// of returns the sample for an entry or a point.
 func (s *patchSample) of(hit *packed.Hit) *perfdata.Record {
 	const abi64, frameRegs = 2, 1<<perfdata.RegBP | 1<<perfdata.RegSP
 	s.Misc, s.regs[0], s.regs[1], s.regs[2] = uint16(perfdata.ModeUser), hit.BX, hit.BP, hit.SP
@@ -45,7 +48,10 @@ func (d *Decoder) patchSample(h *pair.Hit, e *event) {
 	hit.BP, _ = s.Regs.Get(perfdata.RegBP)
 	hit.BX, _ = s.Regs.Get(perfdata.RegBX)
 	// A chain starts with its context, the site and the caller. One that was not walked was made for perf alone.
-	const leading = 3
+	leading := 3
+	if hit.Word == 0 {
+		leading-- // a point has no caller
+	}
 	if e.hasChain && len(s.Callchain) > leading {
 		hit.Chain = s.Callchain[leading:]
 	}
@@ -58,19 +64,29 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 		d.pairer.Waited(t, hit.Waited)
 	}
 	s := d.site(hit.Site)
-	if s == nil || !s.entry && s.exit == noExit {
+	if s == nil || s.isGo && len(hit.Data) < s.DataSize || s.isGo && s.DataSize < probetab.GoContextSize {
 		d.opts.Warn("some hits are from sites that the recording does not describe; they are left out")
 		return
 	}
 	var h pair.Hit // a literal would be built elsewhere and then copied, which stalls the CPU
-	h.Thread, h.Func, h.Pos, h.SP = t, &s.fn.traced, hit.SP+s.pushed, hit.SP
+	if h.Thread, h.Pos, h.SP = t, hit.SP+s.pushed, hit.SP; s.fn != nil {
+		h.Func = &s.fn.traced
+	}
 	h.Bias, h.Cost, h.Sample = hit.IP-s.addr, uint64(d.cost.Emulated), &d.sampled.Record
+	if s.isGo {
+		context := hit.Data[s.DataSize-probetab.GoContextSize:]
+		d.pairer.InGoroutine(&h, binary.LittleEndian.Uint64(context), binary.LittleEndian.Uint64(context[8:]))
+	}
 	var step *pair.Step
-	if s.entry {
+	switch {
+	case s.entry:
 		h.Caller, h.BP, h.Sample = hit.Word, hit.BP, d.sampled.of(hit)
 		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
-	} else {
+	case s.exit != noExit:
 		step = d.exit(&h, s, hit.Word)
+	default:
+		h.Sample = d.sampled.of(hit)
+		step = d.point(&h, s, hit.IP, hit.Word, false)
 	}
 	if s.inData != nil {
 		d.batch.keepValues(step, s.inData, hit.Data)

@@ -52,7 +52,9 @@ func (d *Decoder) probeSample(h *pair.Hit, e *event) {
 	case s.exit != noExit:
 		d.batch.keepValues(d.exitSample(h, s, e), results, raw)
 	case !s.Entry:
-		d.pointSample(h, s, e, at)
+		step := d.point(h, s, at, word(e.caller, raw), e.function != nil)
+		step.Return = word(e.returnIP, raw)
+		d.batch.keepValues(step, s.values, raw)
 	}
 }
 
@@ -97,19 +99,19 @@ func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
 	return nil
 }
 
-func (d *Decoder) pointSample(h *pair.Hit, s *site, e *event, at uint64) {
-	raw := h.Sample.Sample.Raw
+// point handles a hit that is neither half of a call. caller is the word on top of the stack, or 0.
+func (d *Decoder) point(h *pair.Hit, s *site, at, caller uint64, returned bool) *pair.Step {
 	d.locate(h, s, uint64(s.Addr))
-	probe := stackwalk.Probe{Hit: true, Returned: e.function != nil, SP: h.SP}
-	if caller := word(e.caller, raw); caller != 0 && stackwalk.CFA(h.Thread.Space().At(at), h.SP, 0) == h.SP+8 {
+	probe := stackwalk.Probe{Hit: true, Returned: returned, SP: h.SP}
+	if caller != 0 && stackwalk.CFA(h.Thread.Space().At(at), h.SP, 0) == h.SP+8 {
 		probe.Slot, probe.Caller = h.SP, h.Thread.TrueReturn(h.SP, caller)
 	}
 	step, point := d.pairer.Point(h, &probe, true), Point{Name: s.name}
-	if step.Addr, step.Return = at, word(e.returnIP, raw); s.fn != nil {
+	if step.Addr = at; s.fn != nil {
 		point.Func = &s.fn.Func
 	}
 	d.batch.describe(step, point)
-	d.batch.keepValues(step, s.values, raw)
+	return step
 }
 
 // conditionHolds evaluates an x86 condition code, whose lowest bit negates it.

@@ -14,6 +14,8 @@ type moment struct {
 type Gap struct {
 	From, To uint64
 	CPU      int
+	// TID, if it is set, is the one thread that has dropped them. That concerns the others only through fibers and goroutines.
+	TID uint32
 }
 
 // losses knows the gaps of a recording.
@@ -26,12 +28,25 @@ type losses struct {
 
 	begun   map[int]uint64 // the end of the latest gap that has begun, by CPU
 	horizon uint64         // the latest of those
+	// threadHorizon is the same for the gaps of single threads.
+	threadHorizon uint64
 }
 
 // Lost reports that samples were lost on the present CPU, up to now.
 func (p *Pairer) Lost(pid, tid uint32) *Step {
 	if !p.losses.searched {
 		p.losses.begin(Gap{To: p.now, CPU: p.cpu})
+	}
+	return p.LostPoints(pid, tid)
+}
+
+// LostByThread reports that a thread has dropped hits since its last one, up to now.
+func (p *Pairer) LostByThread(pid, tid uint32) *Step {
+	if !p.losses.searched {
+		p.losses.begin(Gap{To: p.now, TID: tid})
+	}
+	if t := p.threads[tid]; t != nil {
+		p.giveUp(t.home)
 	}
 	return p.LostPoints(pid, tid)
 }
@@ -57,6 +72,10 @@ func (p *Pairer) GiveUp(t *Thread) {
 func (l *losses) begin(g Gap) {
 	if l.begun == nil {
 		l.begun = map[int]uint64{}
+	}
+	if g.TID != 0 {
+		l.any, l.threadHorizon = true, max(l.threadHorizon, g.To)
+		return
 	}
 	l.any, l.begun[g.CPU], l.horizon = true, max(l.begun[g.CPU], g.To), max(l.horizon, g.To)
 }
@@ -90,7 +109,7 @@ func (p *Pairer) checkLosses(t *Thread) {
 	} else if t.home != nil {
 		t.home.seen = moment{p.now, p.cpu}
 	}
-	if proc.checked < l.horizon {
+	if proc.checked < max(l.horizon, l.threadHorizon) {
 		for i := len(proc.fibers) - 1; i >= 0; i-- {
 			p.checkTrack(proc.fibers[i])
 		}
@@ -99,7 +118,7 @@ func (p *Pairer) checkLosses(t *Thread) {
 }
 
 func (p *Pairer) checkTrack(k *track) {
-	if p.losses.any && p.losses.spans(k.seen, moment{p.now, p.cpu}) {
+	if l := &p.losses; l.any && (l.spans(k.seen, moment{p.now, p.cpu}) || k.seen.time < l.threadHorizon) {
 		p.giveUp(k)
 	}
 }

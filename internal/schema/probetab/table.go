@@ -141,6 +141,9 @@ const (
 	FieldWaited = "waited"
 )
 
+// GoContextSize is the end of the data in the patch engine's hits of Go functions: FieldG, then FieldStackTop.
+const GoContextSize = 16
+
 // BlockEvent is the event whose samples each hold a block of hits, after the common fields of a tracepoint.
 const BlockEvent = "gouprobe:packed"
 

@@ -24,48 +24,6 @@ var (
 	keptInGo = x86.Regs(x86.SP, x86.BP, x86.R14)
 )
 
-// headOf returns the index of the instruction at which a call's own work begins. In Go that is
-// after the stack check, because the function starts over after its stack has grown.
-func headOf(b *flow.Body) (int, error) {
-	switch {
-	case b.Reentered:
-		return 0, errors.New("a jump table leads back to its first instruction, so its calls cannot be counted")
-	case !b.Func.Go:
-		return 0, nil
-	case b.Func.GoAsm:
-		return 0, checkGoAssembly(b)
-	}
-	// The longest check is: mov %rsp,%r12; sub $n,%r12; jb; cmp 16(%r14),%r12; jbe.
-	head := 0
-	for i := 1; i < min(len(b.Insts)-1, 6); i++ {
-		if compare := &b.Insts[i-1]; b.Insts[i].Flow == x86.CondJump && compare.Is(0x3b) && compare.Based(x86.R14) &&
-			(compare.Reg == x86.SP || compare.Reg == x86.R12) {
-			head = i + 1
-			break
-		}
-	}
-	for i := range b.Insts {
-		if c := b.Insts[i].Callee; head == 0 && c != nil && growsGoStack(c.Name()) {
-			return 0, errors.New("its check for stack growth has an unknown form")
-		}
-	}
-	return head, nil
-}
-
-// checkGoAssembly accepts only leaf functions. Assembly has no g in r14 by which to pair a call with
-// its return. But a leaf is never preempted, so it ends on the thread and the stack where it began.
-func checkGoAssembly(b *flow.Body) error {
-	leaf := !b.SwitchesStack && b.Doubt == ""
-	for i := range b.Insts {
-		role := b.Insts[i].Role
-		leaf = leaf && (role == flow.Stays || role == flow.Returns)
-	}
-	if !leaf {
-		return errors.New("it is Go assembly or uses Go's stack-based ABI, so its goroutine is not known")
-	}
-	return nil
-}
-
 // entrySite chooses the cheapest instruction that runs once for each run of Insts[head].
 func (p *Planner) entrySite(b *flow.Body, head int, req Request) (Site, error) {
 	state := newPrologue(p, b)

@@ -54,7 +54,7 @@ func (p *Planner) Func(fn *objfile.Func, req Request) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	head, err := headOf(b)
+	head, err := b.Head()
 	if err != nil {
 		return Plan{}, err
 	}

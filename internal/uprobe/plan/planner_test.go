@@ -174,7 +174,7 @@ func TestGo(t *testing.T) {
 		}
 		if _, err := p.Func(fn, insn); fn.Go && !fn.GoAsm && err != nil {
 			t.Errorf("%s: %v", fn.Symbol, err)
-		} else if growsGoStack(fn.Symbol) && fn.GoAsm && err == nil {
+		} else if strings.HasPrefix(fn.Symbol, "runtime.morestack") && fn.GoAsm && err == nil {
 			t.Errorf("%s is traced", fn.Symbol)
 		}
 	}

@@ -6,5 +6,3 @@ import "strings"
 var usesCaller = strings.Fields(`setjmp _setjmp __setjmp sigsetjmp __sigsetjmp getcontext swapcontext savectx
 	vfork __vfork clone __clone clone3 __clone3 syscall
 	dlopen dlmopen dlsym dlvsym dl_iterate_phdr mcount _mcount __fentry__`)
-
-func growsGoStack(name string) bool { return strings.HasPrefix(name, "runtime.morestack") }

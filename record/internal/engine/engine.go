@@ -85,6 +85,7 @@ type Options struct {
 	UserSpace bool // something is selected outside the kernel
 	KeepsLast bool // the sink drops old samples
 	MidRun    bool // the entries of some open calls will not be in the recording
+	Drop      bool // a patched thread drops the hits for which it has no room, and does not wait
 	Live      bool // the output is a pipe
 	Listing   bool // Sites.Explain also gives each patch as assembly
 }

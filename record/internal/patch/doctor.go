@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/host/osthread"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/host/ptrace"
@@ -16,6 +15,7 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/launch"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
+	"github.com/gouprobe/gouprobe/record/internal/patch/process"
 )
 
 // diagnose checks, by trying them, the things that patches need.
@@ -32,7 +32,7 @@ func diagnose() []engine.Finding {
 	}
 	return []engine.Finding{
 		finding("ptrace", "a started command can be followed and patched", tryPatching(), "use --engine uprobe", true),
-		finding("rings", "memory can be shared", trySharedMemory(), "raise kernel.shmmax, kernel.shmall and kernel.shmmni", true),
+		finding("rings", "memory can be shared", trySharedMemory(), "allow that system call", true),
 		finding("pointers", "the memory behind them can be read", tryReadingMemory(), "allow that system call, to see strings and structs", false),
 		finding("clock", "hits read the CPU's counter", noTSC, `look for "tsc" in the kernel's log`, false),
 	}
@@ -47,7 +47,7 @@ func tryPatching() error {
 	defer child.Abort()
 	osthread.Run(func() {
 		if err = ptrace.Request(unix.PTRACE_SEIZE, child.PID, 0); err != nil {
-			err = explainPtrace(child.PID, err)
+			err = explainPtrace(child.PID, true, err)
 			return
 		}
 		// The kernel maps the code a moment after the parent has learnt of the exec.
@@ -63,7 +63,7 @@ func tryPatching() error {
 }
 
 func rewriteByte(pid int, at uint64) error {
-	mem, err := openMemory(pid)
+	mem, err := process.OpenMemory(pid)
 	if err != nil {
 		return err
 	}
@@ -72,34 +72,20 @@ func rewriteByte(pid int, at uint64) error {
 	if _, err = mem.ReadAt(b[:], int64(at)); err == nil {
 		_, err = mem.WriteAt(b[:], int64(at))
 	}
-	return explainWrite(err)
-}
-
-func explainWrite(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("the kernel does not let code be changed, as with proc_mem.force_override=never (%w)", errors.Unwrap(err))
-}
-
-// explainPtrace says why a child cannot be seized.
-func explainPtrace(pid int, err error) error {
-	scope, _ := procfs.Sysctl("kernel/yama/ptrace_scope")
-	switch tracer := procfs.ReadStatus(pid).Int("TracerPid"); {
-	case tracer != 0:
-		return fmt.Errorf("the command is under a debugger (%s, pid %d), and patching needs ptrace; record outside of it", names.Escape(procfs.Comm(tracer)), tracer)
-	case scope >= 2:
-		return fmt.Errorf("patching needs ptrace, which kernel.yama.ptrace_scope=%d forbids; it must be 0 or 1", scope)
-	}
-	return fmt.Errorf("patching needs ptrace, which a seccomp filter or a security module forbids (%w); allow it, or use --engine uprobe", err)
+	return process.ExplainWrite(err)
 }
 
 func trySharedMemory() error {
-	a, err := arena.New([]arena.Tier{{Rings: 1, Size: arena.MinRing}}, os.Geteuid())
+	fd, err := unix.MemfdCreate(arena.Name, unix.MFD_CLOEXEC)
+	if err != nil {
+		return fmt.Errorf("cannot make shared memory for the records: %w", os.NewSyscallError("memfd_create", err))
+	}
+	file := os.NewFile(uintptr(fd), arena.Name)
+	a, err := arena.New(file, arena.Size{Threads: 1, Chunks: 1})
 	if err == nil {
 		a.Close()
 	}
-	return err
+	return errors.Join(err, file.Close())
 }
 
 // tryReadingMemory makes the system call by which the routines follow pointers.

@@ -1,7 +1,6 @@
 package patch
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -9,44 +8,46 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
-	"github.com/gouprobe/gouprobe/internal/patch/sites"
-	"github.com/gouprobe/gouprobe/internal/patch/stub"
-	"github.com/gouprobe/gouprobe/internal/schema/packed"
-	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
-	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
 	"github.com/gouprobe/gouprobe/record/internal/patch/output"
+	"github.com/gouprobe/gouprobe/record/internal/patch/seccomp"
 )
 
-// The routines wake nobody, so the drain looks at the rings again and again: the less it finds, the more seldom.
+// The routines wake nobody, so the drain looks at the threads again and again: the less it finds, the more seldom.
 const (
 	shortestPause = 100 * time.Microsecond
 	longestPause  = 4 * time.Millisecond
 	roundTime     = uint64(50 * time.Millisecond)
 )
 
-// drain takes the records from the rings to the output, and puts what the tracer sees in between them.
-// Its methods may be called from any goroutine.
+// drain takes the records from the arenas to the output, and puts what else the recorder sees in between them.
+// The methods in this file and in tasks.go expect its lock to be held, unless they take it. Those in notices.go all do.
 type drain struct {
-	warn   func(string)
-	chains bool // entries have chains of frame pointers
+	*Engine
 
 	mu       sync.Mutex
 	out      *output.Output
-	clock    *clock.Clock
-	streams  []*stream
+	owner    *arena.Owner
+	programs []*program
+	streams  []*stream // the open ones
+	byTID    map[int]*stream
 	nextSite uint32
-	busy     bool // something has happened since the last look, so more is likely to
-	stopped  bool
-	done     sync.WaitGroup
+	left     survivors
+
+	busy             bool // something has happened since the last look, so more is likely to
+	closing, stopped bool // no more requests are served; no more records are read
+	done, servers    sync.WaitGroup
 }
 
-func newDrain(out *output.Output, c *clock.Clock, chains bool, warn func(string)) *drain {
-	return &drain{out: out, chains: chains, clock: c, warn: warn}
+func newDrain(e *Engine, out *output.Output) *drain {
+	return &drain{
+		Engine: e, out: out, byTID: map[int]*stream{},
+		left: survivors{before: procfs.Processes(), arenas: map[uint64]bool{}, filters: map[int]seccomp.Filters{}},
+	}
 }
 
-// start begins to drain. held is called for each thread that has begun to wait in its loader's routine.
-func (d *drain) start(held func(*stream)) {
+// start begins to drain.
+func (d *drain) start() {
 	d.done.Go(func() {
 		var roundEnd uint64
 		for pause := shortestPause; ; {
@@ -56,8 +57,9 @@ func (d *drain) start(held func(*stream)) {
 				return
 			}
 			now := d.clock.Now()
-			behind := d.look(held)
+			behind := d.look()
 			if now >= roundEnd {
+				d.tidy()
 				d.out.FinishRound(now)
 				d.clock.Adjust()
 				roundEnd = now + roundTime
@@ -79,201 +81,146 @@ func sleep(d time.Duration) {
 	_ = unix.Nanosleep(&t, nil)
 }
 
-// look reads every ring once. It reports whether one was so full that there is no time for a pause.
-func (d *drain) look(held func(*stream)) (behind bool) {
+// look reads every thread once. It reports whether one had so much that there is no time for a pause.
+func (d *drain) look() (behind bool) {
+	for _, p := range d.programs {
+		d.welcome(p)
+	}
 	for _, s := range d.streams {
-		waits := !s.serving && s.ring.Held()
+		if s.closed {
+			continue
+		}
+		request, waits := s.slot.Request()
+		ending := s.slot.Ended() != 0
 		size := d.read(s)
-		behind, d.busy = behind || size > s.ring.Size()/4, d.busy || waits || size > s.ring.Size()/64
-		if waits {
-			s.serving = true
-			held(s)
+		behind, d.busy = behind || size > d.ringSize/4, d.busy || size > d.ringSize/64
+		if waits && !s.serving && !s.closed && !d.closing {
+			d.beginServing(s, request)
+		}
+		if ending && !s.closed && !s.isAlive() {
+			d.close(s, true)
 		}
 	}
+	d.forgetClosed()
 	return behind
 }
 
-// read takes what is in a thread's ring, and returns its size. s may be nil.
-func (d *drain) read(s *stream) uint64 {
-	if s == nil || s.broken || s.ring.Pending() == 0 {
+func (d *drain) beginServing(s *stream, r arena.Request) {
+	s.serving, d.busy = true, true
+	d.servers.Go(func() {
+		d.serve(s, r)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if s.serving, d.busy = false, true; !s.closed {
+			s.slot.Withdraw()
+			s.slot.Release(r)
+		}
+	})
+}
+
+// read takes a thread's new records, and returns their size.
+func (d *drain) read(s *stream) int {
+	if s.closed || !s.slot.Pending() {
 		return 0
 	}
 	d.checkName(s)
-	size, ok := s.read(d.clock)
+	size, ok := s.slot.Read(func(memory []byte, count int) bool { return d.take(s, memory, count) })
 	if !ok {
-		s.broken, s.program.broken = true, true
-		s.ring.Shut()
-		d.warn(fmt.Sprintf("the tracing of thread %d ends early: the program has overwritten its records", s.tid))
+		s.memory.program.broken = true
+		s.slot.Shut()
+		d.retire(s, false)
+		d.warn("the tracing of thread %d ends early: the program has overwritten its records", s.tid)
 	}
 	return size
 }
 
-// checkName records a thread's new name before its pending hits. Nothing tells of
-// a change, and threads mostly get their names when they are young.
-func (d *drain) checkName(s *stream) {
-	now := d.clock.Now()
-	if now < s.nameDue {
-		return
-	}
-	s.nameDue = now + min((now-s.born)/4, roundTime)
-	if name := procfs.Comm(s.tid); name != s.name && name != "" {
-		s.name = name
-		d.out.Comm(s.hit.Time, s.pid, s.tid, name, false)
-	}
-}
-
-// shutAll makes all threads stop recording.
-func (d *drain) shutAll() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+// tidy does what need not be done at every look.
+func (d *drain) tidy() {
 	for _, s := range d.streams {
-		s.ring.Shut()
+		switch {
+		case s.closed:
+		case !s.isAlive():
+			d.close(s, true)
+		case s.slot.IsShut():
+			d.close(s, false)
+		}
+	}
+	d.forgetClosed()
+	for _, p := range d.programs {
+		d.freeChunks(p)
 	}
 }
 
-// stop takes the last records, once the tracer has stopped. It may be called again.
-func (d *drain) stop() {
+// freeChunks takes back those that routines have left behind, when signal handlers jumped away from them.
+func (d *drain) freeChunks(p *program) {
+	const few = 16
+	p.Sweep(func() bool {
+		d.welcome(p)
+		for _, s := range p.streams {
+			d.read(s)
+		}
+		return !p.broken
+	})
+	pinned := 0
+	for _, s := range p.streams {
+		if s.slot.Pinned() > few {
+			s.slot.Unpin(func(at, word uint64) bool { return noLongerHolds(s.tid, at, word) })
+		}
+		pinned += s.slot.Pinned()
+	}
+	if pinned > p.Chunks/4 {
+		p.GiveUpWaiting() // or the threads might wait for ever
+	}
+}
+
+// noLongerHolds reports whether a thread's memory is known not to have a word at an address.
+func noLongerHolds(tid int, at, word uint64) bool {
+	var now [8]byte
+	_, err := unix.ProcessVMReadv(tid, []unix.Iovec{{Base: &now[0], Len: 8}}, []unix.RemoteIovec{{Base: uintptr(at), Len: 8}}, 0)
+	return err == unix.EFAULT || err == nil && le.Uint64(now[:]) != word //nolint:errorlint // a bare errno
+}
+
+// stopServing returns once no request is being served. Threads that make one go on when the drain stops.
+func (d *drain) stopServing() {
 	d.mu.Lock()
-	again := d.stopped
+	d.closing = true
+	d.mu.Unlock()
+	d.servers.Wait()
+}
+
+// stop takes the last records, and then lets the routines know. Some hits of a call would otherwise be stored, and others not.
+func (d *drain) stop() survivors {
+	d.mu.Lock()
 	d.stopped = true
 	d.mu.Unlock()
-	if d.done.Wait(); again {
-		return
+	d.done.Wait()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, p := range d.programs {
+		d.welcome(p)
 	}
-	for _, s := range slices.Clone(d.streams) {
-		d.close(s, s.pid, s.tid, !procfs.ReadStatus(s.tid).Alive())
+	for _, s := range d.streams {
+		if !s.closed {
+			d.close(s, !s.isAlive())
+		}
+	}
+	if d.owner != nil {
+		d.owner.Disown()
+	}
+	for _, p := range slices.Clone(d.programs) {
+		d.left.any = d.left.any || len(p.announced) > 0 || len(p.streams) == 0
+		for slot := range p.streams {
+			d.left.any = d.left.any || slot.Cloning()
+		}
+		d.tellOfHomeless(p)
 	}
 	d.out.Close()
+	return d.left
 }
 
-// addTable numbers the sites of an object, and stores them.
-func (d *drain) addTable(t *probetab.Table) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	t.FirstSite, d.nextSite = d.nextSite, d.nextSite+uint32(len(t.Sites))
-	d.out.AddTable(t)
-}
-
-// number returns the number in a program's records for the first site of a mapped object.
-func (d *drain) number(p *program, set *sites.Set, bias uint64) int32 {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	first := len(p.sites)
-	p.sites = slices.Grow(p.sites, len(set.Kinds))
-	for i, kind := range set.Kinds {
-		s := &set.Table.Sites[i]
-		p.sites = append(p.sites, packed.NewSite(set.Table.FirstSite+uint32(i), uint64(s.Addr)+bias, kind.HeaderSize(), s.DataSize))
+// closeArenas frees the arenas, once the tracer has ended.
+func (d *drain) closeArenas() {
+	if d.owner != nil {
+		d.owner.Close()
 	}
-	return int32(first)
-}
-
-// open gives a thread a ring. It returns nil if there is none left.
-func (d *drain) open(p *program, pid, tid int, c stub.Control) *stream {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	ring := p.NewRing(c)
-	if ring == nil {
-		return nil
-	}
-	s := &stream{ring: ring, program: p, out: d.out.Thread(pid, tid), pid: pid, tid: tid, name: procfs.Comm(tid), born: d.clock.Now(), chains: d.chains}
-	s.hit.Time = s.born
-	d.streams, d.busy = append(d.streams, s), true
-	return s
-}
-
-// close takes the last records of a thread, and its ring. s may be nil.
-func (d *drain) close(s *stream, pid, tid int, exited bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if s != nil {
-		if s.nameDue = 0; !exited {
-			s.nameDue = ^uint64(0) // the name is the new program's already
-		}
-		d.read(s)
-		s.out.Close()
-		s.program.Free(s.ring)
-		s.closed = true
-		d.streams = slices.DeleteFunc(d.streams, func(other *stream) bool { return other == s })
-	}
-	if exited {
-		d.out.Exit(d.timeAfter(s), pid, tid)
-	}
-}
-
-// timeAfter takes a thread's hits so far, and returns a time between them and the next. s may be nil.
-func (d *drain) timeAfter(s *stream) uint64 {
-	if s == nil {
-		return d.clock.Now()
-	}
-	if !s.closed {
-		d.read(s)
-	}
-	s.hit.Time = max(s.hit.Time, d.clock.Now())
-	return s.hit.Time
-}
-
-// forked records the birth of a thread or a process, while its parent waits.
-func (d *drain) forked(parent *stream, parentPID, parentTID, pid, tid int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if parent != nil {
-		parent.nameDue = 0
-		d.checkName(parent)
-	}
-	d.out.Fork(d.timeAfter(parent), pid, tid, parentPID, parentTID)
-}
-
-// execed records that a process has a new program.
-func (d *drain) execed(pid int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.out.Comm(d.clock.Now(), pid, pid, procfs.Comm(pid), true)
-}
-
-// mapped records code that a waiting thread has mapped.
-func (d *drain) mapped(s *stream, pid, tid int, m procfs.Mapping) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.out.Mapped(d.timeAfter(s), pid, tid, m)
-}
-
-// with runs f on a thread's ring, and reports false if the thread no longer has it.
-func (d *drain) with(s *stream, f func(*arena.Ring)) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if s.closed || s.broken {
-		return false
-	}
-	f(s.ring)
-	return true
-}
-
-// anyBroken reports whether a thread of a program has lost its ring, and so no longer waits for its loader.
-func (d *drain) anyBroken(p *program) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return p.broken
-}
-
-// release lets a thread that waits in its loader's routine go on.
-func (d *drain) release(s *stream) {
-	d.with(s, func(r *arena.Ring) {
-		r.Release()
-		s.serving, d.busy = false, true
-	})
-}
-
-// restrict tells a thread's routines what they must not do in their memory.
-func (d *drain) restrict(s *stream, m *memory) {
-	d.with(s, func(r *arena.Ring) {
-		if m.sandboxed {
-			r.ForbidSyscalls()
-		}
-		if m.protects {
-			r.DistrustStack()
-		}
-		if m.givenUp {
-			r.Shut()
-		}
-	})
 }

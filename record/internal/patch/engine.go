@@ -1,14 +1,15 @@
-// Package patch is the engine that writes jumps into a started command. They lead to routines
+// Package patch is the engine that writes jumps into processes. They lead to routines
 // that store records in shared memory, and the recorder drains those.
 //
-// Three parts work side by side. The tracer follows threads with ptrace, and alone writes to their
-// processes (tracer.go, exec.go, install.go). The drain reads the rings (drain.go, stream.go). A thread
-// whose loader has changed the process's objects waits in a routine until they are patched (loader.go).
+// The recorder uses ptrace only for moments: to patch a running process (attach.go) or a new program
+// (exec.go), and to restore the code (detach.go). The tracer's thread does that (tracer.go). The drain reads
+// the records (drain.go, stream.go), and learns from them of threads and children (tasks.go). A thread
+// that loads a library or execs waits in a routine until it has been served (requests.go).
 package patch
 
 import (
+	"cmp"
 	"fmt"
-	"math/bits"
 	"sync"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
@@ -17,7 +18,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
-	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
 	"github.com/gouprobe/gouprobe/record/internal/patch/cost"
 	"github.com/gouprobe/gouprobe/record/internal/patch/output"
@@ -33,31 +33,40 @@ const defaultRingSize = 4 << 20
 type Engine struct {
 	env      engine.Env
 	options  sites.Options
-	ringSize int
+	ringSize int // the most bytes of a thread's records that wait for the drain
 	clock    *clock.Clock
 	objects  *objects
 	command  *target.Image // nil if the command has nothing to trace
+	warned   sync.Map
 
 	// These are set by Open.
-	drain  *drain
-	tracer *tracer
+	follower engine.Follower // or nil
+	drain    *drain
+	tracer   *tracer
+	stop     func()
 }
 
 func newEngine(env engine.Env) (engine.Engine, error) {
 	tsc := clock.HasTSC()
 	options := sites.Options{
 		Returns: env.AutoReturns || env.Returns == probetab.ReturnsInsn,
-		Stack:   env.Stack, AutoStack: env.AutoStack, MidRun: env.MidRun, Listing: env.Listing,
+		Stack:   env.Stack, AutoStack: env.AutoStack, MidRun: env.MidRun || env.Drop, DropsOld: env.KeepsLast, Listing: env.Listing,
 		TSC: tsc, ShadowStacks: procfs.OffersShadowStacks(),
 	}
 	if err := tryReadingMemory(); err != nil {
 		options.NoPointers = err.Error()
 	}
-	ringSize := defaultRingSize
-	if env.RingSize > 0 {
-		ringSize = 1 << bits.Len(uint(max(env.RingSize, arena.MinRing)-1))
+	ringSize := max(int(cmp.Or(env.RingSize, defaultRingSize)), 2*stub.ChunkSize) &^ (stub.ChunkSize - 1)
+	e := &Engine{env: env, options: options, ringSize: ringSize, clock: clock.New(tsc), objects: newObjects(env, options)}
+	return e, e.checkRunning()
+}
+
+// warn tells of something that the recording lacks, once.
+func (e *Engine) warn(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if _, again := e.warned.LoadOrStore(text, true); !again {
+		e.env.Sink.Warn(text)
 	}
-	return &Engine{env: env, options: options, ringSize: ringSize, clock: clock.New(tsc), objects: newObjects(env, options)}, nil
 }
 
 // Plan implements [engine.Engine].
@@ -68,17 +77,21 @@ func (e *Engine) Plan(o engine.Object) engine.Sites {
 			options.NoPointers = names.Escape(f.Path) + " may install a seccomp filter, which could forbid reading it"
 		}
 	}
-	if e.drain == nil && e.command == nil {
-		e.command = o.Image
+	if e.drain == nil {
+		if e.command == nil {
+			e.command = o.Image
+		}
+		for _, pid := range e.env.Target.Running() {
+			o.Choice.Code.Alter(target.Breakpoints(o.Choice.File, pid))
+		}
 	}
 	return sites.Place(o.Choice, options)
 }
 
 // Open implements [engine.Engine].
 func (e *Engine) Open(first engine.Initial) error {
-	pids := e.env.Target.Processes()
-	if why := e.whyNotCommand(first.NoPtrace); why != "" {
-		return fmt.Errorf("the patch engine cannot trace %s: %s; use --engine uprobe", names.Escape(e.env.Target.Command.Path), why)
+	if err := e.checkCommand(); err != nil {
+		return err
 	}
 	if err := trySharedMemory(); err != nil {
 		return err
@@ -91,30 +104,35 @@ func (e *Engine) Open(first engine.Initial) error {
 		Pack: e.env.Pack, Live: e.env.Live, Stack: e.env.Stack, AutoStack: e.env.AutoStack, Values: e.env.Values,
 		Kernel: e.env.Inbox,
 	})
-	e.drain = newDrain(out, e.clock, e.env.Stack.Chain, e.env.Sink.Warn)
-	e.tracer = newTracer(e, first.Follower)
-	e.env.Cleanup.Push(sync.OnceFunc(e.release))
-	if err := e.tracer.start(pids[0]); err != nil {
+	e.follower, e.drain, e.tracer = first.Follower, newDrain(e, out), newTracer(e)
+	e.stop = sync.OnceFunc(e.detach)
+	e.env.Cleanup.Push(e.stop)
+	if err := e.tracer.start(); err != nil {
 		return err
 	}
-	return e.Attach(first.Sites)
+	if err := e.Attach(first.Sites); err != nil {
+		return err
+	}
+	return e.checkRunningCode()
 }
 
-// whyNotCommand returns why the command must not be patched, or "". Its own exec finds the rest.
-func (e *Engine) whyNotCommand(noPtrace string) string {
-	switch {
-	case noPtrace != "":
-		return noPtrace
-	case losesPrivileges(e.env.Target.Command.Path):
-		return errPrivileged.Error()
-	case e.command != nil:
+// checkCommand returns why the command must not be patched. Its own exec finds the rest.
+func (e *Engine) checkCommand() error {
+	if !e.env.Target.Launching() {
+		return nil
+	}
+	why := ""
+	if losesPrivileges(e.env.Target.Command.Path) {
+		why = errPrivileged.Error()
+	} else if e.command != nil {
 		for _, f := range e.command.Objects {
-			if why := whyIntolerant(f.Path, e.objects.habitsOf(e.command.Program().Code(f)), e.options.TSC); why != "" {
-				return why
-			}
+			why = cmp.Or(why, whyIntolerant(f.Path, e.objects.habitsOf(e.command.Program().Code(f)), e.options.TSC))
 		}
 	}
-	return ""
+	if why != "" {
+		return fmt.Errorf("the patch engine cannot trace %s: %s; use --engine uprobe", names.Escape(e.env.Target.Command.Path), why)
+	}
+	return nil
 }
 
 // Start implements [engine.Engine].
@@ -122,8 +140,8 @@ func (e *Engine) Start() (noWaiting string, err error) {
 	if err := e.env.Sink.Flush(); err != nil {
 		return "", err
 	}
-	e.drain.start(e.tracer.serveLoader)
-	return "", nil
+	e.drain.start()
+	return "", e.attachAll()
 }
 
 // Attach implements [engine.Engine]. A process gets the patches when it has mapped the object.
@@ -137,16 +155,7 @@ func (e *Engine) Attach(planned []engine.Sites) error {
 }
 
 // Stop implements [engine.Engine].
-func (e *Engine) Stop() {
-	e.tracer.stop()
-	e.drain.stop()
-	e.tracer.loaders.Wait()
-}
-
-func (e *Engine) release() {
-	e.Stop()
-	e.tracer.closeArenas()
-}
+func (e *Engine) Stop() { e.stop() }
 
 // BufferSize implements [engine.Engine].
 func (e *Engine) BufferSize() int64 { return int64(e.ringSize) }

@@ -13,263 +13,228 @@ import (
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/sites"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
-	"github.com/gouprobe/gouprobe/internal/patch/window"
+	"github.com/gouprobe/gouprobe/internal/patch/undo"
+	"github.com/gouprobe/gouprobe/record/internal/patch/process"
+	"github.com/gouprobe/gouprobe/record/internal/patch/seccomp"
 )
 
 // remoteCall makes a system call in a traced process.
 type remoteCall func(number uint64, args ...uint64) (uint64, error)
 
-// update patches the objects that a waiting thread's process has newly mapped. No thread can be in
-// their code yet. onTracer runs a step on the tracer's thread, which must be free during a remoteCall.
-func (t *tracer) update(th *thread, call remoteCall, onTracer func(func()) bool) {
-	var wanted []area
-	onTracer(func() { wanted = t.notice(th) })
-	for _, a := range wanted {
-		var err error
-		if a.Area == 0 {
-			err = a.allocate(th.tid, call)
-		}
-		onTracer(func() {
-			if err == nil {
-				err = t.install(th, a)
-			}
-			if err != nil && t.threads[th.tid] == th && procfs.ReadStatus(th.tid).Alive() {
-				t.warn("%s is not traced: %s; use --engine uprobe", names.Escape(a.set.Path()), names.Escape(err.Error()))
-			}
-		})
-	}
-	onTracer(func() { t.listCallers(th) })
+// installation patches the objects that a process has newly mapped. Its steps are
+// discover, draft, load and apply. Only the last two need the process to hold still.
+type installation struct {
+	*Engine
+	view
+	task    // a thread through which to look at the process
+	program *program
+	mem     *os.File
+
+	wanted []*draft
 }
 
-// notice records how a process's code has changed, and returns the areas of the objects to patch.
-func (t *tracer) notice(th *thread) (wanted []area) {
-	m := th.memory
-	code, err := procfs.Code(th.tid)
-	if t.threads[th.tid] != th || err == nil && len(code) == 0 {
-		return nil // it has been killed
-	} else if err != nil {
-		t.warn("libraries that %s loads are not traced: %s", names.Escape(procfs.Comm(th.tid)), names.Escape(errors.Unwrap(err).Error()))
-		return nil
-	}
+// draft is an area that is to be installed.
+type draft struct {
+	area
+	exists   bool // from an earlier time at which its object was loaded
+	contents []byte
+	log      undo.Log
+}
+
+// discover notes how the code has changed, and tells mapped of what is new. Its error says why the process must not be traced.
+func (in *installation) discover(code []procfs.Mapping, mapped func(procfs.Mapping)) error {
 	// A child that was forked while another thread's library was being patched may lack that area.
-	m.areas = slices.DeleteFunc(m.areas, func(a area) bool { return !a.isIn(code) })
-	for i := range m.areas {
-		a := &m.areas[i]
+	in.areas = slices.DeleteFunc(in.areas, func(a area) bool { return !a.isIn(code...) })
+	for i := range in.areas {
+		a := &in.areas[i]
 		a.loaded = a.loaded && slices.ContainsFunc(code, func(c procfs.Mapping) bool { return sameCode(c, a.object) })
 	}
 	for _, c := range code {
-		if slices.Contains(m.code, c) || slices.ContainsFunc(m.areas, func(a area) bool { return a.isIn([]procfs.Mapping{c}) }) {
+		if slices.Contains(in.code, c) || slices.ContainsFunc(in.areas, func(a area) bool { return a.isIn(c) }) {
 			continue
 		}
-		t.drain.mapped(th.stream, th.pid, th.tid, c)
-		if m.hasSeen(c) {
+		if mapped(c); in.hasSeen(c) {
 			continue
 		}
-		if o := t.objects.at(th.tid, c); o != nil {
-			t.adaptTo(th, o)
-			if a, ok := t.areaFor(m, o, c, code); ok {
-				wanted = append(wanted, a)
+		if o := in.objects.at(in.tid, c); o != nil {
+			if err := in.want(o, c, code); err != nil {
+				return err
 			}
 		}
 	}
-	if m.code = code; m.givenUp {
-		return nil
-	}
-	return wanted
-}
-
-// areaFor returns the area that a newly mapped object needs. Its address is 0 unless it exists already.
-func (t *tracer) areaFor(m *memory, o *object, c procfs.Mapping, code []procfs.Mapping) (area, bool) {
-	set := t.objects.setFor(c)
-	if set == nil && m.code == nil {
-		set = o.forLoader()
-	}
-	bias, whole := biasOf(o.File, c, code)
-	if set == nil || !whole {
-		return area{}, false
-	}
-	for _, old := range m.areas {
-		if old.set == set && old.Bias == bias {
-			return old, true
-		}
-	}
-	return area{Placement: sites.Placement{Bias: bias}, set: set, object: c}, true
-}
-
-// adaptTo keeps the routines from doing what a new object of the process may not bear.
-func (t *tracer) adaptTo(th *thread, o *object) {
-	m := th.memory
-	why := whyIntolerant(o.Path, o.Habits, t.options.TSC)
-	if why == "" && o.MaySandbox && slices.ContainsFunc(m.areas, func(a area) bool { return a.set.ReadsPointers }) {
-		why = names.Escape(o.Path) + " may install a seccomp filter, which could forbid reading behind pointers"
-	}
-	if why != "" && !m.givenUp {
-		t.warn("the tracing of %s ends early: %s; use --engine uprobe", names.Escape(procfs.Comm(th.pid)), why)
-	} else if m.givenUp || (m.sandboxed || !o.MaySandbox) && (m.protects || !o.Protects) {
-		return
-	}
-	m.givenUp, m.sandboxed, m.protects = why != "", m.sandboxed || o.MaySandbox, m.protects || o.Protects
-	for _, other := range t.threads {
-		if other.memory == m && other.stream != nil {
-			t.drain.restrict(other.stream, m)
-		}
-	}
-}
-
-// install fills an object's area, and then writes the jumps to it.
-func (t *tracer) install(th *thread, a area) error {
-	m := th.memory
-	switch {
-	case t.threads[th.tid] != th:
-		return nil
-	case m.givenUp:
-		return nil
-	case m.unwatched || t.drain.anyBroken(m.program):
-		return errors.New("a thread that is not traced may be running it already")
-	case m.sandboxed && a.set.ReadsPointers:
-		return errors.New("its process may install a seccomp filter, which could forbid reading behind pointers")
-	}
-	mem, err := openMemory(th.tid)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = mem.Close() }()
-
-	old := slices.IndexFunc(m.areas, func(old area) bool { return old.Area == a.Area })
-	if old < 0 {
-		a.FirstNumber = t.drain.number(m.program, a.set, a.Bias)
-	}
-	contents, patches, err := a.set.Emit(a.Placement)
-	if err != nil {
-		return err
-	}
-	changes, err := applyToCopy(mem, a.Bias, patches)
-	if err != nil {
-		return err
-	}
-	if old < 0 {
-		changes = slices.Insert(changes, 0, change{a.Area, contents})
-		old, m.areas = len(m.areas), append(m.areas, a)
-	}
-	for _, c := range changes {
-		if _, err := mem.WriteAt(c.bytes, int64(c.at)); err != nil {
-			return explainWrite(err)
-		}
-	}
-	m.areas[old].loaded = true
+	in.code = code
 	return nil
 }
 
-func openMemory(tid int) (*os.File, error) { return os.OpenFile(procfs.Path(tid, "mem"), os.O_RDWR, 0) }
-
-// change is the new contents of a stretch of memory.
-type change struct {
-	at    uint64
-	bytes []byte
+// want adds the area that a newly mapped object needs.
+func (in *installation) want(o *object, c procfs.Mapping, code []procfs.Mapping) error {
+	if why := whyIntolerant(o.Path, o.Habits, in.options.TSC); why != "" {
+		return errors.New(why)
+	}
+	if o.Protects {
+		in.rights.StackTrusted = 0
+	}
+	bias, whole := biasOf(o.File, c, code)
+	if !whole {
+		return nil
+	}
+	set := in.objects.setFor(c)
+	if set != nil && set.ReadsPointers && in.rights.MayRead == 0 {
+		in.warn("%s is not traced: the seccomp filter of its process forbids reading behind pointers; use --args regs, or --engine uprobe", names.Escape(o.Path))
+		set = nil
+	}
+	if set == nil {
+		set = o.watch()
+	}
+	switch {
+	case set == nil:
+		return nil
+	case set.Unwatched != "":
+		return fmt.Errorf("in %s, %s", names.Escape(o.Path), set.Unwatched)
+	}
+	d := &draft{area: area{Placement: sites.Placement{Bias: bias}, set: set, object: c}}
+	if i := slices.IndexFunc(in.areas, func(old area) bool { return old.set == set && old.Bias == bias }); i >= 0 {
+		d.area, d.exists = in.areas[i], true
+	} else {
+		d.FirstNumber = in.drain.number(in.program, set, bias)
+	}
+	in.wanted = append(in.wanted, d)
+	return nil
 }
 
-// applyToCopy returns the changes that make sorted patches. They touch no page without a patch,
-// since each page that is written becomes the process's own.
-func applyToCopy(mem *os.File, bias uint64, patches []window.Patch) (changes []change, err error) {
-	for page := uint64(os.Getpagesize()); len(patches) > 0; {
-		n := 1
-		for n < len(patches) && uint64(patches[n].Addr)/page <= uint64(patches[n-1].Addr)/page+1 {
-			n++
+// each runs a step for all drafts, and leaves out those for which it fails. Its error says that the process cannot do without one.
+func (in *installation) each(step func(*draft) error) (fatal error) {
+	in.wanted = slices.DeleteFunc(in.wanted, func(d *draft) bool {
+		switch err := step(d); {
+		case err == nil:
+			return false
+		case d.set.WatchesSyscalls || d.set.WatchesLoader || !procfs.ReadStatus(in.tid).Alive():
+			fatal = fmt.Errorf("%s cannot be patched: %w", names.Escape(d.set.Path()), err)
+		case d.set.Len() > 0:
+			in.warn("%s is not traced: %s; use --engine uprobe", names.Escape(d.set.Path()), names.Escape(err.Error()))
 		}
-		start, last := patches[0].Addr, patches[n-1]
-		c := change{bias + uint64(start), make([]byte, int(last.Addr-start)+len(last.New))}
-		if _, err := mem.ReadAt(c.bytes, int64(c.at)); err != nil {
-			return nil, err
+		return true
+	})
+	return fatal
+}
+
+// draft chooses a place for each area, and makes its contents.
+func (in *installation) draft(gaps []procfs.Gap) error {
+	return in.each(func(d *draft) error {
+		err := in.place(d, gaps)
+		gaps = without(gaps, d.Area, d.end())
+		return err
+	})
+}
+
+func (in *installation) place(d *draft, gaps []procfs.Gap) (err error) {
+	if start, end := d.set.Extent(d.Bias); !d.exists {
+		var found bool
+		if d.Area, found = findRoom(gaps, start, end, d.set.AreaSize()); !found {
+			return errors.New("there is no free memory within 2 GiB of it")
 		}
-		for _, p := range patches[:n] {
-			if !bytes.HasPrefix(c.bytes[p.Addr-start:], p.Old) {
-				return nil, fmt.Errorf("its code at %#x differs from the file's, perhaps by another tracer's breakpoint", p.Addr)
+	}
+	d.contents, d.log, err = d.set.Emit(d.Placement, in.mem)
+	return err
+}
+
+// load has the process map the areas, and fills them.
+func (in *installation) load(call remoteCall) error {
+	err := in.each(func(d *draft) error {
+		if err := d.log.Check(in.mem); err != nil || d.exists {
+			return err
+		}
+		if err := in.allocate(d, call); err != nil {
+			return err
+		}
+		in.drain.ownCode(in.pid, d.Area, d.end())
+		_, err := in.mem.WriteAt(d.contents, int64(d.Area))
+		return process.ExplainWrite(err)
+	})
+	for _, d := range in.wanted {
+		d.loaded = true
+		if i := slices.IndexFunc(in.areas, func(old area) bool { return old.Area == d.Area }); i >= 0 {
+			in.areas[i] = d.area
+		} else {
+			in.areas = append(in.areas, d.area)
+		}
+	}
+	return err
+}
+
+func (in *installation) allocate(d *draft, call remoteCall) error {
+	if !in.filters.AllowAreas() {
+		return errFilter
+	}
+	for tries := 0; ; tries++ {
+		if err := in.drain.register(in.program, d.Area, d.set.AreaSize()); err != nil {
+			return err
+		}
+		at, err := call(unix.SYS_MMAP, d.Area, d.set.AreaSize(), unix.PROT_READ|unix.PROT_EXEC, seccomp.AreaFlags, ^uint64(0), 0)
+		if err == nil && at != d.Area {
+			err = unix.EINVAL
+		}
+		if !errors.Is(err, unix.EEXIST) || tries == 10 {
+			return os.NewSyscallError("mmap", err)
+		}
+		// The program has taken the place meanwhile.
+		regions, _ := procfs.Memory(in.tid)
+		gaps := regions.Gaps()
+		for _, other := range in.wanted {
+			if other != nil && other != d {
+				gaps = without(gaps, other.Area, other.end())
 			}
-			copy(c.bytes[p.Addr-start:], p.New)
 		}
-		changes, patches = append(changes, c), patches[n:]
+		if err := in.place(d, gaps); err != nil {
+			return err
+		}
 	}
-	return changes, nil
 }
 
-// listCallers tells each area which of the process's code is traced.
-func (t *tracer) listCallers(th *thread) {
-	if t.threads[th.tid] != th {
-		return
+// apply brings the tables up to date, and writes the jumps. It must run on the tracer's thread.
+func (in *installation) apply() error {
+	for _, table := range sites.Tables {
+		in.list(table)
 	}
-	areas := slices.DeleteFunc(slices.Clone(th.memory.areas), func(a area) bool { return a.set.Callers(a.Placement).Length == 0 })
-	if slices.Equal(areas, th.memory.listed) {
-		return
+	var all undo.Log
+	for _, d := range in.wanted {
+		all = append(all, d.log...)
 	}
-	mem, err := openMemory(th.tid)
-	if err != nil {
-		return // then more stacks are copied
-	}
-	defer func() { _ = mem.Close() }()
-	th.memory.listed = areas
-	for i, own := range areas {
+	all.Sort()
+	return process.ExplainWrite(all.Apply(in.mem))
+}
+
+// list fills in one kind of table in each area that has it. Where that fails, more stacks are copied, or a stub is not unwound.
+func (in *installation) list(table sites.Table) {
+	for i, own := range in.areas {
+		at := table.At(own.set, own.Placement)
+		if at == 0 {
+			continue
+		}
 		// Other threads may be reading the table. So a row keeps its place, and its length is written last.
-		var rows []stub.Callers
-		for _, a := range slices.Concat(areas[i:i+1], areas[:i], areas[i+1:]) {
-			row := a.set.Callers(a.Placement)
-			if !a.loaded {
-				row.Length = 1
+		var rows []stub.Row
+		for _, a := range slices.Concat(in.areas[i:i+1], in.areas[:i], in.areas[i+1:]) {
+			if row := table.Row(a.set, a.Placement); row.Length > 0 {
+				if !a.loaded {
+					row.Length = 1
+				}
+				rows = append(rows, row)
 			}
-			rows = append(rows, row)
 		}
-		writeCallers(mem, own.Area, rows[:min(len(rows), stub.MaxCallers)])
+		writeRows(in.mem, at, rows[:min(len(rows), table.Most)])
 	}
 }
 
-func writeCallers(mem *os.File, at uint64, rows []stub.Callers) {
-	table := make([]byte, len(rows)*stub.CallersSize)
+func writeRows(mem *os.File, at uint64, rows []stub.Row) {
+	table := make([]byte, len(rows)*stub.RowSize)
 	if _, err := mem.ReadAt(table, int64(at)); err != nil {
 		return
 	}
 	for i, row := range rows {
-		offset, b := i*stub.CallersSize, row.Bytes()
+		offset, b := i*stub.RowSize, row.Bytes()
 		if !bytes.HasPrefix(table[offset:], b) {
 			_, _ = mem.WriteAt(b[:len(b)-8], int64(at)+int64(offset))
 			_, _ = mem.WriteAt(b, int64(at)+int64(offset))
 		}
 	}
-}
-
-// allocate has a process map the area, within reach of its object.
-func (a *area) allocate(tid int, call remoteCall) error {
-	var err error = unix.EEXIST
-	// Another thread may take the place first.
-	for tries := 0; tries < 10 && errors.Is(err, unix.EEXIST); tries++ {
-		segments := a.set.File.Segments()
-		last := segments[len(segments)-1]
-		at, found := findRoom(procfs.Gaps(tid), a.Bias+segments[0].Vaddr, a.Bias+last.Vaddr+last.Memsz, a.size())
-		if !found {
-			return errors.New("there is no free memory within 2 GiB of it")
-		}
-		a.Area, err = call(unix.SYS_MMAP, at, a.size(), unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED_NOREPLACE, ^uint64(0), 0)
-		if err == nil && a.Area != at {
-			err = unix.EINVAL
-		}
-	}
-	return os.NewSyscallError("mmap", err)
-}
-
-// findRoom returns an address for size bytes from which a jump reaches all between start and end.
-// It is below them if that can be, since a program's heap grows upwards from its end. Otherwise it is as high as can be.
-func findRoom(gaps []procfs.Gap, start, end, size uint64) (at uint64, found bool) {
-	const (
-		reach = 1<<31 - 1<<20
-		page  = 4096
-		// lowest keeps an access through a null pointer faulting.
-		lowest = 1 << 20
-	)
-	from := max(end, reach+lowest) - reach
-	for _, to := range []uint64{start, start + reach} {
-		for _, g := range slices.Backward(gaps) {
-			if top := min(g.End, to) &^ (page - 1); top >= max(g.Start, from)+size {
-				return top - size, true
-			}
-		}
-	}
-	return 0, false
 }

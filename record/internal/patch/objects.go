@@ -19,9 +19,11 @@ import (
 type objects struct {
 	options sites.Options
 
-	// These are the tracer's alone. The recording's own files may be in use for planning at any time.
+	// opening guards the next two. The recording's own files may be in use for planning at any time.
+	opening sync.Mutex
 	files   *target.ObjectCache
 	mapped  map[*objfile.File]*object
+
 	mu      sync.Mutex // guards the rest
 	planned []plannedSet
 	habits  map[procfs.MappedFile]survey.Habits
@@ -36,10 +38,8 @@ type plannedSet struct {
 type object struct {
 	*objfile.File
 	survey.Habits
-	// forLoader returns patches that only watch the file's loader, or nil if it has none.
-	forLoader func() *sites.Set
-	// noPtrace returns why the program must not run under ptrace, or "".
-	noPtrace func() string
+	// watch returns the patches for a file in which nothing is traced, or nil if it needs none.
+	watch func() *sites.Set
 }
 
 func newObjects(env engine.Env, options sites.Options) *objects {
@@ -67,11 +67,11 @@ func (o *objects) setFor(m procfs.Mapping) *sites.Set {
 	return nil
 }
 
-// anyLibrary reports whether patches have been planned that any process may come to need.
-func (o *objects) anyLibrary() bool {
+// mayNeed reports whether patches have been planned that a process may come to need. With execs, it may start any program.
+func (o *objects) mayNeed(code []procfs.Mapping, execs bool) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.ContainsFunc(o.planned, func(p plannedSet) bool { return p.File.IsLibrary() })
+	return slices.ContainsFunc(o.planned, func(p plannedSet) bool { return execs || p.File.IsLibrary() || slices.ContainsFunc(code, p.Is) })
 }
 
 func (o *objects) habitsOf(code *flow.Object) survey.Habits {
@@ -90,15 +90,17 @@ func (o *objects) habitsOf(code *flow.Object) survey.Habits {
 
 // at returns the object behind a thread's mapping, or nil.
 func (o *objects) at(tid int, m procfs.Mapping) *object {
+	o.opening.Lock()
+	defer o.opening.Unlock()
 	f, _ := o.files.OpenMapped(tid, m)
 	if f == nil || o.mapped[f] != nil {
 		return o.mapped[f]
 	}
-	o.mapped[f] = &object{
-		File: f, Habits: o.habitsOf(flow.New(f)),
-		noPtrace:  sync.OnceValue(func() string { return (&target.Image{Main: f, Objects: []*objfile.File{f}}).NoPtrace() }),
-		forLoader: sync.OnceValue(func() *sites.Set { return sites.ForLoader(flow.New(f), o.options) }),
-	}
+	o.mapped[f] = &object{File: f, Habits: o.habitsOf(flow.New(f)), watch: sync.OnceValue(func() *sites.Set {
+		o.opening.Lock()
+		defer o.opening.Unlock()
+		return sites.Watch(flow.New(f), o.options)
+	})}
 	return o.mapped[f]
 }
 

@@ -2,6 +2,7 @@ package patch
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -39,15 +40,28 @@ func whyIntolerant(path string, h survey.Habits, tsc bool) string {
 	return ""
 }
 
-// whyConfined returns why a process cannot be made to attach the rings, or "".
-func whyConfined(pid int) string {
-	theirs, _ := os.Readlink(procfs.Path(pid, "ns/ipc"))
-	ours, _ := os.Readlink("/proc/self/ns/ipc")
-	switch {
-	case theirs != ours:
-		return "it is in another IPC namespace, so it cannot share memory with the recorder"
-	case procfs.ReadStatus(pid).Int("Seccomp_filters") > procfs.ReadStatus(os.Getpid()).Int("Seccomp_filters"):
-		return "it has inherited a seccomp filter, which may forbid what patching takes"
+var errFilter = errors.New("its seccomp filter forbids a system call that patching takes")
+
+// explainPtrace says why a process cannot be stopped. A child is one that the recorder has started.
+func explainPtrace(pid int, child bool, err error) error {
+	if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EACCES) && !errors.Is(err, unix.ENOSYS) {
+		return err
 	}
-	return ""
+	for _, tid := range procfs.Threads(pid) {
+		if tracer := procfs.ReadStatus(tid).Int("TracerPid"); tracer != 0 && procfs.ReadStatus(tracer).Int("Tgid") != os.Getpid() {
+			return fmt.Errorf("it is under a debugger (%s, pid %d), and patching needs ptrace; detach that first", names.Escape(procfs.Comm(tracer)), tracer)
+		}
+	}
+	var st unix.Stat_t
+	scope, _ := procfs.Sysctl("kernel/yama/ptrace_scope")
+	switch privileged := procfs.Capable(unix.CAP_SYS_PTRACE); {
+	case scope == 3 || scope == 2 && !privileged:
+		return fmt.Errorf("patching needs ptrace, which kernel.yama.ptrace_scope=%d forbids; it must be 0 or 1", scope)
+	case privileged:
+	case unix.Stat(procfs.Path(pid, "mem"), &st) == nil && int(st.Uid) != os.Geteuid(): // root owns it unless it is dumpable (task_dump_owner)
+		return errors.New("it is another user's, is set-user-id or has made itself not dumpable, so only root may patch it; run with sudo")
+	case scope == 1 && !child:
+		return errors.New("kernel.yama.ptrace_scope=1 lets only root patch a process that it has not started; run with sudo, or set that to 0")
+	}
+	return fmt.Errorf("patching needs ptrace, which a seccomp filter or a security module forbids (%w); allow it", err)
 }

@@ -2,11 +2,11 @@ package patch
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
-	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
 	"github.com/gouprobe/gouprobe/record/internal/patch/output"
 )
 
@@ -14,89 +14,100 @@ var le = binary.LittleEndian
 
 // stream turns the records of one thread into hits. The drain's lock guards it.
 type stream struct {
-	pid, tid int
-	ring     *arena.Ring
-	program  *program
-	out      *output.Thread
-	chains   bool // the extra part of a record is a chain, and not a slice
+	task
+	slot   *arena.Thread
+	memory *memory
+	out    *output.Thread // nil for a thread that -t leaves out
 
-	hit    packed.Hit // the latest
-	chain  []uint64
-	waited uint64 // Control.Waited at the latest wait record
-	wait   uint64 // the ns of it that no hit has told of
+	hit   packed.Hit // the latest
+	chain []uint64
+	// noted is the latest note. wait and lost are what no hit has told of yet: ns, and hits.
+	noted      stub.Note
+	wait, lost uint64
+	// early holds the children that were recorded before this thread had told of them.
+	early map[int]bool
 
 	name          string
 	born, nameDue uint64
+	depth         int // of its PID namespace, which is 0 for the recorder's
 
-	serving bool // the thread waits in its loader's routine, and that has been noticed
-	broken  bool
-	closed  bool
+	serving    bool   // it waits for the recorder, and that has been noticed
+	unfollowed string // why its exec will not be followed, or ""
+	closed     bool
 }
 
-// read takes the records that are in the ring now. It reports false if they make no sense.
-func (s *stream) read(c *clock.Clock) (size uint64, ok bool) {
-	size = s.ring.Pending()
-	if size > s.ring.Size() {
-		return 0, false
-	}
-	for left := size; left > 0; {
-		memory, count := s.ring.Peek()
-		// Room is given back in steps, so that a thread which waits for it can go on.
-		used := s.take(memory, int(min(count, left, s.ring.Size()/8)), min(len(memory), int(left)), c)
-		if used == 0 {
-			return size, false
-		}
-		s.ring.Consume(uint64(used))
-		left -= uint64(used)
-	}
-	return size, true
-}
+type task struct{ pid, tid int }
 
-// take reads records up to one that makes no sense, and returns their size. See [packed.Records] for its arguments.
-func (s *stream) take(memory []byte, count, limit int, c *clock.Clock) int {
-	r := packed.Records{Sites: s.program.sites, Scale: c.Scale, Bytes: memory, Count: count, Limit: limit}
+// leastWait is the shortest wait that is recorded, in ns. Going on to a new chunk takes less.
+const leastWait = 2000
+
+// take reads count bytes of records, and reports whether they make sense. See [packed.Records] for the memory.
+func (d *drain) take(s *stream, memory []byte, count int) bool {
+	if s.out == nil {
+		return true
+	}
+	r := packed.Records{Sites: s.memory.program.sites, Scale: d.clock.Scale, Bytes: memory, Count: count, Limit: count}
 	for {
-		if s.wait == 0 {
+		if s.wait|s.lost == 0 {
 			s.hit.Time = max(s.hit.Time, s.out.AddRecords(&r))
 		}
 		if r.At >= count {
-			return r.At
+			return true
 		}
-		size := s.takeOne(memory[r.At:], limit-r.At, c)
+		size := d.takeOne(s, memory[r.At:], count-r.At)
 		if size == 0 {
-			return r.At
+			return false
 		}
 		r.At += size
 	}
 }
 
 // takeOne reads a record of any kind, and returns its size, or 0 if it makes no sense.
-func (s *stream) takeOne(record []byte, limit int, c *clock.Clock) int {
+func (d *drain) takeOne(s *stream, record []byte, limit int) int {
 	number, extra := uint64(le.Uint32(record[packed.AtNumber:])), int(le.Uint32(record[packed.AtExtra:]))
-	time, h := le.Uint64(record[packed.AtTime:]), &s.hit
+	p, h := s.memory.program, &s.hit
 	switch {
-	case number == stub.WaitNumber && limit >= stub.WaitSize:
-		s.wait, s.waited = s.wait+c.Duration(time-s.waited), time
-		return stub.WaitSize
-	case number == stub.WaitNumber || number >= uint64(len(s.program.sites)):
+	case number == stub.NoteNumber && limit >= stub.NoteSize:
+		d.takeNote(s, *(*stub.Note)(unsafe.Pointer(&record[0])))
+		return stub.NoteSize
+	case number == stub.NoteNumber || number >= uint64(len(p.sites)):
 		return 0
 	}
-	site := &s.program.sites[number]
+	site := &p.sites[number]
 	if site.Size()+extra > limit || extra%8 != 0 || extra > 8+stub.MaxSlice {
 		return 0
 	}
 	site.Read(record, h)
-	time = max(c.Time(time), h.Time)
+	time := max(d.clock.Time(le.Uint64(record[packed.AtTime:])), h.Time)
 	h.Time, h.Waited, s.wait = time, min(s.wait, time-h.Time), 0
-	s.addWithStack(record[site.Size():][:extra])
+	s.tellOfLoss(time)
+	s.addWithStack(record[site.Size():][:extra], p.chains[number])
 	return site.Size() + extra
 }
 
-func (s *stream) addWithStack(extra []byte) {
+func (d *drain) takeNote(s *stream, n stub.Note) {
+	if wait := d.clock.Duration(n.Waited - s.noted.Waited); wait >= leastWait {
+		s.wait += wait
+	}
+	s.lost += n.Lost - s.noted.Lost
+	if s.noted = n; n.Child != 0 {
+		d.cloned(s, n)
+	}
+}
+
+// tellOfLoss records the hits that have been dropped since the thread's last, before one at some time.
+func (s *stream) tellOfLoss(time uint64) {
+	if s.lost > 0 {
+		s.out.Lost(time, s.lost)
+		s.lost = 0
+	}
+}
+
+func (s *stream) addWithStack(extra []byte, isChain bool) {
 	h := &s.hit
 	switch {
 	case len(extra) == 0:
-	case s.chains:
+	case isChain:
 		for s.chain = s.chain[:0]; len(extra) > 0; extra = extra[8:] {
 			s.chain = append(s.chain, le.Uint64(extra))
 		}

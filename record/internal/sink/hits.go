@@ -38,8 +38,8 @@ func (s *Sink) SidebandInOrder(record []byte) {
 	s.flight.add(flightRun{cpu: noCPU, records: record, kind: sidebandRun})
 }
 
-// KernelLoss takes the record of samples that the kernel has dropped. It stays when older samples are dropped.
-func (s *Sink) KernelLoss(record []byte, count uint64) {
+// Loss takes the record of hits that were dropped for want of room. It stays when older samples are dropped.
+func (s *Sink) Loss(record []byte, count uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.flight == nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -27,6 +28,7 @@ type Counts struct {
 	Functions, Sites       int
 	Samples, Lost, Omitted uint64
 	Size                   int64
+	LongestStop            time.Duration
 	Packed                 bool // some hits are in blocks. Samples, Lost and Omitted count hits all the same
 }
 
@@ -223,6 +225,13 @@ func (s *Sink) omit(cpu int, t records.Tally) {
 			s.unwritten[cpu] = 0
 		}
 	}
+}
+
+// TargetStopped notes for how long the recorder has stopped a running process.
+func (s *Sink) TargetStopped(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts.LongestStop = max(s.counts.LongestStop, d)
 }
 
 // Done is closed once nothing more can be written: the file is full, or a write has failed.

@@ -26,8 +26,17 @@ func AlteredCode(f *objfile.File, pid int) []objfile.Alteration {
 	return []objfile.Alteration{
 		{Ranges: unmapped(f, mappings), Why: fmt.Sprintf(
 			"in process %d its code is no longer the file's, but a copy (as for huge pages) or writable, where no uprobe works", pid)},
-		{Ranges: rewritten(f, tid, mappings), Why: fmt.Sprintf("process %d has rewritten its code, which is no longer the file's", pid)},
+		{Ranges: rewritten(f, tid, mappings, false), Why: fmt.Sprintf("process %d has rewritten its code, which is no longer the file's", pid)},
 	}
+}
+
+// Breakpoints returns where other tracers have theirs in a running process's copy of a file's code.
+func Breakpoints(f *objfile.File, pid int) objfile.Alteration {
+	tid, _ := procfs.LiveThread(pid)
+	mappings, _ := procfs.Code(tid)
+	id := procfs.Identify(f.OSFile(), f.Path)
+	mappings = slices.DeleteFunc(mappings, func(m procfs.Mapping) bool { return !id.Is(m) })
+	return objfile.Alteration{Ranges: rewritten(f, tid, mappings, true), Why: fmt.Sprintf("another tracer has a breakpoint in it, in process %d", pid)}
 }
 
 // unmapped returns the file's instructions that none of the mappings holds.
@@ -47,16 +56,16 @@ func unmapped(f *objfile.File, mappings []procfs.Mapping) (ranges []addr.Range) 
 	return addr.Union(ranges)
 }
 
-// rewritten returns the bytes that differ from the file's, apart from other tracers' breakpoints.
+// rewritten returns the bytes that differ from the file's: either other tracers' breakpoints, or all others.
 // It finds none in a process whose memory may not be read.
-func rewritten(f *objfile.File, tid int, mappings []procfs.Mapping) (ranges []addr.Range) {
+func rewritten(f *objfile.File, tid int, mappings []procfs.Mapping, breakpoints bool) (ranges []addr.Range) {
 	const breakpoint = 0xcc
 	original := make([]byte, os.Getpagesize())
 	for _, m := range mappings {
 		_ = m.OwnPages(tid, func(offset uint64, page []byte) {
 			n, _ := f.OSFile().ReadAt(original, int64(offset))
 			for i, b := range page[:n] {
-				if b == original[i] || b == breakpoint {
+				if b == original[i] || (b == breakpoint) != breakpoints {
 					continue
 				}
 				if v, ok := f.Virt(addr.Off(offset) + addr.Off(i)); ok {

@@ -140,6 +140,9 @@ func (t *Target) Launching() bool {
 // Inherits reports whether new threads and children are traced too.
 func (t *Target) Inherits() bool { return !t.All && len(t.tids) == 0 }
 
+// Includes reports whether a thread of a traced process is to be traced.
+func (t *Target) Includes(tid int) bool { return len(t.tids) == 0 || slices.Contains(t.tids, tid) }
+
 // Tasks returns the tasks on which to open events now. beforeExec says that
 // the one task has yet to exec the command.
 func (t *Target) Tasks() (tids []int, beforeExec bool) {

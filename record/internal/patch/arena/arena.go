@@ -1,111 +1,122 @@
-// Package arena manages the memory that the recorder shares with a traced program: a ring for each thread.
+// Package arena manages the memory that the recorder shares with a traced program.
 //
-// It is a System V segment, because that takes no descriptor in the program and no file.
-// A program gets it once, after its exec, and its threads and forked children use it too.
+// It is a memfd, which the program makes, maps and closes again, so that it works across namespaces and
+// takes no descriptor. A program's threads and forked children use the same arena. The program
+// can write to all of it, so nothing that is read there is trusted to be in bounds.
 package arena
 
 import (
+	"encoding/binary"
+	"errors"
 	"fmt"
-	"math"
+	"io"
 	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 )
 
+const pageSize = 4096
+
+// Name is that of the memfd.
+const Name = "gouprobe"
+
+// Is reports whether a mapping is of an arena.
+func Is(m procfs.Mapping) bool {
+	return m.Offset == 0 && strings.TrimSuffix(m.Path, " (deleted)") == "/memfd:"+Name
+}
+
+// An arena has the stub.Header in its first page, then the registry, and from slotsAt on the slots, the
+// claims, the threads and the chunks. Later releases must find the first two where they are, to clean up.
 const (
-	pageSize    = 4096
-	controlSize = int(unsafe.Sizeof(stub.Control{}))
-	// MinRing is the size of the smallest ring, which has room for the largest record.
-	MinRing = 64 << 10
+	registryAt = pageSize
+	slotsAt    = stub.ChunkSize
+	maxAreas   = (slotsAt-registryAt)/16 - 1
 )
 
-// Tier is some rings of one size, which is a power of two.
-type Tier struct{ Rings, Size int }
+// Size is how much an arena holds. Only the pages that are used take memory.
+type Size struct{ Threads, Chunks int }
 
-// Arena is one segment. It holds the owner's futex in its first page, then the controls, then the rings.
-// It is not safe for concurrent use.
+func (s Size) claimsAt() int  { return slotsAt + 8*s.Threads }
+func (s Size) threadsAt() int { return roundUp(s.claimsAt()+8*s.Chunks, pageSize) }
+func (s Size) chunksAt() int  { return roundUp(s.threadsAt()+stub.ThreadSize*s.Threads, stub.ChunkSize) }
+
+// Bytes returns the size of the mapping.
+func (s Size) Bytes() int { return s.chunksAt() + stub.ChunkSize*s.Chunks }
+
+func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
+
+// Arena is the recorder's side of an arena. It is not safe for concurrent use.
 type Arena struct {
-	// ID is the segment's, for shmat.
-	ID int
-	// Remote is the address at which the program has it.
-	Remote uint64
+	Size
+	// Remote is the address at which the program has it, and Inode what its mapping shows.
+	Remote, Inode uint64
 
-	mapping []byte // a page of the recorder's own for the Owner's list, then the segment
-	memory  []byte // the segment
-	tiers   []tier
-	// controls and data are the offsets of the first that have never been used.
-	controls, data int
-	rings          int
+	mapping []byte // a page of the recorder's own for the Owner's list, then the arena
+	memory  []byte
+	header  *stub.Header
+	slots   []atomic.Uint64
+	claims  []atomic.Uint64
+
+	threads []*Thread // by their slots; nil for one that is free, or not noticed yet
+	births  uint64    // Header.Births at the last look
+	inUse   []bool    // for each chunk: a Thread has come to it, and not freed it
+	areas   []Area
 }
 
-type tier struct {
-	Tier // Rings counts those that have never been used
-	free []*Ring
-}
-
-// New makes an arena that the given user may attach. Only pages that are used take memory.
-func New(tiers []Tier, uid int) (*Arena, error) {
-	a := &Arena{controls: pageSize + controlSize} // the first control is the idle one
-	rings, size := 0, 0
-	for _, t := range tiers {
-		a.tiers = append(a.tiers, tier{Tier: t})
-		rings, size = rings+t.Rings, size+t.Rings*(t.Size+stub.MaxRecord)
-	}
-	a.rings = rings
-	a.data = (a.controls + rings*controlSize + pageSize - 1) &^ (pageSize - 1)
-	if err := a.create(a.data+size, uid); err != nil {
+// New gives a memfd its size, and maps it.
+func New(file *os.File, size Size) (_ *Arena, err error) {
+	a := &Arena{Size: size, threads: make([]*Thread, size.Threads), inUse: make([]bool, size.Chunks)}
+	if err = a.create(file); err != nil {
 		a.Close()
-		return nil, fmt.Errorf("cannot make shared memory for the rings: %w", err)
+		return nil, fmt.Errorf("cannot make shared memory for the records: %w", err)
 	}
+	a.Inode = procfs.Identify(file, "").Inode
+	a.header = (*stub.Header)(unsafe.Pointer(&a.memory[0]))
+	a.slots, a.claims = a.words(slotsAt, size.Threads), a.words(size.claimsAt(), size.Chunks)
 	return a, nil
 }
 
-func (a *Arena) create(size, uid int) (err error) {
-	const shmNoReserve, shmRemap = 0o10000, 0o40000
-	if a.mapping, err = unix.Mmap(-1, 0, pageSize+size, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err == nil {
+func (a *Arena) create(file *os.File) (err error) {
+	if err = file.Truncate(int64(a.Bytes())); err != nil {
+		return errors.Unwrap(err)
+	}
+	if a.mapping, err = unix.Mmap(-1, 0, pageSize+a.Bytes(), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err == nil {
 		err = unix.Mprotect(a.mapping[:pageSize], unix.PROT_READ|unix.PROT_WRITE)
 	}
-	if err != nil {
-		return os.NewSyscallError("mmap", err)
+	if err == nil {
+		a.memory = a.mapping[pageSize:]
+		_, err = unix.MmapPtr(int(file.Fd()), 0, unsafe.Pointer(&a.memory[0]), uintptr(a.Bytes()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED)
 	}
-	if a.ID, err = unix.SysvShmGet(unix.IPC_PRIVATE, size, unix.IPC_CREAT|shmNoReserve|0o600); err != nil {
-		return os.NewSyscallError("shmget", err)
+	if err == nil {
+		_ = unix.Madvise(a.memory, unix.MADV_DONTDUMP)
 	}
-	// From now on it goes with its last user. Linux still lets the program attach it (do_shmat).
-	defer func() { _, _ = unix.SysvShmCtl(a.ID, unix.IPC_RMID, nil) }()
-	if a.memory, err = unix.SysvShmAttach(a.ID, uintptr(unsafe.Pointer(&a.mapping[pageSize])), shmRemap); err != nil {
-		return os.NewSyscallError("shmat", err)
-	}
-	_ = unix.Madvise(a.memory, unix.MADV_DONTDUMP)
-	_, err = unix.SysvShmCtl(a.ID, unix.IPC_SET, &unix.SysvShmDesc{Perm: unix.SysvIpcPerm{Uid: uint32(uid), Gid: uint32(os.Getegid()), Mode: 0o600}})
-	return os.NewSyscallError("shmctl", err)
+	return os.NewSyscallError("mmap", err)
 }
 
-// Size returns the size of the segment.
-func (a *Arena) Size() int { return len(a.memory) }
+func (a *Arena) words(at, count int) []atomic.Uint64 {
+	return unsafe.Slice((*atomic.Uint64)(unsafe.Pointer(&a.memory[at])), count)
+}
 
-// Rings returns how many rings it has in all.
-func (a *Arena) Rings() int { return a.rings }
-
-// Attached tells the arena where the program has it.
-func (a *Arena) Attached(remote uint64) {
+// Attached tells the arena where the program has it, and whether a hit without room is to be dropped.
+func (a *Arena) Attached(remote uint64, drop bool) {
+	h := a.header
 	a.Remote = remote
-	*a.control(pageSize) = stub.Control{Owner: a.noOwner(), Idle: a.Idle(), Ready: math.MaxUint64}
+	h.Threads, h.Slots, h.SlotCount = remote+uint64(a.threadsAt()), remote+slotsAt, uint64(a.Threads)
+	h.Chunks, h.Claims, h.ChunkCount = uint64(a.chunksAt()), remote+uint64(a.claimsAt()), uint64(a.Chunks)
+	if drop {
+		h.Drop = 1
+	}
 }
 
-// noOwner returns the program's address of a word that is always 0. With that for a futex, a thread never waits.
-func (a *Arena) noOwner() uint64 { return a.Remote + 8 }
-
-// Idle returns the base of gs for a thread that is not to record.
-func (a *Arena) Idle() uint64 { return a.Remote + pageSize }
-
-func (a *Arena) control(offset int) *stub.Control {
-	return (*stub.Control)(unsafe.Pointer(&a.memory[offset]))
-}
+// Homeless returns the number of hits that were dropped because their threads found no slot.
+func (a *Arena) Homeless() uint64 { return atomic.LoadUint64(&a.header.Homeless) }
 
 func (a *Arena) futex() *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&a.memory[0])) }
 
@@ -117,28 +128,36 @@ func (a *Arena) Close() {
 	a.mapping, a.memory = nil, nil
 }
 
-// NewRing returns the largest free ring, or nil. Of c it takes the fields that describe the thread.
-func (a *Arena) NewRing(c stub.Control) *Ring {
-	for i := range a.tiers {
-		var r *Ring
-		switch t := &a.tiers[i]; {
-		case len(t.free) > 0:
-			r, t.free = t.free[len(t.free)-1], t.free[:len(t.free)-1]
-		case t.Rings > 0:
-			r = &Ring{
-				Base: a.Remote + uint64(a.controls), control: a.control(a.controls), tier: i,
-				data: a.memory[a.data:][:t.Size+stub.MaxRecord], remoteData: a.Remote + uint64(a.data), size: uint64(t.Size), noOwner: a.noOwner(),
-			}
-			t.Rings, a.controls, a.data = t.Rings-1, a.controls+controlSize, a.data+len(r.data)
-		default:
-			continue
-		}
-		c.Mask, c.Data, c.Limit, c.Owner, c.Idle = r.size-1, r.remoteData, r.size, a.Remote, a.Idle()
-		*r.control, r.tail, r.shut = c, 0, false
-		return r
+// Area is memory that some process of the program has mapped for stubs, or was about to.
+type Area struct{ Start, Size uint64 }
+
+// Register notes an area before it is mapped, so that it is found even if this recorder is killed.
+func (a *Arena) Register(area Area) error {
+	if slices.Contains(a.areas, area) {
+		return nil
+	} else if len(a.areas) == maxAreas {
+		return fmt.Errorf("its program has had %d objects patched, which is the most", maxAreas)
 	}
+	entry := a.words(registryAt+16*len(a.areas), 2)
+	entry[0].Store(area.Start)
+	entry[1].Store(area.Size)
+	a.areas = append(a.areas, area)
 	return nil
 }
 
-// Free takes back the ring of a thread that has ended.
-func (a *Arena) Free(r *Ring) { a.tiers[r.tier].free = append(a.tiers[r.tier].free, r) }
+// Inspect reads an arena in another process. It reports whether its recorder lives.
+func Inspect(process io.ReaderAt, remote uint64) (areas []Area, owned bool, err error) {
+	const futexTIDMask = 0x3fffffff
+	start := make([]byte, slotsAt)
+	if _, err := process.ReadAt(start, int64(remote)); err != nil {
+		return nil, false, err
+	}
+	for entry := range slices.Chunk(start[registryAt:], 16) {
+		area := Area{binary.LittleEndian.Uint64(entry), binary.LittleEndian.Uint64(entry[8:])}
+		if area.Size == 0 {
+			break
+		}
+		areas = append(areas, area)
+	}
+	return areas, binary.LittleEndian.Uint32(start)&futexTIDMask != 0, nil
+}

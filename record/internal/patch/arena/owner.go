@@ -15,20 +15,21 @@ import (
 // So no traced thread waits for a recorder that has been killed.
 type Owner struct {
 	head   []byte // a struct robust_list_head, which must outlast the thread
+	tid    int
 	arenas []*Arena
 }
 
 // maxArenas is below the kernel's ROBUST_LIST_LIMIT.
 const maxArenas = 2000
 
-// NewOwner makes the calling thread the owner. Only that thread may call Add and Remove.
+// NewOwner makes the calling thread the owner. Its methods are not safe for concurrent use.
 func NewOwner() (*Owner, error) {
 	const headSize = 24
 	head, err := unix.Mmap(-1, 0, pageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	o := &Owner{head: head}
+	o := &Owner{head: head, tid: unix.Gettid()}
 	link(head, head)
 	*(*uint64)(unsafe.Pointer(&head[8])) = pageSize // from an entry to its futex
 	if _, _, errno := unix.Syscall(unix.SYS_SET_ROBUST_LIST, uintptr(unsafe.Pointer(&head[0])), headSize, 0); errno != 0 {
@@ -59,7 +60,7 @@ func (o *Owner) Add(a *Arena) error {
 	link(a.mapping, o.head)
 	link(o.entry(len(o.arenas)-1), a.mapping)
 	o.arenas = append(o.arenas, a)
-	a.futex().Store(uint32(unix.Gettid()))
+	a.futex().Store(uint32(o.tid))
 	return nil
 }
 
@@ -71,6 +72,13 @@ func (o *Owner) Remove(a *Arena) {
 		o.arenas = slices.Delete(o.arenas, i, i+1)
 	}
 	a.Close()
+}
+
+// Disown lets all routines know that nothing more is recorded.
+func (o *Owner) Disown() {
+	for _, a := range o.arenas {
+		a.futex().Store(0)
+	}
 }
 
 // Close closes all arenas. The owner's thread must have ended.

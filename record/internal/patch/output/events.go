@@ -1,9 +1,11 @@
 package output
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -73,12 +75,13 @@ func (e *events) declare(name string, format *tracepoint.Format, extend func(*pe
 		return sidebandID
 	}
 	e.last++
-	format.System, format.Name, format.ID = "gouprobe", name, e.last
+	format.System, format.Name, _ = strings.Cut(name, ":")
+	format.ID = e.last
 	attr := baseAttr(perfdata.TypeTracepoint, e.last)
 	if attr.SampleType |= perfdata.SampleRaw; extend != nil {
 		extend(&attr)
 	}
-	e.sink.AddEvent(perfdata.Event{Name: format.System + ":" + name, Attr: attr, IDs: []uint64{e.last}, Format: format})
+	e.sink.AddEvent(perfdata.Event{Name: name, Attr: attr, IDs: []uint64{e.last}, Format: format})
 	return e.last
 }
 
@@ -108,7 +111,7 @@ func (e *events) sinkIsDone() bool {
 func (e *events) forBlocks() uint64 {
 	if e.blocks == 0 {
 		const atBlock = 8
-		e.blocks = e.declare(probetab.BlockEvent[len("gouprobe:"):], &tracepoint.Format{
+		e.blocks = e.declare(probetab.BlockEvent, &tracepoint.Format{
 			Fields: append(tracepoint.CommonFields(),
 				scalar("version", atBlock+packed.AtVersion, 1), scalar("hits", atBlock+packed.AtHits, 4),
 				scalar("calls", atBlock+packed.AtEntries, 4), scalar("last_time", atBlock+packed.AtLast, 8)),
@@ -118,14 +121,16 @@ func (e *events) forBlocks() uint64 {
 	return e.blocks
 }
 
-// forHits returns the id of the event for a kind of sample whose data has these fetches.
-func (e *events) forHits(kind sampleKind, spans []probetab.Span) uint64 {
-	shape := fmt.Sprint(kind, spans)
+// forHits returns the id of the event for a kind of sample of a site. One that -e has named gives the event its name.
+func (e *events) forHits(kind sampleKind, s *probetab.Site) uint64 {
+	spans := s.Spans
+	shape := fmt.Sprint(kind, spans, s.Name)
 	if e.byShape[shape] == 0 {
-		name, word := "call", probetab.FieldCaller
+		name, word := "gouprobe:call", probetab.FieldCaller
 		if kind == exitSample {
-			name, word = "return", probetab.FieldAux
+			name, word = "gouprobe:return", probetab.FieldAux
 		}
+		name = cmp.Or(s.Name, name)
 		if e.named[name]++; e.named[name] > 1 {
 			name += "_" + strconv.Itoa(e.named[name])
 		}

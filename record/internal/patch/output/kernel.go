@@ -133,7 +133,7 @@ func atRawSize(sample []byte, sampleType uint64) int {
 func (w *writer) writeKernelLoss(task uint64, loss inbox.Loss) {
 	id := w.kernel.anyID
 	b := appendWords(beginRecord(nil, perfdata.RecordLost, 0), id, loss.Count, task, loss.Time, uint64(loss.CPU), id)
-	w.sink.KernelLoss(sealRecord(b, 0), loss.Count)
+	w.sink.Loss(sealRecord(b, 0), loss.Count)
 	w.latest = max(w.latest, loss.Time)
 }
 

@@ -25,6 +25,7 @@ type item struct {
 	time     uint64
 	bytes    []byte // a block, or a whole record
 	header   packed.Header
+	lost     uint64
 	kernel   *inbox.Batch // of a kernelItem, which owns it
 }
 
@@ -44,6 +45,7 @@ const (
 	forkItem // a sideband record that starts a process
 	endItem  // one that ends a thread's open calls
 	kernelItem
+	lostItem
 )
 
 // queue decides whether blocks are written packed. It holds all kinds of items back alike,

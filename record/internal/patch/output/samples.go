@@ -34,13 +34,16 @@ func (w *writer) writeSamples(block *item) {
 func (w *writer) appendSample(b []byte, thread *item, calls *openCalls, h *packed.Hit) []byte {
 	s := w.tables.site(h.Site)
 	kind := exitSample
-	if h.Entry {
+	switch {
+	case h.Entry && s.Name != "" && !s.Entry:
+		kind = w.stackOfPoint(h)
+	case h.Entry:
 		kind = w.chooseStack(s, calls, h)
-	} else if w.stacks {
+	case w.stacks:
 		calls.leave(s, h)
 	}
 	if s.events[kind] == 0 {
-		s.events[kind] = w.events.forHits(kind, s.Spans)
+		s.events[kind] = w.events.forHits(kind, s.Site)
 	}
 	id, start := s.events[kind], len(b)
 	b = beginSample(b, id, h.IP, thread, h.Time)
@@ -48,7 +51,11 @@ func (w *writer) appendSample(b []byte, thread *item, calls *openCalls, h *packe
 	case sliceSample:
 		b = appendWords(b, 0) // perf unwinds only samples that have a chain
 	case walkedSample, inferredSample:
-		b = appendWords(appendWords(b, uint64(3+len(w.chain)), perfdata.ContextUser, h.IP, h.Word), w.chain...)
+		leading := []uint64{perfdata.ContextUser, h.IP, h.Word}
+		if h.Word == 0 {
+			leading = leading[:2]
+		}
+		b = appendWords(appendWords(appendWords(b, uint64(len(leading)+len(w.chain))), leading...), w.chain...)
 	}
 	b, raw := beginRaw(b, id, thread.tid)
 	b = appendWords(le.AppendUint32(appendWords(b, h.IP), h.Site), h.SP, h.Word, h.Waited)
@@ -67,6 +74,17 @@ func (w *writer) appendSample(b []byte, thread *item, calls *openCalls, h *packe
 		b = appendWords(append(appendWords(b, h.BP, h.SP, h.IP, size), h.Stack...), size)
 	}
 	return sealRecord(b, start)
+}
+
+// stackOfPoint is chooseStack for a site that starts no call.
+func (w *writer) stackOfPoint(h *packed.Hit) sampleKind {
+	switch w.chain = append(w.chain[:0], h.Chain...); {
+	case len(h.Chain) > 0:
+		return walkedSample
+	case len(h.Stack) > 0:
+		return sliceSample
+	}
+	return entrySample
 }
 
 // chooseStack returns the kind of an entry's sample. For one with a chain, it sets w.chain to what follows the caller.

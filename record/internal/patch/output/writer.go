@@ -51,6 +51,8 @@ func (w *writer) write(it *item) {
 		} else {
 			w.writeSamples(it)
 		}
+	case lostItem:
+		w.writeLoss(it)
 	case forkItem:
 		w.calls[it.tid] = w.calls[it.parent].clone()
 		w.writeSideband(it)
