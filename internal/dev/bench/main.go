@@ -45,6 +45,8 @@ var sections = []struct {
 	{"patch-memory", (*bench).patchMemory},
 	{"patch-sites", (*bench).patchedShare},
 	{"patch-node", (*bench).patchedNode},
+	{"patch-redis-stop", (*bench).redisStop},
+	{"patch-redis-rate", (*bench).redisThroughput},
 }
 
 func main() {
@@ -69,10 +71,7 @@ func run(only string, rounds int, links bool) error {
 	}
 	b := &bench{
 		gouprobe: filepath.Join(root, "bin/gouprobe"), testdata: filepath.Join(root, "testdata"),
-		work: filepath.Join(root, ".cache/bench"), rounds: rounds, links: links,
-	}
-	if b.peer, err = newPeerProbes(); err != nil {
-		return err
+		work: filepath.Join(root, ".cache/bench"), rounds: rounds, links: links, peer: newPeerProbes(),
 	}
 	defer b.peer.close()
 	// Ctrl-C then ends only the program that runs, and its error ends the rest in good order.

@@ -20,12 +20,17 @@ type peerProbes struct {
 	defined []tracefs.Event
 }
 
-func newPeerProbes() (p *peerProbes, err error) {
-	p = &peerProbes{group: fmt.Sprintf("bench%d", os.Getpid())}
-	if p.fs, err = tracefs.Open(); err == nil {
+func newPeerProbes() *peerProbes { return &peerProbes{group: fmt.Sprintf("bench%d", os.Getpid())} }
+
+// open is left until the first probe, so that the sections of the patch engine do not touch tracefs.
+func (p *peerProbes) open() (err error) {
+	if p.fs == nil {
+		p.fs, err = tracefs.Open()
+	}
+	if err == nil && p.uprobes == nil {
 		p.uprobes, err = p.fs.Uprobes()
 	}
-	return p, err
+	return err
 }
 
 // probe replaces the peer's probes by an entry and a return for each function.
@@ -36,6 +41,9 @@ func (b *bench) probe(path string, symbols ...string) {
 }
 
 func (p *peerProbes) set(path string, symbols []string) error {
+	if err := p.open(); err != nil {
+		return err
+	}
 	p.clear()
 	f, err := objfile.Open(path)
 	if err != nil {
@@ -69,5 +77,10 @@ func (p *peerProbes) clear() {
 
 func (p *peerProbes) close() {
 	p.clear()
-	_, _ = p.uprobes.Close(), p.fs.Close()
+	if p.uprobes != nil {
+		_ = p.uprobes.Close()
+	}
+	if p.fs != nil {
+		_ = p.fs.Close()
+	}
 }
