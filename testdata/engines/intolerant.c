@@ -33,8 +33,8 @@ int main(int argc, char **argv) {
 	if (argc > 9) ptrace(PTRACE_TRACEME, 0, 0, 0);
 #elif defined NO_READS
 	forbid(SYS_process_vm_readv);
-#elif defined NO_SHMAT
-	forbid(SYS_shmat);
+#elif defined NO_MEMFD
+	forbid(SYS_memfd_create);
 #endif
 #ifdef LAUNCHER
 	execv(argv[1], argv + 1);

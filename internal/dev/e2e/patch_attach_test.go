@@ -131,7 +131,14 @@ func TestFullRingDropsAndCounts(t *testing.T) {
 		if inFile := (viewed{T: t, path: r.Path}).report().Lost; recorded+lost != 2*calls || lost == 0 || recorded < 200 || int(inFile) != lost {
 			t.Errorf("%d hits recorded and %d lost (%d in the file) of %d", recorded, lost, inFile, 2*calls)
 		}
-		expectTruePairs(t, readEvents(t, r.Path))
+		last := map[int]traceEvent{}
+		for _, e := range readEvents(t, r.Path) {
+			if call := last[e.TID]; e.Type == "call" {
+				last[e.TID] = e
+			} else if e.Dur != nil && fmt.Sprint(e.Ret) != fmt.Sprint(3*viewJSON[int](t, fmt.Sprint(call.Args["n"]))) {
+				t.Fatalf("%+v is paired with %+v", e, call)
+			}
+		}
 	}
 	t.Run("attached", func(t *testing.T) {
 		s := startServer(t, program)

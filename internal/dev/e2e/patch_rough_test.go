@@ -104,7 +104,7 @@ func intolerant(t *testing.T, macros ...string) string {
 
 func TestProgramsThatPatchesWouldHarmAreLeftAlone(t *testing.T) {
 	usePatches(t)
-	for macro, cause := range map[string]string{"-DGS": "register gs", "-DSTRICT": "forbid reading the clock", "-DPTRACE": "uses ptrace itself"} {
+	for macro, cause := range map[string]string{"-DGS": "register gs", "-DSTRICT": "forbid reading the clock"} {
 		app := intolerant(t, macro)
 		j, _ := startRecord(t, "--", app)
 		if o := j.finish(); o.Status != 1 || o.Stdout != "" || !strings.Contains(o.Stderr, cause) || !strings.Contains(o.Stderr, "--engine uprobe") {
@@ -114,9 +114,9 @@ func TestProgramsThatPatchesWouldHarmAreLeftAlone(t *testing.T) {
 		r := recordUnharmed(t, []string{"-x", launcher, "-x", app}, launcher, app)
 		mentions(t, r.Stderr, "nothing is traced in "+app, cause)
 	}
-	launcher, app := intolerant(t, "-DNO_SHMAT", "-DLAUNCHER"), intolerant(t)
+	launcher, app := intolerant(t, "-DNO_MEMFD", "-DLAUNCHER"), intolerant(t)
 	r := recordUnharmed(t, []string{"-x", launcher, "-x", app}, launcher, app)
-	mentions(t, r.Stderr, "inherited a seccomp filter")
+	mentions(t, r.Stderr, "nothing is traced in "+app, "seccomp filter forbids")
 }
 
 func TestPatchesMakeNoSystemCallInASandbox(t *testing.T) {

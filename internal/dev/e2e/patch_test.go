@@ -281,15 +281,11 @@ func TestUprobesAreTheDefaultWhereTheyAreAllowed(t *testing.T) {
 
 func TestWhatPatchesCannotDoIsRefused(t *testing.T) {
 	t.Parallel()
-	app, self := puppet(t), strconv.Itoa(os.Getpid())
+	app := puppet(t)
 	for cause, args := range map[string][]string{
-		"-p needs uprobes":                  {"-p", self},
-		"-t needs uprobes":                  {"-t", self},
 		"-a needs uprobes":                  {"-a", "-x", app},
-		"-e needs uprobes":                  {"-e", "work", app, "say", "ran"},
 		"--attach bpf needs uprobes":        {"--attach", "bpf", app, "say", "ran"},
 		"--returns uretprobe needs uprobes": {"--returns", "uretprobe", app, "say", "ran"},
-		"is a Go program":                   {gouprobePath, "--version"},
 	} {
 		for engine, remedies := range map[string][]string{
 			"patch": {"use --engine uprobe"},

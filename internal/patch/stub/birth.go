@@ -89,7 +89,7 @@ func (f *frame) moveIn() {
 	f.Bind(isThread)
 	f.Set(child(unsafe.Offsetof(thread.StackLow)), -1)
 	f.Set(child(unsafe.Offsetof(thread.StackTop)), 0)
-	f.Set(child(unsafe.Offsetof(thread.Unseen)), -1)
+	f.Set(child(unsafe.Offsetof(thread.Outer)), -1)
 	f.Bind(known)
 	if !f.inner {
 		f.findStack()

@@ -59,6 +59,7 @@ func (r *Routines) emitMakeRoom(f *frame) {
 
 	f.Bind(fits)
 	f.Mov(asm.R8, asm.AX)
+	f.touchPages()
 	f.endWait()
 	f.Mov(asm.AX, asm.R8)
 	f.beginRecord(NoteSize, again)
@@ -85,7 +86,7 @@ func (r *Routines) emitMakeRoom(f *frame) {
 
 	f.Bind(drop)
 	f.Set(room, 0) // no record may follow the gap without a note
-	f.Set(unseen, 0)
+	f.Set(outer, 0)
 	f.Set(asm.AX, dropped)
 	f.Ret()
 
@@ -188,11 +189,37 @@ func (f *frame) takeChunk(moved, none asm.Label) {
 	f.Bind(taken)
 	f.Lock()
 	f.DoNumber(asm.Add, backlog, 1)
-	// The time of the page faults is then a wait, and no part of any call.
-	f.Do(asm.Add, asm.DX, asm.DI)
-	for page := 0; page < ChunkSize; page += pageSize {
-		f.Mov(asm.AX, asm.At(asm.DX, page))
-	}
+	f.DoNumber(asm.Add, chunks, 1)
+}
+
+// touchPages reads the chunk from the position in r8 on, so that the page faults are a wait and no part of
+// any call. Many threads have few records, so in a first chunk it goes only twice as far as r10 more bytes need.
+// It leaves that limit in the scratch space.
+func (f *frame) touchPages() {
+	touch := f.NewLabel()
+	f.Mov32(asm.SI, asm.R8)
+	f.DoNumber(asm.And, asm.SI, -ChunkSize)
+	f.Do(asm.Add, asm.SI, arena)
+	f.Mov(asm.CX, asm.R8)
+	f.DoNumber(asm.And, asm.CX, ChunkSize-1)
+	f.Set(asm.DX, ChunkRoom)
+	f.compare(chunks, asm.Above, 1, touch)
+	f.Lea(asm.AX, asm.At(asm.CX, NoteSize))
+	f.Do(asm.Add, asm.AX, asm.R10)
+	f.ShiftLeft(asm.AX, 1)
+	f.DoNumber(asm.Or, asm.AX, pageSize-1)
+	f.Do(asm.Cmp, asm.AX, asm.DX)
+	f.MovIf(asm.Below, asm.DX, asm.AX)
+	f.Bind(touch)
+	f.Store(f.scratch(scratchLocal), asm.DX)
+	f.DoNumber(asm.And, asm.CX, -pageSize)
+	f.Do(asm.Add, asm.CX, asm.SI)
+	f.Do(asm.Add, asm.DX, asm.SI)
+	next := f.Here()
+	f.Mov(asm.AX, asm.At(asm.CX, 0))
+	f.DoNumber(asm.Add, asm.CX, pageSize)
+	f.Do(asm.Cmp, asm.CX, asm.DX)
+	f.JumpIf(asm.Below, next)
 }
 
 // storeNote also leaves its count of lost hits in r9.
@@ -207,11 +234,11 @@ func (f *frame) storeNote() {
 	f.copyWord(at(unsafe.Offsetof(n.CloneTime)), cloneTime)
 }
 
-// openQuickWay sets Thread.Room, unless a child may use it. It goes to dropped if a signal handler has lost more than r9 hits.
+// openQuickWay sets Thread.Room to that of touchPages, unless a child may use it. It goes to dropped if a signal handler has lost more than r9 hits.
 func (f *frame) openQuickWay(dropped asm.Label) {
 	closed, done := f.NewLabel(), f.NewLabel()
 	f.compare(cloning, asm.NotEqual, 0, closed)
-	f.Set(room, ChunkRoom)
+	f.copyWord(room, f.scratch(scratchLocal))
 	f.compare(cloning, asm.Equal, 0, done) // a signal handler may have forked
 	f.Bind(closed)
 	f.Set(room, 0)

@@ -48,8 +48,9 @@ type Inherited struct {
 	StackLow, StackTop uint64
 	// StackTrusted is all ones if all from rsp up to StackTop is sure to be readable, and else 0.
 	StackTrusted uint64
-	// Unseen is a height of that stack above which calls may be open whose entries are not recorded.
-	Unseen uint64
+	// Outer is the place on that stack of the return address of the outermost recorded call, and OuterReturn that address.
+	// Outer is 0 if there is no such call, and all ones if all the thread's calls are recorded.
+	Outer, OuterReturn uint64
 	// MayRead allows process_vm_readv, and MayCall all other [Syscalls].
 	MayRead, MayCall uint64
 	// Allowed is the most chunks that may wait for the recorder.
@@ -62,7 +63,7 @@ type Inherited struct {
 type Thread struct {
 	// Position is where its next record goes.
 	Position Position
-	// Room is ChunkRoom, or 0 if the next hit must take the slow way.
+	// Room is how far into its chunk a record may reach without taking the slow way.
 	Room uint64
 	// Token is where the routine that last began a record keeps its busy Position. See [Hole].
 	Token uint64
@@ -76,6 +77,7 @@ type Thread struct {
 	Stray uint64
 	// Waited sums up the time that it has spent on the slow way, and Lost the hits that it has dropped.
 	Waited, Lost uint64
+	Chunks       uint64 // how many it has taken
 
 	// Cloning counts the children whose gs may still point here.
 	Cloning uint64
@@ -97,7 +99,7 @@ type Thread struct {
 
 	// Backlog counts its chunks that the recorder has not finished. It is far from what each hit uses.
 	Backlog uint64
-	_       [18]uint64
+	_       [16]uint64
 	// Stacks tells new threads the bounds of their stacks. See frame.noteStack.
 	Stacks [64]uint64
 }
@@ -106,6 +108,8 @@ type Thread struct {
 const ThreadSize = 1 << threadShift
 
 const threadShift = 10
+
+var _ [ThreadSize]byte = [unsafe.Sizeof(Thread{})]byte{}
 
 // The reasons for which a thread waits for the recorder.
 const (
@@ -127,7 +131,9 @@ var (
 	stackLow     = asm.GS(unsafe.Offsetof(thread.StackLow))
 	stackTop     = asm.GS(unsafe.Offsetof(thread.StackTop))
 	stackTrusted = asm.GS(unsafe.Offsetof(thread.StackTrusted))
-	unseen       = asm.GS(unsafe.Offsetof(thread.Unseen))
+	outer        = asm.GS(unsafe.Offsetof(thread.Outer))
+	outerReturn  = asm.GS(unsafe.Offsetof(thread.OuterReturn))
+	chunks       = asm.GS(unsafe.Offsetof(thread.Chunks))
 	mayRead      = asm.GS(unsafe.Offsetof(thread.MayRead))
 	mayCall      = asm.GS(unsafe.Offsetof(thread.MayCall))
 	allowed      = asm.GS(unsafe.Offsetof(thread.Allowed))

@@ -6,20 +6,24 @@ import (
 )
 
 // ifCallerMayBeUnseen goes to l if the caller's entry may have come before the recording, or in a loss.
-// That is ruled out well below an entry that has been recorded since. The margin is for arguments on the stack.
+// That is ruled out inside a call that has been recorded since, whose return address is still in place.
 func (f *frame) ifCallerMayBeUnseen(l asm.Label) {
-	const margin = 128
-	seen := f.NewLabel()
+	seen, outermost := f.NewLabel(), f.NewLabel()
+	f.Mov(asm.DX, outer)
+	f.compare(asm.DX, asm.Equal, -1, seen)
 	f.Lea(asm.CX, f.stack(0))
 	f.topOfStack(asm.CX, l)
 	f.Do(asm.Cmp, asm.CX, asm.AX)
 	f.JumpIf(asm.AboveOrEqual, l)
-	f.Lea(asm.AX, asm.At(asm.CX, margin))
-	f.Do(asm.Cmp, asm.AX, unseen)
-	f.JumpIf(asm.Below, seen)
-	f.Do(asm.Cmp, asm.CX, unseen)
-	f.JumpIf(asm.BelowOrEqual, l)
-	f.Store(unseen, asm.CX)
+	f.Do(asm.Cmp, asm.CX, asm.DX)
+	f.JumpIf(asm.AboveOrEqual, outermost)
+	f.compare(stackTrusted, asm.Equal, 0, seen) // at worst, the stack is then shown as cut
+	f.Mov(asm.AX, asm.At(asm.DX, 0))
+	f.Do(asm.Cmp, asm.AX, outerReturn)
+	f.JumpIf(asm.Equal, seen)
+	f.Bind(outermost)
+	f.Store(outer, asm.CX)
+	f.copyWord(outerReturn, f.stack(0))
 	f.Jump(l)
 	f.Bind(seen)
 }

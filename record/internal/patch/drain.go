@@ -124,8 +124,9 @@ func (d *drain) read(s *stream) int {
 		return 0
 	}
 	d.checkName(s)
+	s.reading = true
 	size, ok := s.slot.Read(func(memory []byte, count int) bool { return d.take(s, memory, count) })
-	if !ok {
+	if s.reading = false; !ok {
 		s.memory.program.broken = true
 		s.slot.Shut()
 		d.retire(s, false)

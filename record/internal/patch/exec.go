@@ -77,7 +77,7 @@ func (t *tracer) prepare(s *process.Stopped, main *object) error {
 		return errPrivileged
 	}
 	in := t.newInstallation(task{pid, pid}, s.Memory)
-	in.rights.Unseen = ^uint64(0)
+	in.rights.Outer = ^uint64(0)
 	err := in.discover(s.Regions.Code(), func(m procfs.Mapping) { t.drain.mapped(nil, in.task, m) })
 	if err == nil && main.Interp() != "" && !slices.ContainsFunc(in.wanted, func(d *draft) bool { return d.set.WatchesLoader }) {
 		err = errors.New("its loader cannot be watched") // so its C library would make threads and children unseen

@@ -21,15 +21,15 @@ type program struct {
 	chains []bool
 
 	streams map[*arena.Thread]*stream // also closed ones, whose children have yet to take their own slots
-	// announced holds the children that their parents have told of, and that have no slot yet.
-	announced map[int]child
+	// announced holds the children that their parents have told of, and that have no stream yet. An id can be used again by then.
+	announced map[int][]child
 	broken    bool // it has overwritten its records
 }
 
 func newProgram() *program {
 	return &program{
 		sites: []packed.Site{stub.NoteNumber: {}}, chains: []bool{stub.NoteNumber: false},
-		streams: map[*arena.Thread]*stream{}, announced: map[int]child{},
+		streams: map[*arena.Thread]*stream{}, announced: map[int][]child{},
 	}
 }
 

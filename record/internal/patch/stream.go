@@ -24,15 +24,17 @@ type stream struct {
 	// noted is the latest note. wait and lost are what no hit has told of yet: ns, and hits.
 	noted      stub.Note
 	wait, lost uint64
-	// early holds the children that were recorded before this thread had told of them.
-	early map[int]bool
+	// early is the child that was recorded before this thread had told of it, or 0.
+	early int
 
 	name          string
 	born, nameDue uint64
-	depth         int // of its PID namespace, which is 0 for the recorder's
+	replaced      uint64 // the time at which another thread got its id, or never
+	depth         int    // of its PID namespace, which is 0 for the recorder's
 
 	serving    bool   // it waits for the recorder, and that has been noticed
 	unfollowed string // why its exec will not be followed, or ""
+	reading    bool   // its records are being read, further up the call stack
 	closed     bool
 }
 

@@ -30,23 +30,42 @@ func (d *drain) cloned(parent *stream, n stub.Note) {
 	if parent.depth > 0 {
 		tid = findTask(parent.memory.program, parent.pid, func(ids []int) bool { return len(ids) > parent.depth && ids[parent.depth] == int(n.Child) }).tid
 	}
-	if parent.early[tid] || tid == 0 {
-		delete(parent.early, tid)
+	early := parent.early
+	if parent.early = 0; tid == early || tid == 0 {
 		return
 	}
 	t := task{tid, tid}
 	if n.CloneFlags&unix.CLONE_THREAD != 0 {
 		t.pid = parent.pid
 	}
-	parent.memory.program.announced[tid] = d.announce(parent, t, uint64(n.CloneFlags), n.CloneTime)
+	p := parent.memory.program
+	p.announced[tid] = append(p.announced[tid], d.announce(parent, t, uint64(n.CloneFlags), n.CloneTime))
+}
+
+// takeAnnounced returns the latest child with an id that was made before a time. Any before it was killed before it ran.
+func (p *program) takeAnnounced(tid int, time uint64) (c child, told bool) {
+	list := p.announced[tid]
+	for len(list) > 0 && list[0].time <= time {
+		c, told, list = list[0], true, list[1:]
+	}
+	if p.announced[tid] = list; len(list) == 0 {
+		delete(p.announced, tid)
+	}
+	return c, told
+}
+
+// makeWay closes the stream of an earlier thread with a child's id.
+func (d *drain) makeWay(c child) {
+	if old := d.byTID[c.tid]; old != nil && old.born < c.time && !old.reading {
+		old.replaced = c.time - 1
+		d.close(old, true)
+	}
 }
 
 // announce records a birth, at a time of the routines' clock.
 func (d *drain) announce(parent *stream, t task, flags, time uint64) child {
-	if old := d.byTID[t.tid]; old != nil && old != parent {
-		d.close(old, true) // its id is in use again
-	}
 	c := child{task: t, memory: parent.memory, time: d.clock.Time(time)}
+	d.makeWay(c)
 	if t.pid != parent.pid && flags&unix.CLONE_VM == 0 {
 		c.memory = parent.memory.forked()
 	}
@@ -89,14 +108,15 @@ func (d *drain) welcome(p *program) {
 			d.warn("a thread in another PID namespace is not traced, because it could not be found")
 			continue
 		}
-		c, told := p.announced[t.tid]
-		if delete(p.announced, t.tid); !told {
+		c, told := p.takeAnnounced(t.tid, d.clock.Time(slot.Time))
+		if !told {
 			if slot.Stray {
 				flags, time = 0, slot.Time
 			}
 			c = d.announce(parent, t, flags, min(time, slot.Time))
-			parent.early[t.tid] = true
+			parent.early = t.tid
 		}
+		d.makeWay(c)
 		slot.Restrict(c.memory.get().rights)
 		s := d.addStream(slot, c, d.env.Target.Inherits())
 		if slot.Foreign {
@@ -121,7 +141,7 @@ func findTask(p *program, pid int, wanted func(ids []int) bool) task {
 }
 
 func (d *drain) addStream(slot *arena.Thread, c child, recorded bool) *stream {
-	s := &stream{task: c.task, slot: slot, memory: c.memory, name: c.name, born: c.time, early: map[int]bool{}}
+	s := &stream{task: c.task, slot: slot, memory: c.memory, name: c.name, born: c.time, replaced: never}
 	if s.hit.Time = c.time; recorded {
 		s.out = d.out.Thread(c.pid, c.tid)
 	}
@@ -177,8 +197,9 @@ func (d *drain) close(s *stream, exited bool) {
 
 // retire ends a thread's part of the recording.
 func (d *drain) retire(s *stream, exited bool) {
-	s.closed = true
-	delete(d.byTID, s.tid)
+	if s.closed = true; d.byTID[s.tid] == s {
+		delete(d.byTID, s.tid)
+	}
 	if !exited || s.slot.IsShut() {
 		d.left.any, d.left.filters[s.pid] = true, s.memory.get().filters
 	}
@@ -192,7 +213,7 @@ func (d *drain) retire(s *stream, exited bool) {
 	if ended := s.slot.Ended(); ended != 0 {
 		end = d.clock.Time(ended)
 	}
-	end = max(end, s.hit.Time)
+	end = max(min(end, s.replaced), s.hit.Time)
 	s.tellOfLoss(end)
 	if s.out.Close(); exited {
 		d.out.Exit(end, s.pid, s.tid)

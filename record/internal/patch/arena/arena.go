@@ -67,7 +67,9 @@ type Arena struct {
 	threads []*Thread // by their slots; nil for one that is free, or not noticed yet
 	births  uint64    // Header.Births at the last look
 	inUse   []bool    // for each chunk: a Thread has come to it, and not freed it
-	areas   []Area
+	// doubtful has the claims of the chunks that no Thread has come to since the last Sweep began.
+	doubtful map[int]uint64
+	areas    []Area
 }
 
 // New gives a memfd its size, and maps it.

@@ -96,6 +96,7 @@ func (t *Thread) moveTo(p stub.Position) {
 		atomic.AddUint64(&t.shared.Backlog, ^uint64(0))
 	}
 	a.inUse[a.chunkOf(p)] = true
+	delete(a.doubtful, a.chunkOf(p))
 }
 
 // Pinned returns the number of chunks that wait for interrupted routines.
@@ -137,6 +138,7 @@ func (t *Thread) freeAll() {
 // handler jumped away. readAll must read every thread, also the new ones, and report whether it could.
 func (a *Arena) Sweep(readAll func() bool) {
 	doubtful := map[int]uint64{}
+	a.doubtful = doubtful
 	for i := range a.claims {
 		if claim := a.claims[i].Load(); claim != 0 && !a.inUse[i] {
 			doubtful[i] = claim
@@ -147,7 +149,7 @@ func (a *Arena) Sweep(readAll func() bool) {
 	}
 	for i, claim := range doubtful {
 		from := stub.Position(claim)
-		if !a.inUse[i] && !slices.ContainsFunc(a.threads, func(t *Thread) bool { return t != nil && t.at.Offset() == from.Offset() }) {
+		if !slices.ContainsFunc(a.threads, func(t *Thread) bool { return t != nil && t.at.Offset() == from.Offset() }) {
 			a.claims[i].CompareAndSwap(claim, 0)
 		}
 	}

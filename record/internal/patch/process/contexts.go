@@ -3,6 +3,7 @@ package process
 import (
 	"encoding/binary"
 
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/host/ptrace"
 )
 
@@ -39,7 +40,10 @@ func (s *Stopped) stackAt(t *ptrace.Thread, sp uint64) (low, top uint64) {
 	if i := s.Regions.Index(sp); i > 0 {
 		switch below, r, control := s.Regions[i-1], s.Regions[i], t.Regs.Fs_base; {
 		case r.Path == "[stack]":
-			return max(min(r.Start, r.End-MainStack), below.End), r.End
+			if top = procfs.StackBottom(t.TID); top <= sp || top > r.End { // above it are only the arguments and the environment
+				top = r.End
+			}
+			return max(min(r.Start, r.End-MainStack), below.End), top
 		case sp < control && control < r.End && !below.Readable && below.End == r.Start:
 			return r.Start, control // between its guard and its thread control block
 		}
