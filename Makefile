@@ -62,7 +62,7 @@ lint:
 	test -z "$$(gofmt -l cmd internal perfdata record report testdata unwind | tee /dev/stderr)"
 	go vet -tags man ./...
 	PATH="$(CURDIR)/.cache/tools/bin:$$PATH" golangci-lint run ./...
-	shellcheck .ci/run .ci/deps .ci/kernels
+	shellcheck .ci/*
 
 FUZZTIME ?= 2m
 fuzz:

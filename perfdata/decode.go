@@ -16,10 +16,20 @@ var minSizes = [firstUserRecord]int{
 // It returns nil if the record is too short for its type.
 func (e *Event) trailerOf(b []byte) []byte {
 	start := len(b) - e.layout.trailer.end
-	if start < 0 || start+headerSize < minSizes[recordType(b)] {
+	size := start + headerSize
+	if start < 0 || size < minSizes[recordType(b)] && (size <= mmap2ProtAt || !lacksProt(b)) {
 		return nil
 	}
 	return b[start:]
+}
+
+const mmap2ProtAt = 64
+
+// lacksProt reports whether b is an MMAP2 record in the layout from before Linux 3.16, which RHEL 7's
+// 3.10 has too. Its path starts where prot is now. Nothing in a file names the layout, but the second
+// byte of prot is always 0, and that of a path never is.
+func lacksProt(b []byte) bool {
+	return recordType(b) == RecordMmap2 && len(b) > mmap2ProtAt+1 && b[mmap2ProtAt] != 0 && b[mmap2ProtAt+1] != 0
 }
 
 // decoder fills in records.
@@ -95,7 +105,7 @@ func (d *decoder) decodeMmap(r *Record, c *wire.Cursor) {
 	default:
 		m.Major, m.Minor, m.Inode, m.Generation = c.U32(), c.U32(), c.U64(), c.U64()
 	}
-	if r.Type == RecordMmap2 {
+	if r.Type == RecordMmap2 && !lacksProt(r.Bytes) {
 		m.Prot, m.Flags = c.U32(), c.U32()
 	} else if r.Misc&miscMmapData == 0 {
 		m.Prot |= ProtExec

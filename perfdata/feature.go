@@ -28,7 +28,10 @@ const (
 type Info struct {
 	Cmdline                   []string // the recorder's own
 	Hostname, OSRelease, Arch string   // as uname gives them
-	CPUs                      int
+	// CPUs counts the machine's processors, with those that are offline. It must be above the CPU of
+	// every record: perf 7.3 shows any other record on CPU 0.
+	CPUs        int
+	OfflineCPUs int
 	// Clock is set if times come from a POSIX clock.
 	Clock *Clock
 }
@@ -68,7 +71,7 @@ func (info *Info) features() []feature {
 		}
 	}
 	if n := uint32(info.CPUs); n > 0 {
-		list = append(list, feature{featCPUs, appendWords(nil, pair(n, n))})
+		list = append(list, feature{featCPUs, appendWords(nil, pair(n, n-uint32(min(max(info.OfflineCPUs, 0), info.CPUs))))})
 	}
 	if c := info.Clock; c != nil {
 		const resolution, version = 1, 1
@@ -96,7 +99,8 @@ func (info *Info) decode(f feature) error {
 	case featArch:
 		next.Arch = c.String()
 	case featCPUs:
-		next.CPUs = int(c.U32())
+		all, online := c.U32(), c.U32()
+		next.CPUs, next.OfflineCPUs = int(all), int(all-min(online, all))
 	case featClockData:
 		c.U32()
 		next.Clock = &Clock{ID: int32(c.U32()), Wall: c.U64(), Time: c.U64()}

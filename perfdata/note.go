@@ -16,6 +16,9 @@ const (
 	noteHeaderSize = noteCRCAt + 16
 	noteChunkSize  = 60 << 10
 	maxNoteSize    = 128 << 20
+	// minNoteRecord is the size of struct perf_record_header_event_type. perf 7.3 warns of each
+	// record of this type that is smaller (perf_event__min_size).
+	minNoteRecord = 80
 )
 
 type noteKind uint32
@@ -30,12 +33,15 @@ const (
 )
 
 // noteRecords returns the records that hold a note.
-func noteRecords(kind noteKind, note []byte) []byte {
+func noteRecords(kind noteKind, note []byte) []byte { return paddedNote(kind, note, minNoteRecord) }
+
+func paddedNote(kind noteKind, note []byte, minSize int) []byte {
 	var all, b []byte
 	for at := 0; at == 0 || at < len(note); at += noteChunkSize {
 		b = append(beginRecord(b, RecordNote, 0), noteMagic...)
 		b = appendWords(b, pair(0, uint32(kind)), pair(uint32(len(note)), uint32(at)))
 		b = wire.Pad(append(b, note[at:min(at+noteChunkSize, len(note))]...))
+		b = append(b, make([]byte, max(minSize-len(b), 0))...)
 		le.PutUint32(b[noteCRCAt:], crc32.ChecksumIEEE(b[noteCRCAt+4:]))
 		all = append(all, sealRecord(b)...)
 	}

@@ -190,3 +190,24 @@ func TestTracepointsOfStockPerf(t *testing.T) {
 		}
 	}
 }
+
+func TestNewestPerfReadsOurFiles(t *testing.T) {
+	perf := testenv.NewestPerf(t)
+	for _, m := range []mode{modes[0], modes[2]} {
+		path := filepath.Join(t.TempDir(), "perf.data")
+		must(t, os.WriteFile(path, story(t, m, 10, 1), 0o600))
+		got := perf.Output(t, nil, "script", "-i", path, "-F", "trace:cpu,event,trace")
+		if strings.Count(got, "[001]") != 5*storyRounds || !strings.Contains(got, `probe_app:late: arg1=59 text="hi"`) {
+			t.Errorf("%s:\n%s", m.name, got)
+		}
+	}
+}
+
+func TestEarlierReleasesMarkOfNoLossIsFound(t *testing.T) {
+	r, err := Open(testenv.Testdata("recordings/v2/demo.data"), ReaderOptions{})
+	must(t, err)
+	defer func() { _ = r.Close() }()
+	if !r.Lossless() {
+		t.Error("it is not known to be lossless")
+	}
+}

@@ -1,18 +1,62 @@
 package perfdata
 
 import (
+	"bytes"
+
 	"github.com/gouprobe/gouprobe/perfdata/internal/bundle"
 	"github.com/gouprobe/gouprobe/perfdata/internal/wire"
 )
 
-// announce tells a perf that reads the pipe about new events. perf cannot add ids to an existing
-// event (perf_event__process_attr). So the ids that do not fit in one record go to a second event
-// of the same name.
-func (w *Writer) announce() error {
+// announceFor announces events if the records in parts need any.
+//
+// Tracepoints are announced as late as possible, so that they share one record of tracing data. At a
+// second one, perf 7.3 frees the formats that the earlier events still use (trace_event__init).
+func (w *Writer) announceFor(parts [][]byte) error {
+	var b []byte
+	if len(parts) == 1 {
+		b = parts[0]
+	} else {
+		b = bytes.Join(parts, nil)
+	}
+	needed := w.unannounced[w.events[0]] // perf needs an event before any record
+	tracepoints := needed && w.events[0].Format != nil
+	for b = b[:wholeRecords(b)]; len(b) > 0 && !tracepoints; b = b[recordSize(b):] {
+		if e := w.eventOf(b[:recordSize(b)]); w.unannounced[e] {
+			needed, tracepoints = true, e.Format != nil
+		}
+	}
+	if !needed {
+		return nil
+	}
+	return w.announce(tracepoints)
+}
+
+// eventOf returns the event that a record's id names, or nil.
+func (w *Writer) eventOf(b []byte) *Event {
+	offsets := w.events[0].layout.idOffsets()
+	at := len(b) - offsets.inOthers
+	if recordType(b) == RecordSample {
+		at = offsets.inSample
+	}
+	if recordType(b) >= firstUserRecord || at < headerSize || at+8 > len(b) {
+		return nil
+	}
+	return w.byID[le.Uint64(b[at:])]
+}
+
+// announce tells a perf that reads the pipe about new events, with or without the tracepoints. perf
+// cannot add ids to an existing event (perf_event__process_attr). So the ids that do not fit in one
+// record go to a second event of the same name.
+func (w *Writer) announce(tracepoints bool) error {
 	const maxIDs = (maxRecordSize - headerSize - attrSize) / 8
 	var attrs, names []byte
-	events := w.unannounced
-	for _, e := range events {
+	var events []*Event
+	for _, e := range w.events {
+		if !w.unannounced[e] || e.Format != nil && !tracepoints {
+			continue
+		}
+		delete(w.unannounced, e)
+		events = append(events, e)
 		ids := e.IDs
 		for first := true; first || len(ids) > 0; first = false {
 			n := min(len(ids), maxIDs)
@@ -24,7 +68,6 @@ func (w *Writer) announce() error {
 			ids = ids[n:]
 		}
 	}
-	w.unannounced = nil
 	if formats := formatsOf(events); len(formats) > 0 {
 		attrs = append(attrs, w.tracingDataRecord(bundle.Encode(formats))...)
 	}

@@ -47,7 +47,8 @@ type Reader struct {
 	sorter  *sorter
 	relay   *relay
 
-	images []stackdelta.Image // by CPU
+	images   []stackdelta.Image // by CPU
+	deferred chainJoiner
 
 	records []Record // the current batch
 	next    int      // the first of them not yet returned
@@ -84,6 +85,7 @@ func newReader(r *Reader, in io.Reader, o ReaderOptions) (*Reader, error) {
 		}
 	})
 	r.sorter = newSorter(r.catalog, r.relay, o)
+	r.deferred = chainJoiner{off: o.FileOrder || o.Skim, limit: maxHeld, warn: o.Warn}
 	if err := r.start(in, o.Idle); err != nil {
 		_ = r.Close()
 		return nil, r.wrap(err)
@@ -157,10 +159,10 @@ func (r *Reader) start(in io.Reader, idle func()) error {
 
 // endsLossless reports whether the last record before end is the note that Writer.MarkLossless adds.
 func endsLossless(file io.ReaderAt, end int64) bool {
-	mark := noteRecords(noteLossless, nil)
-	last := make([]byte, len(mark))
+	last := make([]byte, minNoteRecord)
 	_, _ = file.ReadAt(last, end-int64(len(last))) // a failed read leaves zeros, which do not match
-	return bytes.Equal(last, mark)
+	return bytes.Equal(last, noteRecords(noteLossless, nil)) ||
+		bytes.HasSuffix(last, paddedNote(noteLossless, nil, 0)) // as earlier releases wrote it
 }
 
 func (r *Reader) copyToScratch(in io.Reader) (*io.SectionReader, error) {
@@ -176,6 +178,18 @@ func (r *Reader) copyToScratch(in io.Reader) (*io.SectionReader, error) {
 // Next returns the next record, which is valid until the next call of Next or
 // Close. At the end it returns [io.EOF], and after Close [fs.ErrClosed]. Any error is final.
 func (r *Reader) Next() (*Record, error) {
+	if r.deferred.active {
+		return r.deferred.next(r.nextStored)
+	}
+	record, err := r.nextStored()
+	if err != nil || !r.deferred.startsAt(record) {
+		return record, err
+	}
+	return r.deferred.next(r.nextStored)
+}
+
+// nextStored is Next without the joining of deferred chains.
+func (r *Reader) nextStored() (*Record, error) {
 	for r.next == len(r.records) {
 		if r.err != nil {
 			return nil, r.err
@@ -230,6 +244,7 @@ func (r *Reader) Close() error {
 	for _, f := range r.owned {
 		err = cmp.Or(err, f.Close())
 	}
+	r.deferred = chainJoiner{}
 	r.owned, r.records, r.next, r.err = nil, nil, 0, r.wrap(fs.ErrClosed)
 	return err
 }

@@ -110,7 +110,8 @@ type Sample struct {
 	IP, Addr uint64
 	// Period is the attr's fixed period where the event does not sample it.
 	Period uint64
-	// Callchain is innermost first, with Context… markers.
+	// Callchain is innermost first, with Context… markers. If the kernel deferred the user's part to
+	// a later record, a Reader adds it, unless it reads in file order.
 	Callchain []uint64
 	// Raw is a tracepoint's data. It may end in padding.
 	Raw  []byte
@@ -162,8 +163,8 @@ type Mmap struct {
 	Major, Minor      uint32
 	Inode, Generation uint64
 	BuildID           string
-	// Prot and Flags are those of mmap(2). For RecordMmap, which has neither,
-	// Prot tells code from data.
+	// Prot and Flags are those of mmap(2). For RecordMmap and the RecordMmap2 of old kernels,
+	// which have neither, Prot tells code from data.
 	Prot, Flags uint32
 	Path        string
 }

@@ -53,8 +53,8 @@ type Writer struct {
 	buildIDs []byte
 	events   []*Event
 	byID     map[uint64]*Event
-	// unannounced holds the events that a pipe must declare to perf before the next record.
-	unannounced []*Event
+	// unannounced holds the events that a pipe has yet to declare to perf.
+	unannounced map[*Event]bool
 	bundled     int // bytes of tracing data announced
 }
 
@@ -70,7 +70,7 @@ func NewPipeWriter(out io.Writer, o WriterOptions) (*Writer, error) {
 }
 
 func newWriter(w *Writer, start []byte, o WriterOptions) (*Writer, error) {
-	w.byID, w.features = map[uint64]*Event{}, o.Info.features()
+	w.byID, w.unannounced, w.features = map[uint64]*Event{}, map[*Event]bool{}, o.Info.features()
 	if o.Compress {
 		var err error
 		if w.packer, err = newPacker(); err != nil {
@@ -95,6 +95,8 @@ func newWriter(w *Writer, start []byte, o WriterOptions) (*Writer, error) {
 // record, and returns the Index that a Reader will give it. Events that differ
 // in SampleType need SampleIdentifier. The Writer keeps e.Format, which must not
 // change before Close.
+//
+// For a pipe that perf 7.3 is to read, add all tracepoints before the first record of any of them.
 func (w *Writer) AddEvent(e Event) (int, error) {
 	ids := e.IDs
 	e.Index, e.IDs, e.layout = len(w.events), nil, newLayout(&e.Attr)
@@ -109,7 +111,7 @@ func (w *Writer) AddEvent(e Event) (int, error) {
 	}
 	w.events = append(w.events, &e)
 	if w.file == nil {
-		w.unannounced = append(w.unannounced, &e)
+		w.unannounced[&e] = true
 	}
 	notes := noteRecords(noteEvent, eventNote(&e))
 	if len(e.IDs) > 0 {
@@ -177,7 +179,7 @@ func (w *Writer) WriteNote(note []byte) error {
 // added; the Writer does not check that.
 func (w *Writer) WriteRaw(parts ...[]byte) error {
 	if len(w.unannounced) > 0 {
-		if err := w.announce(); err != nil {
+		if err := w.announceFor(parts); err != nil {
 			return err
 		}
 	}
@@ -328,7 +330,7 @@ func (w *Writer) Close() error {
 		}
 		err = cmp.Or(w.flush(last), w.finishFile())
 	} else {
-		err = cmp.Or(w.WriteRaw(noteRecords(noteEnd, nil)), w.Flush())
+		err = cmp.Or(w.announce(w.bundled == 0), w.put(noteRecords(noteEnd, nil)), w.Flush())
 	}
 	w.closed, w.err = true, cmp.Or(err, fs.ErrClosed)
 	return err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/units"
 	"github.com/gouprobe/gouprobe/internal/version"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
@@ -174,12 +174,12 @@ func (o *Options) forEngine() (engine.Options, error) {
 		s.Stack.Chain = true
 	case mode == "dwarf" && !sized:
 		s.Stack.Bytes = fetch.DefaultSlice
-	case mode == "dwarf":
-		n, err := strconv.Atoi(size)
+	case strings.TrimSpace(mode) == "dwarf":
+		n, err := units.Size(size, 1)
 		if err != nil || n < 8 || n > fetch.MaxSlice {
-			return s, fmt.Errorf("--call-graph dwarf,%q: the size must be between 8 and %d bytes", size, fetch.MaxSlice)
+			return s, fmt.Errorf("--call-graph dwarf,%q: the size must be between 8 and %d bytes, as in dwarf,8k", size, fetch.MaxSlice)
 		}
-		s.Stack.Bytes = n
+		s.Stack.Bytes = int(n)
 	default:
 		return s, fmt.Errorf("--call-graph %q is not known; choose from auto, fp, dwarf, dwarf,BYTES, none", o.CallGraph)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/console"
 	"github.com/gouprobe/gouprobe/internal/version"
 )
@@ -32,6 +33,7 @@ var buildCommands []*cobra.Command
 
 func newRootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false // the help lists them in the order of use
+	cobra.EnableTraverseRunHooks = true
 	root := &cobra.Command{
 		Use:   "gouprobe",
 		Short: "Trace the calls and returns of an unmodified program",
@@ -43,6 +45,7 @@ func newRootCommand() *cobra.Command {
 		Version: version.String(),
 
 		DisableSuggestions: true,
+		PersistentPreRun:   func(cmd *cobra.Command, _ []string) { warnOfLists(cmd) },
 	}
 	root.SetVersionTemplate("gouprobe {{.Version}}\n")
 	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newPprofCommand(), newExportCommand(),
@@ -81,6 +84,7 @@ func run(root *cobra.Command, args []string, stdout, stderr io.Writer) (status i
 		}
 	}()
 	debug.SetPanicOnFault(true) // a mapped file may be cut short while it is read
+	defer objfile.WatchDownloads(console.Downloads(func(text string) { console.Say(stderr, text) }, false))()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

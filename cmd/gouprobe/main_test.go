@@ -25,11 +25,17 @@ func TestMistakesAreExplained(t *testing.T) {
 	app := testenv.Build(t, "gcc", "demo/app.c", "-g", "-O0")
 	t.Chdir(testenv.Testdata("recordings/v1"))
 	for line, want := range map[string]string{
-		"doktor":                                        `no command "doktor"; did you mean "doctor"?`,
-		"zebra":                                         `no command "zebra"; "gouprobe --help" lists them`,
-		"doctor now":                                    `unexpected argument "now"`,
-		"record -p x":                                   `--pid "x": want whole numbers`,
-		"record --duration 5":                           `--duration "5": want a time with its unit`,
+		"doktor":                           `no command "doktor"; did you mean "doctor"?`,
+		"zebra":                            `no command "zebra"; "gouprobe --help" lists them`,
+		"doctor now":                       `unexpected argument "now"`,
+		"record -p x":                      `--pid "x": want whole numbers`,
+		"record --duration 5x":             `--duration "5x": want seconds, or a time with its unit`,
+		"record --duration -1 APP":         "--duration must be positive",
+		"record --pid= APP":                "the list is empty",
+		"record -t 4194305 4194306":        `"4194306" looks like one more id`,
+		"report --pid 1 2":                 `"2" looks like one more id`,
+		"record --call-graph dwarf,1M APP": "bytes, as in dwarf,8k",
+		"record --engine patch -f parse,serve APP":      "for several, write -f parse -f serve",
 		"record --engine fast APP":                      `choose from auto, uprobe, patch`,
 		"record --pack yes APP":                         `choose from auto, always, never`,
 		"record --engine patch -p 1":                    "-p needs uprobes; use --engine uprobe",
@@ -74,6 +80,10 @@ func TestDoubtsAreWarnedOf(t *testing.T) {
 		"report -i demo.data --under sevre":             `nothing matches the filters; did you mean "serve"?`,
 		"report -i demo.data -f parse --tid 1":          "nothing matches the filters\n",
 		"report -i demo.data -f parse --diff late.data": "in the old recording, nothing matches",
+		"report -i demo.data --exclude parse,serve":     `--exclude takes no list, so "parse,serve" is one name; for several, write --exclude parse --exclude serve`,
+		"report -i demo.data --where lne>1":             `nothing matches the filters; no value named "lne" was seen; did you mean "len"?`,
+		"report -i demo.data --where mode!=STRCT":       `in --where, "mode" was never "STRCT"; did you mean "STRICT"?`,
+		"report -i demo.data --where ret==OK||len>0":    `in --where, "ret" is a number`,
 		"report -i demo.data --debug-dir absent":        `--debug-dir "absent" is not a folder`,
 	} {
 		if _, complaint, status := gouprobe(line); status != 0 || !strings.Contains(complaint, "gouprobe: warning: "+want) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +21,10 @@ func warnTo(cmd *cobra.Command) func(string) {
 }
 
 // show runs a view that writes text to the standard output.
-func show(cmd *cobra.Command, paged bool, view func(io.Writer, output.Terminal) error) error {
+func show(cmd *cobra.Command, input string, paged bool, view func(io.Writer, output.Terminal) error) error {
+	if err := refuseOverwrite(cmd, input, "-"); err != nil {
+		return err
+	}
 	w := cmd.OutOrStdout()
 	terminal := output.Describe(w)
 	if !paged {
@@ -44,18 +46,17 @@ type conversion struct {
 	path     string
 	readable bool // the output is text, so it may go to a terminal
 	write    func(io.Writer, *stream.Stream) error
-	create   func(string) (*os.File, error) // nil for outfile.Create
-	next     string                         // a hint on what to do with the file; %s stands for its path
+	create   func(string) (*outfile.Draft, error) // nil for outfile.Replace
+	next     string                               // a hint on what to do with the file; %s stands for its path
 }
 
 func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 	if c.path == "-" && !c.readable && output.Describe(cmd.OutOrStdout()).Width > 0 {
 		return errors.New("this output is not for a terminal; name a file with -o")
 	}
-	if sameFile(src.Path, c.path) {
-		return fmt.Errorf("%q is the recording itself; choose another file with -o", c.path)
+	if err := refuseOverwrite(cmd, src.Path, c.path); err != nil {
+		return err
 	}
-	// Open the input first, so that an unreadable one does not destroy an earlier output file.
 	events, err := stream.Open(src)
 	if err != nil {
 		return err
@@ -65,14 +66,18 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 		return output.IgnoreClosedPipe(c.write(cmd.OutOrStdout(), events))
 	}
 	if c.create == nil {
-		c.create = outfile.Create
+		c.create = outfile.Replace
 	}
 	f, err := c.create(c.path)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.write(f, events), f.Close()); err != nil {
+	defer f.Discard()
+	if err := c.write(f.File, events); err != nil {
 		return output.IgnoreClosedPipe(err)
+	}
+	if err := f.Commit(); err != nil {
+		return err
 	}
 	if c.next != "" && c.path != os.DevNull && output.Describe(cmd.ErrOrStderr()).Width > 0 {
 		console.Say(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s; next: %s", c.path, fmt.Sprintf(c.next, names.ShellWord(c.path))))
@@ -80,8 +85,28 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 	return nil
 }
 
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+// refuseOverwrite returns an error if an output is the recording that is read. Either path may be "-".
+func refuseOverwrite(cmd *cobra.Command, input, path string) error {
+	read, written := regularFile(input, os.Stdin), regularFile(path, cmd.OutOrStdout())
+	switch {
+	case read == nil || written == nil || !os.SameFile(read, written):
+		return nil
+	case path == "-":
+		return errors.New("the standard output is the recording itself; redirect it to another file")
+	}
+	return fmt.Errorf("%q is the recording itself; choose another file with -o", path)
+}
+
+// regularFile describes the file at path, or standard if path is "-". It returns nil for all but a regular file.
+func regularFile(path string, standard any) os.FileInfo {
+	var info os.FileInfo
+	if path != "-" {
+		info, _ = os.Stat(path)
+	} else if f, ok := standard.(*os.File); ok {
+		info, _ = f.Stat()
+	}
+	if info == nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	return info
 }

@@ -33,6 +33,9 @@ func newRecordCommand() *cobra.Command {
   gouprobe record -a -x /usr/bin/bash -f readline
   gouprobe record -o - -- ./app | gouprobe script -i -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseStrayID(cmd.Flags(), args); err != nil {
+				return err
+			}
 			o.Command = args
 			debug.SetGCPercent(400) // little is garbage: planning keeps its tables, and recording allocates nothing
 			status, err := console.Record(o, verbosity, cmd.ErrOrStderr())
@@ -49,8 +52,8 @@ func newRecordCommand() *cobra.Command {
 	f.StringArrayVar(&o.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
 	f.StringArrayVarP(&o.Events, "event", "e", nil, "a `SPEC` in perf probe's syntax, a USDT marker or a kernel event; repeatable")
 	f.StringArrayVarP(&o.Objects, "object", "x", nil, "look in the program or library at `PATH|GLOB`; repeatable")
-	f.IntSliceVarP(&o.PIDs, "pid", "p", nil, "trace the running processes `PID,...`")
-	f.IntSliceVarP(&o.TIDs, "tid", "t", nil, "trace only the threads `TID,...`")
+	f.VarP((*idList)(&o.PIDs), "pid", "p", "trace the running processes `PID,...`")
+	f.VarP((*idList)(&o.TIDs), "tid", "t", "trace only the threads `TID,...`")
 	f.BoolVarP(&o.All, "all-cpus", "a", false, "trace every process")
 	f.StringVarP(&o.Output, "output", "o", "perf.data", "write to `FILE`; - is the standard output")
 	f.StringVar(&o.Engine, "engine", "auto", "catch calls by `ENGINE`: uprobe, patch, or auto, which takes uprobes where they are allowed")
@@ -58,13 +61,13 @@ func newRecordCommand() *cobra.Command {
 	f.BoolP("stacks", "g", false, "accepted as in perf; stacks are on by default")
 	f.StringVar(&o.Returns, "returns", "auto", "observe returns by `MODE`: auto, uretprobe, insn or none")
 	f.StringVar(&o.Args, "args", "auto", "record arguments and results by `MODE`: auto, regs or none")
-	f.IntVar(&o.StringLen, "string-len", 0, fmt.Sprintf("record up to `BYTES` of each string (default %d, and %d with :string)",
+	f.Var((*lengthFlag)(&o.StringLen), "string-len", fmt.Sprintf("record up to `BYTES` of each string (default %d, and %d with :string)",
 		capture.DefaultStringLen, capture.MaxStringLen))
 	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf, which is experimental and fast for many thousands")
 	f.StringVar(&o.User, "user", "", "run the command as `USER`")
-	f.DurationVar(&o.Duration, "duration", 0, "stop after `TIME`, such as 10s")
+	f.Var((*durationFlag)(&o.Duration), "duration", "stop after `TIME`: seconds, or such as 500ms or 2min")
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
 	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU, or with patches each thread, a ring of `PAGES|SIZE`")

@@ -51,7 +51,7 @@ each function that they occurred in.`,
 		case diff == "-" && src.Path == "-":
 			return errors.New("only one of the two recordings can be the standard input")
 		}
-		return show(cmd, !noPager && !o.JSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
+		return show(cmd, src.Path, !noPager && !o.JSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
 			o.Terminal = t
 			switch {
 			case flags.Changed("hist"):

@@ -26,7 +26,7 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&tree, "tree", false, "show an indented call tree for each thread")
 	flags.BoolVar(&asJSON, "json", false, "write one JSON object a line")
-	flags.VarP(&o.Fields, "fields", "F", "show the columns in `LIST`, or change them as in +pid,+srcline,-cpu")
+	flags.VarP(wordList{&o.Fields}, "fields", "F", "show the columns in `LIST`, or change them as in +pid,+srcline,-cpu")
 	flags.Lookup("fields").DefValue = "" // too long for the help
 	flags.BoolVarP(&o.HideStacks, "hide-call-graph", "G", false, "leave out the stacks")
 	flags.IntVar(&o.MaxStack, "max-stack", 0, "show at most `N` frames of a stack")
@@ -55,7 +55,7 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 		case asJSON:
 			view = listing.JSON
 		}
-		return show(cmd, !noPager && !asJSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
+		return show(cmd, src.Path, !noPager && !asJSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
 			o.Terminal = t
 			return view(w, *src, o)
 		})

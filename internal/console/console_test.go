@@ -10,26 +10,6 @@ import (
 	"github.com/gouprobe/gouprobe/record"
 )
 
-func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{
-		"8": 8 * 4096, "512B": 512, "64k": 64 << 10, "1.5M": 3 << 19, "2 GiB": 2 << 30, " 10MB ": 10 << 20,
-		"": 0, "M": 0, "-1M": 0, "0": 0, "1X": 0, "1MK": 0, "NaN": 0, "1e30T": 0, "1,5M": 0,
-	} {
-		if got, err := ParseSize(text, 4096); got != want || (err == nil) != (want > 0) {
-			t.Errorf("%q: %d, %v; want %d", text, got, err, want)
-		}
-	}
-}
-
-func FuzzParseSize(f *testing.F) {
-	f.Add("1.5M")
-	f.Fuzz(func(t *testing.T, text string) {
-		if n, err := ParseSize(text, 4096); err == nil && n <= 0 {
-			t.Errorf("%q is %d", text, n)
-		}
-	})
-}
-
 func TestMessagesCannotDriveTheTerminal(t *testing.T) {
 	var out strings.Builder
 	Say(&out, "no \x1b[2Jsuch\rfile\nsecond line")

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/record"
 )
 
@@ -37,6 +38,7 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 	if verbosity.Verbose > 0 {
 		o.Explain, o.Listing = screen.say, verbosity.Verbose > 1
 	}
+	defer objfile.WatchDownloads(Downloads(screen.say, verbosity.Quiet))()
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR2)
 	if !signal.Ignored(syscall.SIGHUP) {

@@ -155,7 +155,7 @@ func (f *File) findDebug(paths []string, id string, fits func(*File) bool) *File
 		}
 	}
 	if id != "" && f.options.Debuginfod {
-		if path := fetchDebug(id); path != "" {
+		if path := fetchDebug(f.Path, id); path != "" {
 			return try(path)
 		}
 	}

@@ -162,6 +162,7 @@ func TestDebuginfod(t *testing.T) {
 	}))
 	defer server.Close()
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
 	t.Setenv("DEBUGINFOD_TIMEOUT", "1")
 	for _, step := range []struct {
 		name, urls     string

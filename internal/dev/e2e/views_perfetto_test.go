@@ -92,6 +92,7 @@ func readTimeline(t *testing.T, trace []byte, strict bool) timeline {
 			t.Fatalf("no track, name or beginning for %v", event)
 		}
 		switch {
+		case kind != 2 && len(open[track]) >= 512: // kMaxDepth in Perfetto's SliceTracker
 		case kind == 1:
 			open[track], line.slices = append(open[track], s), append(line.slices, s)
 		case kind == 2 && inner >= 0:

@@ -10,48 +10,41 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// Create opens path for writing. A regular file is replaced by a new one with
-// mode 0600, which under sudo belongs to the calling user. A device or a FIFO
-// is opened as it is. A symbolic link is followed only if root or the calling
-// user made it.
-func Create(path string) (*os.File, error) { return create(path, false) }
+// Rotate opens path for writing. A regular file is replaced by a new one with mode 0600, which under
+// sudo belongs to the calling user. If the old one has contents, it is kept as path.old. A device or a
+// FIFO is opened as it is. A symbolic link is followed only if root or the calling user made it.
+func Rotate(path string) (*os.File, error) { return create(path, rotate) }
 
-// Rotate is like [Create], but keeps a file that has contents as path.old.
-func Rotate(path string) (*os.File, error) { return create(path, true) }
-
-// Fill is like [Create], but keeps an empty file of the user's own:
-// pprof makes one for its converter, and reads it by the descriptor that it holds.
-func Fill(path string) (*os.File, error) {
-	if info, err := os.Lstat(path); err != nil || !ownAndEmpty(info) {
-		return Create(path)
+func rotate(dir int, name string, size int64) (_ int, err error) {
+	switch {
+	case size > 0:
+		err = unix.Renameat(dir, name, dir, name+".old")
+	case size == 0:
+		err = unix.Unlinkat(dir, name, 0)
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, err
+		return -1, fmt.Errorf("replacing the existing file: %w", err)
 	}
-	if info, err := f.Stat(); err != nil || !ownAndEmpty(info) || f.Chmod(0o600) != nil {
-		_ = f.Close()
-		return Create(path)
-	}
-	return f, nil
+	return createNew(dir, name, unix.O_CREAT|unix.O_EXCL)
 }
 
-func ownAndEmpty(info os.FileInfo) bool {
-	st, ok := info.Sys().(*syscall.Stat_t)
-	return ok && info.Mode().IsRegular() && st.Size == 0 && st.Nlink == 1 && int(st.Uid) == os.Geteuid()
-}
+// A maker opens the regular file for a name in a folder. size is that of the file which has the name now, or -1.
+type maker func(dir int, name string, size int64) (fd int, err error)
 
-func create(path string, keep bool) (*os.File, error) {
-	fd, err := (&walker{keep: keep}).create(unix.AT_FDCWD, path)
+func create(path string, regular maker) (*os.File, error) {
+	fd, err := (&walker{regular: regular}).create(unix.AT_FDCWD, path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w; choose another file with -o", strconv.Quote(path), err)
+		return nil, cannotWrite(path, err)
 	}
 	return os.NewFile(uintptr(fd), path), nil
+}
+
+func cannotWrite(path string, err error) error {
+	return fmt.Errorf("cannot write %s: %w; choose another file with -o", strconv.Quote(path), err)
 }
 
 // caller returns the user on whose behalf the program runs.
@@ -72,8 +65,8 @@ func trusted(owner uint32) bool {
 // walker resolves a path one name at a time, by descriptors, so that nothing
 // can be swapped between a check and its use.
 type walker struct {
-	keep  bool
-	links int
+	regular maker
+	links   int
 }
 
 const maxLinks = 40 // the kernel's MAXSYMLINKS
@@ -91,7 +84,7 @@ func (w *walker) create(base int, path string) (int, error) {
 
 	entry, st, err := openEntry(dir, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return createNew(dir, name)
+		return w.regular(dir, name, -1)
 	} else if err != nil {
 		return -1, err
 	}
@@ -108,15 +101,7 @@ func (w *walker) create(base int, path string) (int, error) {
 		}
 		return w.create(dir, target)
 	case unix.S_IFREG:
-		if w.keep && st.Size > 0 {
-			err = unix.Renameat(dir, name, dir, name+".old")
-		} else {
-			err = unix.Unlinkat(dir, name, 0)
-		}
-		if err != nil {
-			return -1, fmt.Errorf("replacing the existing file: %w", err)
-		}
-		return createNew(dir, name)
+		return w.regular(dir, name, st.Size)
 	case unix.S_IFDIR:
 		return -1, unix.EISDIR
 	}
@@ -187,8 +172,8 @@ func openEntry(dir int, name string) (fd int, st unix.Stat_t, err error) {
 	return fd, st, nil
 }
 
-func createNew(dir int, name string) (int, error) {
-	fd, err := unix.Openat(dir, name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+func createNew(dir int, name string, how int) (int, error) {
+	fd, err := unix.Openat(dir, name, how|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return -1, err
 	}

@@ -26,6 +26,15 @@ func put(t *testing.T, open func(string) (*os.File, error), path, text string) {
 	must(t, f.Close())
 }
 
+func replace(t *testing.T, path, text string) {
+	t.Helper()
+	d, err := Replace(path)
+	must(t, err)
+	_, err = d.File.WriteString(text)
+	must(t, err)
+	must(t, d.Commit())
+}
+
 func holds(t *testing.T, path, want string) {
 	t.Helper()
 	got, err := os.ReadFile(path)
@@ -47,12 +56,31 @@ func TestRotateKeepsTheOldFileAndHidesTheNew(t *testing.T) {
 	}
 }
 
+func TestADraftShowsOnlyWhenItIsCommitted(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "out")
+	replace(t, path, "old")
+	d, err := Replace(path)
+	must(t, err)
+	_, err = d.File.WriteString("half")
+	must(t, err)
+	holds(t, path, "old")
+	d.Discard()
+	holds(t, path, "old")
+	replace(t, path, "new")
+	holds(t, path, "new")
+	replace(t, "/dev/null", "text")
+	if files, _ := os.ReadDir(dir); len(files) != 1 {
+		t.Errorf("the folder has %v", files)
+	}
+}
+
 func TestOwnLinksAndDevicesAreFollowed(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(dir+"/real", 0o755))
 	must(t, os.Symlink("real", dir+"/folder"))
 	must(t, os.Symlink("folder/file", dir+"/link"))
-	put(t, Create, dir+"/link", "text")
+	replace(t, dir+"/link", "text")
 	holds(t, dir+"/real/file", "text")
 	put(t, Rotate, "/dev/null", "text")
 	holds(t, "/dev/null", "")
@@ -67,7 +95,7 @@ func TestPlantedLinksAreRefused(t *testing.T) {
 		must(t, os.Lchown(dir+link, 4242, 4242))
 	}
 	for _, path := range []string{dir + "/file", dir + "/folder/precious"} {
-		if _, err := Create(path); err == nil || !strings.Contains(err.Error(), "belongs to user 4242") {
+		if _, err := Replace(path); err == nil || !strings.Contains(err.Error(), "belongs to user 4242") {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
@@ -79,7 +107,7 @@ func TestUnderSudoTheCallerOwnsTheFile(t *testing.T) {
 	t.Setenv("SUDO_UID", "4242")
 	t.Setenv("SUDO_GID", "4343")
 	path := filepath.Join(t.TempDir(), "perf.data")
-	put(t, Create, path, "")
+	replace(t, path, "")
 	var st syscall.Stat_t
 	must(t, syscall.Stat(path, &st))
 	if st.Uid != 4242 || st.Gid != 4343 {

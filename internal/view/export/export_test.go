@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -182,5 +184,35 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 		if err := write(t, format, full, testenv.Testdata("recordings/v1/demo.data"), stream.Filter{}); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func TestPerfReadsAnExportThroughAPipe(t *testing.T) {
+	for _, name := range []string{"v1/late", "v1/events", "v2/demo-packed"} {
+		var out bytes.Buffer
+		check(t, write(t, Perf, &out, testenv.Testdata("recordings/"+name+".data"), stream.Filter{}))
+		testenv.OnBothPerfs(t, func(t *testing.T, perf testenv.Perf) {
+			text := perf.Output(t, bytes.NewReader(out.Bytes()), "script", "-i", "-", "-F", "trace:event,trace")
+			if !regexp.MustCompile(`\A(?: *\w+:\w+: \S.*\n){3,}\z`).MatchString(text) {
+				t.Errorf("%s:\n%s", name, text)
+			}
+		})
+	}
+}
+
+func TestPerfExportMendsACountOfCPUsThatIsTooLow(t *testing.T) {
+	var recording, out bytes.Buffer
+	w, err := perfdata.NewPipeWriter(&recording, perfdata.WriterOptions{Info: perfdata.Info{CPUs: 1}})
+	check(t, err)
+	_, err = w.AddEvent(perfdata.Event{IDs: []uint64{1}, Attr: perfdata.Attr{
+		Type: perfdata.TypeSoftware, SampleType: sampleType | perfdata.SampleCPU, Flags: perfdata.FlagSampleIDAll,
+	}})
+	check(t, err)
+	check(t, w.WriteSample(perfdata.Origin{PID: 1, TID: 1, Time: 1, CPU: 5}, perfdata.ModeUser, &perfdata.Sample{IP: 1, Period: 1}))
+	path := filepath.Join(t.TempDir(), "perf.data")
+	check(t, errors.Join(w.Close(), os.WriteFile(path, recording.Bytes(), 0o600)))
+	check(t, write(t, Perf, &out, path, stream.Filter{}))
+	if text := testenv.NewestPerf(t).Output(t, &out, "script", "-i", "-", "-F", "cpu"); !strings.Contains(text, "[005]") {
+		t.Errorf("got %q", text)
 	}
 }

@@ -30,6 +30,7 @@ const (
 	maxText  = 16 << 10
 
 	roundSamples = 1 << 14 // perf holds two rounds in memory
+	maxCPUs      = 1 << 16 // a higher number stands for no CPU
 	sidebandID   = 1
 	textField    = 8 // the offset of the one field, after the common ones
 )
@@ -42,6 +43,9 @@ type perfFile struct {
 	sideband *perfdata.Reader
 	pending  *perfdata.Record
 	ids      map[string]uint64 // by event name
+	// ahead holds the events to declare before the first sample. perf 7.3 may crash on a pipe that
+	// declares a tracepoint later.
+	ahead []perfEvent
 	// userOnly is perfdata.FlagExcludeKernel until the kernel's mapping has been seen. Without the
 	// flag, perf warns that the mapping is missing (report__warn_kptr_restrict).
 	userOnly   uint64
@@ -59,7 +63,14 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	}
 	defer func() { _ = f.sideband.Close() }()
 	f.advance() // a pipe's description comes before its first record
-	if f.w, err = newPerfWriter(w, perfdata.WriterOptions{Info: f.sideband.Info()}); err != nil {
+	options := perfdata.WriterOptions{Info: f.sideband.Info()}
+	options.Info.CPUs = max(options.Info.CPUs, cpusInUse(events.Path))
+	if file := emptyFile(w); file != nil {
+		f.w, err = perfdata.NewWriter(file, options)
+	} else if f.w, err = perfdata.NewPipeWriter(w, options); err == nil {
+		f.ahead, err = firstOfEachName(events)
+	}
+	if err != nil {
 		return err
 	}
 	if err = events.Each(f.add); f.sampleType == 0 {
@@ -85,15 +96,60 @@ func (f *perfFile) addSidebandEvent(hasCPU bool) error {
 	return err
 }
 
-// newPerfWriter uses file mode if w is an empty regular file, where it can go back to write the
-// header. Otherwise it uses pipe mode.
-func newPerfWriter(w io.Writer, o perfdata.WriterOptions) (*perfdata.Writer, error) {
+// emptyFile returns w if it is an empty regular file, where file mode can go back to write the header.
+func emptyFile(w io.Writer) *os.File {
 	if file, ok := w.(*os.File); ok && file != os.Stdout {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-			return perfdata.NewWriter(file, o)
+			return file
 		}
 	}
-	return perfdata.NewPipeWriter(w, o)
+	return nil
+}
+
+// cpusInUse returns one more than the highest CPU in a recording. Its header may give fewer: earlier
+// releases counted only the CPUs on which the recorder was allowed to run.
+func cpusInUse(path string) (cpus int) {
+	r, err := perfdata.Open(path, perfdata.ReaderOptions{Skim: true, FileOrder: true})
+	if err != nil {
+		return 0 // the event stream reports damage
+	}
+	defer func() { _ = r.Close() }()
+	for record, err := r.Next(); err == nil; record, err = r.Next() {
+		if record.Type == perfdata.RecordSample && record.CPU < maxCPUs {
+			cpus = max(cpus, int(record.CPU)+1)
+		}
+	}
+	return cpus
+}
+
+// perfEvent is what the declaration of an event depends on.
+type perfEvent struct {
+	name  string
+	plain bool
+}
+
+// firstOfEachName returns the events that the export will have.
+func firstOfEachName(events *stream.Stream) (list []perfEvent, err error) {
+	if events, err = events.Again(); err != nil {
+		return nil, err
+	}
+	defer events.Close()
+	seen := map[string]bool{}
+	_ = events.Each(func(e *stream.Event) error { // the export itself reports damage, after what precedes it
+		if hasSample(e) && !seen[e.Name] {
+			seen[e.Name], list = true, append(list, perfEvent{e.Name, e.Plain()})
+		}
+		return nil
+	})
+	return list, nil
+}
+
+// hasSample reports whether e becomes a sample. Nothing happened at the time of a return that was not seen.
+func hasSample(e *stream.Event) bool {
+	if e.Type == report.TypeReturn {
+		return e.Call.End == report.EndReturn || e.Call.End == report.EndTail
+	}
+	return e.Type != report.TypeLost
 }
 
 func (f *perfFile) advance() {
@@ -138,16 +194,21 @@ func (f *perfFile) add(e *stream.Event) (err error) {
 	if err := f.copySideband(e.Time); err != nil {
 		return err
 	}
+	for ; len(f.ahead) > 0; f.ahead = f.ahead[1:] {
+		if _, err := f.eventID(f.ahead[0]); err != nil {
+			return err
+		}
+	}
 	stack := e.Stack
 	switch {
 	case e.Type == report.TypeLost:
 		return f.w.WriteLost(origin, e.Count)
-	case e.Type == report.TypeReturn && e.Call.End != report.EndReturn && e.Call.End != report.EndTail:
-		return nil // nothing happened at this time
+	case !hasSample(e):
+		return nil
 	case e.Type == report.TypeReturn:
 		stack = e.Call.Stack
 	}
-	if origin.ID, err = f.eventID(e); err != nil {
+	if origin.ID, err = f.eventID(perfEvent{e.Name, e.Plain()}); err != nil {
 		return err
 	}
 	s := &f.sample
@@ -205,22 +266,22 @@ func appendRaw(b []byte, id uint64, e *stream.Event) []byte {
 
 var notInIdentifier = regexp.MustCompile(`\W|^\d|^$`)
 
-// eventID returns the id of e's event, which it declares if need be. The event's tracepoint has the
+// eventID returns the id of an event, which it declares if need be. The event's tracepoint has the
 // same id.
-func (f *perfFile) eventID(e *stream.Event) (uint64, error) {
-	if id, ok := f.ids[e.Name]; ok {
+func (f *perfFile) eventID(e perfEvent) (uint64, error) {
+	if id, ok := f.ids[e.name]; ok {
 		return id, nil
 	}
 	id := uint64(sidebandID + 1 + len(f.ids))
 	if id > math.MaxUint16 {
 		return 0, errors.New("a perf.data holds at most 65534 events; choose fewer functions with -f or --exclude")
 	}
-	f.ids[e.Name] = id
-	event := perfdata.Event{Name: names.Escape(e.Name), IDs: []uint64{id}, Attr: perfdata.Attr{
+	f.ids[e.name] = id
+	event := perfdata.Event{Name: names.Escape(e.name), IDs: []uint64{id}, Attr: perfdata.Attr{
 		Type: perfdata.TypeSoftware, SamplePeriod: 1, SampleType: f.sampleType, Flags: perfdata.FlagSampleIDAll | f.userOnly,
 	}}
-	if !e.Plain() {
-		system, name, _ := strings.Cut(e.Name, ":")
+	if !e.plain {
+		system, name, _ := strings.Cut(e.name, ":")
 		event.Attr.Type, event.Attr.Config, event.Attr.SampleType = perfdata.TypeTracepoint, id, f.sampleType|perfdata.SampleRaw
 		event.Format = &tracepoint.Format{
 			System: notInIdentifier.ReplaceAllString(system, "_"), Name: notInIdentifier.ReplaceAllString(name, "_"), ID: id,

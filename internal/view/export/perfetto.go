@@ -98,7 +98,16 @@ type track struct {
 	tid  int
 	comm string
 	used bool // by the calls of one stack
+
+	pid    int
+	name   string // of a track that is not a thread's
+	deeper *track // where the levels go on, or nil
+	base   *track // the first track of the stack, if that is another
 }
+
+// levelsPerTrack leaves room for waits and instants. Perfetto drops a slice that is 512 deep, and its
+// end then closes an outer slice (kMaxDepth in trace_processor's SliceTracker).
+const levelsPerTrack = 500
 
 type timeline struct {
 	out       *output.Buffer
@@ -162,7 +171,9 @@ func (t *timeline) begin(c *stream.Call, e *stream.Event, args []value.Value) *t
 		return *on
 	}
 	if c.Outer != nil {
-		*on = t.begin(c.Outer, e, nil)
+		if *on = t.begin(c.Outer, e, nil); c.Level%levelsPerTrack == 0 {
+			*on = t.deeper(*on, c.Level)
+		}
 	} else {
 		*on = t.stack(c.Track, e)
 	}
@@ -202,11 +213,28 @@ func (t *timeline) stack(id int, e *stream.Event) *track {
 		on := t.thread(e)
 		if on.used {
 			name := fmt.Sprintf("%s stack %d", e.Comm, id)
-			on = &track{tid: -1, uuid: t.describe(0, message{}.Uint(trackParent, t.processes[e.PID].uuid).Text(trackName, name))}
+			on = t.processTrack(e.PID, name)
 		}
 		on.used, t.stacks[id] = true, on
 	}
 	return t.stacks[id]
+}
+
+// deeper returns the track on which the calls of another go on, from a level.
+func (t *timeline) deeper(outer *track, level int) *track {
+	if outer.deeper == nil {
+		base := cmp.Or(outer.base, outer)
+		name := cmp.Or(base.name, fmt.Sprint(base.comm, " ", base.tid))
+		outer.deeper = t.processTrack(base.pid, fmt.Sprintf("%s, from level %d", name, level))
+		outer.deeper.base = base
+	}
+	return outer.deeper
+}
+
+// processTrack adds a track beside those of a process's threads.
+func (t *timeline) processTrack(pid int, name string) *track {
+	uuid := t.describe(0, message{}.Uint(trackParent, t.processes[pid].uuid).Text(trackName, name))
+	return &track{uuid: uuid, pid: pid, tid: -1, name: name}
 }
 
 // thread returns the track of e's thread, which it describes again when the thread has a new name.
@@ -221,7 +249,7 @@ func (t *timeline) thread(e *stream.Event) *track {
 		about := message{}.Uint(processPID, uint64(e.PID)).Text(processName, e.Comm)
 		process.uuid, t.processes[e.PID] = t.describe(process.uuid, message{}.Bytes(trackProcess, about)), process
 	}
-	thread = cmp.Or(thread, &track{tid: e.TID})
+	thread = cmp.Or(thread, &track{pid: e.PID, tid: e.TID})
 	about := message{}.Uint(threadPID, uint64(e.PID)).Uint(threadTID, uint64(e.TID)).Text(threadName, e.Comm)
 	thread.uuid, thread.comm = t.describe(thread.uuid, message{}.Bytes(trackThread, about)), e.Comm
 	t.threads[key] = thread

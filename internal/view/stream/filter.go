@@ -1,10 +1,10 @@
 package stream
 
 import (
-	"fmt"
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
@@ -161,8 +161,8 @@ func (s *selector) hint() string {
 			return near
 		}
 	}
-	if missing := s.filter.Where.missing(); len(missing) > 0 {
-		return fmt.Sprintf("; no value named %q was seen", missing[0])
+	if doubts := s.filter.Where.doubts(); len(doubts) > 0 {
+		return "; " + strings.Join(doubts, "; ")
 	}
 	return ""
 }

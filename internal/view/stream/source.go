@@ -73,3 +73,10 @@ func (s Source) copyPipe() (_ *os.File, err error) {
 	}
 	return f, nil
 }
+
+// Again opens the same events once more, without stacks and without warnings. It needs Source.Reread.
+func (s *Stream) Again() (*Stream, error) {
+	src := s.source
+	src.Path, src.Options.NoStacks, src.Options.Warn, src.Options.Idle = s.Path, true, nil, nil
+	return Open(src)
+}

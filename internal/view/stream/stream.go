@@ -67,6 +67,7 @@ type Stream struct {
 	// Waited, if set, is told of each wait for the recorder inside a selected call.
 	Waited func(*Event)
 
+	source Source
 	reader *report.Reader
 	selector
 	started bool
@@ -83,7 +84,7 @@ type Stream struct {
 
 // Open opens a recording. If the filter needs durations or results, it reads it through once.
 func Open(src Source) (*Stream, error) {
-	s := &Stream{Path: src.Path, selector: newSelector(src.Filter), warn: src.Options.Warn}
+	s := &Stream{Path: src.Path, source: src, selector: newSelector(src.Filter), warn: src.Options.Warn}
 	if len(src.Filter.Under) > 0 {
 		src.Options.NoStacks = false
 	}
@@ -199,6 +200,10 @@ func (s *Stream) warnIfEmpty(matched bool) {
 		s.Warn("the recording has no samples")
 	case !matched:
 		s.Warn("nothing matches the filters" + s.hint())
+	default:
+		for _, doubt := range s.filter.Where.doubts() {
+			s.Warn("in --where, " + doubt)
+		}
 	}
 }
 

@@ -18,8 +18,8 @@ type Where struct {
 	text        string
 	root        *condition
 	comparisons []comparison
-	results     uint64 // a bit for each comparison that is about a result
-	found       uint64 // a bit for each comparison whose value some event had
+	results     uint64     // a bit for each comparison that is about a result
+	found       []evidence // by comparison; nil until the first test
 }
 
 // Set parses a condition. If there is one already, both must hold.
@@ -82,6 +82,9 @@ func (c *condition) eval(v verdicts) truth {
 
 // test adds to v the verdicts of the comparisons in mask.
 func (w *Where) test(v verdicts, mask uint64, values []value.Value) verdicts {
+	if w.found == nil {
+		w.found = make([]evidence, len(w.comparisons))
+	}
 	for i := range w.comparisons {
 		c, bit := &w.comparisons[i], uint64(1)<<i
 		if mask&bit == 0 {
@@ -89,9 +92,10 @@ func (w *Where) test(v verdicts, mask uint64, values []value.Value) verdicts {
 		}
 		operand := c.find(values)
 		if operand == nil {
+			w.found[i].noteAbsent(c, values)
 			continue
 		}
-		w.found |= bit
+		w.found[i].note(c, operand)
 		switch c.compare(operand) {
 		case yes:
 			v.yes |= bit
@@ -100,17 +104,6 @@ func (w *Where) test(v verdicts, mask uint64, values []value.Value) verdicts {
 		}
 	}
 	return v
-}
-
-// missing returns the names that no event had, which may be misspelt.
-func (w *Where) missing() []string {
-	var list []string
-	for i, c := range w.comparisons {
-		if w.found>>i&1 == 0 {
-			list = append(list, strings.Join(c.path, "."))
-		}
-	}
-	return list
 }
 
 const resultName = "ret"
@@ -211,7 +204,18 @@ func (c *comparison) compare(v *value.Value) truth {
 	return matches
 }
 
+// isInterface reports whether v is a Go interface, which is nil if its first word is.
+func isInterface(v *value.Value) bool {
+	words := v.Fields()
+	return v.Kind() == value.KindStruct && len(words) == 2 && (words[0].Name == "tab" || words[0].Name == "_type") && words[1].Name == "data"
+}
+
+func (l *literal) isNull() bool { return l.isNumber && (l.text == "NULL" || l.text == "nil") }
+
 func (c *comparison) compareNumber(v *value.Value) truth {
+	if c.isNull() && isInterface(v) {
+		v = &v.Fields()[0]
+	}
 	if c.isWhole {
 		if n, ok := v.Uint64(); ok {
 			return c.holds(integer{false, n}.compare(c.whole))

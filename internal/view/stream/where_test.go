@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
 
@@ -143,6 +144,40 @@ func TestWindow(t *testing.T) {
 	for _, text := range []string{"5", "2,1", "x,", "-1s,", "1,2,3", "99999999999999,"} {
 		if new(Window).Set(text) == nil {
 			t.Errorf("%q is accepted", text)
+		}
+	}
+}
+
+func TestWhereSaysWhatCannotHold(t *testing.T) {
+	err := value.Struct("err", []value.Value{value.Pointer("tab", 0, ""), value.Pointer("data", 0, "")})
+	for text, want := range map[string]string{
+		"len > 500 || err == nil || mode != STRICT || cb ~ comp* || text == x || big > 0 || ok == false || ret < 0": "",
+
+		"lne > 1 || len > 1": `no value named "lne" was seen; did you mean "len"?`,
+		"at.rwo == 1":        `no value named "at.rwo" was seen; did you mean "at.row"?`,
+		"zebra == 1":         `no value named "zebra" was seen; there are len, low, big,`,
+		"ret.code == 1":      `no value named "ret.code" was seen`,
+		"mode != STRCT":      `"mode" was never "STRCT"; did you mean "STRICT"?`,
+		"mode == ZEBRA":      `"mode" was never "ZEBRA"; it was STRICT`,
+		"len == LONG":        `"len" is a number`,
+		"len == 1.5":         `"len" is a whole number`,
+		"big < 0":            `"big" is unsigned`,
+		"p == -1":            `"p" is unsigned`,
+		"p == null":          `"p" is an address`,
+		"ok == yes":          `"ok" is a boolean`,
+		"text == 5":          `"text" is a string`,
+		"at == 1":            `"at" is a struct; compare one of its members, as in at.MEMBER`,
+		"at.cols == nil":     `"at.cols" is a list`,
+		`err == "EOF"`:       `"err" is an interface; compare it with nil`,
+		"x == 1":             `"x" was never captured`,
+	} {
+		var w Where
+		if err := w.Set(text); err != nil {
+			t.Fatal(err)
+		}
+		w.test(w.test(verdicts{}, ^w.results, append(slices.Clone(someArgs), err)), w.results, someResult)
+		if got := strings.Join(w.doubts(), "\n"); !strings.HasPrefix(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
 }

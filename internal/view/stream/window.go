@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
+
+	"github.com/gouprobe/gouprobe/internal/units"
 )
 
 // Window is a span of time. It is a flag's value.
@@ -47,11 +48,8 @@ func parseInstant(text string) (instant, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return instant{}, nil
 	}
-	withUnit, relative := text, strings.Trim(text, "0123456789.") != ""
-	if !relative {
-		withUnit += "s"
-	}
-	d, err := time.ParseDuration(withUnit)
+	relative := strings.Trim(text, "0123456789.") != ""
+	d, err := units.Duration(text)
 	if err != nil || d < 0 {
 		return instant{}, fmt.Errorf("%q is neither seconds, as in the listing, nor a duration such as 10ms", text)
 	}

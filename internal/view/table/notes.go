@@ -67,7 +67,8 @@ func (t *tally) overheadNote() (note, remedy string) {
 	const (
 		maxCulprits = 5
 		minCalls    = 100
-		swampFactor = 4 // the probes take over 1/swampFactor of a typical call; preemption does not change that
+		// So much of the longest call, in ns, may be an interrupt or another task. More is worth keeping in view.
+		interruption = 1_000_000
 	)
 	var self, overhead, calls uint64
 	for _, r := range t.Functions {
@@ -80,8 +81,11 @@ func (t *tally) overheadNote() (note, remedy string) {
 		output.Duration(overhead), percent(overhead, self, 0))
 	// Probes cost by the call, so only a function that has many of the calls is worth leaving out.
 	culprits := slices.DeleteFunc(slices.Clone(t.Functions), func(r *row) bool {
-		timed := r.durations.count
-		return timed < max(minCalls, calls/50) || r.SelfOverhead/timed <= min(r.P50, r.Self/timed)/swampFactor
+		timed, noise := r.durations.count, min(r.Max, interruption)
+		// The probes must be most of the total and of the self time. A function that is short itself but
+		// calls slow ones, or that is slow now and then, is what the user is looking for.
+		return timed < max(minCalls, calls/50) || 2*r.Overhead+noise <= r.Total || 2*r.SelfOverhead+noise <= r.Self ||
+			2*r.Overhead/timed <= min(r.P50, r.Total/timed)
 	})
 	if len(culprits) == 0 {
 		return note, ""

@@ -16,8 +16,12 @@ import (
 
 // The methods here make up the records that the kernel would have written had the recording begun earlier.
 
-// DescribeKernel writes where the kernel's code is, if that may be known.
+// DescribeKernel writes where the kernel's code is, if that may be known. It must come before the
+// events that the user has chosen in the kernel.
 func (s *Sink) DescribeKernel() {
+	s.mu.Lock()
+	s.tracesKernel = true
+	s.mu.Unlock()
 	if text := procfs.KernelText(); text != 0 {
 		s.writeMapping(perfdata.Origin{PID: math.MaxUint32},
 			procfs.Mapping{Start: text, End: math.MaxUint64, Offset: text, Path: "[kernel.kallsyms]_text"}, perfdata.ProtExec)

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/gouprobe/gouprobe/internal/host/outfile"
+	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/records"
 )
@@ -85,11 +86,20 @@ func openOutput(path string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), "standard output"), nil
 }
 
+// onlineCPUs returns the machine's CPUs, or none if they are not known. The recorder's own affinity
+// says nothing about where the target runs.
+func onlineCPUs() []int {
+	cpus, _ := procfs.OnlineCPUs()
+	return cpus
+}
+
 func machineInfo() perfdata.Info {
 	var u unix.Utsname
 	_ = unix.Uname(&u)
+	online := onlineCPUs()
+	cpus := slices.Max(append(online, -1)) + 1
 	return perfdata.Info{
-		Cmdline: os.Args, CPUs: runtime.NumCPU(), Hostname: unix.ByteSliceToString(u.Nodename[:]),
+		Cmdline: os.Args, CPUs: cpus, OfflineCPUs: cpus - len(online), Hostname: unix.ByteSliceToString(u.Nodename[:]),
 		OSRelease: unix.ByteSliceToString(u.Release[:]), Arch: unix.ByteSliceToString(u.Machine[:]),
 		Clock: &perfdata.Clock{ID: records.Clock, Time: records.Now(), Wall: uint64(time.Now().UnixNano())},
 	}

@@ -4,7 +4,6 @@ package sink
 import (
 	"debug/elf"
 	"os"
-	"runtime"
 	"sync"
 	"time"
 
@@ -47,6 +46,8 @@ type Sink struct {
 	closed bool
 	counts Counts
 
+	tracesKernel bool // see [Sink.DescribeKernel]
+
 	full    bool
 	reserve int64 // of MaxSize, for what the writer adds at its close
 	// unwritten sums up, for each CPU, what has found no room since its first record of a loss.
@@ -60,7 +61,7 @@ type Sink struct {
 // New returns a sink that does not touch the file yet. It holds notes and events back until [Sink.Create].
 func New(o Options, undo *cleanup.Stack) *Sink {
 	s := &Sink{
-		opts: o, done: make(chan struct{}), reserve: int64(4<<10 + 256*runtime.NumCPU()),
+		opts: o, done: make(chan struct{}), reserve: int64(4<<10 + 256*len(onlineCPUs())),
 		unwritten: map[int]uint64{}, segments: map[procfs.FileID][]elf.ProgHeader{},
 	}
 	s.stop = sync.OnceFunc(func() { close(s.done) })
@@ -134,6 +135,11 @@ func (s *Sink) mappedFile(object probetab.Object) {
 // AddEvent describes an event, before its first sample.
 func (s *Sink) AddEvent(e perfdata.Event) {
 	s.write(func(w *perfdata.Writer) error {
+		if !s.tracesKernel {
+			// Otherwise perf report misses the kernel's mapping, and warns that it was restricted
+			// (report__warn_kptr_restrict).
+			e.Attr.Flags |= perfdata.FlagExcludeKernel
+		}
 		if s.reserve += 512 + 16*int64(len(e.IDs)); e.Format != nil {
 			s.reserve += int64(len(e.Format.Text()))
 		}

@@ -41,6 +41,7 @@ const (
 )
 
 // events declares each event at its first sample, so that a file has none that it does not use.
+// A pipe is the exception; see declareAhead.
 // No kernel knows these tracepoints: their formats are made up.
 type events struct {
 	sink    *sink.Sink
@@ -49,6 +50,8 @@ type events struct {
 	blocks  uint64 // the id of probetab.BlockEvent, or 0
 	byShape map[string]uint64
 	named   map[string]int // how often each name has been given
+	// ahead says that events are declared which may stay unused. So all those of an -e get its plain name.
+	ahead bool
 }
 
 func newEvents(s *sink.Sink, values bool) *events {
@@ -131,7 +134,7 @@ func (e *events) forHits(kind sampleKind, s *probetab.Site) uint64 {
 			name, word = "gouprobe:return", probetab.FieldAux
 		}
 		name = cmp.Or(s.Name, name)
-		if e.named[name]++; e.named[name] > 1 {
+		if e.named[name]++; e.named[name] > 1 && (!e.ahead || s.Name == "") {
 			name += "_" + strconv.Itoa(e.named[name])
 		}
 		e.byShape[shape] = e.declare(name, hitFormat(word, spans), func(a *perfdata.Attr) { e.sampleStack(a, kind) })

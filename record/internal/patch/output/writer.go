@@ -22,6 +22,7 @@ type writer struct {
 	decoder   packed.Decoder
 	chain     []uint64
 	buffer    []byte
+	declared  int // how many tables declareAhead has been through
 
 	// The times of the latest record or hit so far, and of the latest before the last end of a round.
 	latest, latestBefore uint64
@@ -43,8 +44,10 @@ func (w *writer) write(it *item) {
 		w.finishRound(it.time)
 		return
 	case kernelItem:
+		w.declareAhead()
 		w.addKernel(it.kernel)
 	case blockItem:
+		w.declareAhead()
 		w.writeKernel(it.tid, it.time)
 		if w.packs || w.events.exhausted() {
 			w.writeBlock(it)
