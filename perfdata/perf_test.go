@@ -191,15 +191,24 @@ func TestTracepointsOfStockPerf(t *testing.T) {
 	}
 }
 
-func TestNewestPerfReadsOurFiles(t *testing.T) {
+func TestNewestPerfTakesNotesOfAnySize(t *testing.T) {
 	perf := testenv.NewestPerf(t)
-	for _, m := range []mode{modes[0], modes[2]} {
-		path := filepath.Join(t.TempDir(), "perf.data")
-		must(t, os.WriteFile(path, story(t, m, 10, 1), 0o600))
-		got := perf.Output(t, nil, "script", "-i", path, "-F", "trace:cpu,event,trace")
-		if strings.Count(got, "[001]") != 5*storyRounds || !strings.Contains(got, `probe_app:late: arg1=59 text="hi"`) {
-			t.Errorf("%s:\n%s", m.name, got)
+	for _, m := range modes {
+		var f memFile
+		w := m.writer(t, &f)
+		addEvent(t, w, probeEvent("only", 700, 10))
+		for _, size := range []int{0, 1, 40, 48, noteChunkSize + 1} { // the last ends in a short piece
+			must(t, w.WriteNote(noise(1, size)))
 		}
+		must(t, w.WriteSample(Origin{PID: 42, TID: 42, Time: 1, CPU: 3}, ModeUser, probeSample(700, 7)))
+		w.MarkLossless()
+		must(t, w.Close())
+		path := "-"
+		if !m.pipe {
+			path = filepath.Join(t.TempDir(), "perf.data")
+			must(t, os.WriteFile(path, f.data, 0o600))
+		}
+		wantLine(t, strings.Split(perf.Output(t, bytes.NewReader(f.data), "script", "-i", path), "\n"), `\[003\].*probe_app:only: arg1=7`)
 	}
 }
 

@@ -2,7 +2,7 @@ package perfdata
 
 import (
 	"bytes"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
@@ -26,7 +26,7 @@ func TestPerfReadsAPipeWhoseEventsComeBetweenOtherRecords(t *testing.T) {
 		t.Errorf("%d events", len(events))
 	}
 	testenv.OnBothPerfs(t, func(t *testing.T, perf testenv.Perf) {
-		got := strings.Fields(perf.Output(t, bytes.NewReader(f.data), "script", "-i", "-", "-F", "trace:event,trace"))
-		sameLines(t, got, strings.Fields(`probe_app:first: arg1=1 text="hi" probe_app:second: arg1=2 text="hi" probe_app:first: arg1=3 text="hi"`))
+		got := regexp.MustCompile(`probe_app:.*"`).FindAllString(perf.Output(t, bytes.NewReader(f.data), "script", "-i", "-"), -1)
+		sameLines(t, got, []string{`probe_app:first: arg1=1 text="hi"`, `probe_app:second: arg1=2 text="hi"`, `probe_app:first: arg1=3 text="hi"`})
 	})
 }

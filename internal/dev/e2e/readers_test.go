@@ -13,8 +13,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
-// These tests hold recordings and exports against the other programs that read them.
-
 func TestPerfHasNoComplaintOfARecorderOnOneCPU(t *testing.T) {
 	cpus, err := procfs.OnlineCPUs()
 	check(t, err)
@@ -77,7 +75,7 @@ func TestWhereComparesAGoErrorWithNil(t *testing.T) {
 	usePatches(t)
 	r := record(t, "-f", "main.check", "-f", "main.parse", "--", testenv.Build(t, "go", "views/errors/main.go"))
 	for condition, want := range map[string]string{
-		"ret != nil": "check 0", "ret == nil": "check 1", "ret[1] != nil": "parse 0", "detail == nil": "parse 1", "detail != nil": "parse 0",
+		"ret != nil": "check 0", "ret == nil": "check 1", "ret.ret2 != nil": "parse 0", "detail == nil": "parse 1", "detail != nil": "parse 0",
 	} {
 		var got []string
 		for _, e := range only(readEvents(t, r.Path, "--where", condition), "call", "") {
@@ -86,5 +84,32 @@ func TestWhereComparesAGoErrorWithNil(t *testing.T) {
 		if !slices.Equal(got, []string{want}) {
 			t.Errorf("%s selects %q, want %s", condition, got, want)
 		}
+	}
+}
+
+func TestAFailedExportLeavesTheOldFile(t *testing.T) {
+	dir := t.TempDir()
+	old := filepath.Join(dir, "old")
+	check(t, os.WriteFile(old, []byte("old"), 0o600))
+	for _, view := range []string{"pprof", "export --format perf", "export --format perfetto", "export --format flamegraph", "export --format folded"} {
+		for _, path := range []string{old, filepath.Join(dir, "new")} {
+			o := execute(t, slices.Concat([]string{"prlimit", "--fsize=10", gouprobePath}, strings.Fields(view),
+				[]string{"-i", testenv.Testdata("recordings/v1/demo.data"), "-o", path})...)
+			mentions(t, o.Stderr, "file too large")
+			text, _ := os.ReadFile(old)
+			if files, _ := os.ReadDir(dir); o.Status != 1 || string(text) != "old" || len(files) != 1 {
+				t.Fatalf("%s: status %d; the old file has %q, and the folder %v", view, o.Status, text, files)
+			}
+		}
+	}
+}
+
+// perf 7.3 cannot read the pipe itself if a later library needs another event.
+func TestPerfReadsAPipeWithALateLibraryThroughAnExport(t *testing.T) {
+	path := testenv.Testdata("recordings/v1/late.data")
+	o := execute(t, "sh", "-c", `cat "$1" | "$0" export --format perf -i -`, gouprobePath, path)
+	got := testenv.NewestPerf(t).Output(t, strings.NewReader(o.Stdout), "script", "-i", "-")
+	if calls := len(only(readEvents(t, path), "call", "")); calls == 0 || strings.Count(got, "__return: ") != calls {
+		t.Errorf("want %d returns in\n%s", calls, got)
 	}
 }

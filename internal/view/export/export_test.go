@@ -188,16 +188,17 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 }
 
 func TestPerfReadsAnExportThroughAPipe(t *testing.T) {
-	for _, name := range []string{"v1/late", "v1/events", "v2/demo-packed"} {
+	eachRecording(t, func(t *testing.T, path string, events []keptEvent) {
 		var out bytes.Buffer
-		check(t, write(t, Perf, &out, testenv.Testdata("recordings/"+name+".data"), stream.Filter{}))
+		check(t, write(t, Perf, &out, path, stream.Filter{}))
+		events = slices.DeleteFunc(events, func(e keptEvent) bool { return e.Type == "return" && e.End != "return" && e.End != "tail" })
 		testenv.OnBothPerfs(t, func(t *testing.T, perf testenv.Perf) {
-			text := perf.Output(t, bytes.NewReader(out.Bytes()), "script", "-i", "-", "-F", "trace:event,trace")
-			if !regexp.MustCompile(`\A(?: *\w+:\w+: \S.*\n){3,}\z`).MatchString(text) {
-				t.Errorf("%s:\n%s", name, text)
+			text := perf.Output(t, bytes.NewReader(out.Bytes()), "script", "-i", "-")
+			if got := regexp.MustCompile(`\d\.\d+: +\w+:.*: \S`).FindAllString(text, -1); len(got) != len(events) {
+				t.Errorf("%d samples with text, want %d:\n%.2000s", len(got), len(events), text)
 			}
 		})
-	}
+	})
 }
 
 func TestPerfExportMendsACountOfCPUsThatIsTooLow(t *testing.T) {

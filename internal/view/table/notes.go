@@ -67,8 +67,6 @@ func (t *tally) overheadNote() (note, remedy string) {
 	const (
 		maxCulprits = 5
 		minCalls    = 100
-		// So much of the longest call, in ns, may be an interrupt or another task. More is worth keeping in view.
-		interruption = 1_000_000
 	)
 	var self, overhead, calls uint64
 	for _, r := range t.Functions {
@@ -81,11 +79,8 @@ func (t *tally) overheadNote() (note, remedy string) {
 		output.Duration(overhead), percent(overhead, self, 0))
 	// Probes cost by the call, so only a function that has many of the calls is worth leaving out.
 	culprits := slices.DeleteFunc(slices.Clone(t.Functions), func(r *row) bool {
-		timed, noise := r.durations.count, min(r.Max, interruption)
-		// The probes must be most of the total and of the self time. A function that is short itself but
-		// calls slow ones, or that is slow now and then, is what the user is looking for.
-		return timed < max(minCalls, calls/50) || 2*r.Overhead+noise <= r.Total || 2*r.SelfOverhead+noise <= r.Self ||
-			2*r.Overhead/timed <= min(r.P50, r.Total/timed)
+		timed := r.durations.count
+		return timed < max(minCalls, calls/50) || !r.dominatedByProbes()
 	})
 	if len(culprits) == 0 {
 		return note, ""
@@ -93,6 +88,16 @@ func (t *tally) overheadNote() (note, remedy string) {
 	slices.SortStableFunc(culprits, func(a, b *row) int { return cmp.Compare(b.Calls, a.Calls) })
 	flags := cells(culprits[:min(len(culprits), maxCulprits)], func(r *row) string { return "--exclude " + shellWord(r) })
 	return note + " They swamp the shortest functions. For truer times, record without those:", strings.Join(flags, " ")
+}
+
+// dominatedByProbes reports whether leaving the function out would hide little of its own work. One that
+// is short itself but calls slow ones, or that is slow now and then, is what the user is looking for.
+func (r *row) dominatedByProbes() bool {
+	// The sums include the time in which other tasks ran, so they get more leeway than the typical call.
+	const preemption, interrupt = 4, 1_000_000 // a factor, and ns
+	noise := min(r.Max, interrupt)
+	return 2*r.Overhead > r.P50*r.durations.count &&
+		preemption*r.Overhead+noise > r.Total && preemption*r.SelfOverhead+noise > r.Self
 }
 
 // shellWord returns a word that names r's function, and that is safe to paste into a shell.

@@ -9,7 +9,7 @@ func TestOnlyWhatTheProbesDominateIsToBeExcluded(t *testing.T) {
 		advised bool
 	}{
 		"all probe":         {row{Total: 1.2 * us * calls, Self: 1.2 * us * calls, P50: 1.2 * us, Max: 2 * us}, true},
-		"interrupted once":  {row{Total: 1.95*us*calls + 900*us, Self: 1.95*us*calls + 900*us, P50: 1.95 * us, Max: 900 * us}, true},
+		"on a busy CPU":     {row{Total: 3 * us * calls, Self: 3 * us * calls, P50: 1.2 * us, Max: 4000 * us}, true},
 		"a third is probe":  {row{Total: 3 * us * calls, Self: 3 * us * calls, P50: 3 * us, Max: 4 * us}, false},
 		"calls a slow one":  {row{Total: 50 * us * calls, Self: 1.2 * us * calls, P50: 50 * us, Max: 60 * us}, false},
 		"slow now and then": {row{Total: 20 * us * calls, Self: 20 * us * calls, P50: 1.2 * us, Max: 200_000 * us}, false},
