@@ -25,12 +25,9 @@ static struct {
 	struct cpu before, after;
 	word signal;
 	void *gs, *holes[3]; // pages that cannot be read
-	// With the trap flag, the handler runs after this many steps. Before that, the code
-	// is set back as the table says: it has the place to go on at for each offset.
+	// With the trap flag, the handler runs after this many steps.
 	word steps;
 	void (*handler)(void);
-	word code;
-	uint16_t *restarts;
 } *const state = (void *)0x200000000000;
 
 static sigjmp_buf back;
@@ -46,7 +43,6 @@ static void step(int signal, siginfo_t *info, void *context) {
 	if (--state->steps > 0)
 		return;
 	regs[REG_EFL] &= ~TRAP_FLAG;
-	regs[REG_RIP] = state->code + state->restarts[regs[REG_RIP] - state->code];
 	state->handler();
 }
 

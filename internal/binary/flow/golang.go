@@ -73,12 +73,18 @@ func (o *Object) GoStackRoom(fn *objfile.Func) int {
 	if err != nil || b.afterStackCheck() > 0 {
 		return goStackReserve
 	}
-	room, frame := goStackReserve, 8+b.FrameSize
+	frame := b.FrameSize
+	o.goRoom[fn] = o.GoRoomOfCallers(fn) - frame
+	return o.goRoom[fn]
+}
+
+// GoRoomOfCallers is like GoStackRoom, for the function's first instruction.
+func (o *Object) GoRoomOfCallers(fn *objfile.Func) int {
+	room := goStackReserve
 	for _, ref := range o.Refs(fn) {
 		if ref.From != nil && ref.From.Go && ref.Kind != ByAddress {
 			room = min(room, o.GoStackRoom(ref.From))
 		}
 	}
-	o.goRoom[fn] = room - frame
-	return room - frame
+	return room - 8
 }

@@ -102,7 +102,7 @@ func openDir(t testing.TB) string {
 func usable(t testing.TB, sets ...[]string) [][]string {
 	return slices.DeleteFunc(sets, func(flags []string) bool {
 		return patched(t) && slices.ContainsFunc(flags, func(flag string) bool {
-			return slices.Contains([]string{"uretprobe", "-e", "-a", "-p"}, flag)
+			return slices.Contains([]string{"uretprobe", "-a"}, flag)
 		})
 	})
 }

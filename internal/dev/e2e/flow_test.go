@@ -277,12 +277,14 @@ func TestFlowRust(t *testing.T) {
 }
 
 func TestFlowGo(t *testing.T) {
-	for _, flags := range [][]string{nil, {"-ldflags=-s -w"}, {"-gcflags=-N -l"}, {"-buildmode=pie"}} {
-		t.Run(strings.Join(flags, ""), func(t *testing.T) {
-			t.Parallel()
-			program := testenv.Build(t, "go", "flow/goroutines/goroutines.go", flags...)
-			flowCheck{flags: []string{"-f", "main.t_*", "--exclude", "*.func*"}, unordered: true}.run(t, program)
-			flowCheck{flags: []string{"-f", "main.*"}, relax: anyDepth, unordered: true}.run(t, program)
-		})
-	}
+	onBothEngines(t, func(t *testing.T) {
+		for _, flags := range [][]string{nil, {"-ldflags=-s -w"}, {"-gcflags=-N -l"}, {"-buildmode=pie"}} {
+			t.Run(strings.Join(flags, ""), func(t *testing.T) {
+				t.Parallel()
+				program := testenv.Build(t, "go", "flow/goroutines/goroutines.go", flags...)
+				flowCheck{flags: []string{"-f", "main.t_*", "--exclude", "*.func*"}, unordered: true}.run(t, program)
+				flowCheck{flags: []string{"-f", "main.*"}, relax: anyDepth, unordered: true}.run(t, program)
+			})
+		}
+	})
 }

@@ -19,18 +19,20 @@ import (
 
 func TestPythonMarkers(t *testing.T) {
 	t.Parallel()
-	python := testenv.Tool(t, "/usr/bin/python3")
-	script := filepath.Join(t.TempDir(), "greet.py")
-	// Python 3.11 passes the marker only on its slow path, which a profile function turns on.
-	const source = "import sys\ndef greet(): print('hello')\nsys.setprofile(lambda *_: None)\nfor _ in range(3): greet()\n"
-	check(t, os.WriteFile(script, []byte(source), 0o644))
-	r := recordUnharmed(t, []string{"--call-graph", "none", "--string-len", "256", "-e", "sdt_python:function__entry file=arg1:string name=arg2:string line=arg3"},
-		python, "-I", "-S", script)
-	events := slices.DeleteFunc(readEvents(t, r.Path), func(e traceEvent) bool { return e.Args["name"] != "greet" })
-	hit := "file=" + script + " line=2 name=greet"
-	if got := specHits(events)["function__entry"]; got != hit+" | "+hit+" | "+hit {
-		t.Errorf("got %s\nwant three of %s", got, hit)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		python := testenv.Tool(t, "/usr/bin/python3")
+		script := filepath.Join(t.TempDir(), "greet.py")
+		// Python 3.11 passes the marker only on its slow path, which a profile function turns on.
+		const source = "import sys\ndef greet(): print('hello')\nsys.setprofile(lambda *_: None)\nfor _ in range(3): greet()\n"
+		check(t, os.WriteFile(script, []byte(source), 0o644))
+		r := recordUnharmed(t, []string{"--call-graph", "none", "--string-len", "256", "-e", "sdt_python:function__entry file=arg1:string name=arg2:string line=arg3"},
+			python, "-I", "-S", script)
+		events := slices.DeleteFunc(readEvents(t, r.Path), func(e traceEvent) bool { return e.Args["name"] != "greet" })
+		hit := "file=" + script + " line=2 name=greet"
+		if got := specHits(events)["function__entry"]; got != hit+" | "+hit+" | "+hit {
+			t.Errorf("got %s\nwant three of %s", got, hit)
+		}
+	})
 }
 
 func TestPythonExtensionIsTracedFromItsImport(t *testing.T) {
@@ -60,13 +62,15 @@ func TestPythonExtensionIsTracedFromItsImport(t *testing.T) {
 
 func TestThrowMarkerInSystemLibrary(t *testing.T) {
 	t.Parallel()
-	// The glob must not reach the library that only the marker asks for.
-	r := recordUnharmed(t, []string{"-e", "sdt_libstdcxx:throw", "-f", "*"}, specProgram(t, "g++", "cxx/shapes.cc"))
-	events := readEvents(t, r.Path)
-	if throws := only(events, "event", ""); len(throws) != 2 || callCounts(events)["risky"] != 5 || callCounts(events)["__cxa_throw"] > 0 {
-		t.Errorf("got %v", specHits(events))
-	}
-	expectCallers(t, events, "throw", "__cxa_throw", "risky", "main")
+	onBothEngines(t, func(t *testing.T) {
+		// The glob must not reach the library that only the marker asks for.
+		r := recordUnharmed(t, []string{"-e", "sdt_libstdcxx:throw", "-f", "*"}, specProgram(t, "g++", "cxx/shapes.cc"))
+		events := readEvents(t, r.Path)
+		if throws := only(events, "event", ""); len(throws) != 2 || callCounts(events)["risky"] != 5 || callCounts(events)["__cxa_throw"] > 0 {
+			t.Errorf("got %v", specHits(events))
+		}
+		expectCallers(t, events, "throw", "__cxa_throw", "risky", "main")
+	})
 }
 
 func TestPostgresMarkers(t *testing.T) {

@@ -124,57 +124,61 @@ func symbolAddress(t *testing.T, program, symbol string) uint64 {
 }
 
 func TestSpecLinesAndLocals(t *testing.T) {
-	for _, build := range [][]string{{"gcc", "-O0"}, {"gcc", "-O2"}, {"clang", "-O0", "-no-pie"}, {"clang", "-O1"}} {
-		t.Run(strings.Join(build, ""), func(t *testing.T) {
-			t.Parallel()
-			events := expectSpecs(t, []specCase{
-				{"weigh it->next->id it->label:string table[2] scale", "weigh",
-					"id=2 label=head scale=1 table=7 | id=2 label=head scale=2 table=7 | id=2 label=head scale=3 table=7"},
-				{"weigh:5 total counter", "weigh_L5", "counter=7 total=10 | counter=8 total=22 | counter=9 total=39"},
-				{"late=" + taggedLine(t, "counter") + " sink", "late", "sink=10 | sink=22 | sink=39"},
-				{taggedLine(t, "twice") + " n", "twice", "n=0 | n=100 | n=1 | n=101 | n=2 | n=102"},
-				{"copy=twice sink", "copy", "sink=10 | sink=0 | sink=22 | sink=0 | sink=39 | sink=0"},
-				// The variable of second, and not that of twice, which may start at the same address.
-				{"second:3 n", "second_L3", "n=0 | n=1 | n=2"},
-				{"fi?st", "first", "n=0 | n=1 | n=2"},
-				{"first r=%di:u8", "first_1", "r=0 | r=1 | r=2"},
-				{"second%return", "second__return", "ret=202 | ret=204 | ret=206"},
-			}, specProgram(t, build[0], "lines/lines.c", build[1:]...))
-			expectCallers(t, events, "weigh", "weigh", "main")
-			expectCallers(t, events, "weigh_L5", "weigh", "main")
-		})
-	}
+	onBothEngines(t, func(t *testing.T) {
+		for _, build := range [][]string{{"gcc", "-O0"}, {"gcc", "-O2"}, {"clang", "-O0", "-no-pie"}, {"clang", "-O1"}} {
+			t.Run(strings.Join(build, ""), func(t *testing.T) {
+				t.Parallel()
+				events := expectSpecs(t, []specCase{
+					{"weigh it->next->id it->label:string table[2] scale", "weigh",
+						"id=2 label=head scale=1 table=7 | id=2 label=head scale=2 table=7 | id=2 label=head scale=3 table=7"},
+					{"weigh:5 total counter", "weigh_L5", "counter=7 total=10 | counter=8 total=22 | counter=9 total=39"},
+					{"late=" + taggedLine(t, "counter") + " sink", "late", "sink=10 | sink=22 | sink=39"},
+					{taggedLine(t, "twice") + " n", "twice", "n=0 | n=100 | n=1 | n=101 | n=2 | n=102"},
+					{"copy=twice sink", "copy", "sink=10 | sink=0 | sink=22 | sink=0 | sink=39 | sink=0"},
+					// The variable of second, and not that of twice, which may start at the same address.
+					{"second:3 n", "second_L3", "n=0 | n=1 | n=2"},
+					{"fi?st", "first", "n=0 | n=1 | n=2"},
+					{"first r=%di:u8", "first_1", "r=0 | r=1 | r=2"},
+					{"second%return", "second__return", "ret=202 | ret=204 | ret=206"},
+				}, specProgram(t, build[0], "lines/lines.c", build[1:]...))
+				expectCallers(t, events, "weigh", "weigh", "main")
+				expectCallers(t, events, "weigh_L5", "weigh", "main")
+			})
+		}
+	})
 }
 
 func TestSpecEntryAndReturnPair(t *testing.T) {
-	// With endbr64 the entry probe moves on, and a global must still be found from there.
-	program := specProgram(t, "gcc", "lines/lines.c", "-O0", "-fcf-protection")
-	for _, way := range []string{"auto", "insn", "none"} {
-		t.Run(way, func(t *testing.T) {
-			t.Parallel()
-			specs := eventFlags("out=weigh%return w=$retval", "in=weigh counter scale", "first", "first%return", "second", "second%return")
-			r := recordUnharmed(t, append(specs, "--returns", way, "-f", "main"), program)
-			events := readEvents(t, r.Path)
-			got := specHits(events)
-			for event, want := range map[string]string{
-				"in":            "call counter=7 scale=1 | call counter=8 scale=2 | call counter=9 scale=3",
-				"out__return":   "return 17 | return 29 | return 46",
-				"first":         "call n=0 | call n=1 | call n=2",
-				"first__return": "return 1 | return 3 | return 5",
-			} {
-				if got[event] != want {
-					t.Errorf("%s\n got %s\nwant %s", event, got[event], want)
+	onBothEngines(t, func(t *testing.T) {
+		// With endbr64 the entry probe moves on, and a global must still be found from there.
+		program := specProgram(t, "gcc", "lines/lines.c", "-O0", "-fcf-protection")
+		for _, way := range []string{"auto", "insn", "none"} {
+			t.Run(way, func(t *testing.T) {
+				t.Parallel()
+				specs := eventFlags("out=weigh%return w=$retval", "in=weigh counter scale", "first", "first%return", "second", "second%return")
+				r := recordUnharmed(t, append(specs, "--returns", way, "-f", "main"), program)
+				events := readEvents(t, r.Path)
+				got := specHits(events)
+				for event, want := range map[string]string{
+					"in":            "call counter=7 scale=1 | call counter=8 scale=2 | call counter=9 scale=3",
+					"out__return":   "return 17 | return 29 | return 46",
+					"first":         "call n=0 | call n=1 | call n=2",
+					"first__return": "return 1 | return 3 | return 5",
+				} {
+					if got[event] != want {
+						t.Errorf("%s\n got %s\nwant %s", event, got[event], want)
+					}
 				}
-			}
-			if returns := only(events, "return", "weigh"); len(returns) != 3 || returns[0].Dur == nil {
-				t.Errorf("the returns of weigh: %+v", returns)
-			}
-		})
-	}
-	got := specHits(readEvents(t, recordUnharmed(t, []string{"-f", "first", "-e", "a=first", "-e", "b=first%return"}, program).Path))
-	if got["a"] != "n=0 | n=1 | n=2" || got["b__return"] != "ret=1 | ret=3 | ret=5" || got["first"] != "call n=0 | call n=1 | call n=2" {
-		t.Errorf("beside -f: %v", got)
-	}
+				if returns := only(events, "return", "weigh"); len(returns) != 3 || returns[0].Dur == nil {
+					t.Errorf("the returns of weigh: %+v", returns)
+				}
+			})
+		}
+		got := specHits(readEvents(t, recordUnharmed(t, []string{"-f", "first", "-e", "a=first", "-e", "b=first%return"}, program).Path))
+		if got["a"] != "n=0 | n=1 | n=2" || got["b__return"] != "ret=1 | ret=3 | ret=5" || got["first"] != "call n=0 | call n=1 | call n=2" {
+			t.Errorf("beside -f: %v", got)
+		}
+	})
 }
 
 func placesProgram(t *testing.T, flags ...string) string {
@@ -183,163 +187,192 @@ func placesProgram(t *testing.T, flags ...string) string {
 }
 
 func TestSpecLayouts(t *testing.T) {
-	for name, flags := range map[string][]string{
-		"PIE":                     nil,
-		"non-PIE":                 {"-no-pie"},
-		"lld":                     {"-fuse-ld=lld"},
-		"gold":                    {"-fuse-ld=gold"},
-		"two executable segments": {"-Wl,--section-start=remote=0x900000"},
-		"a path with spaces":      nil,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			program := placesProgram(t, flags...)
-			if name == "a path with spaces" {
-				program = copyOf(t, program, "my odd #1 prögram")
-			}
-			if segments := strings.Count(testenv.Output(t, "readelf", "-lW", program), " R E "); (segments == 2) != strings.HasPrefix(name, "two") {
-				t.Fatalf("%d executable segments", segments)
-			}
-			address := symbolAddress(t, program, "distant")
-			offset := regexp.MustCompile(`<distant> \(File Offset: (0x\w+)\):`).FindStringSubmatch(testenv.Output(t, "objdump", "-dF", program))
-			const distant = "n=51 | n=52 | n=53"
-			expectSpecs(t, []specCase{
-				{"plain", "plain", "n=1 | n=2 | n=3"},
-				{"distant", "distant", distant},
-				{fmt.Sprintf("%#x", address), fmt.Sprintf("abs_%x", address), distant},
-				{"offset=@+" + offset[1], "offset", distant},
-				{fmt.Sprintf("past=plain+%d", address-symbolAddress(t, program, "plain")), "past", distant},
-			}, program)
-		})
-	}
+	onBothEngines(t, func(t *testing.T) {
+		for name, flags := range map[string][]string{
+			"PIE":                     nil,
+			"non-PIE":                 {"-no-pie"},
+			"lld":                     {"-fuse-ld=lld"},
+			"gold":                    {"-fuse-ld=gold"},
+			"two executable segments": {"-Wl,--section-start=remote=0x900000"},
+			"a path with spaces":      nil,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				program := placesProgram(t, flags...)
+				if name == "a path with spaces" {
+					program = copyOf(t, program, "my odd #1 prögram")
+				}
+				if segments := strings.Count(testenv.Output(t, "readelf", "-lW", program), " R E "); (segments == 2) != strings.HasPrefix(name, "two") {
+					t.Fatalf("%d executable segments", segments)
+				}
+				address := symbolAddress(t, program, "distant")
+				offset := regexp.MustCompile(`<distant> \(File Offset: (0x\w+)\):`).FindStringSubmatch(testenv.Output(t, "objdump", "-dF", program))
+				const distant = "n=51 | n=52 | n=53"
+				expectSpecs(t, []specCase{
+					{"plain", "plain", "n=1 | n=2 | n=3"},
+					{"distant", "distant", distant},
+					{fmt.Sprintf("%#x", address), fmt.Sprintf("abs_%x", address), distant},
+					{"offset=@+" + offset[1], "offset", distant},
+					{fmt.Sprintf("past=plain+%d", address-symbolAddress(t, program, "plain")), "past", distant},
+				}, program)
+			})
+		}
+	})
 }
 
 func TestSpecMisleadingSymbols(t *testing.T) {
-	program := placesProgram(t)
-	symbolAddress(t, program, "cloned.constprop.0")
-	for name, cases := range map[string][]specCase{
-		"IFUNC":   {{"pick", "pick", "n=41 | n=42 | n=43"}},
-		"clones":  {{"cloned n", "cloned", "n=31 | n=32 | n=33"}},
-		"aliases": {{"nickname", "nickname", "n=1 | n=2 | n=3"}, {"once=[pn]??[ik]n*", "once", "n=1 | n=2 | n=3"}},
-		"duplicate statics": {
-			{"helper", "helper", "n=11 | n=21 | n=12 | n=22 | n=13 | n=23"},
-			{"one=helper@places/twin.c", "one", "n=21 | n=22 | n=23"},
-			{"helper@places.c:2 n", "helper_L2", "n=11 | n=12 | n=13"},
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			expectSpecs(t, cases, program)
-		})
-	}
+	onBothEngines(t, func(t *testing.T) {
+		program := placesProgram(t)
+		symbolAddress(t, program, "cloned.constprop.0")
+		for name, cases := range map[string][]specCase{
+			"IFUNC":   {{"pick", "pick", "n=41 | n=42 | n=43"}},
+			"clones":  {{"cloned n", "cloned", "n=31 | n=32 | n=33"}},
+			"aliases": {{"nickname", "nickname", "n=1 | n=2 | n=3"}, {"once=[pn]??[ik]n*", "once", "n=1 | n=2 | n=3"}},
+			"duplicate statics": {
+				{"helper", "helper", "n=11 | n=21 | n=12 | n=22 | n=13 | n=23"},
+				{"one=helper@places/twin.c", "one", "n=21 | n=22 | n=23"},
+				{"helper@places.c:2 n", "helper_L2", "n=11 | n=12 | n=13"},
+			},
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				expectSpecs(t, cases, program)
+			})
+		}
+	})
 }
 
 func TestSpecSymbolVersions(t *testing.T) {
-	library := specProgram(t, "gcc", "versions/api.c", "-shared", "-fPIC", "-Wl,--version-script=api.map")
-	expectSpecs(t, []specCase{
-		{"api", "api", "n=1 | n=2 | n=3"},
-		{"new=api@@V2", "new", "n=1 | n=2"},
-		{"old=api@V1", "old", "n=3"},
-		{`escaped=api\@V1`, "escaped", "n=3"},
-	}, specProgram(t, "gcc", "versions/client.c", library))
-	mentions(t, tryGouprobe(t, "probe", "-x", library, "-D", "api@V3").Stderr, "V1", "V2", "\n        ^^")
+	onBothEngines(t, func(t *testing.T) {
+		library := specProgram(t, "gcc", "versions/api.c", "-shared", "-fPIC", "-Wl,--version-script=api.map")
+		expectSpecs(t, []specCase{
+			{"api", "api", "n=1 | n=2 | n=3"},
+			{"new=api@@V2", "new", "n=1 | n=2"},
+			{"old=api@V1", "old", "n=3"},
+			{`escaped=api\@V1`, "escaped", "n=3"},
+		}, specProgram(t, "gcc", "versions/client.c", library))
+		mentions(t, tryGouprobe(t, "probe", "-x", library, "-D", "api@V3").Stderr, "V1", "V2", "\n        ^^")
+	})
 }
 
 func TestSpecInStrippedProgram(t *testing.T) {
-	whole := placesProgram(t, "-no-pie")
-	program := copyOf(t, whole, "stripped")
-	testenv.Output(t, "strip", program)
-	address := symbolAddress(t, whole, "plain")
-	name := fmt.Sprintf("fn_%x", address)
-	mentions(t, gouprobe(t, "probe", "-x", program, "-F"), name+"\n")
-	// The first instruction is a store of six bytes.
-	expectSpecs(t, []specCase{
-		{name + " n=%di:s32", name, "call n=1 | call n=2 | call n=3"},
-		{fmt.Sprintf("end=%#x%%return $retval:s32", address), "end__return", "return 2 | return 3 | return 4"},
-		{fmt.Sprintf("next=%x n=%%di:s32", address+6), "next", "n=1 | n=2 | n=3"},
-	}, program)
-	o := tryGouprobe(t, "probe", "-x", program, "-D", fmt.Sprintf("%#x", address+2))
-	mentions(t, o.Stderr, fmt.Sprintf("%#x", address), fmt.Sprintf("%#x", address+6), "^^^^^^^^")
+	onBothEngines(t, func(t *testing.T) {
+		whole := placesProgram(t, "-no-pie")
+		program := copyOf(t, whole, "stripped")
+		testenv.Output(t, "strip", program)
+		address := symbolAddress(t, whole, "plain")
+		name := fmt.Sprintf("fn_%x", address)
+		mentions(t, gouprobe(t, "probe", "-x", program, "-F"), name+"\n")
+		// The first instruction is a store of six bytes.
+		expectSpecs(t, []specCase{
+			{name + " n=%di:s32", name, "call n=1 | call n=2 | call n=3"},
+			{fmt.Sprintf("end=%#x%%return $retval:s32", address), "end__return", "return 2 | return 3 | return 4"},
+			{fmt.Sprintf("next=%x n=%%di:s32", address+6), "next", "n=1 | n=2 | n=3"},
+		}, program)
+		o := tryGouprobe(t, "probe", "-x", program, "-D", fmt.Sprintf("%#x", address+2))
+		mentions(t, o.Stderr, fmt.Sprintf("%#x", address), fmt.Sprintf("%#x", address+6), "^^^^^^^^")
+	})
 }
 
 func TestSpecReturnsThroughJumps(t *testing.T) {
-	r := recordUnharmed(t, []string{"--returns", "insn", "-e", "jumps%return", "-e", "may_jump%return $retval:s32"}, placesProgram(t), "jump")
-	got := specHits(readEvents(t, r.Path))
-	if got["jumps__return"] != "hit | hit | hit" || got["may_jump__return"] != "return 7 | return | return 7" {
-		t.Errorf("got %v", got)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, []string{"--returns", "insn", "-e", "jumps%return", "-e", "may_jump%return $retval:s32"}, placesProgram(t), "jump")
+		got := specHits(readEvents(t, r.Path))
+		want := "return 7 | return | return 7"
+		if patched(t) { // a stub tells by itself whether a jump is taken, so it needs no entries
+			want = "ret=7 | hit | ret=7"
+		}
+		if got["jumps__return"] != "hit | hit | hit" || got["may_jump__return"] != want {
+			t.Errorf("got %v", got)
+		}
+	})
 }
 
 func TestSpecEntryIsHitOncePerCall(t *testing.T) {
 	t.Parallel()
-	got := specHits(specEvents(t, []string{"count_down n=%di:s32", "rounds=count_down+0 n=%di:s32"}, placesProgram(t), "jump"))
-	if got["count_down"] != "call n=2 | call n=2 | call n=2" || strings.Count(got["rounds"], "n=") != 6 {
-		t.Errorf("a loop at the entry: %v", got)
-	}
-	// Go runs the first instruction again whenever the stack has grown.
-	got = specHits(specEvents(t, []string{"main.descend", "first=main.descend+0"}, testenv.Build(t, "go", "specs/golang/stock.go")))
-	if calls, starts := strings.Count(got["main_descend"], "n="), strings.Count(got["first"], "n="); calls != 201 || starts <= calls {
-		t.Errorf("%d calls and %d starts, want 201 and more", calls, starts)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		got := specHits(specEvents(t, []string{"count_down n=%di:s32", "rounds=count_down+0 n=%di:s32"}, placesProgram(t), "jump"))
+		if strings.ReplaceAll(got["count_down"], "call ", "") != "n=2 | n=2 | n=2" || strings.Count(got["rounds"], "n=") != 6 {
+			t.Errorf("a loop at the entry: %v", got)
+		}
+		// Go runs the first instruction again whenever the stack has grown.
+		stock, specs := testenv.Build(t, "go", "specs/golang/stock.go"), []string{"main.descend", "first=main.descend+0"}
+		if patched(t) { // the check of the stack cannot move when the entry's window follows it
+			got = specHits(slices.Concat(specEvents(t, specs[:1], stock), specEvents(t, specs[1:], stock)))
+		} else {
+			got = specHits(specEvents(t, specs, stock))
+		}
+		if calls, starts := strings.Count(got["main_descend"], "n="), strings.Count(got["first"], "n="); calls != 201 || starts <= calls {
+			t.Errorf("%d calls and %d starts, want 201 and more", calls, starts)
+		}
+	})
 }
 
 func TestSpecWildcards(t *testing.T) {
 	t.Parallel()
-	program := specProgram(t, "gcc", "lines/lines.c", "-O0")
-	got := specHits(readEvents(t, recordUnharmed(t, []string{"-e", "*", "--exclude", "[mw]*"}, program).Path))
-	if events := slices.Sorted(maps.Keys(got)); !slices.Equal(events, []string{"first", "second", "twice"}) {
-		t.Errorf("got %v", got)
-	}
-	// Where only some functions have the value, the others are named.
-	r := recordUnharmed(t, eventFlags("*i* scale"), program)
-	mentions(t, r.Stderr, `first: value "scale"`)
-	if got := specHits(readEvents(t, r.Path)); len(got) != 1 || got["weigh"] != "scale=1 | scale=2 | scale=3" {
-		t.Errorf("got %v", got)
-	}
-	j, _ := startRecord(t, "-e", "*", "--", kernelCallsProgram(t))
-	mentions(t, j.finish().Stderr, "over 500 events")
+	onBothEngines(t, func(t *testing.T) {
+		program := specProgram(t, "gcc", "lines/lines.c", "-O0")
+		got := specHits(readEvents(t, recordUnharmed(t, []string{"-e", "*", "--exclude", "[mw]*"}, program).Path))
+		if events := slices.Sorted(maps.Keys(got)); !slices.Equal(events, []string{"first", "second", "twice"}) {
+			t.Errorf("got %v", got)
+		}
+		// Where only some functions have the value, the others are named.
+		r := recordUnharmed(t, eventFlags("*i* scale"), program)
+		mentions(t, r.Stderr, `first: value "scale"`)
+		if got := specHits(readEvents(t, r.Path)); len(got) != 1 || got["weigh"] != "scale=1 | scale=2 | scale=3" {
+			t.Errorf("got %v", got)
+		}
+		j, _ := startRecord(t, "-e", "*", "--", kernelCallsProgram(t))
+		mentions(t, j.finish().Stderr, "over 500 events")
+	})
 }
 
 func TestSpecCPlusPlusNames(t *testing.T) {
-	program := specProgram(t, "g++", "cxx/shapes.cc")
-	events := expectSpecs(t, []specCase{
-		{"geo::Box::area(int) const this->side scale", "geo_Box_area", "scale=2 side=3"},
-		{"operator+%return", "geo_Box_operator__return", "ret=7"},
-		{"geo::measure%return", "geo_measure__return", "ret=6 | ret=97 | ret=98"},
-		// Taken as a glob, this would match the overload for char const** too.
-		{"one=geo::measure(char const*)+1", "one", "hit"},
-		{"scaled", "geo_scaled", "n=6 | n=7"},
-		{"long=long geo::scaled<long, 3>(long) n", "long", "n=7"},
-		{"_ZN3geo6scaledIiLi2EEET_S1_ n", "_ZN3geo6scaledIiLi2EEET_S1_", "n=6"},
-		// A uretprobe here would abort the program at the first exception.
-		{"risky%return", "risky__return", "ret=0 | ret=20 | ret=40"},
-	}, program)
-	expectCallers(t, events, "geo_Box_area", "geo::Box::area", "main")
-	expectCallers(t, events, "risky__return", "risky", "main")
+	onBothEngines(t, func(t *testing.T) {
+		program := specProgram(t, "g++", "cxx/shapes.cc")
+		events := expectSpecs(t, []specCase{
+			{"geo::Box::area(int) const this->side scale", "geo_Box_area", "scale=2 side=3"},
+			{"operator+%return", "geo_Box_operator__return", "ret=7"},
+			{"geo::measure%return", "geo_measure__return", "ret=6 | ret=97 | ret=98"},
+			// Taken as a glob, this would match the overload for char const** too.
+			{"one=geo::measure(char const*)+1", "one", "hit"},
+			{"scaled", "geo_scaled", "n=6 | n=7"},
+			{"long=long geo::scaled<long, 3>(long) n", "long", "n=7"},
+			{"_ZN3geo6scaledIiLi2EEET_S1_ n", "_ZN3geo6scaledIiLi2EEET_S1_", "n=6"},
+			// A uretprobe here would abort the program at the first exception.
+			{"risky%return", "risky__return", "ret=0 | ret=20 | ret=40"},
+		}, program)
+		expectCallers(t, events, "geo_Box_area", "geo::Box::area", "main")
+		expectCallers(t, events, "risky__return", "risky", "main")
+	})
 }
 
 func TestSpecGoNames(t *testing.T) {
-	events := expectSpecs(t, []specCase{
-		{"main.(*Shelf).Add n old=s.n", "main_Shelf_Add", "n=2 old=0 | n=3 old=2"},
-		{"main.(*TopShelf).Add%return", "main_TopShelf_Add__return", "ret=-4"},
-		{"main.(*TopShelf).Add:1 n", "main_TopShelf_Add_L1", "n=4"},
-	}, testenv.Build(t, "go", "specs/golang/stock.go"))
-	expectCallers(t, events, "main_Shelf_Add", "main.(*Shelf).Add", "main.main")
-	expectCallers(t, events, "main_TopShelf_Add__return", "main.(*TopShelf).Add", "main.main")
+	onBothEngines(t, func(t *testing.T) {
+		events := expectSpecs(t, []specCase{
+			{"main.(*Shelf).Add n old=s.n", "main_Shelf_Add", "n=2 old=0 | n=3 old=2"},
+			{"main.(*TopShelf).Add%return", "main_TopShelf_Add__return", "ret=-4"},
+			{"main.(*TopShelf).Add:1 n", "main_TopShelf_Add_L1", "n=4"},
+		}, testenv.Build(t, "go", "specs/golang/stock.go"))
+		expectCallers(t, events, "main_Shelf_Add", "main.(*Shelf).Add", "main.main")
+		expectCallers(t, events, "main_TopShelf_Add__return", "main.(*TopShelf).Add", "main.main")
+	})
 }
 
 func TestSpecMarkers(t *testing.T) {
-	program := specProgram(t, "gcc", "markers/markers.c", "-O2")
-	r := record(t, append(eventFlags("sdt_shop:sold what=arg2:string", "%opened", "any=%sdt_*:sol? arg1"), "--", program)...)
-	events := readEvents(t, r.Path)
-	got := specHits(events)
-	if r.Stdout != "1\n" || got["opened"] != "hit" || got["sold"] != "arg1=3 what=pears | arg1=-5 what=plums" {
-		t.Errorf("the semaphore was %q, and the hits %v", r.Stdout, got)
-	}
-	if last := events[len(events)-1]; last.Event != "sdt_depot:any" || fmt.Sprint(last.Args) != "map[arg1:9]" {
-		t.Errorf("the last hit: %+v", last)
-	}
-	expectCallers(t, events, "opened", "main")
+	onBothEngines(t, func(t *testing.T) {
+		program := specProgram(t, "gcc", "markers/markers.c", "-O2")
+		r := record(t, append(eventFlags("sdt_shop:sold what=arg2:string", "%opened", "any=%sdt_*:sol? arg1"), "--", program)...)
+		events := readEvents(t, r.Path)
+		got := specHits(events)
+		if r.Stdout != "1\n" || got["opened"] != "hit" || got["sold"] != "arg1=3 what=pears | arg1=-5 what=plums" {
+			t.Errorf("the semaphore was %q, and the hits %v", r.Stdout, got)
+		}
+		if last := events[len(events)-1]; last.Event != "sdt_depot:any" || fmt.Sprint(last.Args) != "map[arg1:9]" {
+			t.Errorf("the last hit: %+v", last)
+		}
+		expectCallers(t, events, "opened", "main")
+	})
 }
 
 func TestBadSpecs(t *testing.T) {

@@ -35,47 +35,63 @@ func traceRunning(t *testing.T, target *job, args ...string) (recording, outcome
 	return recording{o, path}, ran
 }
 
+// startTarget starts a program that the test's recorder may attach to.
+func startTarget(t *testing.T, argv ...string) *job {
+	t.Helper()
+	if patched(t) {
+		needAttaching(t)
+	} else {
+		testenv.Kernel(t)
+	}
+	return startJob(t, argv, asRecorder(t))
+}
+
 func waitingPuppet(t *testing.T, app string, words ...string) (*job, string) {
 	t.Helper()
-	testenv.Kernel(t)
-	j := startJob(t, append([]string{app, "say", "ready", "wait"}, words...))
+	j := startTarget(t, append([]string{app, "say", "ready", "wait"}, words...)...)
 	j.await("ready")
 	return j, strconv.Itoa(j.Process.Pid)
 }
 
 func TestKernelAttachFollowsLaterThreadsAndChildren(t *testing.T) {
-	target, pid := waitingPuppet(t, puppet(t), "call", "5", "threads", "3", "10", "children", "2")
-	r, _ := traceRunning(t, target, "-p", pid, "-f", "work")
-	events := readEvents(t, r.Path)
-	expectWork(t, events, 5+30+4)
-	if first := only(events, "call", "work")[0]; first.Comm != "puppet" || !slices.Contains(first.funcs(), "main") {
-		t.Errorf("first call: %+v", first)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		target, pid := waitingPuppet(t, puppet(t), "call", "5", "threads", "3", "10", "children", "2")
+		r, _ := traceRunning(t, target, "-p", pid, "-f", "work")
+		events := readEvents(t, r.Path)
+		expectWork(t, events, 5+30+4)
+		if first := only(events, "call", "work")[0]; first.Comm != "puppet" || !slices.Contains(first.funcs(), "main") {
+			t.Errorf("first call: %+v", first)
+		}
+	})
 }
 
 func TestKernelThreadsBornDuringAttachAreTracedOnce(t *testing.T) {
-	testenv.Kernel(t)
-	target := startJob(t, []string{puppet(t), "breed", "total"})
-	target.await("breeding")
-	r, ran := traceRunning(t, target, "-p", strconv.Itoa(target.Process.Pid), "-f", "work")
-	var total int
-	_, err := fmt.Sscanf(ran.Stdout, "breeding\ntotal %d", &total)
-	check(t, err)
-	expectWork(t, readEvents(t, r.Path), total)
+	onBothEngines(t, func(t *testing.T) {
+		target := startTarget(t, puppet(t), "breed", "total")
+		target.await("breeding")
+		r, ran := traceRunning(t, target, "-p", strconv.Itoa(target.Process.Pid), "-f", "work")
+		var total int
+		_, err := fmt.Sscanf(ran.Stdout, "breeding\ntotal %d", &total)
+		check(t, err)
+		expectWork(t, readEvents(t, r.Path), total)
+	})
 }
 
 func TestKernelAttachAfterTheMainThreadHasExited(t *testing.T) {
-	testenv.Kernel(t)
-	target := startJob(t, []string{puppet(t), "abdicate", "sleep", "50", "say", "ready", "wait", "call", "4", "threads", "2", "3"})
-	target.await("ready")
-	r, _ := traceRunning(t, target, "-p", strconv.Itoa(target.Process.Pid), "-f", "work")
-	expectWork(t, readEvents(t, r.Path), 10)
+	onBothEngines(t, func(t *testing.T) {
+		target := startTarget(t, puppet(t), "abdicate", "sleep", "50", "say", "ready", "wait", "call", "4", "threads", "2", "3")
+		target.await("ready")
+		r, _ := traceRunning(t, target, "-p", strconv.Itoa(target.Process.Pid), "-f", "work")
+		expectWork(t, readEvents(t, r.Path), 10)
+	})
 }
 
 func TestOneThread(t *testing.T) {
-	target, pid := waitingPuppet(t, puppet(t), "call", "5", "threads", "3", "10")
-	r, _ := traceRunning(t, target, "-t", pid, "-f", "work")
-	expectWork(t, readEvents(t, r.Path), 5)
+	onBothEngines(t, func(t *testing.T) {
+		target, pid := waitingPuppet(t, puppet(t), "call", "5", "threads", "3", "10")
+		r, _ := traceRunning(t, target, "-t", pid, "-f", "work")
+		expectWork(t, readEvents(t, r.Path), 5)
+	})
 }
 
 func TestKernelEveryProcess(t *testing.T) {
@@ -86,30 +102,38 @@ func TestKernelEveryProcess(t *testing.T) {
 }
 
 func TestReplacedBinary(t *testing.T) {
-	app := copyOf(t, puppet(t), "puppet")
-	target, pid := waitingPuppet(t, app, "call", "5")
-	check(t, os.Rename(copyOf(t, plugin(t, "impostor"), "other"), app))
-	r, _ := traceRunning(t, target, "-p", pid)
-	events := readEvents(t, r.Path)
-	expectWork(t, events, 5)
-	if listing := gouprobe(t, "script", "-i", r.Path); strings.Contains(listing, "impostor") {
-		t.Errorf("names from the wrong file:\n%s", listing)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		app := copyOf(t, puppet(t), "puppet")
+		target, pid := waitingPuppet(t, app, "call", "5")
+		check(t, os.Rename(copyOf(t, plugin(t, "impostor"), "other"), app))
+		r, _ := traceRunning(t, target, "-p", pid)
+		events := readEvents(t, r.Path)
+		expectWork(t, events, 5)
+		if listing := gouprobe(t, "script", "-i", r.Path); strings.Contains(listing, "impostor") {
+			t.Errorf("names from the wrong file:\n%s", listing)
+		}
+	})
 }
 
 func TestProcessInOtherNamespaces(t *testing.T) {
 	testenv.Kernel(t)
-	// Outside, the path names another file.
-	decoy := copyOf(t, plugin(t, "impostor"), "puppet")
-	target := startJob(t, []string{
-		testenv.Tool(t, "unshare"), "--mount", "--pid", "--fork", "--kill-child",
-		"sh", "-c", `mount --bind "$1" "$0" && exec "$0" pid wait call 5 threads 2 2`, decoy, puppet(t),
-	})
-	target.await("pid 1.")
-	child, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", target.Process.Pid))
-	check(t, err)
-	r, _ := traceRunning(t, target, "-p", strings.TrimSpace(string(child)))
-	expectWork(t, readEvents(t, r.Path), 9)
+	for _, engine := range []string{"uprobe", "patch"} { // both as root
+		// Outside, the path names another file.
+		decoy := copyOf(t, plugin(t, "impostor"), "puppet")
+		target := startJob(t, []string{
+			testenv.Tool(t, "unshare"), "--mount", "--pid", "--ipc", "--fork", "--kill-child",
+			"sh", "-c", `mount --bind "$1" "$0" && exec "$0" pid wait call 5 threads 2 2 children 2`, decoy, puppet(t),
+		})
+		target.await("pid 1.")
+		child, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", target.Process.Pid))
+		check(t, err)
+		r, _ := traceRunning(t, target, "--engine", engine, "-p", strings.TrimSpace(string(child)))
+		events := readEvents(t, r.Path)
+		expectWork(t, events, 5+4+4)
+		if slices.ContainsFunc(events, func(e traceEvent) bool { return min(e.PID, e.TID) < 10 }) {
+			t.Errorf("%s: some ids are those inside the namespace", engine)
+		}
+	}
 }
 
 // pluginCalls is how often one load calls a plugin's inner function, the constructor's call included.
@@ -142,11 +166,13 @@ func TestKernelLateLibrariesAreTracedFromTheirConstructors(t *testing.T) {
 }
 
 func TestLateLibraryInARunningProcess(t *testing.T) {
-	target, pid := waitingPuppet(t, puppet(t, "-DLATE"), "load", plugin(t, "alpha"))
-	r, _ := traceRunning(t, target, "-p", pid, "-f", "alpha")
-	if n := callCounts(readEvents(t, r.Path))["alpha"]; n != pluginCalls {
-		t.Errorf("%d calls\n%s", n, r.Stderr)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		target, pid := waitingPuppet(t, puppet(t, "-DLATE"), "load", plugin(t, "alpha"))
+		r, _ := traceRunning(t, target, "-p", pid, "-f", "alpha")
+		if n := callCounts(readEvents(t, r.Path))["alpha"]; n != pluginCalls {
+			t.Errorf("%d calls\n%s", n, r.Stderr)
+		}
+	})
 }
 
 func TestKernelProgramThatAShellStarts(t *testing.T) {
@@ -213,15 +239,21 @@ func TestOwnProgramBehindAWrapperIsPointedOut(t *testing.T) {
 }
 
 func TestLibraryOverwrittenInPlaceIsNotProbedWrongly(t *testing.T) {
-	live := copyOf(t, plugin(t, "alpha"), "live.so")
-	next, err := os.ReadFile(testenv.Build(t, "gcc", "record/plugin.c", "-O2", "-shared", "-fPIC", "-DNAME=beta"))
-	check(t, err)
-	j, path := startRecord(t, "--", puppet(t, "-DLATE"), "load", live, "say", "ready", "wait", "load", live, "say", "survived")
-	j.await("ready")
-	check(t, os.WriteFile(live, next, 0o755))
-	o := j.finish()
-	mentions(t, o.Stderr, "live.so is about to be overwritten")
-	if n := callCounts(readEvents(t, path))["alpha"]; o.Stdout != "ready\nsurvived\n" || n != pluginCalls {
-		t.Errorf("%d calls of alpha; %+v", n, o)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		live := copyOf(t, plugin(t, "alpha"), "live.so")
+		next, err := os.ReadFile(testenv.Build(t, "gcc", "record/plugin.c", "-O2", "-shared", "-fPIC", "-DNAME=beta"))
+		check(t, err)
+		j, path := startRecord(t, "--", puppet(t, "-DLATE"), "load", live, "say", "ready", "wait", "load", live, "say", "survived")
+		j.await("ready")
+		check(t, os.WriteFile(live, next, 0o755))
+		o := j.finish()
+		if patched(t) {
+			mentions(t, o.Stderr, "live.so is not traced", "overwritten")
+		} else {
+			mentions(t, o.Stderr, "live.so is about to be overwritten")
+		}
+		if n := callCounts(readEvents(t, path))["alpha"]; o.Stdout != "ready\nsurvived\n" || n != pluginCalls {
+			t.Errorf("%d calls of alpha; %+v", n, o)
+		}
+	})
 }

@@ -96,9 +96,6 @@ func TestValuesByLanguage(t *testing.T) {
 			{"gcc", "values/moved/moved.c", "t_*", "-g -O2 -fno-var-tracking -flto"},
 			{"clang", "values/packed/packed.c", "t_*", "-g -O2"},
 		} {
-			if c.compiler == "go" && patched(t) {
-				continue
-			}
 			t.Run(c.compiler+" "+c.flags, func(t *testing.T) {
 				checkPromises(t, testenv.Build(t, c.compiler, c.source, withRoom(t, strings.Fields(c.flags)...)...), c.source, "-f", c.glob)
 			})
@@ -229,14 +226,16 @@ func TestValuesThroughDwz(t *testing.T) {
 }
 
 func TestKernelValuesOfMarkers(t *testing.T) {
-	const source = "values/markers/markers.c"
-	flags := []string{"-e", "sdt_forms:text sql=arg1:string"}
-	for _, name := range []string{"registers", "constants", "floats", "memory", "indexed"} {
-		flags = append(flags, "-e", "sdt_forms:"+name)
-	}
-	for _, build := range [][]string{{"-O2"}, {"-O2", "-g", "-no-pie"}} {
-		checkPromises(t, testenv.Build(t, "gcc", source, build...), source, flags...)
-	}
+	onBothEngines(t, func(t *testing.T) {
+		const source = "values/markers/markers.c"
+		flags := []string{"-e", "sdt_forms:text sql=arg1:string"}
+		for _, name := range []string{"registers", "constants", "floats", "memory", "indexed"} {
+			flags = append(flags, "-e", "sdt_forms:"+name)
+		}
+		for _, build := range [][]string{{"-O2"}, {"-O2", "-g", "-no-pie"}} {
+			checkPromises(t, testenv.Build(t, "gcc", source, build...), source, flags...)
+		}
+	})
 }
 
 func TestValuesOfMarkersOnlyIfNamed(t *testing.T) {
@@ -262,38 +261,42 @@ func TestKernelValuesOfNamedStrings(t *testing.T) {
 }
 
 func TestValuesOutOfScopeCostNoHits(t *testing.T) {
-	program := testenv.Build(t, "gcc", "values/scopes/scopes.c", "-g", "-O0")
-	r := recordUnharmed(t, []string{"-e", "count:1 n i"}, program)
-	sameValues(t, listedValues(t, r.Path), []string{"count_L1 n=2 i=?", "count_L1 n=2 i=0", "count_L1 n=2 i=1"})
+	onBothEngines(t, func(t *testing.T) {
+		program := testenv.Build(t, "gcc", "values/scopes/scopes.c", "-g", "-O0")
+		r := recordUnharmed(t, []string{"-e", "count:1 n i"}, program)
+		sameValues(t, listedValues(t, r.Path), []string{"count_L1 n=2 i=?", "count_L1 n=2 i=0", "count_L1 n=2 i=1"})
+	})
 }
 
 func TestValuesOfExpressions(t *testing.T) {
-	specs := []struct{ spec, want string }{
-		{"a=visit $params", "a p=PTR a=PTR state=BUSY"},
-		{"b=visit p->id p->in.x p->in.flag p->next->in.signed_bits a[2] p->next->slots[1] counter", "b id=1 x=3 flag=4 signed_bits=-2 a=30 slots=8 counter=-77"},
-		{"c=visit p->name:string t=p->tag:string p->in head.next->id:x64 at=&counter", `c name="head" t="abc" in={x=3, flag=4, signed_bits=5} id=PTR at=PTR`},
-		{"d=visit p->next->next->id far=p->next->next->next->name:string", "d id=0x0<unreadable> far=0x0<unreadable>"},
-		{`e=visit n=%dx:s32 %edx +0(%di):u32 +4(%si):s32[2] s=+0(+16(%di)):string \7:u8`, `e n=1 arg2=0x1 arg3=1 arg4=[20, 30] s="head" arg6=7`},
-		{"f=exprs.c:15 local state counter", "f local=31 state=BUSY counter=-77"},
-		{"g=visit%return $retval", "g ret=32"},
-	}
-	var flags, want []string
-	for _, s := range specs {
-		flags, want = append(flags, "-e", s.spec), append(want, s.want)
-	}
-	for _, compiler := range []string{"gcc", "clang"} {
-		for _, level := range []string{"-O0", "-O2"} {
-			t.Run(compiler+level, func(t *testing.T) {
-				r := recordUnharmed(t, flags, testenv.Build(t, compiler, "values/exprs/exprs.c", "-g", level))
-				got := listedValues(t, r.Path)
-				for i := range got {
-					got[i] = strings.Replace(got[i], "__return", "", 1)
-				}
-				slices.Sort(got)
-				sameValues(t, got, want)
-			})
+	onBothEngines(t, func(t *testing.T) {
+		specs := []struct{ spec, want string }{
+			{"a=visit $params", "a p=PTR a=PTR state=BUSY"},
+			{"b=visit p->id p->in.x p->in.flag p->next->in.signed_bits a[2] p->next->slots[1] counter", "b id=1 x=3 flag=4 signed_bits=-2 a=30 slots=8 counter=-77"},
+			{"c=visit p->name:string t=p->tag:string p->in head.next->id:x64 at=&counter", `c name="head" t="abc" in={x=3, flag=4, signed_bits=5} id=PTR at=PTR`},
+			{"d=visit p->next->next->id far=p->next->next->next->name:string", "d id=0x0<unreadable> far=0x0<unreadable>"},
+			{`e=visit n=%dx:s32 %edx +0(%di):u32 +4(%si):s32[2] s=+0(+16(%di)):string \7:u8`, `e n=1 arg2=0x1 arg3=1 arg4=[20, 30] s="head" arg6=7`},
+			{"f=exprs.c:15 local state counter", "f local=31 state=BUSY counter=-77"},
+			{"g=visit%return $retval", "g ret=32"},
 		}
-	}
+		var flags, want []string
+		for _, s := range specs {
+			flags, want = append(flags, "-e", s.spec), append(want, s.want)
+		}
+		for _, compiler := range []string{"gcc", "clang"} {
+			for _, level := range []string{"-O0", "-O2"} {
+				t.Run(compiler+level, func(t *testing.T) {
+					r := recordUnharmed(t, flags, testenv.Build(t, compiler, "values/exprs/exprs.c", "-g", level))
+					got := listedValues(t, r.Path)
+					for i := range got {
+						got[i] = strings.Replace(got[i], "__return", "", 1)
+					}
+					slices.Sort(got)
+					sameValues(t, got, want)
+				})
+			}
+		}
+	})
 }
 
 func TestPerfShowsTheItemsOfArrays(t *testing.T) {

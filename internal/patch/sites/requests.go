@@ -43,7 +43,7 @@ func (s *Set) addRequests(choice *selection.Choice) (conclude func()) {
 		case outcomes[r] != nil:
 		case r.Spec.Return && r.Entry():
 			outcomes[r] = s.addReturn(choice, r)
-		case r.Call() && r.Spec.Kind == spec.Function && !r.Spec.Offset.Given(), r.Entry() && r.Func.Go:
+		case r.Call() && r.Spec.Kind == spec.Function && !r.Spec.Offset.Given():
 			outcomes[r] = s.addEntry(choice, r)
 		default:
 			outcomes[r] = s.addPoint(choice, r)
@@ -168,6 +168,9 @@ func (s *Set) exitOutcome(r *selection.Request) outcome {
 // addPoint adds a site at the request's very address.
 func (s *Set) addPoint(choice *selection.Choice, r *selection.Request) outcome {
 	v, err := valuesOf(choice, r)
+	if err == nil && r.Func.Go {
+		err = checkRoom(s.code.GoRoomOfCallers(r.Func)) // the point may come before the function's own check
+	}
 	if err != nil {
 		return failed(err)
 	}

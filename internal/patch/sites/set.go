@@ -221,7 +221,11 @@ func (s *Set) checkStack(fn *objfile.Func) error {
 	if !fn.Go {
 		return nil
 	}
-	if room := s.code.GoStackRoom(fn); room < stub.StackUse {
+	return checkRoom(s.code.GoStackRoom(fn))
+}
+
+func checkRoom(room int) error {
+	if room < stub.StackUse {
 		return fmt.Errorf("it may run with %d bytes left on its goroutine's stack, and a hook needs %d", room, stub.StackUse)
 	}
 	return nil

@@ -30,7 +30,7 @@ const (
 
 func check(a fetch.Arg) error {
 	switch {
-	case a.From == fetch.FromReg && a.Reg > x86.IP, a.From == fetch.FromConst && len(a.Derefs) > 0, a.Type.Unbounded(), a.Type.Width > 0:
+	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded():
 		return errors.New("the patch engine has no such fetch")
 	case len(a.Derefs) > maxDerefs || slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < -maxOffset || d > maxOffset }):
 		return errors.New("it lies too far behind its pointer")
@@ -97,7 +97,7 @@ func Lay(args []fetch.Arg, from Source) Data {
 	})
 	for _, i := range indirect {
 		next := piece{Arg: args[i], at: d.Size}
-		if n := len(d.reads) - 1; n < 0 || comparePointers(d.reads[n].Arg, next.Arg) != 0 || next.offset() > d.reads[n].offset()+d.reads[n].size {
+		if n := len(d.reads) - 1; n < 0 || d.reads[n].Type.Width+next.Type.Width > 0 || comparePointers(d.reads[n].Arg, next.Arg) != 0 || next.offset() > d.reads[n].offset()+d.reads[n].size {
 			d.reads = append(d.reads, next)
 		}
 		read := &d.reads[len(d.reads)-1]
@@ -109,14 +109,14 @@ func Lay(args []fetch.Arg, from Source) Data {
 		d.Size += probetab.GoContextSize
 	}
 	for _, p := range slices.Concat(d.copies, d.reads) {
-		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, ";")
+		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, p.Type.Shift, p.Type.Width, ";")
 	}
 	return d
 }
 
 // comparePointers orders fetches of memory by the last pointer that they follow.
 func comparePointers(a, b fetch.Arg) int {
-	return cmp.Or(cmp.Compare(a.Reg, b.Reg), slices.Compare(a.Derefs[:len(a.Derefs)-1], b.Derefs[:len(b.Derefs)-1]))
+	return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Const, b.Const), cmp.Compare(a.Reg, b.Reg), slices.Compare(a.Derefs[:len(a.Derefs)-1], b.Derefs[:len(b.Derefs)-1]))
 }
 
 func bytesOf(a fetch.Arg) int { return int(a.Type.Size * max(a.Type.Count, 1)) }
@@ -128,15 +128,12 @@ func (f *frame) storeData(d Data, at int) {
 	for _, p := range d.copies {
 		to := f.field(at + p.at)
 		switch {
-		case p.From == fetch.FromConst:
-			f.Set64(asm.AX, p.Const)
-			f.Store(to, asm.AX)
 		case p.From == fetch.FromVector && p.size == 8:
 			f.StoreVector(to, int(p.Reg))
 		case p.From == fetch.FromVector:
 			f.StoreVector128(to, int(p.Reg))
 		case len(p.Derefs) == 0:
-			f.Store(to, f.fetched(d, p.Reg, asm.AX))
+			f.Store(to, f.fetched(d, p.Arg, asm.AX))
 		default:
 			for i := 0; i < p.size; i += 8 {
 				f.Mov(asm.AX, f.stack(p.offset()+i))
@@ -145,7 +142,7 @@ func (f *frame) storeData(d Data, at int) {
 		}
 	}
 	for _, p := range d.reads {
-		to, base := f.field(at+p.at), f.fetched(d, p.Reg, asm.SI)
+		to, base := f.field(at+p.at), f.fetched(d, p.Arg, asm.SI)
 		for i, offset := range p.Derefs {
 			if i == 0 && p.Reg == x86.SP && d.ByABI {
 				f.Mov(asm.SI, f.stack(int(offset)))
@@ -162,6 +159,14 @@ func (f *frame) storeData(d Data, at int) {
 			base = asm.SI
 		}
 	}
+	for _, p := range slices.Concat(d.copies, d.reads) {
+		if t := p.Type; t.Width > 0 { // a bit-field
+			f.Mov(asm.AX, f.field(at+p.at))
+			f.ShiftLeft(asm.AX, byte(64-t.Shift-t.Width))
+			f.ShiftRight(asm.AX, byte(64-t.Width))
+			f.Store(f.field(at+p.at), asm.AX)
+		}
+	}
 	if d.Goroutine {
 		context, none := at+d.Size-probetab.GoContextSize, f.NewLabel()
 		f.Store(f.field(context), asm.R14)
@@ -173,10 +178,14 @@ func (f *frame) storeData(d Data, at int) {
 	}
 }
 
-// fetched is like original, for a register of a fetch. It may also change rdx.
-func (f *frame) fetched(d Data, r x86.Reg, spare asm.Reg) asm.Reg {
-	if r != x86.IP {
-		return f.original(encodings[r], spare)
+// fetched is like original, for what a fetch starts from. It may also change rdx.
+func (f *frame) fetched(d Data, a fetch.Arg, spare asm.Reg) asm.Reg {
+	switch {
+	case a.From == fetch.FromConst:
+		f.Set64(spare, a.Const)
+		return spare
+	case a.Reg != x86.IP:
+		return f.original(encodings[a.Reg], spare)
 	}
 	f.LeaLabel(asm.DX, f.constants)
 	f.Set64(spare, uint64(d.Site))

@@ -3,7 +3,6 @@ package stub
 import (
 	"encoding/binary"
 	"io"
-	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -42,29 +41,32 @@ const (
 
 // state is the struct of that name in testdata/stub/machine.c.
 type state struct {
-	before, after                  cpu
-	signal, gs                     uint64
-	holes                          [3]uint64
-	steps, handler, code, restarts uint64
+	before, after  cpu
+	signal, gs     uint64
+	holes          [3]uint64
+	steps, handler uint64
 }
 
 const (
 	machineBase = 0x2000_0000_0000
-	ringSize    = 64 << 10
+	chunkCount  = 3
 	codeSize    = 16 << 10
 )
 
 // memory is what the test shares with the machine.
 type memory struct {
 	state
-	control Control
-	owner   uint64
+	thread  Thread
 	callers [2]uint64 // a bitmap
-	_       [pageSize - unsafe.Sizeof(state{}) - unsafe.Sizeof(Control{}) - 24]byte
+	_       [pageSize - unsafe.Sizeof(state{}) - ThreadSize - 16]byte
+
+	// The arena is the header, and the chunks that follow its padding.
+	header Header
+	claims [chunkCount]uint64
+	_      [ChunkSize - unsafe.Sizeof(Header{}) - 8*chunkCount]byte
+	chunks [chunkCount * ChunkSize]byte
 
 	text       [codeSize]byte
-	goOnAt     [codeSize]uint16
-	ring       [ringSize + MaxRecord]byte
 	belowStack [pageSize]byte // a hole, as are the next but one and the last
 	stack      [12 * pageSize]byte
 	aboveStack [pageSize]byte
@@ -79,14 +81,16 @@ type machine struct {
 	t     *testing.T
 	image []byte
 	pid   uint64
+	code  uint64 // the machine's address of text
 	in    io.Writer
 	out   io.Reader
 
 	deadline time.Time
 
-	kind Kind
-	end  uint64 // where the hook stops
-	kept []byte // the stack from the red zone up, and the heap
+	kind     Kind
+	stackUse uint64
+	end      uint64 // where the hook stops
+	kept     []byte // all of the stack but what a hook may use, and the heap
 }
 
 func must(t *testing.T, err error) {
@@ -104,8 +108,8 @@ func newMachine(t *testing.T) *machine {
 	image, err := syscall.Mmap(int(f.Fd()), 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
 	must(t, err)
 	must(t, f.Close())
-	m := &machine{memory: (*memory)(unsafe.Pointer(&image[0])), Rand: rand.New(rand.NewPCG(1, 2)), t: t, image: image}
-	m.gs, m.code, m.restarts = remote(m, &m.control), remote(m, &m.text), remote(m, &m.goOnAt)
+	m := &machine{memory: (*memory)(unsafe.Pointer(&image[0])), Rand: rand.New(rand.NewPCG(1, 2)), t: t, image: image, stackUse: StackUse}
+	m.gs, m.code = remote(m, &m.thread), remote(m, &m.text)
 	m.holes = [3]uint64{remote(m, &m.belowStack), remote(m, &m.aboveStack), remote(m, &m.aboveHeap)}
 
 	cmd := exec.Command(testenv.Build(t, "gcc", "stub/machine.c", "-O1"), f.Name())
@@ -188,12 +192,6 @@ func (m *machine) load(r *Routines, routine int, kind Kind) {
 	if copy(m.text[:], a.Code()) < a.Len() {
 		m.t.Fatalf("%d bytes of code do not fit", a.Len())
 	}
-	for offset := range a.Len() {
-		m.goOnAt[offset] = uint16(offset)
-		if start, ok := r.Restart(offset); ok {
-			m.goOnAt[offset] = uint16(start)
-		}
-	}
 	m.reset()
 }
 
@@ -202,29 +200,33 @@ func (m *machine) loadShape(s Shape, tsc bool) {
 	m.load(r, r.For(s), s.Kind)
 }
 
-// reset gives the thread random registers, and an empty ring that starts anywhere. Every byte of the
-// ring is 0xee, so that a byte which a routine leaves out shows.
+// reset gives the thread random registers, and a position early in the first chunk. Every byte of the
+// chunks is 0xee, so that a byte which a routine leaves out shows.
 func (m *machine) reset() {
 	for i := range 16 {
 		m.before.regs[i], m.before.xmm[i] = m.Uint64(), [2]uint64{m.Uint64(), m.Uint64()}
 	}
 	m.before.flags = m.Uint64() & arithmeticFlags
 	*m.before.reg(x86.SP) = remote(m, &m.stack) + pageSize + m.Uint64N(64) // also misaligned
-	head, top := m.Uint64N(1<<40)&^7, remote(m, &m.aboveStack)
-	m.owner = 1
-	m.control = Control{
-		Head: head, Limit: head + ringSize, Ready: math.MaxUint64, Mask: ringSize - 1, Data: remote(m, &m.ring),
-		StackLow: remote(m, &m.stack), StackTop: top, ReadableTop: top, TID: m.pid, Owner: remote(m, &m.owner),
+	m.header = Header{Owner: 1, Chunks: ChunkSize, Claims: remote(m, &m.claims), ChunkCount: chunkCount}
+	m.claims = [chunkCount]uint64{noChunk}
+	m.thread = Thread{
+		Position: Position(ChunkSize + 8*m.IntN(1000)), Room: ChunkRoom, Self: m.gs, TID: m.pid, Chunks: 2, Backlog: 1,
+		Inherited: Inherited{
+			Arena: remote(m, &m.header), Owner: remote(m, &m.header.Owner), MayRead: 1, MayCall: 1, Allowed: chunkCount,
+			StackLow: remote(m, &m.stack), StackTop: remote(m, &m.aboveStack), StackTrusted: ^uint64(0),
+		},
 	}
-	copy(m.ring[:], unwritten)
+	copy(m.chunks[:], unwritten)
 }
 
-var unwritten = slices.Repeat([]byte{0xee}, ringSize+MaxRecord)
+var unwritten = slices.Repeat([]byte{0xee}, chunkCount*ChunkSize)
 
 func (m *machine) sp() uint64 { return *m.before.reg(x86.SP) }
 
 func (m *machine) programMemory() []byte {
-	return slices.Concat(m.stack[m.sp()-redZone-remote(m, &m.stack):], m.heap[:])
+	at := m.sp() - remote(m, &m.stack)
+	return slices.Concat(m.stack[:at-m.stackUse], m.stack[at-redZone:], m.heap[:])
 }
 
 func (m *machine) start() {
@@ -254,22 +256,46 @@ func (m *machine) finish() {
 // run runs the hook, and returns the one record that it must store.
 func (m *machine) run() record {
 	m.t.Helper()
-	from := m.control.Head
+	from := m.thread.Position
 	m.start()
 	m.finish()
-	at, size := from&m.control.Mask, m.control.Head-from
-	if size == 0 || size%8 != 0 || size > MaxRecord {
+	at, size := from.Offset()-ChunkSize, int(m.thread.Position-from)
+	if size <= 0 || size%8 != 0 || at+size > ChunkRoom {
 		m.t.Fatalf("the record has %d bytes", size)
 	}
 	// A chain may be read one frame too far.
-	if end := at + size + 16; !slices.Equal(m.ring[:at], unwritten[:at]) || !slices.Equal(m.ring[end:], unwritten[end:]) {
-		m.t.Fatal("the ring has changed outside the record")
+	if end := at + size + 16; !slices.Equal(m.chunks[:at], unwritten[:at]) || !slices.Equal(m.chunks[end:], unwritten[end:]) {
+		m.t.Fatal("the chunks have changed outside the record")
 	}
-	return slices.Clone(m.ring[at : at+size])
+	return slices.Clone(m.chunks[at : at+size])
 }
 
-// recordAt returns the ring from a value of Control.Head on.
-func (m *machine) recordAt(head uint64) record { return m.ring[head&m.control.Mask:] }
+// since returns the records and the notes from a position on, and the holes among them. size is that of a record without its extra part.
+func (m *machine) since(from Position, size int) (records []record, notes []Note, holes []Hole) {
+	var data []byte
+	for end := m.thread.Position; ; {
+		start := end.Start()
+		switch {
+		case start == from.Start():
+			data = slices.Concat(m.chunks[from.Offset()-ChunkSize:end.Offset()-ChunkSize], data)
+			for len(data) > 0 {
+				n := size + record(data).extraSize()
+				if record(data).number() == NoteNumber {
+					n, notes = NoteSize, append(notes, *(*Note)(unsafe.Pointer(&data[0])))
+				} else {
+					records = append(records, data[:n])
+				}
+				data = data[n:]
+			}
+			return records, notes, holes
+		case start%ChunkSize == 0:
+			data, end = slices.Concat(m.chunks[start-ChunkSize:end.Offset()-ChunkSize], data), Position(m.claims[start/ChunkSize-1])
+		default:
+			h := *(*Hole)(unsafe.Pointer(&m.chunks[start-ChunkSize]))
+			data, end, holes = slices.Concat(m.chunks[start-ChunkSize+HoleSize:end.Offset()-ChunkSize], data), h.Before, append(holes, h)
+		}
+	}
+}
 
 type record []byte
 

@@ -11,7 +11,7 @@ type key struct {
 	kind     uint64 // the site, with isEntry, hasStack and hasChain from bit 32, and the size of the data from bit 40
 	ip, word uint64
 	spChange uint64 // since the previous hit
-	frame    uint64 // bp less sp, or 0
+	frame    uint64 // bp less sp, or 0 for none and maxFrame for 0
 }
 
 type encoderTemplate struct {
@@ -75,6 +75,9 @@ func (e *Encoder) template(number uint16) *encoderTemplate { return &e.templates
 // frameOf returns a hit's key.frame.
 func frameOf(h *Hit) uint64 {
 	if frame := h.BP - h.SP; frame < maxFrame && h.Entry {
+		if frame == 0 && len(h.Stack) >= 8 {
+			return maxFrame // as at a point in a function without variables on the stack
+		}
 		return frame
 	}
 	return 0
@@ -169,7 +172,7 @@ func (e *Encoder) define(k key) uint16 {
 	}
 	if k.frame != 0 {
 		flags |= hasBP
-		e.putUint(k.frame)
+		e.putUint(k.frame % maxFrame)
 	}
 	if dataSize != 0 {
 		flags |= hasData

@@ -42,7 +42,7 @@ func clone(h Hit) Hit {
 // kept returns what the comments on Hit promise of a hit.
 func kept(h Hit, notBefore uint64) Hit {
 	h.Time = max(h.Time, notBefore)
-	if !h.Entry || h.BP == h.SP || h.BP-h.SP >= maxFrame {
+	if !h.Entry || h.BP == h.SP && len(h.Stack) < 8 || h.BP-h.SP >= maxFrame {
 		h.BP = 0
 	}
 	h.Data, h.Stack = h.Data[:min(len(h.Data), MaxData)&^7], h.Stack[:min(len(h.Stack), MaxStack)&^7]

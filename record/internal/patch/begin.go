@@ -79,7 +79,10 @@ func (in *installation) equip(s *process.Stopped, size arena.Size) error {
 	if err = injector.WithMemfd(func(ours *os.File, theirs uint64) error { return in.mapArena(injector, size, ours, theirs) }); err == nil {
 		err = in.load(injector.Syscall)
 	}
-	return cmp.Or(err, injector.Close())
+	if err = cmp.Or(err, injector.Close()); err != nil {
+		return err
+	}
+	return in.fill()
 }
 
 func (in *installation) mapArena(injector *process.Injector, size arena.Size, ours *os.File, theirs uint64) error {

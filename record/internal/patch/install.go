@@ -22,7 +22,10 @@ import (
 type remoteCall func(number uint64, args ...uint64) (uint64, error)
 
 // installation patches the objects that a process has newly mapped. Its steps are
-// discover, draft, load and apply. Only the last two need the process to hold still.
+// discover, draft, load, fill and apply. Only the last three need the process to hold still.
+//
+// The last two must run on the tracer's thread, with the task as its tracee. Many kernels let nobody
+// else write to code (proc_mem_foll_force).
 type installation struct {
 	*Engine
 	view
@@ -79,6 +82,12 @@ func (in *installation) want(o *object, c procfs.Mapping, code []procfs.Mapping)
 		return nil
 	}
 	set := in.objects.setFor(c)
+	if isOverwritten(o.File, o.identity) || set != nil && isOverwritten(set.File, set.Table.Object) {
+		if set != nil {
+			in.warn("%s is not traced where it is loaded again, because it has been overwritten; to trace it, record again", names.Escape(o.Path))
+		}
+		return nil
+	}
 	if set != nil && set.ReadsPointers && in.rights.MayRead == 0 {
 		in.warn("%s is not traced: the seccomp filter of its process forbids reading behind pointers; use --args regs, or --engine uprobe", names.Escape(o.Path))
 		set = nil
@@ -138,14 +147,21 @@ func (in *installation) place(d *draft, gaps []procfs.Gap) (err error) {
 	return err
 }
 
-// load has the process map the areas, and fills them.
+// load has the process map the areas.
 func (in *installation) load(call remoteCall) error {
-	err := in.each(func(d *draft) error {
+	return in.each(func(d *draft) error {
 		if err := d.log.Check(in.mem); err != nil || d.exists {
 			return err
 		}
-		if err := in.allocate(d, call); err != nil {
-			return err
+		return in.allocate(d, call)
+	})
+}
+
+// fill writes their contents.
+func (in *installation) fill() error {
+	err := in.each(func(d *draft) error {
+		if d.exists {
+			return nil
 		}
 		in.drain.ownCode(in.pid, d.Area, d.end())
 		_, err := in.mem.WriteAt(d.contents, int64(d.Area))
@@ -191,7 +207,7 @@ func (in *installation) allocate(d *draft, call remoteCall) error {
 	}
 }
 
-// apply brings the tables up to date, and writes the jumps. It must run on the tracer's thread.
+// apply brings the tables up to date, and writes the jumps.
 func (in *installation) apply() error {
 	for _, table := range sites.Tables {
 		in.list(table)

@@ -9,8 +9,10 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/survey"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/sites"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/target"
 )
@@ -38,6 +40,7 @@ type plannedSet struct {
 type object struct {
 	*objfile.File
 	survey.Habits
+	identity probetab.Object
 	// watch returns the patches for a file in which nothing is traced, or nil if it needs none.
 	watch func() *sites.Set
 }
@@ -50,6 +53,12 @@ func newObjects(env engine.Env, options sites.Options) *objects {
 }
 
 func identify(f *objfile.File) procfs.MappedFile { return procfs.Identify(f.OSFile(), f.Path) }
+
+// isOverwritten reports whether a file has been written to since it was identified.
+func isOverwritten(f *objfile.File, was probetab.Object) bool {
+	now, err := f.OSFile().Stat()
+	return err == nil && (now.Size() != was.Size || now.ModTime().UnixNano() != was.ModTime)
+}
 
 func (o *objects) add(set *sites.Set) {
 	o.mu.Lock()
@@ -96,7 +105,7 @@ func (o *objects) at(tid int, m procfs.Mapping) *object {
 	if f == nil || o.mapped[f] != nil {
 		return o.mapped[f]
 	}
-	o.mapped[f] = &object{File: f, Habits: o.habitsOf(flow.New(f)), watch: sync.OnceValue(func() *sites.Set {
+	o.mapped[f] = &object{File: f, identity: selection.Identify(f), Habits: o.habitsOf(flow.New(f)), watch: sync.OnceValue(func() *sites.Set {
 		o.opening.Lock()
 		defer o.opening.Unlock()
 		return sites.Watch(flow.New(f), o.options)

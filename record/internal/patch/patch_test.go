@@ -10,9 +10,11 @@ import (
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
+	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/patch/clock"
 	"github.com/gouprobe/gouprobe/record/internal/patch/output"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
+	"github.com/gouprobe/gouprobe/record/internal/target"
 )
 
 func TestRoomIsFreeAndWithinReach(t *testing.T) {
@@ -54,10 +56,10 @@ func TestRoomLeavesTheHeapAlone(t *testing.T) {
 	}
 }
 
-// FuzzRecords reads a ring that the program has overwritten.
+// FuzzRecords reads records that the program has overwritten.
 func FuzzRecords(f *testing.F) {
 	entry := le.AppendUint32(le.AppendUint32(nil, 1), 16)
-	f.Add(slices.Concat(make([]byte, stub.WaitSize), entry, make([]byte, 56), le.AppendUint64(nil, 2), make([]byte, 16)), false)
+	f.Add(slices.Concat(make([]byte, stub.NoteSize), entry, make([]byte, 56), le.AppendUint64(nil, 2), make([]byte, 16)), false)
 	f.Add(append(entry, make([]byte, 56)...), true)
 	f.Fuzz(func(t *testing.T, records []byte, chains bool) {
 		undo := new(cleanup.Stack)
@@ -67,11 +69,14 @@ func FuzzRecords(f *testing.F) {
 		if err := file.Create(); err != nil {
 			t.Fatal(err)
 		}
-		p := newProgram(nil)
+		p := newProgram()
 		p.sites = append(p.sites, packed.NewSite(0, 0x10, 40, 8), packed.NewSite(1, 0x20, 24, 0), packed.NewSite(2, 0x30, 32, 0))
-		s := &stream{program: p, out: out.Thread(1, 1), chains: chains}
-		if used := s.take(slices.Concat(records, make([]byte, packed.MaxHeader)), len(records), len(records), clock.New(false)); used > len(records) || used%8 != 0 {
-			t.Errorf("%d of %d bytes are used", used, len(records))
+		p.chains = append(p.chains, chains, false, false)
+		d := newDrain(&Engine{env: engine.Env{Target: new(target.Target)}, clock: clock.New(false)}, out)
+		s := &stream{memory: &memory{program: p}, out: out.Thread(1, 1), closed: true}
+		count := len(records) &^ 7
+		if ok := d.take(s, slices.Concat(records, make([]byte, packed.MaxHeader)), count); count == 0 && !ok || count == 8 && ok {
+			t.Errorf("%d bytes make sense: %v", count, ok)
 		}
 		out.Close()
 	})

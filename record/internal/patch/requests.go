@@ -3,6 +3,7 @@ package patch
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -88,6 +89,7 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 
 	in := &installation{Engine: e, view: *v, task: s.task, program: s.memory.program, mem: mem}
 	defer func() { *v = in.view }()
+	before := slices.Clone(in.areas)
 	if err = in.discover(regions.Code(), func(m procfs.Mapping) { e.drain.mapped(s, s.task, m) }); err != nil {
 		return err
 	}
@@ -100,8 +102,12 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 	if err == nil {
 		err = in.load(call)
 	}
-	if err == nil {
-		e.tracer.do(func() { err = in.apply() })
+	if err == nil && (len(in.wanted) > 0 || !slices.Equal(in.areas, before)) {
+		e.tracer.with(s.tid, func() {
+			if err = in.fill(); err == nil {
+				err = in.apply()
+			}
+		})
 	}
 	return err
 }

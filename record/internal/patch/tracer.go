@@ -61,6 +61,16 @@ func (t *tracer) do(f func()) {
 	}
 }
 
+// with is like do, and makes a thread a tracee meanwhile, unless it has another tracer.
+func (t *tracer) with(tid int, f func()) {
+	t.do(func() {
+		if _, followed := t.execing[tid]; !followed && ptrace.Seize(tid, 0) == nil {
+			defer ptrace.Release(tid)
+		}
+		f()
+	})
+}
+
 func (t *tracer) stop() {
 	close(t.quit)
 	<-t.done
