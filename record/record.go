@@ -52,6 +52,7 @@ type Stats struct {
 	Reason    Reason
 	Engine    string // EngineUprobe or EnginePatch
 	Packed    bool   // some calls are in blocks, which perf cannot look into
+	Crashes   uint64 // of traced processes. Each is a report.CrashEvent
 	// LongestStop is the longest time for which a process was stopped, to patch it or to restore it.
 	LongestStop time.Duration
 
@@ -243,7 +244,7 @@ func (r *Recording) Stats() Stats {
 	c := r.sink.Counts()
 	s := Stats{
 		Functions: c.Functions, Sites: c.Sites, Samples: c.Samples, Lost: c.Lost, Omitted: c.Omitted, Size: c.Size,
-		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: c.Packed, LongestStop: c.LongestStop,
+		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: c.Packed, LongestStop: c.LongestStop, Crashes: c.Crashes,
 	}
 	select {
 	case <-r.done:

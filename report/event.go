@@ -21,6 +21,10 @@ const (
 // String returns the type's name in JSON.
 func (t Type) String() string { return [...]string{"call", "return", "event", "lost", "wait"}[t] }
 
+// CrashEvent is the Name of the TypeEvent for a signal that ends its process: SIGSEGV, SIGBUS, SIGILL, SIGFPE
+// or SIGABRT. Its first value is the "signal". After a bad access to memory, the second is the "address".
+const CrashEvent = "gouprobe:crash"
+
 // End says how a call ended.
 type End uint8
 

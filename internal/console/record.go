@@ -65,8 +65,10 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 	summarize(screen, o, stats, verbosity.Quiet || err != nil)
 	select {
 	case <-r.Exited():
+		tellOfCrashes(screen, o, stats, r.ExitStatus())
 		return r.ExitStatus(), err
 	default:
+		tellOfCrashes(screen, o, stats, 0)
 	}
 	// The command runs on untraced, and may do so for long.
 	if err != nil {

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,7 +72,55 @@ func TestNamedFunctionIsProbedBeforeItsFirstRead(t *testing.T) {
 }
 
 func TestStockPerfShowsTheFault(t *testing.T) {
-	r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "record/crashing.c", "-g", "-O2"), "die")
-	_, fault, _ := strings.Cut(testenv.Output(t, "perf", "script", "-i", r.Path), "gouprobe:fault:")
-	mentions(t, fault, "sig=11", "length+", "measure+")
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "record/crashing.c", "-g", "-O2"), "die")
+		_, fault, _ := strings.Cut(testenv.Output(t, "perf", "script", "-i", r.Path), "gouprobe:crash:")
+		mentions(t, fault, "sig=11", "length+", "measure+")
+	})
+}
+
+// gdbSees returns what gdb says of the last signal of an untraced run, in the words of the summary.
+func gdbSees(t *testing.T, app, mode string) (signal, place, address string) {
+	t.Helper()
+	said := execute(t, testenv.Tool(t, "gdb"), "-nx", "-batch", "-ex", "run", "-ex", "bt 12", "-ex", "p $_siginfo._sifields._sigfault.si_addr", "--args", app, mode).Stdout
+	m := regexp.MustCompile(`(?s)signal (SIG\w+),.*?#\d+ +(?:0x\w+ in )?(t_\w+) \(.*?\) at \S*?(dying.c:\d+).*\$1 = \(void \*\) (\w+)`).FindStringSubmatch(said)
+	if m == nil {
+		t.Fatalf("gdb says:\n%s", said)
+	}
+	return m[1], m[2] + " at " + m[3], m[4]
+}
+
+func TestCrashIsShown(t *testing.T) {
+	app := testenv.Build(t, "gcc", "record/dying.c", "-g", "-O2", "-pthread")
+	for mode, hasAddress := range map[string]bool{"field": true, "element": true, "thread": true, "restored": true, "divide": false, "abort": false} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			signal, place, address := gdbSees(t, app, mode)
+			onBothEngines(t, func(t *testing.T) {
+				r := recordUnharmed(t, []string{"-f", "t_*", "-f", "main"}, app, mode)
+				for _, text := range []string{r.Stderr, gouprobe(t, "script", "--tree", "-i", r.Path)} {
+					mentions(t, text, signal+" in ", place, "from through at dying.c:")
+					if strings.Contains(text, ", address") != hasAddress || hasAddress && !strings.Contains(text, ", address "+address+"\n") {
+						t.Errorf("gdb has the address %s:\n%s", address, text)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyCrashesAreShown(t *testing.T) {
+	app := testenv.Build(t, "gcc", "record/dying.c", "-g", "-O2", "-pthread")
+	onBothEngines(t, func(t *testing.T) {
+		if r := recordUnharmed(t, nil, app, "handled"); strings.Contains(r.Stderr, "crash") || r.Status != 0 {
+			t.Errorf("%+v", r.outcome)
+		}
+		if r := recordUnharmed(t, nil, app, "child"); !strings.Contains(r.Stderr, "crashed: SIGSEGV in t_field") || r.Status != 0 {
+			t.Errorf("%+v", r.outcome)
+		}
+		// No handler can run on a stack that has overflowed.
+		mentions(t, recordUnharmed(t, []string{"-f", "main"}, app, "overflow").Stderr, "SIGSEGV")
+		j, _ := startRecord(t, "-o", "/dev/null", "--", app, "field")
+		mentions(t, j.finish().Stderr, "1 of the traced processes crashed")
+	})
 }

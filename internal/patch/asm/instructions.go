@@ -188,3 +188,9 @@ func (a *Assembler) JumpFar(to uint64) {
 	a.int32(int32(to))
 	a.int32(int32(to >> 32))
 }
+
+// ShadowStackToAX reads the pointer of the shadow stack. It does nothing in a thread that has none.
+func (a *Assembler) ShadowStackToAX() { a.Bytes(0xf3, 0x48, 0x0f, 0x1e, 0xc8) } // rdsspq rax
+
+// PopShadowStackByAX drops rax entries from it.
+func (a *Assembler) PopShadowStackByAX() { a.Bytes(0xf3, 0x48, 0x0f, 0xae, 0xe8) } // incsspq rax

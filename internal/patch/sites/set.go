@@ -62,12 +62,13 @@ type Set struct {
 	hooks    []hook // one for each of plan.Sites
 	offsets  offsets
 
-	callers    callers
-	semaphores []addr.Virt
-	watched    []func() // each notes what has come of a system call
-	goSignals  bool     // Go's runtime is told about the stubs
-	untimed    []selection.Skip
-	unread     bool // some values are left out because of Options.NoPointers
+	callers      callers
+	semaphores   []addr.Virt
+	watched      []func() // each notes what has come of a system call
+	crashHandler int      // its offset in the routines, or 0
+	goSignals    bool     // Go's runtime is told about the stubs
+	untimed      []selection.Skip
+	unread       bool // some values are left out because of Options.NoPointers
 }
 
 // Record is the form of a site's records.

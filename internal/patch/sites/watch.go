@@ -47,6 +47,7 @@ func (s *Set) addWatches() {
 		stackless := call.Func.Go || slices.ContainsFunc(all, func(c survey.Syscall) bool { return c.Func == call.Func && c.Makes(unix.SYS_MUNMAP) })
 		s.watchSyscall(call, stackless)
 	}
+	s.watchCrashes(all)
 }
 
 func (s *Set) goSignalHandler() *objfile.Func {

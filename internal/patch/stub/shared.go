@@ -57,6 +57,8 @@ type Inherited struct {
 	Allowed uint64
 	// Foreign says that its ids are those of another PID namespace than the recorder's.
 	Foreign uint64
+	// CrashHandler is the address of the routine that stands for a default action, or 0. See [Action].
+	CrashHandler uint64
 }
 
 // Thread is the state of one thread. The base of its gs points to it.
@@ -90,7 +92,7 @@ type Thread struct {
 
 	// Request is a ticket, whose lowest byte is a Hold… value. The thread waits until Released is the same.
 	Request, Released, Tickets uint64
-	// Asked is the number and the first arguments of the system call of a HoldConfine.
+	// Asked is the number and the first arguments of the system call of a HoldConfine, or those of a signal handler.
 	Asked [4]uint64
 	// While Calling is set, a waiting thread makes the system call in Call. It stores the Result, and clears Calling.
 	Calling uint64
@@ -99,7 +101,9 @@ type Thread struct {
 
 	// Backlog counts its chunks that the recorder has not finished. It is far from what each hit uses.
 	Backlog uint64
-	_       [16]uint64
+	// Buffer is for the system calls that the recorder asks for.
+	Buffer Action
+	_      [11]uint64
 	// Stacks tells new threads the bounds of their stacks. See frame.noteStack.
 	Stacks [64]uint64
 }
@@ -118,6 +122,7 @@ const (
 	HoldExecFailed            // and has not
 	HoldConfine               // it is about to install a seccomp filter, set gs or forbid rdtsc
 	HoldBirth                 // it is Foreign, and the recorder must find it while it lives
+	HoldCrash                 // it is about to die of a signal
 )
 
 // The fields of the running thread's Thread.

@@ -77,7 +77,9 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 	}
 	at := &b.details[step.Detail-1]
 	source, raw := at.source, b.raw[at.start:at.end:at.end]
-	if source.layout == nil {
+	if source.given != nil {
+		b.values = append(b.values[:0], source.given...)
+	} else if source.layout == nil {
 		b.values = appendFields(b.values[:0], source.format, raw)
 	} else {
 		b.fetched = source.appendFetched(b.fetched[:0], raw)

@@ -154,6 +154,11 @@ func (d *Decoder) sample(rec *perfdata.Record) {
 		d.patchSample(&h, e)
 	case d.Session != nil && e.site != nil:
 		d.probeSample(&h, e)
+	case d.Session != nil && e.isCrash:
+		if fault := h; e.handler != nil {
+			d.faultSample(&fault, e)
+		}
+		d.crashSample(&h, e)
 	case d.Session != nil && e.handler != nil:
 		d.faultSample(&h, e)
 	default:

@@ -18,6 +18,7 @@ type event struct {
 	handler                *tracepoint.Field // of probetab.FaultEvent
 	waited                 *tracepoint.Field // of the patch engine's samples
 	isBlock                bool              // it is probetab.BlockEvent
+	isCrash                bool
 	hasStack               bool
 	hasChain               bool // the kernel walks the user's frame pointers
 	stock
@@ -44,7 +45,8 @@ func (d *Decoder) newEvent(e *perfdata.Event) *event {
 		if made.sp != nil && (made.ip != nil || made.function != nil) {
 			made.site = f.Field(probetab.FieldSite)
 		}
-		if e.Name == probetab.FaultEvent {
+		made.isCrash = e.Name == probetab.CrashEvent && f.Field(probetab.FieldSignal) != nil && f.Field(probetab.FieldCode) != nil
+		if e.Name == probetab.FaultEvent || made.isCrash {
 			made.handler = f.Field("sa_handler")
 		}
 		made.fields = &valueSource{format: f}

@@ -50,7 +50,7 @@ func (ts *tables) faultAt(space *stackwalk.Process, ip uint64) (faultPlace, bool
 func (d *Decoder) faultSample(h *pair.Hit, e *event) {
 	ip, _ := h.Sample.Sample.Regs.Get(perfdata.RegIP)
 	f, ok := d.tables.faultAt(h.Thread.Space(), ip)
-	if !ok {
+	if code, _ := e.Format.Field(probetab.FieldCode).Int(h.Sample.Sample.Raw); !ok || code <= 0 {
 		return
 	}
 	// The sample was taken in the kernel, but the hit is where the program faulted.

@@ -20,6 +20,8 @@ type valueSource struct {
 	spans  []probetab.Span     // in place of fields, for the data of the patch engine's hits
 	// registers takes the place of fields at a fault, and holds the fetches themselves.
 	registers [][]byte
+	// given takes the place of all that, for values that no layout describes.
+	given []value.Value
 }
 
 // appendFetched appends the bytes of each fetch of the layout.

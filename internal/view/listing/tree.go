@@ -194,6 +194,15 @@ func (p *treePrinter) appendEvent(b []byte, e *stream.Event) []byte {
 	if e.Selected != nil {
 		level = e.Selected.Level + 1
 	}
+	if e.Name == report.CrashEvent {
+		headline, callers := Crash(e.Event)
+		b = append(p.Terminal.Set(p.appendMargin(b, nil, level), output.Red), "! "+headline...)
+		b = append(p.Terminal.Set(b, output.Reset), '\n')
+		for _, line := range callers {
+			b = append(p.appendMargin(b, nil, level), "    "+line+"\n"...)
+		}
+		return b
+	}
 	b = append(p.Terminal.Set(p.appendMargin(b, nil, level), output.Cyan), "* "...)
 	b = p.Terminal.Set(names.AppendEscaped(b, e.Name), output.Reset)
 	if e.Plain() && e.Func != nil {

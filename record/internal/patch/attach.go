@@ -100,6 +100,7 @@ type attachment struct {
 	pid int
 
 	in         *installation // nil until its code has been looked at
+	main       *object
 	size       arena.Size
 	goroutines *goroutines // nil if it has no Go
 }
@@ -144,7 +145,7 @@ func (a *attachment) draft() error {
 	}
 	defer func() { _ = mem.Close() }()
 	a.in = a.newInstallation(task{a.pid, tid}, mem)
-	a.size = a.in.arenaSize(main)
+	a.main, a.size = main, a.in.arenaSize(main)
 	a.drain.named(a.pid)
 	if err = a.in.discover(code, func(m procfs.Mapping) { a.drain.mapped(nil, a.in.task, m) }); err == nil {
 		a.goroutines, err = findGoroutines(a.in.wanted)
@@ -186,6 +187,7 @@ func (a *attachment) patch(s *process.Stopped) error {
 	// Each step leaves a process that works. The stubs need no jumps to them, but their threads need slots.
 	err := in.equip(s, a.size)
 	if err == nil {
+		in.chooseCrashHandler(a.main)
 		err = in.giveSlots(s, s.StackOf)
 	}
 	if err == nil {
@@ -193,6 +195,9 @@ func (a *attachment) patch(s *process.Stopped) error {
 	}
 	if err == nil {
 		err = in.apply()
+	}
+	if err == nil {
+		err = in.watchCrashes(s)
 	}
 	return err
 }

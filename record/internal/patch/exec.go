@@ -89,10 +89,14 @@ func (t *tracer) prepare(s *process.Stopped, main *object) error {
 		err = in.equip(s, in.arenaSize(main))
 	}
 	if err == nil {
+		in.chooseCrashHandler(main)
 		err = in.giveSlots(s, func(t *ptrace.Thread) (low, top uint64) { return t.Regs.Rsp - process.MainStack, t.Regs.Rsp })
 	}
 	if err == nil {
 		err = in.apply()
+	}
+	if err == nil {
+		err = in.watchCrashes(s)
 	}
 	if err != nil {
 		t.drain.abandon(in.program)

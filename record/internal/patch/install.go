@@ -18,9 +18,6 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/patch/seccomp"
 )
 
-// remoteCall makes a system call in a traced process.
-type remoteCall func(number uint64, args ...uint64) (uint64, error)
-
 // installation patches the objects that a process has newly mapped. Its steps are
 // discover, draft, load, fill and apply. Only the last three need the process to hold still.
 //
@@ -148,7 +145,7 @@ func (in *installation) place(d *draft, gaps []procfs.Gap) (err error) {
 }
 
 // load has the process map the areas.
-func (in *installation) load(call remoteCall) error {
+func (in *installation) load(call process.Call) error {
 	return in.each(func(d *draft) error {
 		if err := d.log.Check(in.mem); err != nil || d.exists {
 			return err
@@ -178,7 +175,7 @@ func (in *installation) fill() error {
 	return err
 }
 
-func (in *installation) allocate(d *draft, call remoteCall) error {
+func (in *installation) allocate(d *draft, call process.Call) error {
 	if !in.filters.AllowAreas() {
 		return errFilter
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
+	"github.com/gouprobe/gouprobe/record/internal/patch/output"
 )
 
 // The methods here are how the rest of the engine talks to the drain. Each takes its lock.
@@ -155,6 +156,19 @@ func (d *drain) mapped(s *stream, t task, m procfs.Mapping) {
 		now = s.hit.Time
 	}
 	d.out.Mapped(now, t.pid, t.tid, m)
+}
+
+// crashed records the crash of a thread that waits meanwhile.
+func (d *drain) crashed(s *stream, c output.Crash) {
+	defer d.lock()()
+	if d.read(s); !s.closed && s.out != nil {
+		now := d.clock.Now()
+		s.lost, s.noted.Lost = s.lost+s.slot.Lost()-s.noted.Lost, s.slot.Lost()
+		s.tellOfLoss(now)
+		s.out.Crashed(now, c)
+		s.hit.Time = max(s.hit.Time, now)
+		d.env.Sink.Crashed(1)
+	}
 }
 
 // with runs f on the slot of a thread that is being served.

@@ -34,6 +34,8 @@ func (e *Engine) serve(s *stream, r arena.Request) {
 	case stub.HoldExecFailed:
 		e.drain.expectExec(s, "")
 		e.tracer.do(func() { e.tracer.giveUpExec(s.tid) })
+	case stub.HoldCrash:
+		e.serveCrash(s, r.Asked)
 	case stub.HoldLoader:
 		e.change(s, func(v *view) error { return e.serveLoader(s, v) })
 	case stub.HoldConfine:
@@ -47,7 +49,11 @@ func (e *Engine) change(s *stream, do func(*view) error) {
 	m.serving.Lock()
 	defer m.serving.Unlock()
 	v := m.get()
-	before, err := v, do(&v)
+	before := v
+	err := do(&v)
+	if err != nil || !v.filters.AllowCrashHandler() {
+		e.unwatchCrashes(s, &v)
+	}
 	m.set(v)
 	if e.drain.restrict(m, v.rights); v.rights.MayCall != before.rights.MayCall || v.rights.MayRead != before.rights.MayRead {
 		time.Sleep(20 * time.Millisecond) // a filter may be for all threads, and another may be just before such a call

@@ -28,6 +28,7 @@ type Counts struct {
 	Functions, Sites       int
 	Samples, Lost, Omitted uint64
 	Size                   int64
+	Crashes                uint64
 	LongestStop            time.Duration
 	Packed                 bool // some hits are in blocks. Samples, Lost and Omitted count hits all the same
 }
@@ -225,6 +226,13 @@ func (s *Sink) omit(cpu int, t records.Tally) {
 			s.unwritten[cpu] = 0
 		}
 	}
+}
+
+// Crashed counts samples of probetab.CrashEvent.
+func (s *Sink) Crashed(n uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts.Crashes += n
 }
 
 // TargetStopped notes for how long the recorder has stopped a running process.

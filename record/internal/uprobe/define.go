@@ -31,11 +31,12 @@ type definer struct {
 	leases     *writeLeases
 	cpus       int
 
-	firstSite uint32
-	sites     uint32                 // how many have been numbered
-	taken     map[string]int         // how often each public name has been given
-	hasFaults bool                   // the event for faults is defined
-	watched   map[tracefs.Event]bool // the tracepoints that serve the code watch
+	firstSite  uint32
+	sites      uint32         // how many have been numbered
+	taken      map[string]int // how often each public name has been given
+	hasCrashes bool
+	hasFaults  bool                   // the event for faults is defined
+	watched    map[tracefs.Event]bool // the tracepoints that serve the code watch
 }
 
 // tracefs takes seconds for this many probes, and k² times as long for k times as many.

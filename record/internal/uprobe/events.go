@@ -244,6 +244,17 @@ func (s *eventSet) hits() []uint64 {
 	return hits
 }
 
+// crashes returns how many processes have crashed.
+func (s *eventSet) crashes() (n uint64) {
+	for _, e := range s.events {
+		for i := 0; e.name == probetab.CrashEvent && i < len(e.open); i++ {
+			count, _ := e.open[i].ReadCount()
+			n += count.Value
+		}
+	}
+	return n
+}
+
 func (s *eventSet) close() {
 	s.swapGuard.close()
 	// A child between fork and exec would keep the events open.

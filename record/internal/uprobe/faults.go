@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/elastic/go-perf"
@@ -32,7 +33,25 @@ func seesFaults(fs *tracefs.FS) bool {
 	return err == nil && format.Field("sa_handler") != nil
 }
 
-// defineFaults returns the event for faults, the first time that some site needs it.
+// defineCrashes returns the event for the signals that end a process, if the kernel has what that takes.
+func (d *definer) defineCrashes() ([]*perfEvent, error) {
+	if !d.env.UserSpace || d.env.Target.All || d.env.Inbox != nil || !seesFaults(d.fs) {
+		return nil, nil
+	}
+	var signals []string
+	for _, signal := range probetab.CrashSignals {
+		signals = append(signals, fmt.Sprintf("sig == %d", signal))
+	}
+	event, err := d.signalEvent(probetab.CrashEvent, fetch.DefaultSlice, "sa_handler == 0 && ("+strings.Join(signals, " || ")+")")
+	if err != nil {
+		return nil, err
+	}
+	event.attr.SampleRegistersUser |= generalRegisters
+	d.hasCrashes = true
+	return []*perfEvent{event}, nil
+}
+
+// defineFaults returns the event for the other faults, the first time that some site needs it.
 func (d *definer) defineFaults(sets []*sites.Set) ([]*perfEvent, error) {
 	needs := func(set *sites.Set) bool {
 		return slices.ContainsFunc(set.Table.Sites, func(s probetab.Site) bool { return len(s.Faults) > 0 })
@@ -41,24 +60,36 @@ func (d *definer) defineFaults(sets []*sites.Set) ([]*perfEvent, error) {
 		return nil, nil
 	}
 	// The function has not made its frame yet, so a chain would skip its caller. Take a slice.
-	stack := fetch.Stack{Bytes: fetch.DefaultSlice}
+	slice, filter := fetch.DefaultSlice, faultFilter
 	switch asked := d.env.Stack; {
 	case asked.Chain:
-		stack.Bytes = 8
+		slice = 8
 	case asked.Bytes == 0 && !d.env.AutoStack:
-		stack.Bytes = 0
+		slice = 0
 	}
-	event, err := d.newEvent(signalDelivery, probetab.FaultEvent, stack)
+	if d.hasCrashes {
+		filter += " && sa_handler != 0"
+	}
+	event, err := d.signalEvent(probetab.FaultEvent, slice, filter)
+	if err != nil {
+		return nil, err
+	}
+	if d.hasFaults = true; d.env.Values {
+		event.attr.SampleRegistersUser |= generalRegisters
+	}
+	return []*perfEvent{event}, nil
+}
+
+func (d *definer) signalEvent(name string, slice int, filter string) (*perfEvent, error) {
+	event, err := d.newEvent(signalDelivery, name, fetch.Stack{Bytes: slice})
 	if err != nil {
 		return nil, err
 	}
 	sampleFrame(&event.attr)
-	if event.attr.SampleRegistersUser |= 1 << perfdata.RegIP; d.env.Values {
-		event.attr.SampleRegistersUser |= generalRegisters
-	}
+	event.attr.SampleRegistersUser |= 1 << perfdata.RegIP
 	event.attr.Options.ExcludeKernelCallchain = event.attr.SampleFormat.Callchain
-	event.filter, event.exits, d.hasFaults = faultFilter, true, true
-	return []*perfEvent{event}, nil
+	event.filter, event.exits = filter, true
+	return event, nil
 }
 
 // setFilter narrows a tracepoint, also for the tasks that inherit it. go-perf lacks this ioctl.

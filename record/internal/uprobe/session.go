@@ -1,6 +1,7 @@
 package uprobe
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
@@ -57,6 +58,10 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 		s.definer.firstSite = firstSiteBeside
 	}
 
+	crashes, err := s.definer.defineCrashes()
+	if err != nil {
+		return nil, err
+	}
 	if s.first, err = s.definer.define(sets); err != nil {
 		return nil, err
 	}
@@ -64,7 +69,7 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 	if err != nil {
 		return nil, err
 	}
-	s.first.events = append(s.first.events, kernel...)
+	s.first.events = slices.Concat(s.first.events, crashes, kernel)
 	if err := s.events.open(s.sideband); err != nil {
 		return nil, err
 	}
@@ -114,6 +119,7 @@ func (s *session) Stop() {
 	s.events.disable()
 	s.drainer.stop()
 	s.drainer.settle(s.events.hits())
+	s.env.Sink.Crashed(s.events.crashes())
 }
 
 // BufferSize implements [engine.Engine].

@@ -40,6 +40,9 @@ const (
 	maxAreas   = (slotsAt-registryAt)/16 - 1
 )
 
+// BufferAt is the offset of some room for the system calls of a stopped process.
+const BufferAt = pageSize / 2
+
 // Size is how much an arena holds. Only the pages that are used take memory.
 type Size struct{ Threads, Chunks int }
 

@@ -115,6 +115,7 @@ func (t *Thread) Restrict(to stub.Inherited) {
 	atomic.AndUint64(&t.shared.MayCall, to.MayCall)
 	atomic.AndUint64(&t.shared.MayRead, to.MayRead)
 	atomic.AndUint64(&t.shared.StackTrusted, to.StackTrusted)
+	atomic.AndUint64(&t.shared.CrashHandler, to.CrashHandler)
 }
 
 // Cloning reports whether a child has yet to take its own slot.
@@ -156,6 +157,9 @@ func (t *Thread) Request() (Request, bool) {
 
 // Release lets the thread go on.
 func (t *Thread) Release(r Request) { atomic.StoreUint64(&t.shared.Released, r.ticket) }
+
+// Buffer returns the address of some room for the system calls that it is asked for.
+func (t *Thread) Buffer() uint64 { return t.Base + uint64(unsafe.Offsetof(t.shared.Buffer)) }
 
 // Ask has a thread that waits make a system call.
 func (t *Thread) Ask(number uint64, args ...uint64) {

@@ -47,6 +47,7 @@ type events struct {
 	values  bool
 	last    uint64 // the latest id
 	blocks  uint64 // the id of probetab.BlockEvent, or 0
+	crashes uint64 // that of probetab.CrashEvent, or 0
 	byShape map[string]uint64
 	named   map[string]int // how often each name has been given
 }

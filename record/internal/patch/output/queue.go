@@ -26,6 +26,7 @@ type item struct {
 	bytes    []byte // a block, or a whole record
 	header   packed.Header
 	lost     uint64
+	crash    *Crash
 	kernel   *inbox.Batch // of a kernelItem, which owns it
 }
 
@@ -46,6 +47,7 @@ const (
 	endItem  // one that ends a thread's open calls
 	kernelItem
 	lostItem
+	crashItem
 )
 
 // queue decides whether blocks are written packed. It holds all kinds of items back alike,

@@ -53,6 +53,9 @@ func (w *writer) write(it *item) {
 		}
 	case lostItem:
 		w.writeLoss(it)
+	case crashItem:
+		w.writeKernel(it.tid, it.time)
+		w.writeCrash(it)
 	case forkItem:
 		w.calls[it.tid] = w.calls[it.parent].clone()
 		w.writeSideband(it)

@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/undo"
 	"github.com/gouprobe/gouprobe/internal/patch/window"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/patch/arena"
 	"github.com/gouprobe/gouprobe/record/internal/patch/seccomp"
 )
@@ -173,6 +174,10 @@ func (c *Cleaner) cleanOnce(s *Stopped, l leftovers) error {
 	if err := s.Threads[0].Settle(); err != nil {
 		return err
 	}
+	// This comes before the hooks go that hide the handler. A hook that is running may install it again.
+	if err := s.restoreActions(l); err != nil {
+		return err
+	}
 	contexts, err := c.revert(s, l, window.FirstOrdinaryPhase)
 	if err != nil {
 		return err
@@ -200,6 +205,21 @@ func (c *Cleaner) cleanOnce(s *Stopped, l leftovers) error {
 		}
 	}
 	return s.unmap(slices.Concat(l.areas, l.arenas)) // an arena goes last, since it lists the areas
+}
+
+// restoreActions takes the routines away from the signals that they handle.
+func (s *Stopped) restoreActions(l leftovers) error {
+	status := procfs.ReadStatus(s.Threads[0].TID)
+	caught := slices.ContainsFunc(probetab.CrashSignals, func(signal unix.Signal) bool { return status.Bit("SigCgt", int(signal)-1) })
+	if !caught || len(l.areas) == 0 || !s.Filters.AllowInjection() || !s.Filters.AllowCrashHandler() {
+		return nil // a process with such a filter has no such handler
+	}
+	in, err := s.Inject()
+	if err != nil {
+		return err
+	}
+	err = Actions{in.Syscall, s.Memory, l.arenas[0].Start + arena.BufferAt}.Restore(func(handler uint64) bool { return within(l.areas, handler) })
+	return errors.Join(err, in.Close())
 }
 
 func (s *Stopped) unmap(areas []arena.Area) error {

@@ -90,6 +90,11 @@ func (filters Filters) AllowAreas() bool {
 // AllowRoutines is what stub.Inherited.MayCall stands for.
 func (filters Filters) AllowRoutines() bool { return filters.Allow(stub.Syscalls...) }
 
+// AllowCrashHandler reports whether a routine can stand for the default action of a signal.
+func (filters Filters) AllowCrashHandler() bool {
+	return filters.AllowRoutines() && filters.Allow(stub.CrashSyscalls...)
+}
+
 // AllowReads is what stub.Inherited.MayRead stands for.
 func (filters Filters) AllowReads() bool { return filters.Allow([]uint64{unix.SYS_PROCESS_VM_READV}) }
 
