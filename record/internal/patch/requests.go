@@ -3,6 +3,7 @@ package patch
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +34,8 @@ func (e *Engine) serve(s *stream, r arena.Request) {
 	case stub.HoldExecFailed:
 		e.drain.expectExec(s, "")
 		e.tracer.do(func() { e.tracer.giveUpExec(s.tid) })
+	case stub.HoldCrash:
+		e.serveCrash(s, r.Asked)
 	case stub.HoldLoader:
 		e.change(s, func(v *view) error { return e.serveLoader(s, v) })
 	case stub.HoldConfine:
@@ -46,7 +49,11 @@ func (e *Engine) change(s *stream, do func(*view) error) {
 	m.serving.Lock()
 	defer m.serving.Unlock()
 	v := m.get()
-	before, err := v, do(&v)
+	before := v
+	err := do(&v)
+	if err != nil || !v.filters.AllowCrashHandler() {
+		e.unwatchCrashes(s, &v)
+	}
 	m.set(v)
 	if e.drain.restrict(m, v.rights); v.rights.MayCall != before.rights.MayCall || v.rights.MayRead != before.rights.MayRead {
 		time.Sleep(20 * time.Millisecond) // a filter may be for all threads, and another may be just before such a call
@@ -88,6 +95,7 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 
 	in := &installation{Engine: e, view: *v, task: s.task, program: s.memory.program, mem: mem}
 	defer func() { *v = in.view }()
+	before := slices.Clone(in.areas)
 	if err = in.discover(regions.Code(), func(m procfs.Mapping) { e.drain.mapped(s, s.task, m) }); err != nil {
 		return err
 	}
@@ -100,8 +108,12 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 	if err == nil {
 		err = in.load(call)
 	}
-	if err == nil {
-		e.tracer.do(func() { err = in.apply() })
+	if err == nil && (len(in.wanted) > 0 || !slices.Equal(in.areas, before)) {
+		e.tracer.with(s.tid, func() {
+			if err = in.fill(); err == nil {
+				err = in.apply()
+			}
+		})
 	}
 	return err
 }
