@@ -25,8 +25,8 @@ func (e *Event) trailerOf(b []byte) []byte {
 
 const mmap2ProtAt = 64
 
-// lacksProt reports whether b is an MMAP2 record in the layout from before Linux 3.16, which RHEL 7's
-// 3.10 has too. Its path starts where prot is now. Nothing in a file names the layout, but the second
+// lacksProt reports whether b is an MMAP2 record in its first layout, from before Linux 3.16 and in
+// some backports to 3.10. Its path starts where prot is now. Nothing in a file names the layout, but the second
 // byte of prot is always 0, and that of a path never is.
 func lacksProt(b []byte) bool {
 	return recordType(b) == RecordMmap2 && len(b) > mmap2ProtAt+1 && b[mmap2ProtAt] != 0 && b[mmap2ProtAt+1] != 0

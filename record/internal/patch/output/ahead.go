@@ -17,6 +17,7 @@ func (w *writer) declareAhead() {
 		return // the events would take the room of samples
 	}
 	w.events.ahead = true
+	w.events.forCrashes()
 	if w.opts.Pack != "never" {
 		w.events.forBlocks()
 	}
