@@ -51,12 +51,17 @@ func (w *Writer) announce(tracepoints bool) error {
 	const maxIDs = (maxRecordSize - headerSize - attrSize) / 8
 	var attrs, names []byte
 	var events []*Event
-	for _, e := range w.events {
-		if !w.unannounced[e] || e.Format != nil && !tracepoints {
-			continue
+	// perf script shows stacks only if the first event of their type has them (process_attr).
+	for _, withStacks := range []bool{true, false} {
+		for _, e := range w.events {
+			early := e.Index == 0 || e.Attr.SampleType&SampleCallchain != 0
+			if w.unannounced[e] && early == withStacks && (tracepoints || e.Format == nil) {
+				events = append(events, e)
+			}
 		}
+	}
+	for _, e := range events {
 		delete(w.unannounced, e)
-		events = append(events, e)
 		ids := e.IDs
 		for first := true; first || len(ids) > 0; first = false {
 			n := min(len(ids), maxIDs)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,8 +42,9 @@ func TestPerfReadsAPipe(t *testing.T) {
 			argv := slices.Concat([]string{gouprobePath, "record", engineFlag(t), "-o", "-"}, flags, []string{"--", app})
 			pipe := startJob(t, argv, asRecorder(t)).finish()
 			testenv.OnBothPerfs(t, func(t *testing.T, perf testenv.Perf) {
-				got := perf.Output(t, strings.NewReader(pipe.Stdout), "script", "-i", "-", "-F", "trace:event,trace")
-				if mentions(t, pipe.Stderr, fmt.Sprintf("wrote %d events", strings.Count(got, "\n"))); strings.Count(got, " site=") < 18 {
+				got := perf.Output(t, strings.NewReader(pipe.Stdout), "script", "-i", "-", "--no-inline")
+				mentions(t, pipe.Stderr, fmt.Sprintf("wrote %d events", strings.Count(got, " site=")))
+				if hasStacks := regexp.MustCompile(`(?m)^\s+\w+ main\b`).MatchString(got); hasStacks == slices.Contains(flags, "none") {
 					t.Errorf("%q:\n%s", flags, got)
 				}
 				if slices.Contains(flags, "-e") {
