@@ -29,6 +29,7 @@ func (s *Sink) Create() (err error) {
 	if st, err := s.file.Stat(); s.opts.Output != "-" && err == nil && st.Mode().IsRegular() {
 		s.w, s.err = perfdata.NewWriter(s.file, options)
 	} else {
+		s.piped = true
 		s.w, s.err = perfdata.NewPipeWriter(s.file, options)
 	}
 	if s.err != nil {

@@ -47,6 +47,7 @@ type Sink struct {
 	closed bool
 	counts Counts
 
+	piped        bool // the file is in pipe mode
 	tracesKernel bool // see [Sink.DescribeKernel]
 
 	full    bool
@@ -140,6 +141,11 @@ func (s *Sink) AddEvent(e perfdata.Event) {
 			// Otherwise perf report misses the kernel's mapping, and warns that it was restricted
 			// (report__warn_kptr_restrict).
 			e.Attr.Flags |= perfdata.FlagExcludeKernel
+		}
+		if a := &e.Attr; s.piped && a.Type == perfdata.TypeSoftware && a.Config == perfdata.ConfigDummy {
+			// perf 6.1 unwinds only in mappings that come after an event with slices (unwind__prepare_access),
+			// and a pipe declares its tracepoints later. This event has no samples that would change.
+			a.SampleType |= perfdata.SampleRegsUser | perfdata.SampleStackUser
 		}
 		if s.reserve += 512 + 16*int64(len(e.IDs)); e.Format != nil {
 			s.reserve += int64(len(e.Format.Text()))
