@@ -36,9 +36,12 @@ func (d *Decoder) crashSample(h *pair.Hit, e *event) {
 	// The CPU names no address for a general protection fault, and nobody does for a signal that is sent.
 	const sentByKernel = 0x80
 	if (signal == int64(unix.SIGSEGV) || signal == int64(unix.SIGBUS)) && code > 0 && code != sentByKernel {
-		address, known := e.Format.Field(probetab.FieldAddress).Uint(s.Raw)
-		if !known {
-			address, known = faultAddress(h.Thread.Space(), s)
+		var address uint64
+		var known bool
+		if field := e.Format.Field(probetab.FieldAddress); field != nil {
+			address, known = field.Uint(s.Raw)
+		} else {
+			address, known = faultAddress(h.Thread.Space(), s) // the kernel's tracepoint does not have it
 		}
 		if values = append(values, value.Unknown("address")); known {
 			values[1] = value.Hex("address", address)
