@@ -16,7 +16,7 @@ func story(t *testing.T, events []traceEvent, stacks bool) string {
 	var parts []string
 	for _, e := range events {
 		switch {
-		case e.Func != "length":
+		case e.Func != "length", e.Args["signal"] != nil:
 		case e.Type == "return":
 			parts = append(parts, e.End)
 		default:
@@ -100,6 +100,9 @@ func TestCrashIsShown(t *testing.T) {
 				r := recordUnharmed(t, []string{"-f", "t_*", "-f", "main"}, app, mode)
 				for _, text := range []string{r.Stderr, gouprobe(t, "script", "--tree", "-i", r.Path)} {
 					mentions(t, text, signal+" in ", place, "from through at dying.c:")
+					if strings.Contains(text, "kernel") || strings.Contains(text, "not known") {
+						t.Errorf("the stack is not the program's whole stack:\n%s", text)
+					}
 					if strings.Contains(text, ", address") != hasAddress || hasAddress && !strings.Contains(text, ", address "+address+"\n") {
 						t.Errorf("gdb has the address %s:\n%s", address, text)
 					}
@@ -123,4 +126,10 @@ func TestOnlyCrashesAreShown(t *testing.T) {
 		j, _ := startRecord(t, "-o", "/dev/null", "--", app, "field")
 		mentions(t, j.finish().Stderr, "1 of the traced processes crashed")
 	})
+}
+
+func TestCrashHasItsStackBelowUretprobes(t *testing.T) {
+	app := testenv.Build(t, "gcc", "record/dying.c", "-g", "-O0", "-pthread")
+	r := recordUnharmed(t, []string{"--returns", "uretprobe", "-f", "t_*", "-f", "through"}, app, "field")
+	mentions(t, gouprobe(t, "script", "--tree", "-i", r.Path), "SIGSEGV in t_field", "from through at", "from main at")
 }

@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"encoding/binary"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -19,12 +21,19 @@ func (d *Decoder) crashSample(h *pair.Hit, e *event) {
 	s := &at.Sample
 	signal, _ := e.Format.Field(probetab.FieldSignal).Int(s.Raw)
 	code, _ := e.Format.Field(probetab.FieldCode).Int(s.Raw)
-	s.IP, _ = s.Regs.Get(perfdata.RegIP) // the kernel takes its sample in its own code
+	// The kernel takes its sample in its own code.
+	s.IP, _ = s.Regs.Get(perfdata.RegIP)
+	at.Misc = at.Misc&^unix.PERF_RECORD_MISC_CPUMODE_MASK | unix.PERF_RECORD_MISC_USER
 	h.Sample = &at
 	h.Pos, _ = s.Regs.Get(perfdata.RegSP)
 
 	step, point := d.pairer.Point(h, &stackwalk.Probe{}, true), Point{Name: probetab.CrashEvent}
 	if step.Addr = s.IP; step.Stack == 0 && s.IP != 0 {
+		// The open calls have kept no stacks, so the walk must get past their uretprobes.
+		s.Stack = slices.Clone(s.Stack)
+		for i := 0; i+8 <= len(s.Stack); i += 8 {
+			binary.LittleEndian.PutUint64(s.Stack[i:], h.Thread.TrueReturn(h.Pos+uint64(i), binary.LittleEndian.Uint64(s.Stack[i:])))
+		}
 		step.Stack = d.pairer.AddStack(d.unwinder.Stack(&at))
 	}
 	if fn := d.funcs.at(h.Thread.Space().At(s.IP)); fn != nil {
