@@ -19,8 +19,8 @@ import (
 )
 
 // askRedis sends requests of several kinds until it is stopped, and checks each reply.
-func askRedis(socket string, key int, answered *atomic.Int64, stop *atomic.Bool) error {
-	conn, err := net.Dial("unix", socket)
+func askRedis(address string, key int, answered *atomic.Int64, stop *atomic.Bool) error {
+	conn, err := net.Dial("tcp", address)
 	if err != nil {
 		return err
 	}
@@ -52,14 +52,16 @@ func TestPatchedRedisNeverFailsARequest(t *testing.T) {
 	if os.Getenv("GOUPROBE_TEST_STRESS") != "" {
 		rounds = 1000
 	}
-	dir := openDir(t)
-	socket := filepath.Join(dir, "socket")
-	argv := []string{testenv.Tool(t, "redis-server"), "--port", "0", "--unixsocket", socket, "--save", "", "--dir", dir}
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	check(t, free.Close())
+	address := free.Addr().String()
+	host, port, _ := net.SplitHostPort(address)
+	argv := []string{testenv.Tool(t, "redis-server"), "--bind", host, "--port", port, "--save", "", "--dir", openDir(t)}
 	// A job is ended when the patience runs out, which all the rounds outlast.
 	server := startJob(t, argv, asRecorder(t), func(c *exec.Cmd) { c.Cancel, c.WaitDelay = nil, 0 })
 	t.Cleanup(func() { _ = server.Process.Kill() })
 	server.await("eady to accept")
-	eventually(t, "redis has its socket", func() bool { _, err := os.Stat(socket); return err == nil })
 	pid := server.Process.Pid
 
 	var clients sync.WaitGroup
@@ -69,7 +71,7 @@ func TestPatchedRedisNeverFailsARequest(t *testing.T) {
 	defer endClients()
 	for client := range 2 {
 		clients.Go(func() {
-			if err := askRedis(socket, client, &answered, &stop); err != nil {
+			if err := askRedis(address, client, &answered, &stop); err != nil {
 				t.Errorf("client %d: %v\n%s", client, err, server.Out.String())
 			}
 		})
@@ -88,6 +90,7 @@ func TestPatchedRedisNeverFailsARequest(t *testing.T) {
 		check(t, os.Remove(r.Path))
 	}
 	endClients()
+	t.Logf("%d attachments, and %d requests with the right answer", rounds, 5*answered.Load())
 	check(t, server.Process.Signal(syscall.SIGTERM))
 	if o := server.finish(); o.Status != 0 {
 		t.Errorf("%+v", o)
