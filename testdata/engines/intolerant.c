@@ -5,7 +5,6 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -29,8 +28,6 @@ int main(int argc, char **argv) {
 	syscall(SYS_arch_prctl, ARCH_SET_GS, segment);
 #elif defined STRICT
 	prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
-#elif defined PTRACE
-	if (argc > 9) ptrace(PTRACE_TRACEME, 0, 0, 0);
 #elif defined NO_READS
 	forbid(SYS_process_vm_readv);
 #elif defined NO_MEMFD

@@ -3,11 +3,15 @@
 #include "live.h"
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#define _SDT_HAS_SEMAPHORES 1
+#include <sys/sdt.h>
 
 enum source { SPINNER, HANDLER, THREAD, CHILD, SOURCES };
 
@@ -216,6 +220,32 @@ static void *leak(void *p) {
 	return lost = NULL;
 }
 
+// Makes a system call whose number and two arguments come from the input, so the code does not tell what it does.
+static void hidden_call(char *text) {
+	long number = strtol(text, &text, 0), first = strtol(text, &text, 0);
+	EXPECT(syscall(number, first, strtol(text, NULL, 0), 0L, 0L, 0L) >= 0);
+}
+
+// Has the process killed at one system call.
+static void forbid(int call) {
+	static volatile long hidden = SYS_seccomp;
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	EXPECT(syscall(hidden, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){COUNT(rules), rules}) == 0);
+}
+
+unsigned short server_asked_semaphore __attribute__((section(".probes")));
+
+TRACED void mark(long n) {
+	if (GET(server_asked_semaphore)) DTRACE_PROBE1(server, asked, n);
+	dprintf(2, "semaphore %d\n", GET(server_asked_semaphore));
+}
+
 static void obey(const char *command, char *argument, char **argv) {
 	long n = atol(argument);
 #define IS(word) (strcmp(command, word) == 0)
@@ -231,6 +261,9 @@ static void obey(const char *command, char *argument, char **argv) {
 	else if (IS("unload")) EXPECT(dlclose(library) == 0);
 	else if (IS("exec")) wind_down(), execv(argv[0], argv), EXPECT(!"exec");
 	else if (IS("getppid")) while (n--) EXPECT(getppid() > 0);
+	else if (IS("syscall")) hidden_call(argument);
+	else if (IS("forbid")) forbid(n);
+	else if (IS("mark")) mark(n);
 	else if (IS("close-all")) closefrom(3);
 	else if (IS("crowd")) crowd();
 	else if (IS("leak")) pthread_join(start(leak, NULL), NULL);

@@ -1,0 +1,117 @@
+package e2e_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// These are commands for the server.
+var (
+	setGS          = fmt.Sprint("syscall ", unix.SYS_ARCH_PRCTL, " 0x1001 4096")
+	forbidClock    = fmt.Sprint("syscall ", unix.SYS_PRCTL, " ", unix.PR_SET_TSC, " ", unix.PR_TSC_SIGSEGV)
+	becomeSecret   = fmt.Sprint("syscall ", unix.SYS_PRCTL, " ", unix.PR_SET_DUMPABLE, " 0")
+	forbidReboot   = fmt.Sprint("forbid ", unix.SYS_REBOOT)
+	forbidMemfd    = fmt.Sprint("forbid ", unix.SYS_MEMFD_CREATE)
+	forbidPointers = fmt.Sprint("forbid ", unix.SYS_PROCESS_VM_READV)
+)
+
+func TestRunningProcessThatCannotBePatchedIsLeftAlone(t *testing.T) {
+	usePatches(t)
+	for command, cause := range map[string]string{
+		setGS:        "uses the register gs, which the patches need; use --engine uprobe",
+		becomeSecret: "only root may patch it; run with sudo",
+		forbidReboot: "reading that takes CAP_SYS_ADMIN; run with sudo",
+	} {
+		s := startServer(t, liveProgram(t, "server.c"))
+		s.do(command)
+		expectRefusal(t, s.pid, cause)
+		expectRestored(t, s.pid)
+		s.do("call 10", "threads 2")
+		s.endUnharmed()
+	}
+}
+
+// Its files do not show what such a program will do.
+func TestTracingEndsBeforeAProgramTakesWhatPatchesNeed(t *testing.T) {
+	usePatches(t)
+	onBothServers(t, func(t *testing.T, trace serverTracer) {
+		for command, cause := range map[string]string{setGS: "register gs", forbidClock: "forbids reading the clock"} {
+			s := trace(t, liveProgram(t, "server.c"), "-f", "work")
+			s.do("call 10", command, "call 1000")
+			r, _ := s.end(t)
+			if mentions(t, r.Stderr, cause); viewCalls(rowsOf(t, r.Path)) != "work=10" {
+				t.Errorf("calls: %s", viewCalls(rowsOf(t, r.Path)))
+			}
+		}
+	})
+}
+
+func TestPatchesObeyAFilterThatComesLater(t *testing.T) {
+	usePatches(t)
+	alpha, _ := lateLibraries(t)
+	onBothServers(t, func(t *testing.T, trace serverTracer) {
+		trace(t, liveProgram(t, "server.c")).expectServed(t, "call 10", forbidPointers, "call 10", "threads 2", "load "+alpha, "fork 5")
+	})
+}
+
+// attachAsRoot is attachPatches with the privileges of the test, which the server does not have.
+func attachAsRoot(t *testing.T, s *liveServer, flags ...string) attachment {
+	t.Helper()
+	return attachPatches(t, s.pid, append([]string{"--engine=patch", "--on-full", "wait"}, flags...)...)
+}
+
+func TestRootReadsTheFilterOfARunningProcess(t *testing.T) {
+	program := liveProgram(t, "server.c")
+	s := startServer(t, program)
+	s.do(forbidReboot, forbidPointers)
+	a := attachAsRoot(t, s)
+	told := s.do("call 1000", "threads 2")
+	r := a.detach(t)
+	expectOwnCounts(t, r, told)
+	mentions(t, r.Stderr, "behind pointers is not shown")
+	expectRestored(t, s.pid)
+
+	s.do(forbidMemfd)
+	j, _ := startRecord(t, "--engine=patch", "-p", strconv.Itoa(s.pid), "--duration", "100ms")
+	if o := j.finish(); o.Status != 1 || !strings.Contains(o.Stderr, "seccomp filter forbids") || !strings.Contains(o.Stderr, "--engine uprobe") {
+		t.Errorf("%+v", o)
+	}
+	expectRestored(t, s.pid)
+	s.do("call 10")
+	s.endUnharmed()
+}
+
+func TestAttachedMarkerIsSwitchedOnAndOff(t *testing.T) {
+	usePatches(t)
+	s := startServer(t, liveProgram(t, "server.c"))
+	a := attachPatches(t, s.pid, "-e", "usdt:server:asked")
+	mentions(t, s.do("mark 41", "mark 42"), "semaphore 1")
+	r := a.detach(t)
+	mentions(t, s.do("mark 43"), "semaphore 0")
+	if events := readEvents(t, r.Path); len(events) != 2 || fmt.Sprint(events[0].Args, events[1].Args) != "map[arg1:41] map[arg1:42]" {
+		t.Errorf("%+v", events)
+	}
+	expectRestored(t, s.pid)
+	s.endUnharmed()
+}
+
+func TestEventsOfTheKernelJoinAnAttachment(t *testing.T) {
+	s := startServer(t, liveProgram(t, "server.c"))
+	a := attachAsRoot(t, s, "-f", "getppid", "-f", "work", "-x", s.program, "-x", "libc.so*", "-e", "syscalls:sys_enter_getppid")
+	s.do("getppid 50")
+	events := nestedEvents(t, a.detach(t).Path)
+	for _, e := range events {
+		if !strings.HasPrefix(e.inside, "getppid") {
+			t.Fatalf("%+v", e)
+		}
+	}
+	if len(events) != 50 {
+		t.Errorf("%d events", len(events))
+	}
+	expectRestored(t, s.pid)
+	s.endUnharmed()
+}
