@@ -88,7 +88,7 @@ func TestRootReadsTheFilterOfARunningProcess(t *testing.T) {
 func TestAttachedMarkerIsSwitchedOnAndOff(t *testing.T) {
 	usePatches(t)
 	s := startServer(t, liveProgram(t, "server.c"))
-	a := attachPatches(t, s.pid, "-e", "usdt:server:asked")
+	a := attachPatches(t, s.pid, "-e", "sdt_server:asked")
 	mentions(t, s.do("mark 41", "mark 42"), "semaphore 1")
 	r := a.detach(t)
 	mentions(t, s.do("mark 43"), "semaphore 0")
