@@ -43,8 +43,8 @@ func verdict(uprobes, patches bool) string {
 	case uprobes:
 		return "This user can record with uprobes, but not with the patch engine."
 	case patches:
-		return "This user can record with the patch engine, which traces the commands that it starts.\n" +
-			"-p, -t, -a, -e and Go programs need uprobes. " + uprobesWithoutRoot
+		return "This user can record with the patch engine, which traces commands and the user's own processes.\n" +
+			"-a and kernel events need uprobes. " + uprobesWithoutRoot
 	}
 	return "This user cannot record. " + uprobesWithoutRoot + "\nReading a recording needs no privileges."
 }

@@ -220,6 +220,8 @@ static void *leak(void *p) {
 	return lost = NULL;
 }
 
+// The recorder is more careful with a program that may confine itself, so most tests do without this.
+#ifdef CONFINED
 // Makes a system call whose number and two arguments come from the input, so the code does not tell what it does.
 static void hidden_call(char *text) {
 	long number = strtol(text, &text, 0), first = strtol(text, &text, 0);
@@ -238,6 +240,7 @@ static void forbid(int call) {
 	EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	EXPECT(syscall(hidden, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){COUNT(rules), rules}) == 0);
 }
+#endif
 
 unsigned short server_asked_semaphore __attribute__((section(".probes")));
 
@@ -261,8 +264,10 @@ static void obey(const char *command, char *argument, char **argv) {
 	else if (IS("unload")) EXPECT(dlclose(library) == 0);
 	else if (IS("exec")) wind_down(), execv(argv[0], argv), EXPECT(!"exec");
 	else if (IS("getppid")) while (n--) EXPECT(getppid() > 0);
+#ifdef CONFINED
 	else if (IS("syscall")) hidden_call(argument);
 	else if (IS("forbid")) forbid(n);
+#endif
 	else if (IS("mark")) mark(n);
 	else if (IS("close-all")) closefrom(3);
 	else if (IS("crowd")) crowd();

@@ -9,7 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These are commands for the server.
+func confinedServer(t *testing.T) string { return liveProgram(t, "server.c", "-DCONFINED") }
+
+// These are commands for it.
 var (
 	setGS          = fmt.Sprint("syscall ", unix.SYS_ARCH_PRCTL, " 0x1001 4096")
 	forbidClock    = fmt.Sprint("syscall ", unix.SYS_PRCTL, " ", unix.PR_SET_TSC, " ", unix.PR_TSC_SIGSEGV)
@@ -26,7 +28,7 @@ func TestRunningProcessThatCannotBePatchedIsLeftAlone(t *testing.T) {
 		becomeSecret: "only root may patch it; run with sudo",
 		forbidReboot: "reading that takes CAP_SYS_ADMIN; run with sudo",
 	} {
-		s := startServer(t, liveProgram(t, "server.c"))
+		s := startServer(t, confinedServer(t))
 		s.do(command)
 		expectRefusal(t, s.pid, cause)
 		expectRestored(t, s.pid)
@@ -40,7 +42,7 @@ func TestTracingEndsBeforeAProgramTakesWhatPatchesNeed(t *testing.T) {
 	usePatches(t)
 	onBothServers(t, func(t *testing.T, trace serverTracer) {
 		for command, cause := range map[string]string{setGS: "register gs", forbidClock: "forbids reading the clock"} {
-			s := trace(t, liveProgram(t, "server.c"), "-f", "work")
+			s := trace(t, confinedServer(t), "-f", "work")
 			s.do("call 10", command, "call 1000")
 			r, _ := s.end(t)
 			if mentions(t, r.Stderr, cause); viewCalls(rowsOf(t, r.Path)) != "work=10" {
@@ -54,7 +56,7 @@ func TestPatchesObeyAFilterThatComesLater(t *testing.T) {
 	usePatches(t)
 	alpha, _ := lateLibraries(t)
 	onBothServers(t, func(t *testing.T, trace serverTracer) {
-		trace(t, liveProgram(t, "server.c")).expectServed(t, "call 10", forbidPointers, "call 10", "threads 2", "load "+alpha, "fork 5")
+		trace(t, confinedServer(t)).expectServed(t, "call 10", forbidPointers, "call 10", "threads 2", "load "+alpha, "fork 5")
 	})
 }
 
@@ -65,7 +67,7 @@ func attachAsRoot(t *testing.T, s *liveServer, flags ...string) attachment {
 }
 
 func TestRootReadsTheFilterOfARunningProcess(t *testing.T) {
-	program := liveProgram(t, "server.c")
+	program := confinedServer(t)
 	s := startServer(t, program)
 	s.do(forbidReboot, forbidPointers)
 	a := attachAsRoot(t, s)
