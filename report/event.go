@@ -24,10 +24,10 @@ func (t Type) String() string { return [...]string{"call", "return", "event", "l
 // End says how a call ended.
 type End uint8
 
-// The ends of a call. Only the first two have a duration.
+// The ends of a call. The first three have a duration, if a sample shows when they came.
 const (
 	EndReturn  End = iota // it returned
-	EndTail               // it jumped to another function, which took over its frame
+	EndTail               // it jumped to another function, and so lasted until that returned
 	EndUnwound            // an exception, a panic, longjmp, exec or its thread's exit removed its frame
 	EndUnseen             // it ended, but no sample says when
 	EndOpen               // it was still running when its process or the recording ended
@@ -79,6 +79,10 @@ type Call struct {
 	// Waited is how many ns its thread stood still meanwhile, because the recorder was behind.
 	// Only the patch engine makes a thread wait.
 	Waited uint64
+	// Folded marks a call in a long chain of tail calls whose return event comes early, at its jump, so that
+	// the chain does not nest without end. It is not Timed, but Self and SelfOverhead are known, and are no
+	// part of those of its Parent.
+	Folded bool
 
 	_ struct{} // keeps room for more fields
 }

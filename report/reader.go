@@ -120,7 +120,7 @@ func (r *Reader) expand(s *pair.Step) bool {
 }
 
 func (r *Reader) enter(s *pair.Step, e *Event) *Call {
-	if int(s.Call) == len(r.calls) {
+	for int(s.Call) >= len(r.calls) {
 		r.calls = append(r.calls, new(Call))
 	}
 	c := r.calls[s.Call]
@@ -136,6 +136,8 @@ func (r *Reader) leave(s *pair.Step) *Call {
 	c := r.calls[s.Call]
 	if c.End, c.Timed, c.Waited = End(s.End), s.Timed, s.Waited; s.Timed {
 		c.Dur, c.Self, c.Overhead, c.SelfOverhead = s.Time-c.Start-s.Waited, s.Self, s.Overhead, s.SelfOverhead
+	} else if s.Folded {
+		c.Folded, c.Self, c.SelfOverhead = true, s.Self, s.SelfOverhead
 	}
 	if s.Dropped {
 		r.dropped++

@@ -45,7 +45,7 @@ func (b *Body) FindArrivals(a *Arrivals) {
 				a.At[in.To].jumps++
 			}
 		}
-		if in.Via != x86.NoReg || in.Flow == x86.IndirectJump && in.Callee == nil {
+		if in.Via != x86.NoReg || in.Flow == x86.IndirectJump && in.Callee == nil && !b.followsPop(i) {
 			indirect = append(indirect, i)
 		}
 	}
@@ -64,6 +64,11 @@ func (b *Body) FindArrivals(a *Arrivals) {
 	case hasLabels:
 		b.pinReachable(a, []Frame{unknownFrame})
 	}
+}
+
+// followsPop reports whether the jump Insts[i] is the end of a return that began with a pop.
+func (b *Body) followsPop(i int) bool {
+	return slices.ContainsFunc(b.Insts[max(0, i-2):i], func(in Inst) bool { return in.Role == Returns && in.Pops(b.Insts[i].RM) })
 }
 
 // noteUses copies what the object does with each instruction. It reports whether the address of any

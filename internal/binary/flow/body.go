@@ -13,7 +13,7 @@ type Role uint8
 const (
 	Stays    Role = iota // in the function
 	Calls                // Callee, or an unknown function if that is nil
-	Returns              // by ret, or through a return thunk
+	Returns              // by ret, through a return thunk, or by popping the return address to jump there
 	Leaves               // jumps to Callee, perhaps on a condition, or to an unknown function; or is a nop just before Callee
 	MayLeave             // jumps to an address that is known only when it runs
 )
@@ -60,6 +60,8 @@ type Body struct {
 
 	object *Object
 	parts  []addr.Range // in the order of Insts
+	// savedLabels are where __builtin_longjmp or a goto from a nested function can land.
+	savedLabels []addr.Virt
 }
 
 // Body analyses fn. It fails unless all that a call can reach decodes in one way only.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
@@ -117,7 +118,8 @@ func (t *tables) dispatches(i int) bool {
 			return false
 		}
 	}
-	return t.read(tableKey{start: base + addr.Virt(in.Disp)})
+	// The displacement may stand for a constant that is subtracted from the index.
+	return t.read(tableKey{start: base + addr.Virt(in.Disp)}) || in.Disp < 0 && base != 0 && t.read(tableKey{start: base})
 }
 
 // sumsOffset reports whether Insts[i] adds an entry of a table of offsets to that table's address.
@@ -208,4 +210,39 @@ func (t *tables) plausible(to addr.Virt) bool {
 		t.doubt("a case of its switch lies at %#x, in code of unknown owner", to)
 	}
 	return true
+}
+
+// TableCallees returns the functions in the table that the jump Insts[i] takes its target from. It returns
+// nil unless that is a constant table of this object's functions. It may read on into the next table.
+func (b *Body) TableCallees(i int) (callees []*objfile.Func) {
+	const maxCallees = 4096
+	in, o := &b.Insts[i], b.object
+	if !in.Mem || in.Scale != 8 || in.Index == x86.NoReg || in.Segmented() {
+		return nil
+	}
+	at := addr.Virt(in.Disp)
+	if in.Base != x86.NoReg {
+		base, ok := b.Value(i, in.Base)
+		if at = base + addr.Virt(max(in.Disp, 0)); !ok {
+			return nil
+		}
+	}
+	if section := o.file.SectionAt(at); section != ".rodata" && section != ".data.rel.ro" {
+		return nil
+	}
+	for ; len(callees) < maxCallees; at += 8 {
+		if _, imported := o.file.ImportAt(at); imported {
+			return nil
+		}
+		to, ok := o.word(at)
+		if !ok || !o.file.Executable(to) {
+			return callees
+		}
+		c := o.callee(to)
+		if !c.AtEntry() {
+			return nil
+		}
+		callees = append(callees, c.Func)
+	}
+	return nil
 }

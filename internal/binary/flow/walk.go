@@ -81,6 +81,9 @@ func (w *walker) walk(o *Object, fn *objfile.Func) (*Body, error) {
 	if err := w.drain(); err != nil {
 		return nil, err
 	}
+	if err := w.followSavedLabels(); err != nil {
+		return nil, err
+	}
 	if err := w.fillGaps(); err != nil {
 		return nil, err
 	}
@@ -277,6 +280,9 @@ func (w *walker) branch(in *Inst, p *part) (goesOn bool, err error) {
 		if slot, ok := in.Fixed(in.Addr); ok {
 			in.Callee = w.calleeInSlot(slot)
 		}
+		if w.returnsByJump(in) {
+			break
+		}
 		if in.Role = Leaves; in.Callee == nil {
 			w.jumpThrough(in, in.RM)
 		}
@@ -288,6 +294,27 @@ func (w *walker) branch(in *Inst, p *part) (goesOn bool, err error) {
 		w.doubt("it has a far branch at %#x", in.Addr)
 	}
 	return false, nil
+}
+
+// returnsByJump reports whether in, which is the latest instruction, jumps to the return address that has
+// just been popped, as with clang's -mlvi-cfi. The pop then counts as the return: rsp is there as at a ret.
+func (w *walker) returnsByJump(in *Inst) bool {
+	const lfence = "\x0f\xae\xe8"
+	i, at := len(w.insts)-2, in.Addr
+	fenced := i >= 0 && w.insts[i].Next() == at && string(w.body.bytes(&w.insts[i])) == lfence
+	if fenced {
+		i, at = i-1, w.insts[i].Addr
+	}
+	if i >= 0 && w.insts[i].Next() == at && !in.Mem && w.insts[i].Pops(in.RM) {
+		if pop := &w.insts[i]; pop.Frame.sp == 0 && !pop.Frame.guessed || fenced && !pop.Frame.inPlace() {
+			pop.Role = Returns
+			return true
+		}
+	}
+	if in.Frame.sp == -8 && !in.Frame.guessed {
+		w.doubt("it jumps away at %#x after it has popped its return address", in.Addr)
+	}
+	return false
 }
 
 // jumpThrough marks in as an indirect jump through r. If in leads to a thunk and r is SP, it marks

@@ -127,3 +127,15 @@ func Identify(f *objfile.File) probetab.Object {
 	}
 	return o
 }
+
+// ChosenIn reports whether the selection also asks for the calls of a function in a library.
+func (c *Choice) ChosenIn(library *objfile.File, fn *objfile.Func) bool {
+	if !c.selector.Wants(library, Library) {
+		return false
+	}
+	_, ok := c.selector.choose(library, fn)
+	return ok
+}
+
+// WantsValues reports whether arguments and results may be recorded at all.
+func (c *Choice) WantsValues() bool { return c.selector.opts.Values.Mode != capture.ModeNone }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/choose/ends"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 )
@@ -28,12 +29,12 @@ func (s *Set) Warnings() []string {
 // Explain says for each function how it is traced.
 func (s *Set) Explain() (lines []string) {
 	for i, w := range s.wishes {
-		if w.index < 0 {
+		if w.index < 0 || w.Last && !s.opts.Listing {
 			continue
 		}
 		name := names.Escape(names.Short(s.Table.Funcs[w.index].Symbol))
 		if w.traced() {
-			lines = append(lines, fmt.Sprintf("%s: entry patched, %s; returns: %s", name, s.explainStack(w.calls.entry), explainReturns(w)))
+			lines = append(lines, fmt.Sprintf("%s: entry patched, %s; returns: %s", name, s.explainStack(w.calls.entry), s.explainReturns(w)))
 		} else {
 			lines = append(lines, fmt.Sprintf("%s: patched (sites: %d)", name, w.Result.Count))
 		}
@@ -43,7 +44,7 @@ func (s *Set) Explain() (lines []string) {
 			}
 		}
 	}
-	return lines
+	return append(lines, ends.Explain(&s.Table)...)
 }
 
 func (s *Set) explainStack(e stub.Shape) string {
@@ -59,12 +60,18 @@ func (s *Set) explainStack(e stub.Shape) string {
 	return "no stack"
 }
 
-func explainReturns(w *wish) string {
+func (s *Set) explainReturns(w *wish) string {
 	switch {
 	case !w.calls.timed:
 		return "none (as asked)"
 	case w.Result.Untimed != "":
 		return "none (" + names.Escape(w.Result.Untimed) + ")"
 	}
-	return fmt.Sprintf("patched (sites: %d)", (w.Result.Count-w.Entries-len(w.Points))/w.Exits)
+	exits := 0
+	for _, site := range s.plan.Sites[w.Result.First:][:w.Result.Count] {
+		if site.Exit != "" && site.Index == 0 {
+			exits++
+		}
+	}
+	return fmt.Sprintf("patched (sites: %d)", exits)
 }

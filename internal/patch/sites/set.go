@@ -35,6 +35,8 @@ type Options struct {
 	ShadowStacks bool // the code may run with them
 	// NoPointers is why memory behind pointers cannot be read, or "".
 	NoPointers string
+	// Libraries are the other objects of the process.
+	Libraries []*flow.Object
 }
 
 // Set is the patches of one object.
@@ -100,6 +102,7 @@ func Place(choice *selection.Choice, o Options) *Set {
 	s := newSet(choice.Code, o)
 	s.addFuncs(choice)
 	conclude := s.addRequests(choice)
+	concludeHelpers := s.addHelpers(choice)
 	s.planWindows()
 	if err := s.checkGoSignals(); err != nil {
 		return refuse(choice, o, err)
@@ -107,6 +110,7 @@ func Place(choice *selection.Choice, o Options) *Set {
 	s.concludeCalls(choice)
 	s.makeHooks()
 	conclude()
+	concludeHelpers()
 	s.layOut()
 	s.Table.Types = choice.Capture.Types()
 	return s

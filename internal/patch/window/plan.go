@@ -30,6 +30,10 @@ type Request struct {
 	Points []addr.Virt
 	// Vital is how many of Points matter more than the entry.
 	Vital int
+	// Spare is how many of Points, the last ones, matter less than all else.
+	Spare int
+	// Last says that the function gets only the room that the others leave.
+	Last bool
 	// Answers lets the first hook at the entry return from the function, by setting the carry flag.
 	Answers bool
 	// Early says that other stubs rely on this function's, so its patches are written first and removed last.
@@ -106,9 +110,15 @@ func New(code *flow.Object, funcs []Request, o Options) *Plan {
 		}
 		return funcs[i].Func.Entry()
 	}
+	turn := func(i int) int {
+		if funcs[i].Last {
+			return 1
+		}
+		return 0
+	}
 	// The early ones come before all, so that no other patch makes the room for their relays.
 	slices.SortStableFunc(order, func(a, b int) int {
-		return cmp.Or(cmp.Compare(firstPhase(funcs[a]), firstPhase(funcs[b])), cmp.Compare(entry(a), entry(b)))
+		return cmp.Or(cmp.Compare(firstPhase(funcs[a]), firstPhase(funcs[b])), cmp.Compare(turn(a), turn(b)), cmp.Compare(entry(a), entry(b)))
 	})
 	w := &stubWriter{Plan: p, layout: l}
 	for _, i := range order {

@@ -91,7 +91,7 @@ func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*per
 	d = &Decoder{
 		opts: o, src: src, unwinder: u, pairer: p, batch: b, batchSize: batchSize,
 		funcs:  funcs{demangle: !o.NoDemangle, labels: &b.Labels, byKey: map[funcKey]*function{}, labelOf: map[Label]int32{}},
-		tables: tables{faults: map[addr.Off][]faultPlace{}},
+		tables: tables{faults: map[addr.Off][]faultPlace{}, results: map[*pair.Func]tailResults{}},
 	}
 	return d, nil
 }

@@ -84,6 +84,7 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
 	case s.exit != noExit:
 		step = d.exit(&h, s, hit.Word)
+		d.lendResults(s, hit.Data)
 	default:
 		h.Sample = d.sampled.of(hit)
 		step = d.point(&h, s, hit.IP, hit.Word, false)

@@ -17,6 +17,8 @@ type tables struct {
 	all    []*table // by their first site
 	last   *table   // that of the latest sample
 	faults map[addr.Off][]faultPlace
+	// results has the results of the functions that make tail calls.
+	results map[*pair.Func]tailResults
 }
 
 // table is a probe table in use.
@@ -26,6 +28,7 @@ type table struct {
 	ofFunc  [][]int // the sites of each function
 	symbols []stackwalk.Symbol
 	mapping *stackwalk.Mapping // the latest that symbols were given for
+	cover   *pair.Cover
 }
 
 // site is a site that has been hit.
@@ -35,13 +38,17 @@ type site struct {
 	fn              *function // nil outside all functions
 	addr, pushed    uint64    // as in Site, which would cost each hit another cache line
 	entry           bool
-	isGo            bool
+	isGo, helper    bool
 	exit            exitKind
 	conditional     bool
 	name            string // of a point
 	event           *event
 	values, results *valueSource // nil where it has none
 	inData          *valueSource // takes their place in the patch engine's hits
+
+	jump *pair.Jump // at a tail call, once it has been hit
+	// lent has the results of the functions whose tail calls have ended here.
+	lent map[*pair.Func]*valueSource
 }
 
 type exitKind uint8
@@ -53,12 +60,16 @@ const (
 	exitTail
 	exitIndirect
 	exitLoop
+	exitResume
+	exitLanding
+	exitSetjmp
 )
 
 var exitKinds = map[probetab.Exit]exitKind{
 	probetab.ExitUretprobe: exitUretprobe, probetab.ExitRet: exitRet, probetab.ExitIndirect: exitIndirect,
 	probetab.ExitTail: exitTail, probetab.ExitCondTail: exitTail,
 	probetab.ExitLoop: exitLoop, probetab.ExitCondLoop: exitLoop,
+	probetab.ExitResume: exitResume, probetab.ExitLanding: exitLanding, probetab.ExitSetjmp: exitSetjmp,
 }
 
 var returnKinds = map[probetab.Returns]pair.Returns{probetab.ReturnsUretprobe: pair.ReturnsUretprobe, probetab.ReturnsInsn: pair.ReturnsInsn}
@@ -80,6 +91,7 @@ func (d *Decoder) addTable(t *probetab.Table) {
 			added.symbols = append(added.symbols, stackwalk.Symbol{Name: name, Start: uint64(part.Start), End: uint64(part.End)})
 		}
 	}
+	added.cover = coverOf(t)
 	d.tables.addFaults(added)
 	d.tables.all = slices.Insert(d.tables.all, d.tables.upTo(t.FirstSite), added)
 }
@@ -129,6 +141,11 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 		return made
 	}
 	info := &t.Funcs[s.Func]
+	if s.Helper { // its function is in no event
+		made.fn = &function{traced: pair.Func{Start: uint64(info.Ranges[0].Start), Ranges: info.Ranges, Symbol: info.Symbol, Cover: t.cover}}
+		made.isGo, made.helper = info.Go, true
+		return made
+	}
 	fn := d.funcs.get(funcKey{t.Object.Path, t.Object.BuildID, info.Symbol, uint64(info.Ranges[0].Start)})
 	made.fn, made.isGo = fn, info.Go
 	if fn.traced.Ranges == nil {
@@ -141,7 +158,10 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 	if !s.Entry && s.Exit == "" {
 		return made
 	}
-	fn.traced.Returns = returnKinds[info.Returns]
+	fn.traced.Returns, fn.traced.Cover = returnKinds[info.Returns], t.cover
+	if info.Results != nil {
+		d.tables.results[&fn.traced] = tailResults{info, &t.Types}
+	}
 	for _, i := range t.ofFunc[s.Func] {
 		other := &t.Sites[i]
 		fn.traced.Loops = fn.traced.Loops || exitKinds[other.Exit] == exitLoop

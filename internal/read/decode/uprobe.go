@@ -51,6 +51,7 @@ func (d *Decoder) probeSample(h *pair.Hit, e *event) {
 	switch {
 	case s.exit != noExit:
 		d.batch.keepValues(d.exitSample(h, s, e), results, raw)
+		d.lendResults(s, raw)
 	case !s.Entry:
 		step := d.point(h, s, at, word(e.caller, raw), e.function != nil)
 		step.Return = word(e.returnIP, raw)
@@ -82,21 +83,6 @@ func (d *Decoder) exitSample(h *pair.Hit, s *site, e *event) *pair.Step {
 		return d.pairer.Returned(h)
 	}
 	return d.exit(h, s, word(e.aux, raw))
-}
-
-// exit handles a hit on an instruction that may leave its function. target is that of an indirect jump.
-func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
-	switch s.exit {
-	case exitRet:
-		return d.pairer.Leave(h, pair.EndReturn)
-	case exitTail:
-		d.pairer.Leave(h, pair.EndTail)
-	case exitIndirect:
-		d.pairer.JumpedTo(h, target-h.Bias)
-	case exitLoop:
-		d.pairer.Loop(h)
-	}
-	return nil
 }
 
 // point handles a hit that is neither half of a call. caller is the word on top of the stack, or 0.

@@ -19,18 +19,21 @@ func (p *Pairer) Enter(h *Hit, entry *stackwalk.Location) *Step {
 		}
 	}
 	chained := space.Trampoline(h.Caller)
-	if chained {
-		p.takeOver(h)
-		top = h.top()
+	var jumper *call
+	if chained || top != nil && top.jumped {
+		jumper, top = p.jumperTo(h, chained), h.top()
 	}
 
 	// Nearly always the caller is the innermost open call, and one rule shows it.
 	var k *track
 	var stack *stackwalk.Stack
-	if top != nil && !top.headless && top.fn.contains(h.Caller-1-top.bias) {
+	if jumper != nil {
+		k, stack = jumper.track, p.stackAfterJump(h, jumper, entry)
+		jumper = p.fold(h, jumper)
+	} else if top != nil && !top.headless && top.fn.contains(h.Caller-1-top.bias) {
 		from := space.ReturnTo(h.Caller)
 		if stackwalk.CFA(from, h.Pos-h.shift+8, h.BP)-8+h.shift == top.pos {
-			k = top.track
+			k, top.jumped = top.track, false // a jump of unknown target has stayed in the function
 			if top.stack != nil {
 				stack = p.unwinder.Call(entry, from, top.stack)
 			}
@@ -50,48 +53,46 @@ func (p *Pairer) Enter(h *Hit, entry *stackwalk.Location) *Step {
 		c.hijacked = t.pending.add(h.Pos, h.Caller, chained)
 		c.dropped = !c.hijacked
 	}
+	if jumper != nil {
+		c.linkTo(jumper)
+	}
 	return p.emitEnter(t, c)
 }
 
-// takeOver handles an entry whose return address is the trampoline: a call with a
-// uretprobe has jumped here. That ends it, and h gets its real return address.
-func (p *Pairer) takeOver(h *Hit) {
-	h.Caller = 0
-	pending := h.Thread.pending.at(h.Pos)
-	if pending != nil {
-		h.Caller = pending.ret
+// Leave handles a ret. It ends the call that h is in, and those that have jumped to it: see [Pairer.TakeClosed].
+// It returns the step of a call of h's own function, or nil.
+func (p *Pairer) Leave(h *Hit) *Step {
+	c := h.open()
+	if c == nil || c.fn != h.Func {
+		return p.leaveOther(h, c)
 	}
-	c := h.nearest(h.Pos)
-	if c == nil || c.pos != h.Pos || !c.hijacked {
-		return
-	}
-	p.endAbove(c)
-	p.pop(c.track, EndTail, 0)
-	if pending != nil {
-		pending.ended = true
-	}
-}
-
-// Leave ends the call that h leaves. It returns nil if h is known to be in no call of its function.
-func (p *Pairer) Leave(h *Hit, end End) *Step {
-	c, jumpedAt := h.open(), h.Thread.jumpedAt
-	if h.Thread.jumpedAt = 0; end == EndTail {
-		h.Thread.jumpedAt = h.Pos
-	}
-	switch {
-	case c == nil && jumpedAt == h.Pos:
-		// The jump led into the middle of this function, as mempcpy's does into memmove.
-		h.Charge()
-		return nil
-	case c == nil:
-		return p.leaveHeadless(h, end)
-	}
+	h.Thread.jumpedAt = 0
 	p.use(h.Thread, c.track)
 	p.endAbove(c)
 	if h.Caller != 0 {
 		c.ret = h.Caller
 	}
-	return p.pop(c.track, end, h.Cost)
+	if c.links > 0 {
+		return p.returnFromChain(c, EndReturn, h.Cost)
+	}
+	return p.pop(c.track, EndReturn, timed, h.Cost)
+}
+
+// leaveOther handles a ret that is in no open call of its own function. c is the call at its position, or nil.
+func (p *Pairer) leaveOther(h *Hit, c *call) *Step {
+	jumpedAt := h.Thread.jumpedAt
+	switch h.Thread.jumpedAt = 0; {
+	case c != nil && c.leadsInto(h):
+		p.use(h.Thread, c.track)
+		p.endAbove(c)
+		p.closeChain(c.track, h.Cost)
+	case h.Helper, c != nil && c.jumped, jumpedAt == h.Pos:
+		// A jump may lead into the middle of a function, as mempcpy's does into memmove.
+		h.Charge()
+	default:
+		return p.leaveHeadless(h, EndReturn)
+	}
+	return nil
 }
 
 // leaveHeadless reports the end of a call whose entry was not seen. It ends no
@@ -99,7 +100,9 @@ func (p *Pairer) Leave(h *Hit, end End) *Step {
 func (p *Pairer) leaveHeadless(h *Hit, end End) *Step {
 	c, k := p.newCall(h.Func, h.Pos, h.Bias), h.goroutine
 	if c.parent = h.above(h.Pos + 1); c.parent != nil {
-		c.depth, k = c.parent.depth+1, c.parent.track
+		if c.depth, k = c.parent.depth+1, c.parent.track; k.hidden {
+			p.reveal(k)
+		}
 	} else if k == nil {
 		k = p.homeTrack(h.Thread)
 	}
@@ -108,20 +111,10 @@ func (p *Pairer) leaveHeadless(h *Hit, end End) *Step {
 	return p.emitLeave(h.Thread, c, end)
 }
 
-// JumpedTo handles an indirect jump, which ends the call if it leaves the function. The target is a link-time address.
-func (p *Pairer) JumpedTo(h *Hit, target uint64) {
-	// Only an open call can tell whether rsp is as at the entry.
-	if h.open() != nil && (target == h.Func.Start || !h.Func.contains(target)) {
-		p.Leave(h, EndTail)
-	} else {
-		h.Charge()
-	}
-}
-
 // Loop handles a jump back to the function's first instruction, so that the next hit of its entry is no new call.
 func (p *Pairer) Loop(h *Hit) {
 	c := h.open()
-	if c == nil { // the call began before the recording
+	if c == nil || c.fn != h.Func { // the call began before the recording
 		c = p.push(h.Thread, p.settle(h, &finding{reach: h.Pos + 1}), h.Func, h.Pos, h.Bias)
 		c.headless = true
 		p.emitEnter(h.Thread, c)
@@ -130,18 +123,37 @@ func (p *Pairer) Loop(h *Hit) {
 	c.cost += h.Cost
 }
 
-// Returned handles the hit of a uretprobe. It returns nil if the call had ended already.
+// Returned is like Leave, for the hit of a uretprobe.
 func (p *Pairer) Returned(h *Hit) *Step {
-	if !h.Thread.pending.take(h.Pos) {
-		return p.Leave(h, EndReturn)
+	h.Thread.pending.take(h.Pos)
+	c := h.open()
+	for c != nil && c.links > 0 && (c.fn != h.Func || !c.hijacked) {
+		c = c.parent
 	}
-	// What it jumped to has returned too, though the kernel may have had no room to report it.
-	if c := h.nearest(h.Pos); c != nil && c.pos == h.Pos {
-		p.endAbove(c)
-		p.abandon(c.track, EndUnseen)
+	if c == nil || c.fn != h.Func {
+		return p.leaveHeadless(h, EndReturn)
 	}
-	h.Charge()
-	return nil
+	k := c.track
+	p.use(h.Thread, k)
+	// What it jumped to has returned too, though there may have been no sample of that.
+	for k.top != c {
+		switch top := k.top; {
+		case top.pos != c.pos:
+			p.abandon(k, EndUnwound)
+		case top.jumped && !top.hijacked:
+			p.closeLink(k, 0)
+		default:
+			p.abandon(k, EndUnseen)
+		}
+	}
+	end := EndReturn
+	if c.jumped {
+		end = EndTail
+	}
+	if h.Caller != 0 {
+		c.ret = h.Caller
+	}
+	return p.returnFromChain(c, end, h.Cost)
 }
 
 // Point reports a hit that is neither a call nor a return, and finds the call that it is in.
@@ -161,6 +173,9 @@ func (p *Pairer) Point(h *Hit, probe *stackwalk.Probe, wantStack bool) *Step {
 		c = h.top()
 	case found.ending == stackwalk.Cut:
 		c = h.above(found.reach)
+	}
+	if c != nil && c.track.hidden {
+		p.reveal(c.track)
 	}
 	step := p.emit(KindPoint, h.Thread)
 	if step.Stack = p.AddStack(found.stack); c != nil {

@@ -12,6 +12,8 @@ type Hit struct {
 	Bias   uint64 // run-time less link-time addresses
 	Caller uint64 // the word at Pos, or 0
 	Cost   uint64 // how many ns the hit itself took, or 0
+	// Helper says that the site is no part of a traced call of Func.
+	Helper bool
 	// Sample is what the stack is walked from.
 	Sample *perfdata.Record
 
@@ -64,13 +66,13 @@ func (h *Hit) top() *call {
 	return k.top
 }
 
-// open returns the call that h leaves, or nil if its entry was not seen.
+// open returns the innermost call at the hit's position, or nil.
 func (h *Hit) open() *call {
 	c := h.top()
 	if c == nil || c.pos != h.Pos {
 		c = h.nearest(h.Pos)
 	}
-	if c == nil || c.pos != h.Pos || c.fn != h.Func {
+	if c == nil || c.pos != h.Pos {
 		return nil
 	}
 	return c

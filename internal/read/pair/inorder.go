@@ -47,5 +47,5 @@ func (p *Pairer) LeaveInOrder(h *Hit) *Step {
 	match.ret = h.Caller
 	// After a longjmp the kernel may have had room for deep, and then this return is its.
 	match.unsure = deep != nil
-	return p.pop(k, EndReturn, 0)
+	return p.pop(k, EndReturn, timed, 0)
 }

@@ -125,7 +125,7 @@ func (p *Pairer) checkTrack(k *track) {
 
 func (p *Pairer) giveUp(k *track) {
 	for k != nil && k.top != nil {
-		p.pop(k, EndUnseen, 0)
+		p.pop(k, EndUnseen, untimed, 0)
 	}
 }
 

@@ -31,6 +31,9 @@ type Pairer struct {
 	batch Batch
 	slots Slot    // how many have been used
 	free  []*call // ended ones, for reuse
+	// closed is for [Pairer.TakeClosed].
+	closed  []Closed
+	unheard Step // stands for the step of a call that is hidden
 }
 
 // New returns a Pairer. findGaps, which may be nil, is called at the first call. It
@@ -55,7 +58,10 @@ type Func struct {
 	Symbol, Object string
 
 	Returns Returns
-	Loops   bool // a hit of its entry may be a round of a loop
+	Loops   bool   // a hit of its entry may be a round of a loop
+	Cover   *Cover // of its object; may be nil
+
+	kept *call // its latest call that a long chain of tail calls has kept
 }
 
 // Returns says how the ends of a function's calls are observed.

@@ -61,15 +61,15 @@ const maxStale = 64
 // owner returns the open call whose frame the walk is at, if any. Unless it is
 // certain, the call's stack must not be taken for the frame's.
 func (h *Hit) owner(w *stackwalk.Walker) (c *call, certain bool) {
-	// With a uretprobe a call lasts until its slot is used to return, even if
-	// it has jumped to an untraced function.
+	// A call lasts until its slot is used to return, even if it has jumped to an untraced function.
 	trampoline := w.Return != 0 && h.Thread.process.space.Trampoline(w.Return)
 	if w.CFA != 0 {
 		pos := w.CFA - 8 + h.shift
 		if c = h.nearest(pos); c == nil || c.pos != pos {
 			return nil, false
 		}
-		if c.holds(w.Loc) || c.hijacked && (trampoline || w.FromChain && w.Return == c.ret) {
+		if c.holds(w.Loc) || c.hijacked && (trampoline || w.FromChain && w.Return == c.ret) ||
+			c.jumped && w.Return != 0 && (trampoline || w.Return == c.ret) {
 			return c, true
 		}
 		return nil, false
@@ -84,7 +84,7 @@ func (h *Hit) owner(w *stackwalk.Walker) (c *call, certain bool) {
 			return c, true
 		}
 	}
-	if first.hijacked && w.Return != 0 && w.Return == first.ret {
+	if (first.hijacked || first.jumped) && w.Return != 0 && w.Return == first.ret {
 		// Either it has jumped here, or the same call site has called this function as well.
 		return first, false
 	}
@@ -96,7 +96,7 @@ func (h *Hit) owner(w *stackwalk.Walker) (c *call, certain bool) {
 func (h *Hit) mayContinue(w *stackwalk.Walker) bool {
 	pos := w.CFA - 8 + h.shift
 	c := h.nearest(pos)
-	return w.Return == 0 && c != nil && c.pos == pos && c.hijacked
+	return w.Return == 0 && c != nil && c.pos == pos && (c.hijacked || c.jumped)
 }
 
 // holds reports whether loc is in c's function.
@@ -187,7 +187,9 @@ func (p *Pairer) interrupted(h *Hit) *track {
 	k := top.track
 	if c := k.nearest(h.Pos, nil); c != nil && c.pos == h.Pos {
 		p.endAbove(c)
-		p.abandon(k, EndUnwound)
+		for k.top != nil && k.top.pos == h.Pos {
+			p.abandon(k, EndUnwound)
+		}
 	}
 	for k.top != nil && k.top.fn.Returns == ReturnsUnseen && k.top.pos <= h.Pos && h.Pos-k.top.pos < minStack {
 		p.abandon(k, EndUnseen)

@@ -65,6 +65,8 @@ type Step struct {
 	Inherited, Headless bool
 	// Dropped marks a call that is left unseen because the kernel had no room for its uretprobe.
 	Dropped bool
+	// Folded marks a call that is left and not Timed, but has Self and SelfOverhead, as in report.Call.
+	Folded bool
 }
 
 // Batch returns the steps since the last Reset. It is the same batch each time.
@@ -108,7 +110,9 @@ func (p *Pairer) emitEnter(t *Thread, c *call) *Step {
 
 // emitLeave also frees c, which stays as it is until the next call is opened.
 func (p *Pairer) emitLeave(t *Thread, c *call, end End) *Step {
-	p.free = append(p.free, c)
+	if p.free, c.ended = append(p.free, c), true; c.inherited && c.track.hidden {
+		return &p.unheard
+	}
 	s := p.emit(KindLeave, t)
 	s.Call, s.Label, s.Addr, s.Return, s.End = c.slot, c.fn.Label, c.fn.Start+c.bias, c.ret, end
 	return s

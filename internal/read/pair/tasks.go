@@ -47,7 +47,7 @@ type Thread struct {
 	home    *track // its own stack, or nil
 	running *track // the stack of its latest call or return, goroutines apart, or nil
 	pending pendingReturns
-	// jumpedAt is the position of the call that has just ended in a jump, or 0.
+	// jumpedAt is the position of a call without an entry that has just ended in a jump, or 0.
 	jumpedAt uint64
 	waits    waits
 }
@@ -149,7 +149,8 @@ func (p *Pairer) Fork(task *perfdata.Task) {
 	}
 }
 
-// inherit gives a forked child a copy of a track.
+// inherit gives a forked child a copy of a track. The child may have been started on a stack of its own, by
+// clone or posix_spawn, so the copy stays hidden until a hit is found to be inside one of its calls.
 func (p *Pairer) inherit(child *Thread, from *track, kind stackKind) *track {
 	k := p.newTrack(child, kind)
 	var calls []*call
@@ -158,11 +159,26 @@ func (p *Pairer) inherit(child *Thread, from *track, kind stackKind) *track {
 	}
 	for _, old := range slices.Backward(calls) {
 		c := p.push(child, k, old.fn, old.pos, old.bias)
+		if c.tail = old.tail; c.links > 0 {
+			c.leaps = c.parent.leaps
+		}
 		c.inherited, c.stack, c.ret = true, old.stack, old.ret
 		c.hijacked, c.dropped, c.looping = old.hijacked, old.dropped, old.looping
-		p.emitEnter(child, c)
 	}
+	k.hidden = k.top != nil
 	return k
+}
+
+// reveal reports the calls of a hidden track, as entered at the fork.
+func (p *Pairer) reveal(k *track) {
+	k.hidden = false
+	var calls []*call
+	for c := k.top; c != nil; c = c.parent {
+		calls = append(calls, c)
+	}
+	for _, c := range slices.Backward(calls) {
+		p.emitEnter(k.thread, c).Time = c.start
+	}
 }
 
 // Exit handles the end of a thread.

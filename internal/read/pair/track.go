@@ -28,6 +28,8 @@ type call struct {
 	dropped             bool // the kernel had no room to do so
 	unsure              bool // its return may be another call's
 	looping             bool // it is jumping back to its first instruction
+	ended               bool
+	tail
 
 	waitedBefore uint64 // its track's waited, at its entry
 	inside       uint64 // the durations of the timed calls inside it
@@ -42,6 +44,7 @@ type track struct {
 	top, root *call   // the innermost and the outermost, or nil
 	thread    *Thread // the last to run on it
 	seen      moment  // when that was
+	hidden    bool    // its calls are inherited, and have not been reported
 	trackWaits
 }
 
@@ -94,7 +97,9 @@ func (p *Pairer) goroutineTrack(t *Thread, g uint64) *track {
 
 // use notes that t is running on k.
 func (p *Pairer) use(t *Thread, k *track) {
-	k.seen = moment{p.now, p.cpu}
+	if k.seen = (moment{p.now, p.cpu}); k.hidden {
+		p.reveal(k)
+	}
 	if k.thread != t || k.counted != t.waits.total {
 		k.countWaits(t, p.now)
 		k.thread = t
@@ -156,16 +161,25 @@ func (proc *process) unpark(k *track) {
 	proc.spare = append(proc.spare, k)
 }
 
+// timing says what is known of the time of a call that ends.
+type timing uint8
+
+const (
+	untimed   timing = iota
+	timed            // it ends now
+	selfTimed        // it goes on, but only in its tail call
+)
+
 // pop ends the innermost call of k. If the sample is that end, hit is what the
 // sample's own probe cost.
-func (p *Pairer) pop(k *track, end End, hit uint64) *Step {
+func (p *Pairer) pop(k *track, end End, known timing, hit uint64) *Step {
 	c := k.top
 	step := p.emitLeave(k.thread, c, end)
 	inside, insideCost := c.inside, c.insideCost
 	step.Waited = k.waited - c.waitedBefore
-	if step.Timed = end <= EndTail && !c.inherited && !c.headless && !c.unsure; step.Timed {
+	if known != untimed && !c.inherited && !c.headless && !c.unsure {
 		dur := p.now - c.start - step.Waited
-		step.Self = dur - min(c.inside, dur)
+		step.Timed, step.Folded, step.Self = known == timed, known == selfTimed, dur-min(c.inside, dur)
 		step.Overhead, step.SelfOverhead = min(c.cost, dur), min(c.cost-c.insideCost, step.Self)
 		inside, insideCost = dur, c.cost
 	}
@@ -177,7 +191,7 @@ func (p *Pairer) pop(k *track, end End, hit uint64) *Step {
 		if k.kind == fiberStack {
 			k.thread.process.unpark(k)
 		}
-		k.root = nil
+		k.root, k.hidden = nil, false
 	}
 	k.top = c.parent
 	return step
@@ -186,8 +200,11 @@ func (p *Pairer) pop(k *track, end End, hit uint64) *Step {
 // abandon ends the innermost call of k, whose return was not sampled. The end is
 // as given, unless the call may have returned without a sample.
 func (p *Pairer) abandon(k *track, end End) {
-	dropped := false
-	switch c := k.top; {
+	c, dropped := k.top, false
+	switch {
+	case c.jumped && !c.hijacked && !c.dropped && !c.stillRan:
+		end = EndTail
+	case c.jumped && c.stillRan:
 	case c.fn.Returns == ReturnsUnseen:
 		end = EndUnseen
 	case end == EndOpen && !c.dropped:
@@ -196,7 +213,10 @@ func (p *Pairer) abandon(k *track, end End) {
 	case c.hijacked && k.thread.pending.unsure:
 		end = EndUnseen
 	}
-	p.pop(k, end, 0).Dropped = dropped
+	if c.links > 0 {
+		c.parent.stillRan = end == EndUnwound || end == EndOpen
+	}
+	p.pop(k, end, untimed, 0).Dropped = dropped
 }
 
 // endAbove ends the calls inside c, whose frames are gone.

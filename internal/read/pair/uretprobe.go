@@ -4,18 +4,15 @@ package pair
 const maxPending = 64
 
 // pendingReturns mirrors the kernel's list of a thread's replaced return
-// addresses (prepare_uretprobe). It differs from the open calls: the kernel keeps a call
-// that has made a tail call, and notices a longjmp only later (cleanup_return_instances).
+// addresses (prepare_uretprobe). It differs from the open calls: the kernel
+// notices a longjmp only later (cleanup_return_instances).
 type pendingReturns struct {
 	slots []pendingReturn // the innermost last
 	// unsure says that the kernel may have more, whose entries are not in the recording.
 	unsure bool
 }
 
-type pendingReturn struct {
-	pos, ret uint64
-	ended    bool // the call has been reported as a tail call
-}
+type pendingReturn struct{ pos, ret uint64 }
 
 // add notes the entry of a function with a uretprobe, and reports whether the
 // kernel has room for it. chained says that the slot holds the trampoline already.
@@ -50,13 +47,12 @@ func (p *pendingReturns) at(pos uint64) *pendingReturn {
 	return nil
 }
 
-// take notes the hit of a uretprobe, and reports whether its call has ended already.
-func (p *pendingReturns) take(pos uint64) (ended bool) {
+// take notes the hit of a uretprobe.
+func (p *pendingReturns) take(pos uint64) {
 	p.dropBelow(pos)
 	if n := len(p.slots) - 1; n >= 0 && p.slots[n].pos == pos {
-		ended, p.slots = p.slots[n].ended, p.slots[:n]
+		p.slots = p.slots[:n]
 	}
-	return ended
 }
 
 // TrueReturn returns the return address at pos, given the word that is there.

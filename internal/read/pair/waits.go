@@ -24,7 +24,7 @@ func (p *Pairer) Waited(t *Thread, ns uint64) {
 	}
 	step := p.emit(KindWait, t)
 	step.Waited = min(ns, p.now)
-	if k := t.running; k != nil && k.top != nil && k.thread == t {
+	if k := t.running; k != nil && k.top != nil && k.thread == t && !k.hidden {
 		step.Call, step.Waited = k.top.slot, min(ns, p.now-k.usedAt)
 	}
 }

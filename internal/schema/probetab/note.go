@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Version is the latest version of the schema. This program reads it and every earlier one.
-// Version 2 adds the patch engine's samples.
-const Version = 2
+// Version 2 adds the patch engine's samples. Version 3 adds helper sites, and indirect jumps of unknown target.
+const Version = 3
 
 // Note is the unit in which the schema is stored. One of its pointers is set.
 type Note struct {
@@ -25,10 +26,13 @@ type Note struct {
 }
 
 // Encode returns the note's stored form. It has the earliest version that will do, so that
-// older releases read all that they can. The session comes first, and so speaks for the whole recording.
+// older releases read all that they can. A note comes before the samples that it explains.
 func Encode(n Note) ([]byte, error) {
 	if n.Version = 1; n.Session != nil && n.Session.Engine != "" {
 		n.Version = 2
+	}
+	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget }) {
+		n.Version = 3
 	}
 	return json.Marshal(n)
 }

@@ -16,6 +16,8 @@ type Table struct {
 	Sites     []Site      `json:"sites"`
 	Funcs     []Func      `json:"funcs"`
 	Types     value.Types `json:"types,omitzero"` // what the layouts of Sites refer to
+	// Blind is code where an exception or longjmp can land without a hit.
+	Blind []addr.Range `json:"blind,omitempty"`
 }
 
 // Object identifies an executable or a shared library.
@@ -38,6 +40,12 @@ type Func struct {
 	// Go marks a function that runs on a goroutine's stack. Its samples have
 	// FieldG and FieldStackTop.
 	Go bool `json:"go,omitempty"`
+
+	// Fetches has a key for each fetch of the results at its returns. Fetches with equal keys read the
+	// same thing at any return. The key "" is equal to no other.
+	Fetches []string `json:"fetches,omitempty"`
+	// Results is the layout of those fetches, if it makes tail calls and so may return from other code.
+	Results *value.Layout `json:"results,omitempty"`
 }
 
 // Returns is a way to observe the end of a call.
@@ -61,6 +69,18 @@ type Site struct {
 	Exit  Exit `json:"exit,omitempty"`
 	// Cond is the x86 condition code (the low nibble of the opcode) of an ExitCondTail or ExitCondLoop.
 	Cond uint8 `json:"cond,omitempty"`
+	// Target is where an ExitTail or an ExitCondTail leads, if that is in this object. Import is the
+	// symbol that it leads to through the PLT or the GOT. Both may be set, or neither.
+	Target addr.Virt `json:"target,omitempty"`
+	Import string    `json:"import,omitempty"`
+	// NoTarget marks an ExitIndirect whose target is not fetched.
+	NoTarget bool `json:"no_target,omitempty"`
+	// ToTraced marks a jump of unknown target through a table whose entries are all traced functions.
+	ToTraced bool `json:"to_traced,omitempty"`
+	// Helper marks a site that only shows where calls of other functions end. Fetches has the keys of
+	// what it fetches, as in Func.
+	Helper  bool     `json:"helper,omitempty"`
+	Fetches []string `json:"fetches,omitempty"`
 	// Pushed is how far rsp has moved down since the function's first instruction.
 	Pushed int64 `json:"pushed,omitempty"`
 
@@ -126,7 +146,16 @@ const (
 	ExitLoop Exit = "loop"
 	// ExitCondLoop is an ExitLoop only if Site.Cond holds for the flags in FieldAux.
 	ExitCondLoop Exit = "condloop"
+
+	// The rest are for helper sites, and do not leave the function that they are in.
+
+	ExitResume  Exit = "resume"  // a call returns to the site
+	ExitLanding Exit = "landing" // an exception, a panic or longjmp lands at the site
+	ExitSetjmp  Exit = "setjmp"  // either of the two
 )
+
+// Jumps reports whether the exit may be a tail call.
+func (e Exit) Jumps() bool { return e == ExitTail || e == ExitCondTail || e == ExitIndirect }
 
 // The fields of a sample's raw data that have the same meaning at every site.
 const (

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -26,6 +27,15 @@ func loopSites(b *flow.Body, head int) ([]Site, error) {
 		}
 	}
 	return sites, nil
+}
+
+// Exits plans a site for every way out of a function whose entry has none.
+func (p *Planner) Exits(fn *objfile.Func) ([]Site, error) {
+	b, err := p.code.Body(fn)
+	if err != nil {
+		return nil, err
+	}
+	return p.exitSites(b)
 }
 
 // exitSites returns a site for every way out of the function, or says why one has none.
@@ -91,7 +101,7 @@ func jumpSite(b *flow.Body, in *flow.Inst, always, sometimes probetab.Exit) (Sit
 // jump seems sure to leave the function.
 func tailSite(b *flow.Body, in *flow.Inst) (Site, error) {
 	if in.Callee == nil {
-		if site, err := indirectSite(b, in); err == nil || in.Role == flow.MayLeave {
+		if site, err := indirectSite(b, in); err == nil && site.Aux != nil || in.Role == flow.MayLeave {
 			return site, err
 		}
 	}
@@ -108,7 +118,7 @@ func indirectSite(b *flow.Body, in *flow.Inst) (Site, error) {
 	} else if in.Based(in.Base) {
 		target = fetch.Memory(in.Base, int64(in.Disp))
 	} else {
-		err = fmt.Errorf("a probe cannot read where the jump at %#x (%s) leads", in.Addr, b.Text(in))
+		return site, err // a fetch cannot add an index
 	}
 	site.Aux = &target
 	return site, err

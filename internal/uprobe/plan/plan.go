@@ -45,7 +45,7 @@ type Site struct {
 	Stepped bool
 	Exit    probetab.Exit
 	Cond    uint8
-	Aux     *fetch.Arg
+	Aux     *fetch.Arg // nil at an indirect jump whose target no probe can read
 	// Holder[r] is the register that holds, at an entry site, what r held at
 	// the function's first instruction. It is valid for Request.Need.
 	Holder [16]x86.Reg

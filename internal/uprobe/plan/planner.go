@@ -91,6 +91,21 @@ func (p *Planner) Func(fn *objfile.Func, req Request) (Plan, error) {
 	return plan, nil
 }
 
+// Spare is like Point, for a site in fn that is only nice to have. It reports false if there can be none.
+func (p *Planner) Spare(fn *objfile.Func, v addr.Virt) (Site, bool) {
+	b, err := p.code.Body(fn)
+	if err != nil {
+		return Site{}, false
+	}
+	i := b.Index(v)
+	if i < 0 {
+		return Site{}, false
+	}
+	in := &b.Insts[i]
+	return Site{Addr: v, Stepped: !emulated(&in.Inst)},
+		unprobeable(&in.Inst) == "" && (!in.Calls() || p.Shadow == ShadowOff) && (!in.Nop() || !p.isMarker(v))
+}
+
 // Point checks that a probe may go at v, and reports whether the kernel single-steps it there.
 func (p *Planner) Point(v addr.Virt) (stepped bool, err error) {
 	b, in, err := p.code.InstAt(v)

@@ -7,6 +7,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
+	"github.com/gouprobe/gouprobe/internal/choose/ends"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -58,6 +59,9 @@ func (b *builder) addCalls(c calls, params, results capture.Capture) error {
 	b.set.Table.Funcs = append(b.set.Table.Funcs,
 		probetab.Func{Symbol: c.symbol, Ranges: c.fn.Ranges, Returns: p.Returns, Go: c.fn.Go && !c.fn.GoAsm})
 	b.set.reasons = append(b.set.reasons, why)
+	if p.Returns != probetab.ReturnsNone {
+		b.timed = append(b.timed, ends.Timed{Func: c.fn, Results: results, Uretprobe: p.Returns == probetab.ReturnsUretprobe})
+	}
 	if p.Returns == probetab.ReturnsNone && b.wantsReturns && why != "" {
 		b.set.untimed = append(b.set.untimed, selection.Skip{Symbol: c.symbol, Why: errors.New(why)})
 	}
@@ -150,6 +154,7 @@ func (b *builder) returns(fn *objfile.Func) (way probetab.Returns, why string) {
 func (b *builder) site(function int, at plan.Site) (probetab.Site, Probe) {
 	site := probetab.Site{
 		Addr: at.Addr, Func: function, Exit: at.Exit, Cond: at.Cond, Pushed: at.Pushed, Stepped: at.Stepped,
+		NoTarget: at.Exit == probetab.ExitIndirect && at.Aux == nil,
 	}
 	probe := Probe{
 		Uretprobe: at.Exit == probetab.ExitUretprobe,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/choose/ends"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
@@ -33,7 +34,7 @@ func (s *Set) Explain() (lines []string) {
 			lines = append(lines, s.describe(i))
 		}
 	}
-	return lines
+	return append(lines, ends.Explain(&s.Table)...)
 }
 
 // describe describes the function whose entry is the i-th site.

@@ -76,7 +76,7 @@ var callerOnTop = fetch.Field{Name: probetab.FieldCaller, Arg: fetch.Memory(x86.
 // point returns a site that is neither half of a call.
 func (b *builder) point(r *selection.Request, at plan.Site, values place.Values) (probetab.Site, Probe) {
 	site, probe := b.site(b.holder(r), at)
-	site.Name, site.Exit, site.Cond = r.Event, "", 0
+	site.Name, site.Exit, site.Cond, site.NoTarget = r.Event, "", 0, false
 	site.Values, probe.Values, probe.Names = values.Layout, values.Args, values.Names
 	switch {
 	case !b.opts.AutoStack:
@@ -94,14 +94,19 @@ func (b *builder) holder(r *selection.Request) int {
 	if r.Func == nil {
 		return -1
 	}
-	if entry, traced := b.entries[r.Func]; traced {
+	return b.indexOf(r.Func, r.Symbol)
+}
+
+// indexOf returns the index of a function in Table.Funcs, and adds it if it is new.
+func (b *builder) indexOf(fn *objfile.Func, symbol string) int {
+	if entry, traced := b.entries[fn]; traced {
 		return b.set.Table.Sites[entry].Func
 	}
-	index, ok := b.holders[r.Func]
+	index, ok := b.holders[fn]
 	if !ok {
 		index = len(b.set.Table.Funcs)
-		b.holders[r.Func] = index
-		b.set.Table.Funcs = append(b.set.Table.Funcs, probetab.Func{Symbol: r.Symbol, Ranges: r.Func.Ranges, Go: r.Func.Go && !r.Func.GoAsm})
+		b.holders[fn] = index
+		b.set.Table.Funcs = append(b.set.Table.Funcs, probetab.Func{Symbol: symbol, Ranges: fn.Ranges, Go: fn.Go && !fn.GoAsm})
 		b.set.reasons = append(b.set.reasons, "")
 	}
 	return index

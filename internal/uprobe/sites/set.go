@@ -4,7 +4,9 @@ package sites
 
 import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/choose/ends"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -27,6 +29,8 @@ type Options struct {
 	Shadow       plan.ShadowStacks
 	// SeesFaults says that the recording can have samples of probetab.FaultEvent.
 	SeesFaults bool
+	// Libraries are the other objects of the process.
+	Libraries []*flow.Object
 }
 
 // Set is the sites chosen in one object.
@@ -74,6 +78,7 @@ func Place(choice *selection.Choice, o Options) *Set {
 
 	b.addFuncs()
 	b.addRequests()
+	b.addHelpers()
 	b.chooseStacks()
 	b.set.Table.Types = choice.Capture.Types()
 	return &b.set
@@ -91,6 +96,7 @@ type builder struct {
 	// entries holds the index of each traced function's entry site.
 	entries map[*objfile.Func]int
 	traced  []*objfile.Func
+	timed   []ends.Timed // those of them whose returns are observed
 	// holders has the index in Table.Funcs of each other function that holds a point.
 	holders map[*objfile.Func]int
 }

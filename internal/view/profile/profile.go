@@ -89,6 +89,9 @@ func (s *summary) addTime(c *stream.Call, e *stream.Event) {
 			s.wall += c.Dur - covered
 		}
 		covered = c.Dur
+	} else if c.Folded {
+		s.sampleOf(c, e).wall += c.Self
+		s.wall, covered = s.wall+c.Self, covered+c.Self
 	}
 	if c.Outer != nil {
 		s.open.Of(c.Outer).inner += covered

@@ -14,7 +14,7 @@ import (
 // notes adds what the figures of t leave out, and how much of them the probes caused.
 func (p *page) notes(t *tally) {
 	overhead, remedy := t.overheadNote()
-	p.remarks(t, t.untimedNote(), t.headlessNote(), overhead)
+	p.remarks(t, t.untimedNote(), t.foldedNote(), t.headlessNote(), overhead)
 	if remedy != "" {
 		p.line(output.Plain, "  "+remedy)
 	}
@@ -40,8 +40,8 @@ func (p *page) gaps(where string, t *tally) {
 
 func (t *tally) untimedNote() string {
 	reasons := map[report.End]string{
-		report.EndUnwound: "unwound", report.EndUnseen: "whose end was not recorded", report.EndOpen: "still running at the end",
-		report.EndReturn: "that spanned lost samples", report.EndTail: "tail calls without a time",
+		report.EndUnwound: "unwound at an unknown time", report.EndUnseen: "whose end was not recorded", report.EndOpen: "still running at the end",
+		report.EndReturn: "that spanned lost samples", report.EndTail: "that jumped to code whose return was not recorded",
 	}
 	var parts []string
 	for end, n := range t.ends {
@@ -53,6 +53,13 @@ func (t *tally) untimedNote() string {
 		return ""
 	}
 	return "Untimed calls, which count but add no time: " + strings.Join(parts, ", ") + "."
+}
+
+func (t *tally) foldedNote() string {
+	if t.folded == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Repeated calls in long chains of tail calls, which add to \"calls\" and \"self\" alone: %d.", t.folded)
 }
 
 func (t *tally) headlessNote() string {

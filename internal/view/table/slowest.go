@@ -25,6 +25,7 @@ type slowCall struct {
 	Symbol    string          `json:"symbol"`
 	Object    string          `json:"object"`
 	Dur       uint64          `json:"dur"`
+	End       string          `json:"end"`
 	Overhead  uint64          `json:"overhead_ns"`
 	Args      json.RawMessage `json:"args"`
 	Ret       json.RawMessage `json:"ret,omitempty"`
@@ -53,18 +54,12 @@ type entry struct {
 // Slowest lists the n longest calls with their arguments and stacks.
 func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
 	t, s := newTally(), &slowest{limit: n, calls: []*slowCall{}}
+	t.finish = s.finish
 	if err := t.read(src, t.funcRow, s.add); err != nil {
 		return err
 	}
 	if len(t.Functions) == 0 && len(t.Events) > 0 {
 		return errOnlyEvents
-	}
-	s.trim()
-	for _, c := range s.calls {
-		c.Args = listing.AppendJSONValues(nil, c.args)
-		if len(c.results) > 0 {
-			c.Ret = listing.AppendJSONResults(nil, c.results)
-		}
 	}
 	data := struct {
 		Lost    uint64      `json:"lost"`
@@ -88,16 +83,28 @@ func (s *slowest) add(e *stream.Event) {
 	case e.Type == report.TypeReturn && c.Timed && c.Entered() && c.Dur >= s.threshold:
 		at := s.open.Of(c)
 		call := &slowCall{
-			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, Overhead: c.Overhead,
+			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, End: c.End.String(), Overhead: c.Overhead,
 			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object,
 			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack,
-		}
-		if c.Stack != nil { // this also looks up its names, which needs the recording open
-			call.Stack, call.Truncated = listing.AppendJSONStack(nil, c.Stack), c.Stack.Truncated
 		}
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {
 			s.trim()
 			s.threshold = s.calls[s.limit-1].Dur + 1
+		}
+	}
+}
+
+// finish makes the JSON of the calls that are left. In deep recursion each return is the longest so far, so
+// doing that for each would take quadratic time. It looks up names, which needs the recording open.
+func (s *slowest) finish() {
+	s.trim()
+	for _, c := range s.calls {
+		c.Args = listing.AppendJSONValues(nil, c.args)
+		if len(c.results) > 0 {
+			c.Ret = listing.AppendJSONResults(nil, c.results)
+		}
+		if c.stack != nil {
+			c.Stack, c.Truncated = listing.AppendJSONStack(nil, c.stack), c.stack.Truncated
 		}
 	}
 }
@@ -118,7 +125,10 @@ func (p *page) slowCall(c *slowCall) {
 	p.blankLine()
 	b := names.AppendEscaped(append(output.AppendDuration(nil, c.Dur), "  "...), c.Func)
 	b = append(listing.AppendValues(append(b, '('), c.args, ", "), ')')
-	p.line(output.Bold, string(listing.AppendResults(b, c.results)))
+	if b = listing.AppendResults(b, c.results); c.End != report.EndReturn.String() {
+		b = fmt.Appendf(b, " [%s]", c.End)
+	}
+	p.line(output.Bold, string(b))
 	where := fmt.Sprintf("  %s, pid %d, tid %d, at %d.%06d", names.Escape(c.Comm), c.PID, c.TID, c.Time/1e9, c.Time%1e9/1e3)
 	if c.Overhead > 0 && c.Overhead >= c.Dur/100 {
 		where += "; about " + percent(c.Overhead, c.Dur, 0) + " is the probes'"

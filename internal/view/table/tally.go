@@ -78,9 +78,11 @@ type tally struct {
 	gaps     []string
 	ends     [report.EndOpen + 1]uint64 // of the untimed calls
 	headless uint64
+	folded   uint64
 	byFunc   []*row
 	byEvent  map[eventKey]*eventRow
 	open     stream.Slots[openCall]
+	finish   func() // if set, it runs after the last event, while the recording is still open
 }
 
 func newTally() *tally { return &tally{Functions: []*row{}, byEvent: map[eventKey]*eventRow{}} }
@@ -105,6 +107,9 @@ func (t *tally) read(src stream.Source, rowOf func(*stream.Call) *row, also func
 		}
 		return nil
 	})
+	if t.finish != nil {
+		t.finish()
+	}
 	t.Lost, t.Dropped, t.gaps = events.Lost(), events.Dropped(), events.Gaps()
 	for _, r := range t.Functions {
 		d := &r.durations
@@ -153,6 +158,9 @@ func (t *tally) leave(c *stream.Call) {
 		r.Self += c.Self
 		r.SelfOverhead += c.SelfOverhead
 		call.counted, call.countedOverhead = c.Dur, max(c.Overhead, call.countedOverhead)
+	} else if c.Folded {
+		r.Self += c.Self
+		r.SelfOverhead += c.SelfOverhead
 	}
 	if call.around != nil {
 		call.around.counted += call.counted
@@ -165,6 +173,10 @@ func (t *tally) leave(c *stream.Call) {
 	case c.Timed:
 		r.Calls++
 		r.durations.add(c.Dur)
+	case c.Folded:
+		r.Calls++
+		r.Untimed++
+		t.folded++
 	default:
 		r.Calls++
 		r.Untimed++

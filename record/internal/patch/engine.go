@@ -72,6 +72,7 @@ func (e *Engine) warn(format string, args ...any) {
 // Plan implements [engine.Engine].
 func (e *Engine) Plan(o engine.Object) engine.Sites {
 	options := e.options
+	options.Libraries = o.Image.Libraries()
 	for _, f := range o.Image.Objects {
 		if e.objects.habitsOf(o.Image.Program().Code(f)).MaySandbox {
 			options.NoPointers = names.Escape(f.Path) + " may install a seccomp filter, which could forbid reading it"

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
@@ -35,6 +36,16 @@ func (im *Image) RoleOf(f *objfile.File) selection.Role {
 		return im.role
 	}
 	return selection.Library
+}
+
+// Libraries returns the code of all objects but Main.
+func (im *Image) Libraries() (code []*flow.Object) {
+	for _, f := range im.Objects {
+		if f != im.Main {
+			code = append(code, im.Program().Code(f))
+		}
+	}
+	return code
 }
 
 // NoPtrace returns why the program must not be traced with ptrace, or "".

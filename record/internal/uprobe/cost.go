@@ -14,6 +14,9 @@ type probeCounts struct{ emulated, stepped, uretprobes int64 }
 
 func (m *probeMix) add(set *sites.Set) {
 	for i, site := range set.Table.Sites {
+		if site.Helper {
+			continue
+		}
 		counts := &m.entries
 		if !site.Entry && site.Exit != "" {
 			counts = &m.exits

@@ -71,6 +71,7 @@ func (e *Engine) Plan(o engine.Object) engine.Sites {
 	set := sites.Place(o.Choice, sites.Options{
 		Returns: env.Returns, AutoReturns: env.AutoReturns, Stack: env.Stack, AutoStack: env.AutoStack, MidRun: env.MidRun,
 		NoUretprobes: e.noUretprobes(o), Shadow: e.shadowStacks(o.Image), SeesFaults: e.seesFaults,
+		Libraries: o.Image.Libraries(),
 	})
 	set.MovesPages = o.Image.Program().MovesPages()
 	e.mix.add(set)

@@ -1,0 +1,119 @@
+package decode
+
+import (
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
+)
+
+// This file has what both engines' hits mean for the ends of calls.
+
+// exit handles a hit at which calls may end. target is that of an indirect jump.
+// It returns the step of a return that has the site's own results, or nil.
+func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
+	switch h.Helper = s.helper; s.exit {
+	case exitRet:
+		return d.pairer.Leave(h)
+	case exitTail:
+		jump := d.jumpOf(h, s)
+		if target = uint64(s.Target); target != 0 {
+			target += h.Bias
+		}
+		d.pairer.Jumped(h, target, jump)
+	case exitIndirect:
+		if s.NoTarget {
+			target = 0
+		}
+		d.pairer.MayHaveJumped(h, target, d.jumpOf(h, s))
+	case exitLoop:
+		d.pairer.Loop(h)
+	case exitResume:
+		d.pairer.Resumed(h, s.addr+h.Bias)
+	case exitSetjmp:
+		d.pairer.Resumed(h, s.addr+h.Bias)
+		d.pairer.Landed(h)
+	case exitLanding:
+		d.pairer.Landed(h)
+	}
+	return nil
+}
+
+func (d *Decoder) jumpOf(h *pair.Hit, s *site) *pair.Jump {
+	if s.jump == nil {
+		// Older tables do not say where a jump leads, but the object does, if it is at hand.
+		if s.exit == exitTail && s.Target == 0 && s.Import == "" {
+			s.Target, s.Import = d.locate(h, s, s.addr).JumpTarget()
+		}
+		s.jump = &pair.Jump{Import: s.Import, ToTraced: s.ToTraced}
+	}
+	return s.jump
+}
+
+func coverOf(t *probetab.Table) *pair.Cover {
+	c := &pair.Cover{Resumes: map[uint64]bool{}, Blind: addr.Union(slices.Clone(t.Blind))}
+	for i := range t.Sites {
+		switch s := &t.Sites[i]; {
+		case s.Exit == probetab.ExitResume:
+			c.Resumes[uint64(s.Addr)] = true
+		case s.Helper && (s.Exit == probetab.ExitRet || s.Exit.Jumps()):
+			c.Followed = append(c.Followed, t.Funcs[s.Func].Ranges...)
+		}
+	}
+	c.Followed = addr.Union(c.Followed)
+	return c
+}
+
+// tailResults is a function that makes tail calls, with the types of its results.
+type tailResults struct {
+	*probetab.Func
+	types *value.Types
+}
+
+// lendResults gives results to the calls that a hit of s has ended, and that had jumped away.
+func (d *Decoder) lendResults(s *site, data []byte) {
+	for _, closed := range d.pairer.TakeClosed() {
+		source, known := s.lent[closed.Func]
+		if !known {
+			if source = d.resultsAt(s, closed.Func); s.lent == nil {
+				s.lent = map[*pair.Func]*valueSource{}
+			}
+			s.lent[closed.Func] = source
+		}
+		d.batch.keepValues(&d.batch.Steps[closed.Step], source, data)
+	}
+}
+
+// resultsAt returns how to read a function's results from what a site in other code has fetched, or nil.
+// The two functions may have different types, so the site's own values would not do.
+func (d *Decoder) resultsAt(s *site, fn *pair.Func) *valueSource {
+	results, ok := d.tables.results[fn]
+	if !ok {
+		return nil
+	}
+	keys, fields := s.Fetches, s.Fields
+	if !s.helper {
+		keys = s.table.Funcs[s.Func].Fetches
+	}
+	if s.entry {
+		fields = s.ResultFields
+	}
+	v := &valueSource{layout: results.Results, types: results.types}
+	for _, key := range results.Fetches {
+		i := slices.Index(keys, key)
+		found := key != "" && i >= 0
+		switch {
+		case s.event == nil && found && i < len(s.Spans):
+			v.spans = append(v.spans, s.Spans[i])
+		case s.event == nil:
+			v.spans = append(v.spans, probetab.Span{})
+		case found && i < len(fields):
+			v.format, v.fields = s.event.Format, append(v.fields, s.event.Format.Field(fields[i]))
+		default:
+			v.fields = append(v.fields, nil)
+		}
+	}
+	return v
+}
