@@ -26,7 +26,7 @@ func TestPairing(t *testing.T) {
 			p.leave("i1", 200)
 			p.leave("u0", 100)
 		}},
-		{"tail calls under a uretprobe", "u0{ }u0:tail i0{ }i0:tail u1{ }u1", func(p *tape) {
+		{"tail calls under a uretprobe", "u0{ >i0{ >>u1{ }u1 }i0:tail }u0:tail", func(p *tape) {
 			p.enter("u0", 100, outside)
 			p.enter("i0", 100, trampoline)
 			p.hit(siteTail, "i0", 100, 0, 0)
@@ -36,16 +36,54 @@ func TestPairing(t *testing.T) {
 		}},
 		{"jump into the middle of another function", "i0{ }i0:tail", func(p *tape) {
 			p.enter("i0", 100, outside)
-			p.hit(siteTail, "i0", 100, 0, 0)
+			p.hit(siteIndirect, "i0", 100, 0, in("i1"))
 			p.leave("i1", 100)
 		}},
-		{"conditional jump", "i0{ event@i0 }i0:tail", func(p *tape) {
+		{"the same call site goes on to another function", "i0{ }i0:tail:untimed i1{ }i1", func(p *tape) {
+			p.enter("i0", 100, outside)
+			p.hit(siteIndirect, "i0", 100, 0, outside)
+			p.enter("i1", 100, outside)
+			p.leave("i1", 100)
+		}},
+		{"a jump of unknown target proves nothing", "i0{ }i0:tail:untimed i1{ }i1", func(p *tape) {
+			p.enter("i0", 100, outside)
+			p.hit(siteTail, "i0", 100, 0, 0)
+			p.enter("i1", 100, outside)
+			p.leave("i1", 100)
+		}},
+		{"a site at the return address", "i0{ >i1{ }i1:tail }i0", func(p *tape) {
+			p.enter("i0", 100, outside)
+			p.enter("i1", 200, in("i0"))
+			p.hit(siteTail, "i1", 200, 0, 0)
+			p.hit(siteResume, "i0", 192, 0, 0)
+			p.leave("i0", 100)
+		}},
+		{"a landing times only calls that cannot have returned", "i0{ >i1{ >>i2{ >>>n0{ }n0:unseen }i2:tail:untimed }i1:unwound:timed }i0", func(p *tape) {
+			p.enter("i0", 100, outside)
+			p.enter("i1", 200, in("i0"))
+			p.enter("i2", 300, in("i1")+1)
+			p.hit(siteIndirect, "i2", 300, 0, entryOf("n0"))
+			p.enter("n0", 300, in("i1")+1)
+			p.hit(siteLanding, "i0", 192, 0, 0)
+			p.leave("i0", 100)
+		}},
+		{"a child on a stack of its own", "i0{ i1{ }i1 }i0", func(p *tape) {
+			p.enter("i0", 100, outside)
+			p.spawn(11, 11)
+			p.PID, p.TID = 11, 11
+			p.enter("i1", 1<<30, outside)
+			p.leave("i1", 1<<30)
+			p.exit()
+			p.PID, p.TID = 10, 10
+			p.leave("i0", 100)
+		}},
+		{"conditional jump", "i0{ event@i0 }i0:tail:untimed", func(p *tape) {
 			p.enter("i0", 100, outside)
 			p.hit(siteCond, "i0", 100, 0, zeroFlag)
 			p.hit(sitePoint, "i0", 108, 0, 0)
 			p.hit(siteCond, "i0", 100, 0, 0)
 		}},
-		{"indirect jump", "i0{ event@i0 }i0:tail", func(p *tape) {
+		{"indirect jump", "i0{ event@i0 }i0:tail:untimed", func(p *tape) {
 			p.enter("i0", 100, outside)
 			p.hit(siteIndirect, "i0", 100, 0, in("i0"))
 			p.hit(siteIndirect, "i0", 140, 0, outside)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -18,12 +19,14 @@ import (
 
 // trueCall is what the simulated program knows of one of its calls.
 type trueCall struct {
-	name       string
-	below, ret uint64
-	start, end uint64
-	how        report.End
-	stack      string
-	hijacked   bool
+	name         string
+	below, ret   uint64
+	start, end   uint64 // end is 0 if no sample shows it
+	depth, links int
+	callers      string
+	how          report.End
+	stack        string
+	hijacked     bool
 }
 
 // machine runs random calls on one thread, with the kernel's uretprobes.
@@ -38,8 +41,8 @@ type machine struct {
 	dropped uint64
 }
 
-func (m *machine) call(below, ret uint64, isTail bool) {
-	c := &trueCall{name: funcNames[m.rand.IntN(6)], below: below, ret: ret, how: report.EndOpen}
+func (m *machine) call(name string, below, ret uint64, isTail bool) {
+	c := &trueCall{name: name, below: below, ret: ret, how: report.EndOpen, depth: len(m.stack)}
 	m.slots[below] = m.slots[below] && isTail
 	if m.slots[below] {
 		ret = trampoline
@@ -47,7 +50,11 @@ func (m *machine) call(below, ret uint64, isTail bool) {
 	m.enter(c.name, below, ret)
 	c.start, c.stack = m.Time, c.name
 	if len(m.stack) > 0 {
-		c.stack += " " + m.stack[len(m.stack)-1].stack
+		top := m.stack[len(m.stack)-1]
+		if c.callers = " " + top.stack; isTail {
+			c.callers, c.links = top.callers, top.links+1
+		}
+		c.stack += c.callers
 	}
 	m.calls[c.start], m.stack = c, append(m.stack, c)
 	switch {
@@ -63,36 +70,84 @@ func (m *machine) call(below, ret uint64, isTail bool) {
 	}
 }
 
-func (m *machine) pop(how report.End, at uint64) *trueCall {
-	c := m.stack[len(m.stack)-1]
-	m.stack = m.stack[:len(m.stack)-1]
-	if c.how == report.EndOpen {
-		c.how, c.end = how, at
-	}
-	return c
+// popFrame takes the innermost call off the stack, with those that have jumped to it. The innermost comes first.
+func (m *machine) popFrame() []*trueCall {
+	first := len(m.stack) - 1 - m.stack[len(m.stack)-1].links
+	chain := slices.Clone(m.stack[first:])
+	m.stack = m.stack[:first]
+	slices.Reverse(chain)
+	return chain
 }
 
 func (m *machine) ret() {
-	c := m.pop(report.EndReturn, m.Time+tick)
-	if c.name[0] == 'i' {
-		m.leave(c.name, c.below)
-	}
-	for n := len(m.pending) - 1; m.slots[c.below] && n >= 0 && m.pending[n].below >= c.below; n-- {
-		if p := m.pending[n]; p.below == c.below {
-			m.hit(siteUretprobe, p.name, p.below, p.ret, 0)
+	chain := m.popFrame()
+	for i, c := range chain {
+		switch {
+		case c.hijacked:
+			m.hit(siteUretprobe, c.name, c.below, c.ret, 0)
+			m.pending = m.pending[:slices.Index(m.pending, c)]
+		case i == 0 && c.name[0] == 'i':
+			m.leave(c.name, c.below)
 		}
-		m.pending = m.pending[:n]
+		if c.how == report.EndOpen {
+			if c.how, c.end = report.EndTail, m.Time; i == 0 {
+				c.how = report.EndReturn
+			}
+		}
 	}
 }
+
+// jump makes a tail call, to a traced function or to other code that returns at once.
+func (m *machine) jump() {
+	c, name := m.stack[len(m.stack)-1], m.anyName()
+	// The ends of calls that the kernel has no room for are tested without chains.
+	if c.links == 10 || len(m.pending) > 60 || c.how == report.EndUnseen {
+		return
+	}
+	if c.name[0] == 'i' && c.ret != outside && !m.slots[c.below] && m.rand.IntN(3) == 0 {
+		m.hit(siteIndirect, c.name, c.below, 0, outside)
+		chain := m.popFrame()
+		m.hit(siteResume, m.stack[len(m.stack)-1].name, c.below-8, 0, 0)
+		for _, c := range chain {
+			c.how, c.end = report.EndTail, m.Time
+		}
+		return
+	}
+	if c.name[0] == 'i' {
+		m.hit(siteIndirect, c.name, c.below, 0, entryOf(name))
+	}
+	m.call(name, c.below, c.ret, true)
+}
+
+// unwind removes some frames. The function that goes on may have a site there.
+func (m *machine) unwind() {
+	var gone []*trueCall
+	for n := 1 + m.rand.IntN(5); n > 0 && len(m.stack) > 0; n-- {
+		gone = append(gone, m.popFrame()...)
+	}
+	var at uint64
+	if len(m.stack) > 0 && m.rand.IntN(2) == 0 {
+		m.hit(siteLanding, m.stack[len(m.stack)-1].name, gone[len(gone)-1].below-8, 0, 0)
+		at = m.Time
+	}
+	for _, c := range gone {
+		if c.how == report.EndOpen {
+			c.how, c.end = report.EndUnwound, at
+		}
+	}
+	m.callFromTop()
+}
+
+func (m *machine) anyName() string { return funcNames[m.rand.IntN(6)] }
 
 // callFromTop makes a call from the innermost function, each of which has a frame of one size.
 func (m *machine) callFromTop() {
 	if len(m.stack) == 0 {
-		m.call(8, outside, false)
+		m.call(m.anyName(), 8, outside, false)
 		return
 	}
 	top := m.stack[len(m.stack)-1]
-	m.call(top.below+16*uint64(1+funcIndex(top.name)), in(top.name), false)
+	m.call(m.anyName(), top.below+16*uint64(1+funcIndex(top.name)), in(top.name), false)
 }
 
 func (m *machine) step(growth int) {
@@ -100,16 +155,9 @@ func (m *machine) step(growth int) {
 	case len(m.stack) == 0 || n < growth:
 		m.callFromTop()
 	case n < growth+10:
-		c := m.pop(report.EndTail, m.Time+tick)
-		if c.name[0] == 'i' {
-			m.hit(siteTail, c.name, c.below, 0, 0)
-		}
-		m.call(c.below, c.ret, true)
+		m.jump()
 	case n < growth+12:
-		for range 1 + m.rand.IntN(min(len(m.stack), 5)) {
-			m.pop(report.EndUnwound, 0)
-		}
-		m.callFromTop()
+		m.unwind()
 	default:
 		m.ret()
 	}
@@ -145,8 +193,8 @@ func TestRandomPrograms(t *testing.T) {
 			}
 			ends++
 			c, want := e.Call, m.calls[e.Call.Start]
-			if c.Headless || c.Func.Name != want.name || c.End != want.how || c.Depth != strings.Count(want.stack, " ") ||
-				c.Timed != (want.how <= report.EndTail) || c.Timed && e.Time != want.end {
+			if c.Headless || c.Func.Name != want.name || c.End != want.how || c.Depth != want.depth ||
+				c.Timed != (want.end != 0) || c.Timed && e.Time != want.end {
 				t.Fatalf("seed %d: at %d, %s %+v, want %+v", seed, e.Time, c.Func.Name, c, want)
 			}
 			if got := stackNames(c); noStacks != (c.Stack == nil) || !noStacks && got != want.stack {
@@ -247,6 +295,43 @@ func TestLossesMakeNothingFalse(t *testing.T) {
 	}
 	if timed < 10000 {
 		t.Errorf("only %d calls kept their durations", timed)
+	}
+}
+
+// A threaded interpreter never returns from one operation before the next.
+func TestEndlessChain(t *testing.T) {
+	p, random := newTape(t), rand.New(rand.NewPCG(1, 3))
+	const operations = 5000
+	name, self := "i0", map[string]uint64{}
+	for n := range operations {
+		p.enter(name, 100, outside)
+		next := funcNames[3+random.IntN(2)]
+		if n > operations/2 && random.IntN(10) == 0 {
+			next = "i2" // it is first met far down the chain
+		}
+		if self[name] += 2 * tick; n == operations-1 {
+			p.leave(name, 100)
+			self[name] -= tick
+		} else {
+			p.hit(siteIndirect, name, 100, 0, entryOf(next))
+		}
+		name = next
+	}
+	got, deepest, outermost := map[string]uint64{}, 0, map[string]*report.Call{}
+	p.must(each(t, p.open(report.Options{}), func(e *report.Event) {
+		c := e.Call
+		if e.Type == report.TypeCall {
+			if deepest = max(deepest, c.Depth); outermost[c.Func.Name] == nil {
+				outermost[c.Func.Name] = c
+			}
+			return
+		}
+		if got[c.Func.Name] += c.Self; c.Timed == c.Folded || c.Timed && e.Time != p.Time || outermost[c.Func.Name] == c && !c.Timed {
+			t.Fatalf("at %d: %+v", e.Time, c)
+		}
+	}))
+	if deepest > 20 || !maps.Equal(got, self) {
+		t.Errorf("the depth is %d, and the self times are %v, want %v", deepest, got, self)
 	}
 }
 

@@ -42,6 +42,8 @@ const (
 	siteIndirect
 	siteLoop
 	sitePoint
+	siteResume // at the address that the function in returns
+	siteLanding
 	sitesPerFunc
 )
 
@@ -63,13 +65,16 @@ func funcIndex(name string) int {
 func entryOf(name string) uint64 { return loadAt + 0x1000 + funcSize*uint64(funcIndex(name)) }
 
 // in returns a return address in a function.
-func in(name string) uint64 { return entryOf(name) + 0x40 }
+func in(name string) uint64 { return entryOf(name) + returnOffset }
+
+const returnOffset = 0x40
 
 func probeTable() *probetab.Table {
 	t := &probetab.Table{Object: probetab.Object{Path: binaryPath}, FirstSite: 1}
 	ways := map[byte]probetab.Returns{'u': probetab.ReturnsUretprobe, 'i': probetab.ReturnsInsn, 'g': probetab.ReturnsInsn}
 	exits := []probetab.Exit{
 		"", probetab.ExitUretprobe, probetab.ExitRet, probetab.ExitTail, probetab.ExitCondTail, probetab.ExitIndirect, probetab.ExitLoop, "",
+		probetab.ExitResume, probetab.ExitLanding,
 	}
 	for i, name := range funcNames {
 		start := addr.Virt(entryOf(name) - loadAt)
@@ -79,13 +84,19 @@ func probeTable() *probetab.Table {
 		for kind, exit := range exits {
 			t.Sites = append(t.Sites, probetab.Site{
 				Addr: start + addr.Virt(siteOffset(kind)), Func: i, Entry: kind == siteEntry, Exit: exit, Cond: 5, Stepped: kind == siteRet,
+				Helper: kind >= siteResume,
 			})
 		}
 	}
 	return t
 }
 
-func siteOffset(kind int) uint64 { return uint64(kind/2*(0x80+kind)) % funcSize }
+func siteOffset(kind int) uint64 {
+	if kind == siteResume {
+		return returnOffset
+	}
+	return uint64(kind/2*(0x80+kind)) % funcSize
+}
 
 // tape writes a recording of the made-up program. Each record takes 100 µs.
 type tape struct {
@@ -262,6 +273,12 @@ func outline(t testing.TB, r *report.Reader) string {
 			word = "}" + c.Func.Name
 			if c.End != report.EndReturn {
 				word += ":" + c.End.String()
+			}
+			if c.End == report.EndTail && !c.Timed {
+				word += ":untimed"
+			}
+			if c.End == report.EndUnwound && c.Timed {
+				word += ":timed"
 			}
 			if c.Headless {
 				word += ":headless"

@@ -127,17 +127,21 @@ FUNCTION(t_loop, "1: dec %edi; jg 1b; mov %edi,%eax; ret");
 
 WHOLE void t_jumps(void) {
 	ENTER;
-	note_end(note_call("t_tail"), "tail");
+	int at = note_jumper("t_tail");
 	t_tail();
-	note_end(note_call("t_tail_twice"), "tail");
-	note_end(note_call("t_tail"), "tail");
+	note_end(at, "tail");
+	note_jumper("t_tail_twice");
+	note_jumper("t_tail");
 	t_tail_twice();
-	note_end(note_call("t_tail_if"), "tail");
+	note_end(at, "tail");
+	note_jumper("t_tail_if");
 	t_tail_if(1);
+	note_end(at, "tail");
 	note_end(note_call("t_tail_if"), "return");
 	t_tail_if(0);
-	note_end(note_call("t_tail_through"), "tail");
+	note_jumper("t_tail_through");
 	t_tail_through(t_leaf);
+	note_end(at, "tail");
 	note_end(note_call("t_loop"), "return");
 	t_loop(5);
 	note_end(note_call("t_loop"), "return");

@@ -19,7 +19,7 @@
 
 struct shadow {
 	int n;
-	struct { const char *name; int serial; } frame[256];
+	struct { const char *name; int serial, jumps; } frame[256];
 };
 
 static __thread struct shadow own_shadow, *fiber_shadow;
@@ -39,6 +39,7 @@ WHOLE static int note_call(const char *name) {
 	if (!serials)
 		serials = (int *)mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	s->frame[at].name = name;
+	s->frame[at].jumps = 0;
 	s->frame[at].serial = name[0] == 't' ? ++*serials : 0;
 	if (name[0] != 't')
 		return at;
@@ -46,8 +47,16 @@ WHOLE static int note_call(const char *name) {
 		depth += s->frame[i].name[0] == 't';
 	int n = sprintf(line, "call %d %d ", *serials, depth);
 	for (int i = at; i >= 0; i--)
-		n += sprintf(line + n, "%s%c", s->frame[i].name, i ? '<' : '\n');
+		if (!s->frame[i].jumps)
+			n += sprintf(line + n, "%s%c", s->frame[i].name, i ? '<' : '\n');
 	say(line);
+	return at;
+}
+
+// note_jumper is for a call that is about to be made, and that will give its frame to the next.
+__attribute__((unused)) WHOLE static int note_jumper(const char *name) {
+	int at = note_call(name);
+	shadow()->frame[at].jumps = 1;
 	return at;
 }
 

@@ -95,9 +95,11 @@ func (b *Body) noteUses(m *useMap, a *Arrivals) (hasLabels bool) {
 				a.At[j].Fixed = true
 			}
 		}
-		hasLabels = hasLabels || i > 0 && first&labelled != 0 || rest&labelled != 0
+		saved := slices.Contains(b.savedLabels, in.Addr) // nothing is computed from such a label
+		at.Pinned = at.Pinned || saved
+		hasLabels = hasLabels || i > 0 && first&labelled != 0 && !saved || rest&labelled != 0
 		if v := addr.Virt(in.Imm); absolute && in.Flow == x86.Next && in.Imm > 0xffff && v != b.Func.Entry() {
-			hasLabels = hasLabels || b.holds(v) && m.has(v, decoded)
+			hasLabels = hasLabels || b.holds(v) && m.has(v, decoded) && !slices.Contains(b.savedLabels, v)
 		}
 	}
 	return hasLabels

@@ -95,7 +95,7 @@ func tracedFlow(t *testing.T, events []traceEvent) flow {
 		default:
 			c := calls[len(calls)-1]
 			tracks[e.Track], f.calls[c.index].End = calls[:len(calls)-1], e.End
-			if timed := e.End == "return" || e.End == "tail"; timed != (e.Dur != nil) || timed && *e.Dur+e.Waited != e.Time-c.Time {
+			if timed := e.End == "return" || e.End == "tail" || e.End == "unwound" && e.Dur != nil; timed != (e.Dur != nil) || timed && *e.Dur+e.Waited != e.Time-c.Time {
 				t.Errorf("the call at %d has a false or missing duration: %+v", c.Time, e)
 			}
 		}
