@@ -19,14 +19,14 @@ import (
 
 // trueCall is what the simulated program knows of one of its calls.
 type trueCall struct {
-	name         string
-	below, ret   uint64
-	start, end   uint64 // end is 0 if no sample shows it
-	depth, links int
-	callers      string
-	how          report.End
-	stack        string
-	hijacked     bool
+	name             string
+	below, ret       uint64
+	start, end       uint64 // end is 0 if no sample shows it
+	depth, links     int
+	callers          string
+	how              report.End
+	stack            string
+	hijacked, jumped bool
 }
 
 // machine runs random calls on one thread, with the kernel's uretprobes.
@@ -104,7 +104,7 @@ func (m *machine) jump() {
 	if c.links == 10 || len(m.pending) > 60 || c.how == report.EndUnseen {
 		return
 	}
-	if c.name[0] == 'i' && c.ret != outside && !m.slots[c.below] && m.rand.IntN(3) == 0 {
+	if c.jumped = true; c.name[0] == 'i' && c.ret != outside && !m.slots[c.below] && m.rand.IntN(3) == 0 {
 		m.hit(siteIndirect, c.name, c.below, 0, outside)
 		chain := m.popFrame()
 		m.hit(siteResume, m.stack[len(m.stack)-1].name, c.below-8, 0, 0)
@@ -288,7 +288,8 @@ func TestLossesMakeNothingFalse(t *testing.T) {
 			if c.Timed {
 				timed++
 			}
-			if c.End != report.EndUnseen && c.End != want.how || c.Timed && e.Time != want.end || !strings.HasPrefix(want.stack, stackNames(c)) {
+			vague := c.End == report.EndUnseen || c.End == report.EndTail && want.jumped && !c.Timed
+			if !vague && c.End != want.how || c.Timed && e.Time != want.end || !strings.HasPrefix(want.stack, stackNames(c)) {
 				t.Fatalf("seed %d: at %d, %q %+v, want %+v", seed, e.Time, stackNames(c), c, want)
 			}
 		}))

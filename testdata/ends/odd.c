@@ -44,7 +44,7 @@ stop:
 	return sum;
 }
 
-WHOLE int t_child(void *arg) { nap(1); return 4; }
+WHOLE int t_child(void *arg) { nap(1); return 4 + (arg != 0); }
 
 WHOLE int t_starts(void) {
 	_Alignas(16) char stack[1 << 16]; // among the parent's frames

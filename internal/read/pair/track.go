@@ -222,6 +222,9 @@ func (p *Pairer) abandon(k *track, end End) {
 // endAbove ends the calls inside c, whose frames are gone.
 func (p *Pairer) endAbove(c *call) {
 	for k := c.track; k.top != c; {
+		if k.hidden {
+			p.reveal(k)
+		}
 		p.abandon(k, EndUnwound)
 	}
 }
