@@ -5,6 +5,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
@@ -45,7 +46,7 @@ func (d *Decoder) jumpOf(h *pair.Hit, s *site) *pair.Jump {
 	if s.jump == nil {
 		// Older tables do not say where a jump leads, but the object does, if it is at hand.
 		if s.exit == exitTail && s.Target == 0 && s.Import == "" {
-			s.Target, s.Import = d.locate(h, s, s.addr).JumpTarget()
+			s.Target, s.Import = stackwalk.JumpTarget(d.locate(h, s, s.addr))
 		}
 		s.jump = &pair.Jump{Import: s.Import, ToTraced: s.ToTraced}
 	}

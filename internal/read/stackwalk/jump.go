@@ -7,7 +7,7 @@ import (
 
 // JumpTarget returns where the jump at l leads: a link-time address, or the name of an import.
 // It returns neither if the object is missing, or if only the running program can tell.
-func (l *Location) JumpTarget() (to addr.Virt, imported string) {
+func JumpTarget(l *Location) (to addr.Virt, imported string) {
 	v, ok := l.object.virt(l.offset)
 	var in x86.Inst
 	if !ok || !in.Decode(l.object.file.Bytes(v, x86.MaxLen)) {
