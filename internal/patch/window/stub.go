@@ -77,8 +77,9 @@ func (w *stubWriter) writeInst(i int, f *Func) {
 		w.copies = append(w.copies, Detour{in.Addr, w.offsets[i]})
 	}
 	w.row(in.Addr, 0)
-	for n, at := range w.points {
-		if at == i {
+	// The spare points come first, since they tell how execution has got here.
+	for k := range w.points {
+		if n := (k + len(w.points) - w.Spare) % len(w.points); w.points[n] == i {
 			w.hook(in, Site{Index: n, Point: true})
 		}
 	}

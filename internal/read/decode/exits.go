@@ -42,6 +42,14 @@ func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
 	return nil
 }
 
+// arrive handles a helper site ahead of its own sample, at the hit h of another probe on its instruction.
+// The kernel runs the two in either order. Calls that end here have no results.
+func (d *Decoder) arrive(h pair.Hit, helper *site) {
+	h.Func, h.Cost = &helper.fn.traced, 0
+	d.exit(&h, helper, 0)
+	d.pairer.TakeClosed()
+}
+
 func (d *Decoder) jumpOf(h *pair.Hit, s *site) *pair.Jump {
 	if s.jump == nil {
 		// Older tables do not say where a jump leads, but the object does, if it is at hand.

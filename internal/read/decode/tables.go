@@ -47,6 +47,8 @@ type site struct {
 	inData          *valueSource // takes their place in the patch engine's hits
 
 	jump *pair.Jump // at a tail call, once it has been hit
+	// arrival is the helper site at the same address that says how execution has got there, or nil.
+	arrival *site
 	// lent has the results of the functions whose tail calls have ended here.
 	lent map[*pair.Func]*valueSource
 }
@@ -60,7 +62,7 @@ const (
 	exitTail
 	exitIndirect
 	exitLoop
-	exitResume
+	exitResume // this and the rest are for helper sites alone
 	exitLanding
 	exitSetjmp
 )
@@ -152,6 +154,11 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 		fn.traced.Ranges = info.Ranges
 		name := names.Event(fn.Func.Object, fn.Func.Name)
 		d.funcs.name(fn, name, name+returnSuffix)
+	}
+	if i := slices.IndexFunc(t.ofFunc[s.Func], func(i int) bool {
+		return t.Sites[i].Addr == s.Addr && exitKinds[t.Sites[i].Exit] >= exitResume
+	}); i >= 0 && s.Exit != probetab.ExitUretprobe {
+		made.arrival = d.siteOf(t, t.ofFunc[s.Func][i])
 	}
 	label := d.funcs.label(fn)
 	made.name = cmp.Or(s.Name, label.Call)

@@ -41,6 +41,10 @@ func (d *Decoder) probeSample(h *pair.Hit, e *event) {
 		d.pairer.InGoroutine(h, word(e.g, raw), word(e.stackTop, raw))
 	}
 
+	if s.arrival != nil {
+		d.arrive(*h, s.arrival)
+	}
+
 	results := s.values
 	if s.Entry {
 		h.Caller = word(e.caller, raw)

@@ -24,9 +24,9 @@ func within(ranges []addr.Range, v uint64) bool {
 	return i < len(ranges) && ranges[i].Contains(addr.Virt(v))
 }
 
-// anyCover reports whether something holds for one of the objects that c is likely to return to.
+// anyCover reports whether something holds for one of the objects that c is likely to return to. h may be nil.
 func (c *call) anyCover(h *Hit, holds func(cover *Cover, bias uint64) bool) bool {
-	if holds(h.Func.Cover, h.Bias) || holds(c.fn.Cover, c.bias) {
+	if h != nil && holds(h.Func.Cover, h.Bias) || holds(c.fn.Cover, c.bias) {
 		return true
 	}
 	for c.links > 0 {
@@ -40,4 +40,9 @@ func (c *call) returnIsSeen(h *Hit) bool {
 	return c.anyCover(h, func(cover *Cover, bias uint64) bool {
 		return cover != nil && cover.Resumes[c.ret-bias] && !cover.blindAt(c.ret-1-bias)
 	})
+}
+
+// endIsSeen reports whether c, which has jumped, cannot return without a hit.
+func (c *call) endIsSeen(h *Hit) bool {
+	return c.returnIsSeen(h) || c.jump.Import == "" && c.fn.Cover.follows(c.target-c.bias)
 }

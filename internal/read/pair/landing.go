@@ -60,5 +60,5 @@ func (c *call) wasRunning(h *Hit) bool {
 	case c.fn.Returns != ReturnsInsn:
 		return false
 	}
-	return !c.jumped || c.returnIsSeen(h) || c.jump.Import == "" && c.fn.Cover.follows(c.target-c.bias)
+	return !c.jumped || c.endIsSeen(h)
 }

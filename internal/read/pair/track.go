@@ -202,7 +202,7 @@ func (p *Pairer) pop(k *track, end End, known timing, hit uint64) *Step {
 func (p *Pairer) abandon(k *track, end End) {
 	c, dropped := k.top, false
 	switch {
-	case c.jumped && !c.hijacked && !c.dropped && !c.stillRan:
+	case c.jumped && !c.hijacked && !c.dropped && !c.stillRan && (end == EndUnseen || !c.endIsSeen(nil)):
 		end = EndTail
 	case c.jumped && c.stillRan:
 	case c.fn.Returns == ReturnsUnseen:

@@ -142,8 +142,8 @@ func (f *perfFile) add(e *stream.Event) (err error) {
 	switch {
 	case e.Type == report.TypeLost:
 		return f.w.WriteLost(origin, e.Count)
-	case e.Type == report.TypeReturn && e.Call.End != report.EndReturn && (e.Call.End != report.EndTail || !e.Call.Timed):
-		return nil // nothing happened at this time
+	case e.Type == report.TypeReturn && e.Call.End != report.EndReturn && (e.Call.End != report.EndTail || !e.Call.Timed && e.Selected.Entered()):
+		return nil // it did not return at this time
 	case e.Type == report.TypeReturn:
 		stack = e.Call.Stack
 	}

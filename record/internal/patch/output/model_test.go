@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"math/rand/v2"
@@ -70,6 +71,7 @@ type run struct {
 	lastID  int
 	hits    uint64
 	want    []event
+	jumps   []event // the hits that make no event
 	waits   bool // threads now and then wait for the recorder
 }
 
@@ -89,6 +91,7 @@ type frame struct {
 	pos, ret                    uint64
 	start, inside, waitedBefore uint64
 	inherited                   bool
+	jumpers                     []frame // the calls that have given it their frame, the outermost first
 }
 
 // event is what the tests compare of a report.Event.
@@ -154,7 +157,7 @@ func (p *run) load(path string) (*probetab.Table, procfs.Mapping) {
 	for i, fn := range functions[alpha:] {
 		start := addr.Virt(p.address(alpha+i) - loadAt)
 		table.Funcs = append(table.Funcs, probetab.Func{Symbol: fn.name, Ranges: []addr.Range{{Start: start, End: start + 64}}, Returns: probetab.ReturnsInsn})
-		for kind, exit := range [sitesPerFunc]probetab.Exit{"", probetab.ExitRet, probetab.ExitTail} {
+		for kind, exit := range [sitesPerFunc]probetab.Exit{"", probetab.ExitRet, probetab.ExitIndirect} {
 			s := probetab.Site{Addr: start + addr.Virt(siteOffsets[kind]), Func: i, Entry: kind == siteEntry, Exit: exit}
 			for n := range p.words(alpha+i, kind) {
 				if s.Values == nil {
@@ -199,12 +202,12 @@ func (t *thread) innermost() *frame { return &t.frames[len(t.frames)-1] }
 
 // depth returns how many traced calls are around the innermost one.
 func (t *thread) depth() (depth int) {
-	for _, f := range t.frames[:len(t.frames)-1] {
+	for _, f := range t.frames {
 		if functions[f.fn].traced {
-			depth++
+			depth += 1 + len(f.jumpers)
 		}
 	}
-	return depth
+	return depth - 1
 }
 
 // call makes the thread's innermost function call another.
@@ -251,19 +254,44 @@ func (p *run) hit(t *thread, kind int) (*packed.Hit, *event) {
 	return &t.ring[len(t.ring)-1], &p.want[len(p.want)-1]
 }
 
-// leave ends the innermost call at a site.
-func (p *run) leave(t *thread, kind int) {
+// leave makes the innermost call return, and with it those that have jumped to it.
+func (p *run) leave(t *thread) {
 	f := *t.innermost()
-	if functions[f.fn].traced {
-		_, e := p.hit(t, kind)
-		e.what, e.waited = [...]string{siteRet: "return", siteTail: "tail"}[kind], t.waited-f.waitedBefore
+	end := func(e *event, what string) {
+		e.what, e.waited = what, t.waited-f.waitedBefore
 		if e.timed = !f.inherited; e.timed {
 			e.dur = p.now - f.start - e.waited
 			e.self, f.inside = e.dur-f.inside, e.dur
 		}
 	}
+	if functions[f.fn].traced {
+		_, e := p.hit(t, siteRet)
+		end(e, "return")
+	}
+	for _, jumper := range slices.Backward(f.jumpers) {
+		jumper.inside += f.inside
+		f = jumper
+		p.want = append(p.want, event{time: p.now, tid: t.tid, depth: p.want[len(p.want)-1].depth - 1, name: functions[f.fn].name})
+		end(&p.want[len(p.want)-1], "tail")
+	}
 	t.frames = t.frames[:len(t.frames)-1]
 	t.innermost().inside += f.inside
+}
+
+// jump makes the innermost call go on in a traced function.
+func (p *run) jump(t *thread, fn int) {
+	f := *t.innermost()
+	h, e := p.hit(t, siteTail)
+	h.Word = p.address(fn)
+	p.jumps, p.want, t.frames = append(p.jumps, *e), p.want[:len(p.want)-1], t.frames[:len(t.frames)-1]
+	p.enter(t, frame{fn: fn, pos: f.pos, ret: f.ret, jumpers: append(slices.Clone(f.jumpers), f)})
+}
+
+// sampled returns an event for each hit.
+func (p *run) sampled() []event {
+	hits := slices.DeleteFunc(slices.Concat(p.want, p.jumps), func(e event) bool { return e.what == "tail" })
+	slices.SortFunc(hits, func(a, b event) int { return cmp.Compare(a.time, b.time) })
+	return hits
 }
 
 // wait holds a thread up until just before its next hit.
@@ -283,7 +311,11 @@ func (p *run) spawn(parent *thread, fork bool) *thread {
 	t := p.addThread(p.lastID, p.lastID)
 	t.top, t.stack, t.frames = parent.top, slices.Clone(parent.stack), slices.Clone(parent.frames)
 	for i := range t.frames {
-		t.frames[i].inherited, t.frames[i].waitedBefore = true, 0
+		f := &t.frames[i]
+		f.inherited, f.waitedBefore, f.jumpers = true, 0, slices.Clone(f.jumpers)
+		for j := range f.jumpers {
+			f.jumpers[j].inherited, f.jumpers[j].waitedBefore = true, 0
+		}
 	}
 	return t
 }
@@ -291,7 +323,7 @@ func (p *run) spawn(parent *thread, fork bool) *thread {
 // exit makes all calls of a thread return, and ends it.
 func (p *run) exit(t *thread) {
 	for len(t.frames) > 1 {
-		p.leave(t, siteRet)
+		p.leave(t)
 	}
 	p.drain(t)
 	t.out.Close()
@@ -347,10 +379,9 @@ func (p *run) step(t *thread) {
 	case calls:
 		p.call(t, next)
 	case functions[f.fn].traced && p.r.IntN(8) == 0:
-		p.leave(t, siteTail)
-		p.enter(t, frame{fn: next, pos: f.pos, ret: f.ret})
+		p.jump(t, max(next, alpha))
 	default:
-		p.leave(t, siteRet)
+		p.leave(t)
 	}
 }
 
@@ -376,7 +407,7 @@ func (p *run) wander(steps, threads int) {
 func (p *run) loop(calls int) {
 	t, known := p.threads[0], len(p.want)
 	p.call(t, alpha)
-	p.leave(t, siteRet)
+	p.leave(t)
 	pair := slices.Clone(t.ring[len(t.ring)-2:])
 	p.drain(t)
 	for i := range 2 * (calls - 1) {

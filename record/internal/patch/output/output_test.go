@@ -157,8 +157,8 @@ func TestWaitsFollowAFiberToAnotherThread(t *testing.T) {
 		}
 		runOn(first, 2e6, func() { p.call(fiber, gamma) })
 		runOn(first, 4e6, func() { p.call(fiber, beta) })
-		runOn(second, 8e6, func() { p.leave(fiber, siteRet) })
-		runOn(second, 16e6, func() { p.leave(fiber, siteRet) })
+		runOn(second, 8e6, func() { p.leave(fiber) })
+		runOn(second, 16e6, func() { p.leave(fiber) })
 		p.finish()
 		sameEvents(t, read(t, p.path).events, p.want)
 	})
@@ -228,16 +228,19 @@ func TestMemoryDoesNotGrowWithTheCalls(t *testing.T) {
 // onlyTrue checks a reading that lacks some hits: it may know less, but nothing that it says may be wrong.
 func onlyTrue(t *testing.T, got, want []event) {
 	t.Helper()
-	truth := map[uint64]event{}
+	truth := map[uint64][]event{} // a return may end several calls
 	for _, e := range want {
-		truth[e.time] = e
+		truth[e.time] = append(truth[e.time], e)
 	}
 	timed := 0
 	for _, e := range got {
-		if e.what == "open" || e.what == "unseen" {
+		if e.what == "open" || e.what == "unseen" || e.what == "tail" && !e.timed {
 			continue
 		}
-		w := truth[e.time]
+		var w event
+		if all := truth[e.time]; len(all) > 0 {
+			w, truth[e.time] = all[0], all[1:]
+		}
 		if e.depth = w.depth; !e.timed {
 			w.timed, w.dur, w.self, e.waited = false, 0, 0, w.waited
 		} else {

@@ -80,7 +80,7 @@ func TestPerfListsOrdinarySamples(t *testing.T) {
 			p := newRun(t, 1, o, sink.Options{Compress: name == "fp"})
 			p.wander(600, 4)
 			p.finish()
-			compareListed(t, perfScript(t, p.path), p.want, func(got listed, want event, stack string) bool {
+			compareListed(t, perfScript(t, p.path), p.sampled(), func(got listed, want event, stack string) bool {
 				var values []string
 				for _, m := range argument.FindAllStringSubmatch(got.text, -1) {
 					var n uint64
