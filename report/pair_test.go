@@ -233,6 +233,19 @@ func TestNotes(t *testing.T) {
 	}
 }
 
+// A reader from before helper sites would take their hits for events and returns.
+func TestOnlyTablesWithHelperSitesNeedVersion3(t *testing.T) {
+	table := probeTable()
+	for _, want := range []int{3, 1} {
+		data, err := probetab.Encode(probetab.Note{Table: table})
+		n, failed := probetab.Decode(data)
+		if err = errors.Join(err, failed); err != nil || n.Version != want {
+			t.Errorf("version %d, want %d: %v", n.Version, want, err)
+		}
+		table.Sites = slices.DeleteFunc(table.Sites, func(s probetab.Site) bool { return s.Helper })
+	}
+}
+
 func TestOnlyAUserChainAddsItsCost(t *testing.T) {
 	for _, c := range []struct{ fields, flags, want uint64 }{
 		{0, 0, 100}, {perfdata.SampleCallchain, 0, 107}, {perfdata.SampleCallchain, perfdata.FlagExcludeCallchainUser, 100},

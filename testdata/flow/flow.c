@@ -125,6 +125,13 @@ FUNCTION(t_tail_if, "test %edi,%edi; jne t_leaf; ret");
 FUNCTION(t_tail_through, "xor %eax,%eax; jmp *%rdi");
 FUNCTION(t_loop, "1: dec %edi; jg 1b; mov %edi,%eax; ret");
 
+// note_jumper is for a call that is about to be made, and that will give its frame to the next.
+WHOLE static int note_jumper(const char *name) {
+	int at = note_call(name);
+	shadow()->frame[at].jumps = 1;
+	return at;
+}
+
 WHOLE void t_jumps(void) {
 	ENTER;
 	int at = note_jumper("t_tail");

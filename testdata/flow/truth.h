@@ -53,13 +53,6 @@ WHOLE static int note_call(const char *name) {
 	return at;
 }
 
-// note_jumper is for a call that is about to be made, and that will give its frame to the next.
-__attribute__((unused)) WHOLE static int note_jumper(const char *name) {
-	int at = note_call(name);
-	shadow()->frame[at].jumps = 1;
-	return at;
-}
-
 // note_end ends the frames from at inwards.
 WHOLE static void note_end(int at, const char *how) {
 	static char line[128];

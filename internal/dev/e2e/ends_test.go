@@ -3,12 +3,12 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
@@ -66,8 +66,6 @@ func checkOwnTimes(t *testing.T, r recording) {
 		}
 		if total := totals[name].Total; !within(total, least, most) {
 			t.Errorf("the total of %s is %d, want %d to %d", name, total, least, most)
-		} else if off := float64(total)/float64(least) - 1; math.Abs(off) > 0.02 {
-			t.Logf("%s took %.1f%% longer than its sleep; the machine is busy", name, 100*off)
 		}
 	}
 }
@@ -179,4 +177,20 @@ func TestUnusualEnds(t *testing.T) {
 			})
 		}
 	})
+}
+
+// The CPU time of the plain report, which is linear, is the measure.
+func TestSlowestInDeepRecursion(t *testing.T) {
+	t.Parallel()
+	usePatches(t)
+	r := record(t, "-f", "t_*", "--", testenv.Build(t, "gcc", "ends/deep.c", "-O0", "-g"))
+	run := func(flags ...string) (string, time.Duration) {
+		j := startJob(t, append([]string{gouprobePath, "report", "-i", r.Path}, flags...))
+		return j.finish().Stdout, j.ProcessState.UserTime() + j.ProcessState.SystemTime()
+	}
+	_, plain := run()
+	text, took := run("--slowest", "3")
+	if calls := regexp.MustCompile(`n=\d+`).FindAllString(text, -1); !slices.Equal(calls, []string{"n=10000", "n=9999", "n=9998"}) || took > 10*plain+2*time.Second {
+		t.Errorf("it lists %v in %v; the plain report takes %v", calls, took, plain)
+	}
 }
