@@ -265,7 +265,7 @@ func TestSpecInStrippedProgram(t *testing.T) {
 func TestSpecReturnsThroughJumps(t *testing.T) {
 	r := recordUnharmed(t, []string{"--returns", "insn", "-e", "jumps%return", "-e", "may_jump%return $retval:s32"}, placesProgram(t), "jump")
 	got := specHits(readEvents(t, r.Path))
-	if got["jumps__return"] != "hit | hit | hit" || got["may_jump__return"] != "return 7 | return | return 7" {
+	if got["jumps__return"] != "hit | hit | hit" || got["may_jump__return"] != "return 7 | return 8 | return 7" {
 		t.Errorf("got %v", got)
 	}
 }

@@ -83,8 +83,14 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 		h.Caller, h.BP, h.Sample = hit.Word, hit.BP, d.sampled.of(hit)
 		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
 	case s.exit != noExit:
-		step = d.exit(&h, s, hit.Word)
-		d.lendResults(s, hit.Data)
+		if h.Helper = s.helper; s.exit == exitRet { // the usual case, without another call
+			step = d.pairer.Leave(&h)
+		} else {
+			d.exit(&h, s, hit.Word)
+		}
+		if d.pairer.HasClosed() {
+			d.lendResults(s, hit.Data)
+		}
 	default:
 		h.Sample = d.sampled.of(hit)
 		step = d.point(&h, s, hit.IP, hit.Word, false)

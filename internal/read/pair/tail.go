@@ -40,12 +40,13 @@ type Closed struct {
 	Func *Func
 }
 
+// HasClosed reports whether TakeClosed has any.
+func (p *Pairer) HasClosed() bool { return len(p.closed) > 0 }
+
 // TakeClosed returns the calls that the latest hit has ended in that way.
 func (p *Pairer) TakeClosed() []Closed {
 	closed := p.closed
-	if len(closed) > 0 {
-		p.closed = closed[:0]
-	}
+	p.closed = closed[:0]
 	return closed
 }
 

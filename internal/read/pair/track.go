@@ -10,10 +10,10 @@ import (
 // call is one activation of a traced function, while it is open.
 type call struct {
 	slot   Slot
+	depth  int32
 	fn     *Func
 	track  *track
 	parent *call // the innermost open call around it on its track, or nil
-	depth  int
 	start  uint64
 	stack  *stackwalk.Stack
 	// pos is where its return address is on the stack. Outer calls have higher ones.
@@ -97,10 +97,11 @@ func (p *Pairer) goroutineTrack(t *Thread, g uint64) *track {
 
 // use notes that t is running on k.
 func (p *Pairer) use(t *Thread, k *track) {
-	if k.seen = (moment{p.now, p.cpu}); k.hidden {
-		p.reveal(k)
-	}
-	if k.thread != t || k.counted != t.waits.total {
+	k.seen = moment{p.now, p.cpu}
+	if k.thread != t || k.counted != t.waits.total || k.hidden {
+		if k.hidden {
+			p.reveal(k)
+		}
 		k.countWaits(t, p.now)
 		k.thread = t
 	}
@@ -221,10 +222,17 @@ func (p *Pairer) abandon(k *track, end End) {
 
 // endAbove ends the calls inside c, whose frames are gone.
 func (p *Pairer) endAbove(c *call) {
-	for k := c.track; k.top != c; {
-		if k.hidden {
-			p.reveal(k)
-		}
+	if c.track.top != c {
+		p.unwindTo(c)
+	}
+}
+
+func (p *Pairer) unwindTo(c *call) {
+	k := c.track
+	if k.hidden {
+		p.reveal(k)
+	}
+	for k.top != c {
 		p.abandon(k, EndUnwound)
 	}
 }
