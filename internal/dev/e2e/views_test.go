@@ -257,11 +257,11 @@ func TestViewsAgreeWhereCallsDoNotNest(t *testing.T) {
 				t.Errorf("got %s, want %s", got, want)
 			}
 			viewMatches(t, v.run("script", "--tree"),
-				`\| +\} jump \[unwound\]$`, `\| \} main \[open\]$`, `s \| +tail\(n=1\) \[tail\]$`, `, stack \d+\n +\| on_fiber\(\) \{$`,
+				`\| +\} jump \[unwound\]$`, `\| \} main \[open\]$`, `\| +tail\(n=1\) \{\n.*\n.*s \| +\} tail = \d+ \[tail\]$`, `, stack \d+\n +\| on_fiber\(\) \{$`,
 				`split\(\.\.\.\) \{ \[entered before the fork\]\n.*tiny\(n=1\) = 1$`)
 			viewMatches(t, v.run("export", "--format", "folded", "--weight", "calls"), `;main;above_bulky;\[truncated\];bulky;tiny 1$`)
 			viewMatches(t, v.run("script", "--under", "bulky"), `bulky\+0x.*\n.* \[truncated\] `)
-			viewMatches(t, v.run("report"), `^Untimed calls.*1 unwound, 2 still running`)
+			viewMatches(t, v.run("report"), `^Untimed calls.*time: 2 still running`)
 			v.filters = []string{"--min-duration", "1ns"}
 			if rows := v.agree(); rows["main"].Calls != 1 {
 				t.Errorf("a call that never ended is too short: %s", viewCalls(rows))

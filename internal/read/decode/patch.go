@@ -63,7 +63,10 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 	if hit.Waited != 0 {
 		d.pairer.Waited(t, hit.Waited)
 	}
-	s := d.site(hit.Site)
+	s := d.tables.known(hit.Site)
+	if s == nil {
+		s = d.site(hit.Site)
+	}
 	if s == nil || s.isGo && len(hit.Data) < s.DataSize || s.isGo && s.DataSize < probetab.GoContextSize {
 		d.opts.Warn("some hits are from sites that the recording does not describe; they are left out")
 		return

@@ -14,9 +14,11 @@ import (
 
 // tables are the probe tables of a recording.
 type tables struct {
-	all    []*table // by their first site
-	last   *table   // that of the latest sample
-	faults map[addr.Off][]faultPlace
+	all []*table // by their first site
+	// recent and firstRecent are the sites and the first site of the latest sample's table.
+	recent      []*site
+	firstRecent uint32
+	faults      map[addr.Off][]faultPlace
 	// results has the results of the functions that make tail calls.
 	results map[*pair.Func]tailResults
 }
@@ -112,16 +114,24 @@ func (d *Decoder) expect(o *probetab.Object) {
 
 // site returns the site with an id, or nil.
 func (d *Decoder) site(id uint32) *site {
-	t := d.tables.last
-	if t == nil || id-t.FirstSite >= uint32(len(t.sites)) {
-		i := d.tables.upTo(id) - 1
-		if i < 0 || id-d.tables.all[i].FirstSite >= uint32(len(d.tables.all[i].sites)) {
-			return nil
-		}
-		t = d.tables.all[i]
-		d.tables.last = t
+	if s := d.tables.known(id); s != nil {
+		return s
 	}
+	i := d.tables.upTo(id) - 1
+	if i < 0 || id-d.tables.all[i].FirstSite >= uint32(len(d.tables.all[i].sites)) {
+		return nil
+	}
+	t := d.tables.all[i]
+	d.tables.recent, d.tables.firstRecent = t.sites, t.FirstSite
 	return d.siteOf(t, int(id-t.FirstSite))
+}
+
+// known returns a site of the latest table that has been hit before, or nil. It is small enough to be inlined.
+func (ts *tables) known(id uint32) *site {
+	if i := int(id - ts.firstRecent); i < len(ts.recent) {
+		return ts.recent[i]
+	}
+	return nil
 }
 
 func (d *Decoder) siteOf(t *table, i int) *site {
