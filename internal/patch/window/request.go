@@ -38,6 +38,7 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 	for n, v := range req.Points[:firstSpare] {
 		g.points[n], f.PointErrs[n] = l.findPoint(v)
 	}
+	spares := l.findSpares(req.Points[firstSpare:])
 	var exits []int
 	if g.Exits > 0 {
 		if exits, f.Untimed = l.findExits(); f.Untimed != "" {
@@ -54,9 +55,9 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 		if g.Exits > 0 {
 			sites = append(sites, exits...)
 		}
-		failed := l.coverAll(sites)
+		failed := l.coverWithSpares(sites, spares)
 		if failed < 0 {
-			some := l.addSpares(sites, req.Points[firstSpare:], g.points[firstSpare:], f.PointErrs[firstSpare:])
+			some := l.grantSpares(spares, g.points[firstSpare:], f.PointErrs[firstSpare:])
 			return g, some || len(sites) > 0
 		}
 		switch n := slices.Index(g.points, failed); {
@@ -69,47 +70,6 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 			f.Err, f.Untimed, g.Entries, g.Exits = errors.New(l.obstacle(l.head)), "", 0, 0
 		}
 	}
-}
-
-// addSpares finds windows for as many spare points as it can, beside those of the sites, which have theirs.
-// It fills in the points' instructions and errors, and reports whether any has got a window.
-func (l *layout) addSpares(sites []int, spares []addr.Virt, insts []int, errs []error) (some bool) {
-	var wanted []int
-	for n, v := range spares {
-		if insts[n] = l.body.Index(v); insts[n] >= 0 && !l.arrivals.At[insts[n]].Dead && !l.insts[insts[n]].Syscall() {
-			wanted = append(wanted, insts[n])
-		}
-	}
-	if l.coverInOrder(wanted) >= 0 {
-		l.coverTogether(sites, wanted)
-	}
-	for n, i := range insts {
-		if i >= 0 && l.state[i].moved {
-			some = true
-		} else {
-			insts[n], errs[n] = -1, selection.ErrNoRoom
-		}
-	}
-	return some
-}
-
-// coverTogether starts afresh, since a site's window may be in the way of a spare point just before it
-// where one window would hold both. The sites are sure to have their windows afterwards.
-func (l *layout) coverTogether(sites, spares []int) {
-	l.undo(0)
-	rest := slices.DeleteFunc(slices.Clone(spares), func(i int) bool { return !l.canMove(i) })
-	for range maxRetries {
-		failed := l.coverAll(slices.Concat(rest, sites))
-		if failed < 0 {
-			return
-		}
-		if !slices.Contains(rest, failed) {
-			break
-		}
-		rest = slices.DeleteFunc(rest, func(i int) bool { return i == failed })
-	}
-	l.coverAll(sites)
-	l.coverInOrder(spares)
 }
 
 // fitsAlone reports whether an instruction has a window if nothing else needs one.
