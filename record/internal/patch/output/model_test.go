@@ -72,7 +72,7 @@ type run struct {
 	hits    uint64
 	want    []event
 	jumps   []event // the hits that make no event
-	waits   bool // threads now and then wait for the recorder
+	waits   bool    // threads now and then wait for the recorder
 }
 
 type thread struct {
