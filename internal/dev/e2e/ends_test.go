@@ -181,7 +181,6 @@ func TestUnusualEnds(t *testing.T) {
 
 // The CPU time of the plain report, which is linear, is the measure.
 func TestSlowestInDeepRecursion(t *testing.T) {
-	t.Parallel()
 	usePatches(t)
 	r := record(t, "-f", "t_*", "--", testenv.Build(t, "gcc", "ends/deep.c", "-O0", "-g"))
 	run := func(flags ...string) (string, time.Duration) {
