@@ -125,19 +125,30 @@ FUNCTION(t_tail_if, "test %edi,%edi; jne t_leaf; ret");
 FUNCTION(t_tail_through, "xor %eax,%eax; jmp *%rdi");
 FUNCTION(t_loop, "1: dec %edi; jg 1b; mov %edi,%eax; ret");
 
+// note_jumper is for a call that is about to be made, and that will give its frame to the next.
+WHOLE static int note_jumper(const char *name) {
+	int at = note_call(name);
+	shadow()->frame[at].jumps = 1;
+	return at;
+}
+
 WHOLE void t_jumps(void) {
 	ENTER;
-	note_end(note_call("t_tail"), "tail");
+	int at = note_jumper("t_tail");
 	t_tail();
-	note_end(note_call("t_tail_twice"), "tail");
-	note_end(note_call("t_tail"), "tail");
+	note_end(at, "tail");
+	note_jumper("t_tail_twice");
+	note_jumper("t_tail");
 	t_tail_twice();
-	note_end(note_call("t_tail_if"), "tail");
+	note_end(at, "tail");
+	note_jumper("t_tail_if");
 	t_tail_if(1);
+	note_end(at, "tail");
 	note_end(note_call("t_tail_if"), "return");
 	t_tail_if(0);
-	note_end(note_call("t_tail_through"), "tail");
+	note_jumper("t_tail_through");
 	t_tail_through(t_leaf);
+	note_end(at, "tail");
 	note_end(note_call("t_loop"), "return");
 	t_loop(5);
 	note_end(note_call("t_loop"), "return");

@@ -278,7 +278,7 @@ func TestSpecReturnsThroughJumps(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		r := recordUnharmed(t, []string{"--returns", "insn", "-e", "jumps%return", "-e", "may_jump%return $retval:s32"}, placesProgram(t), "jump")
 		got := specHits(readEvents(t, r.Path))
-		want := "return 7 | return | return 7"
+		want := "return 7 | return 8 | return 7"
 		if patched(t) { // a stub tells by itself whether a jump is taken, so it needs no entries
 			want = "ret=7 | hit | ret=7"
 		}

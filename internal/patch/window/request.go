@@ -34,9 +34,11 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 			g.Entries, g.Exits = 0, 0
 		}
 	}
-	for n, v := range req.Points {
+	firstSpare := len(req.Points) - req.Spare
+	for n, v := range req.Points[:firstSpare] {
 		g.points[n], f.PointErrs[n] = l.findPoint(v)
 	}
+	spares := l.findSpares(req.Points[firstSpare:])
 	var exits []int
 	if g.Exits > 0 {
 		if exits, f.Untimed = l.findExits(); f.Untimed != "" {
@@ -53,12 +55,10 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 		if g.Exits > 0 {
 			sites = append(sites, exits...)
 		}
-		if len(sites) == 0 {
-			return g, false
-		}
-		failed := l.coverAll(sites)
+		failed := l.coverWithSpares(sites, spares)
 		if failed < 0 {
-			return g, true
+			some := l.grantSpares(spares, g.points[firstSpare:], f.PointErrs[firstSpare:])
+			return g, some || len(sites) > 0
 		}
 		switch n := slices.Index(g.points, failed); {
 		case g.Exits > 0 && (n < 0 && (failed != l.head || !l.counted) || l.fitsAlone(failed)):

@@ -63,7 +63,10 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 	if hit.Waited != 0 {
 		d.pairer.Waited(t, hit.Waited)
 	}
-	s := d.site(hit.Site)
+	s := d.tables.known(hit.Site)
+	if s == nil {
+		s = d.site(hit.Site)
+	}
 	if s == nil || s.isGo && len(hit.Data) < s.DataSize || s.isGo && s.DataSize < probetab.GoContextSize {
 		d.opts.Warn("some hits are from sites that the recording does not describe; they are left out")
 		return
@@ -83,7 +86,14 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 		h.Caller, h.BP, h.Sample = hit.Word, hit.BP, d.sampled.of(hit)
 		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
 	case s.exit != noExit:
-		step = d.exit(&h, s, hit.Word)
+		if h.Helper = s.helper; s.exit == exitRet { // the usual case, without another call
+			step = d.pairer.Leave(&h)
+		} else {
+			d.exit(&h, s, hit.Word)
+		}
+		if d.pairer.HasClosed() {
+			d.lendResults(s, hit.Data)
+		}
 	default:
 		h.Sample = d.sampled.of(hit)
 		step = d.point(&h, s, hit.IP, hit.Word, false)

@@ -14,9 +14,13 @@ import (
 
 // tables are the probe tables of a recording.
 type tables struct {
-	all    []*table // by their first site
-	last   *table   // that of the latest sample
-	faults map[addr.Off][]faultPlace
+	all []*table // by their first site
+	// recent and firstRecent are the sites and the first site of the latest sample's table.
+	recent      []*site
+	firstRecent uint32
+	faults      map[addr.Off][]faultPlace
+	// results has the results of the functions that make tail calls.
+	results map[*pair.Func]tailResults
 }
 
 // table is a probe table in use.
@@ -26,6 +30,7 @@ type table struct {
 	ofFunc  [][]int // the sites of each function
 	symbols []stackwalk.Symbol
 	mapping *stackwalk.Mapping // the latest that symbols were given for
+	cover   *pair.Cover
 }
 
 // site is a site that has been hit.
@@ -35,13 +40,19 @@ type site struct {
 	fn              *function // nil outside all functions
 	addr, pushed    uint64    // as in Site, which would cost each hit another cache line
 	entry           bool
-	isGo            bool
+	isGo, helper    bool
 	exit            exitKind
 	conditional     bool
 	name            string // of a point
 	event           *event
 	values, results *valueSource // nil where it has none
 	inData          *valueSource // takes their place in the patch engine's hits
+
+	jump *pair.Jump // at a tail call, once it has been hit
+	// arrival is the helper site at the same address that says how execution has got there, or nil.
+	arrival *site
+	// lent has the results of the functions whose tail calls have ended here.
+	lent map[*pair.Func]*valueSource
 }
 
 type exitKind uint8
@@ -53,12 +64,16 @@ const (
 	exitTail
 	exitIndirect
 	exitLoop
+	exitResume // this and the rest are for helper sites alone
+	exitLanding
+	exitSetjmp
 )
 
 var exitKinds = map[probetab.Exit]exitKind{
 	probetab.ExitUretprobe: exitUretprobe, probetab.ExitRet: exitRet, probetab.ExitIndirect: exitIndirect,
 	probetab.ExitTail: exitTail, probetab.ExitCondTail: exitTail,
 	probetab.ExitLoop: exitLoop, probetab.ExitCondLoop: exitLoop,
+	probetab.ExitResume: exitResume, probetab.ExitLanding: exitLanding, probetab.ExitSetjmp: exitSetjmp,
 }
 
 var returnKinds = map[probetab.Returns]pair.Returns{probetab.ReturnsUretprobe: pair.ReturnsUretprobe, probetab.ReturnsInsn: pair.ReturnsInsn}
@@ -80,6 +95,7 @@ func (d *Decoder) addTable(t *probetab.Table) {
 			added.symbols = append(added.symbols, stackwalk.Symbol{Name: name, Start: uint64(part.Start), End: uint64(part.End)})
 		}
 	}
+	added.cover = coverOf(t)
 	d.tables.addFaults(added)
 	d.tables.all = slices.Insert(d.tables.all, d.tables.upTo(t.FirstSite), added)
 }
@@ -98,16 +114,24 @@ func (d *Decoder) expect(o *probetab.Object) {
 
 // site returns the site with an id, or nil.
 func (d *Decoder) site(id uint32) *site {
-	t := d.tables.last
-	if t == nil || id-t.FirstSite >= uint32(len(t.sites)) {
-		i := d.tables.upTo(id) - 1
-		if i < 0 || id-d.tables.all[i].FirstSite >= uint32(len(d.tables.all[i].sites)) {
-			return nil
-		}
-		t = d.tables.all[i]
-		d.tables.last = t
+	if s := d.tables.known(id); s != nil {
+		return s
 	}
+	i := d.tables.upTo(id) - 1
+	if i < 0 || id-d.tables.all[i].FirstSite >= uint32(len(d.tables.all[i].sites)) {
+		return nil
+	}
+	t := d.tables.all[i]
+	d.tables.recent, d.tables.firstRecent = t.sites, t.FirstSite
 	return d.siteOf(t, int(id-t.FirstSite))
+}
+
+// known returns a site of the latest table that has been hit before, or nil. It is small enough to be inlined.
+func (ts *tables) known(id uint32) *site {
+	if i := int(id - ts.firstRecent); i < len(ts.recent) {
+		return ts.recent[i]
+	}
+	return nil
 }
 
 func (d *Decoder) siteOf(t *table, i int) *site {
@@ -129,6 +153,11 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 		return made
 	}
 	info := &t.Funcs[s.Func]
+	if s.Helper { // its function is in no event
+		made.fn = &function{traced: pair.Func{Start: uint64(info.Ranges[0].Start), Ranges: info.Ranges, Symbol: info.Symbol, Cover: t.cover}}
+		made.isGo, made.helper = info.Go, true
+		return made
+	}
 	fn := d.funcs.get(funcKey{t.Object.Path, t.Object.BuildID, info.Symbol, uint64(info.Ranges[0].Start)})
 	made.fn, made.isGo = fn, info.Go
 	if fn.traced.Ranges == nil {
@@ -136,12 +165,20 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 		name := names.Event(fn.Func.Object, fn.Func.Name)
 		d.funcs.name(fn, name, name+returnSuffix)
 	}
+	if i := slices.IndexFunc(t.ofFunc[s.Func], func(i int) bool {
+		return t.Sites[i].Addr == s.Addr && exitKinds[t.Sites[i].Exit] >= exitResume
+	}); i >= 0 && s.Exit != probetab.ExitUretprobe {
+		made.arrival = d.siteOf(t, t.ofFunc[s.Func][i])
+	}
 	label := d.funcs.label(fn)
 	made.name = cmp.Or(s.Name, label.Call)
 	if !s.Entry && s.Exit == "" {
 		return made
 	}
-	fn.traced.Returns = returnKinds[info.Returns]
+	fn.traced.Returns, fn.traced.Cover = returnKinds[info.Returns], t.cover
+	if info.Results != nil {
+		d.tables.results[&fn.traced] = tailResults{info, &t.Types}
+	}
 	for _, i := range t.ofFunc[s.Func] {
 		other := &t.Sites[i]
 		fn.traced.Loops = fn.traced.Loops || exitKinds[other.Exit] == exitLoop

@@ -147,7 +147,7 @@ func firstOfEachName(events *stream.Stream) (list []perfEvent, err error) {
 // hasSample reports whether e becomes a sample. Nothing happened at the time of a return that was not seen.
 func hasSample(e *stream.Event) bool {
 	if e.Type == report.TypeReturn {
-		return e.Call.End == report.EndReturn || e.Call.End == report.EndTail
+		return e.Call.End == report.EndReturn || e.Call.End == report.EndTail && (e.Call.Timed || !e.Selected.Entered())
 	}
 	return e.Type != report.TypeLost
 }
