@@ -126,6 +126,18 @@ func TestEndsInAnotherObject(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) { checkOwnTimes(t, record(t, "-f", "t_*", "--", program)) })
 }
 
+func TestLandingThatIsNotSeenGivesNoDuration(t *testing.T) {
+	t.Parallel()
+	program := testenv.Build(t, "g++", "ends/swallowed.cc", "-O2", "-g")
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, []string{"-f", "t_full::overflow", "-f", "t_compares"}, program)
+		ends := only(readEvents(t, r.Path, "-G"), "return", "")
+		if len(ends) != 2 || ends[0].End != "unwound" || ends[0].Dur != nil || ends[1].End != "unwound" || ends[1].Dur == nil {
+			t.Errorf("want t_full without a duration, and t_compares with one: %+v", ends)
+		}
+	})
+}
+
 func TestRecoveredPanicHasADuration(t *testing.T) {
 	t.Parallel()
 	program := testenv.Build(t, "go", "ends/recovers/recovers.go")

@@ -1,5 +1,10 @@
 package pair
 
+import (
+	"path"
+	"strings"
+)
+
 // Landed handles a hit where an exception, a panic or longjmp resumes a function. Its Pos is rsp.
 // The calls below that are unwound, and they have lasted until now.
 func (p *Pairer) Landed(h *Hit) {
@@ -11,7 +16,7 @@ func (p *Pairer) Landed(h *Hit) {
 	// Inside a function that can catch without a hit, a call may have been over long ago.
 	var doubted *call
 	for c := k.top; c != outer; c = c.parent {
-		if c.anyCover(h, func(cover *Cover, bias uint64) bool { return cover.blindAt(c.ret - 1 - bias) }) {
+		if c.isCallback(h) || c.anyCover(h, func(cover *Cover, bias uint64) bool { return cover.blindAt(c.ret - 1 - bias) }) {
 			doubted = c
 		}
 	}
@@ -28,6 +33,28 @@ func (p *Pairer) Landed(h *Hit) {
 		}
 	}
 	h.Charge()
+}
+
+// isCallback reports whether c was called by an object that may have no sites at its landings, as when Lua calls
+// a C function. The C library does not count, since it catches nothing that a callback or a signal handler throws.
+func (c *call) isCallback(h *Hit) bool {
+	space := h.Thread.process.space
+	caller := space.At(c.ret - 1).Mapping
+	if caller == nil {
+		return false
+	}
+	if name := path.Base(caller.Path); strings.HasPrefix(name, "libc.so") || strings.HasPrefix(name, "libc-2.") || strings.HasPrefix(name, "ld-musl") {
+		return false
+	}
+	holds := func(fn *Func, bias uint64) bool {
+		m := space.At(fn.Start + bias).Mapping
+		return m == nil || m.Path == caller.Path
+	}
+	root := c
+	for root.links > 0 {
+		root = root.parent
+	}
+	return !holds(h.Func, h.Bias) && !holds(root.fn, root.bias) && (root.parent == nil || !holds(root.parent.fn, root.parent.bias))
 }
 
 // landsOn returns the track of the stack that a landing is on, and the innermost call that goes on there. Both may be nil.

@@ -8,7 +8,8 @@ import (
 )
 
 // Version is the latest version of the schema. This program reads it and every earlier one.
-// Version 2 adds the patch engine's samples. Version 3 adds helper sites, and indirect jumps of unknown target.
+// Version 2 adds the patch engine's samples. Version 3 adds helper sites, indirect jumps of unknown target,
+// and the patch engine's points, Go functions and kernel samples.
 const Version = 3
 
 // Note is the unit in which the schema is stored. One of its pointers is set.
@@ -29,7 +30,7 @@ type Note struct {
 // older releases read all that they can. A note comes before the samples that it explains.
 func Encode(n Note) ([]byte, error) {
 	if n.Version = 1; n.Session != nil && n.Session.Engine != "" {
-		n.Version = 2
+		n.Version = 3
 	}
 	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget }) {
 		n.Version = 3

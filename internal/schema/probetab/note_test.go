@@ -68,9 +68,9 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
-// A release that knows only version 1 must refuse the patch engine's recordings, and no others.
-func TestOnlyAPatchSessionNeedsVersion2(t *testing.T) {
-	for engine, want := range map[string]int{"": 1, probetab.EnginePatch: 2} {
+// Earlier releases must refuse the patch engine's sessions, and no others.
+func TestOnlyAPatchSessionNeedsALaterVersion(t *testing.T) {
+	for engine, want := range map[string]int{"": 1, probetab.EnginePatch: 3} {
 		data, _ := probetab.Encode(probetab.Note{Session: &probetab.Session{Engine: engine}})
 		if n, err := probetab.Decode(data); err != nil || n.Version != want {
 			t.Errorf("%s has version %d, %v; want %d", data, n.Version, err, want)
