@@ -21,6 +21,7 @@ func (t *Type) Members() []Member {
 			members = append(members, t.readMember(d))
 		}
 	}
+	t.markUnorderedMembers(members)
 	t.members.Store(&members)
 	return members
 }
@@ -34,6 +35,7 @@ func (t *Type) readMember(d dw.DIE) Member {
 		align:      d.Attr(dwarf.AttrAlignment).Int(),
 		virtual:    d.Attr(dwarf.AttrVirtuality).Int() != 0,
 		Artificial: d.Attr(dwarf.AttrArtificial).Flag(),
+		Opaque:     !understood(d, dwarf.AttrBitSize, dwarf.AttrBitOffset, dwarf.AttrDataBitOffset),
 	}
 	if m.Offset < 0 {
 		return m
@@ -110,12 +112,16 @@ func (t *Type) classPassing(depth int) Passing {
 //   - It has a virtual function.
 //   - It provides a destructor, or a copy or move constructor.
 //   - It can be neither copied nor moved.
+//
+// In C++20 a template's special members can have constraints, and DWARF lists also those whose
+// constraints fail. So a provided one proves nothing beside another of its sort.
 func (t *Type) specialMembers() Passing {
 	const defaultedInClass = 1
 	class, _, _ := strings.Cut(nameOf(t.entry), "<")
 	verdict := PassByValue
 	var copiers, usable int
 	var moveAssigns bool
+	var declared, provides [3]int // destructors, copy and move constructors
 	for _, d := range childrenTagged(t.entry, dwarf.TagSubprogram) {
 		if d.Attr(dwarf.AttrVirtuality).Int() != 0 {
 			return PassByReference
@@ -125,6 +131,7 @@ func (t *Type) specialMembers() Passing {
 		}
 		deleted := d.Attr(dwarf.AttrDeleted).Flag()
 		provided := !deleted && d.Attr(dwarf.AttrDefaulted).Int() != defaultedInClass
+		sort := 0
 		switch name := nameOf(d); {
 		case strings.HasPrefix(name, "~"):
 		case name == "operator=":
@@ -143,12 +150,20 @@ func (t *Type) specialMembers() Passing {
 			if copiers++; !deleted {
 				usable++
 			}
+			if sort = 1; ref == RvalueReference {
+				sort = 2
+			}
 		default:
 			continue
 		}
-		if provided && t.hidesDefaulted() {
+		if declared[sort]++; provided {
+			provides[sort]++
+		}
+	}
+	for sort, n := range provides {
+		if n > 0 && (n < declared[sort] || t.hidesDefaulted()) {
 			verdict = PassUnknown
-		} else if provided {
+		} else if n > 0 {
 			return PassByReference
 		}
 	}

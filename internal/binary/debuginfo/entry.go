@@ -16,8 +16,11 @@ const (
 
 	attrMIPSLinkageName dwarf.Attr = 0x2007
 	attrGNUVector       dwarf.Attr = 0x2107
+	attrGNUODRSignature dwarf.Attr = 0x210f
 	attrGNUAllCallSites dwarf.Attr = 0x2117
+	attrGNUAnnotation   dwarf.Attr = 0x2139
 	attrGoKind          dwarf.Attr = 0x2900
+	attrGoLast          dwarf.Attr = 0x29ff
 )
 
 const (

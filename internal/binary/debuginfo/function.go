@@ -45,6 +45,7 @@ func (s *scope) readFunction() *Function {
 		Entry:       s.start,
 		Inlined:     s.inlined(),
 		Prototyped:  lang != LangC || mergedAttr(d, dwarf.AttrPrototyped).Flag(),
+		Method:      isClass(declaration(d).Parent()),
 		HasOrigin:   d.Attr(dwarf.AttrAbstractOrigin).OK(),
 		Convention:  CCNormal,
 		Params:      s.params(lang),
@@ -61,6 +62,8 @@ func (s *scope) readFunction() *Function {
 	f.Described = hasTypes && lang != LangAssembly && f.Name != "" && !f.lacksParams(declaration(d))
 	return f
 }
+
+func isClass(d dw.DIE) bool { return kindOfTag[d.Tag()] == Struct || kindOfTag[d.Tag()] == Union }
 
 // lacksParams reports whether the declaration in a class has parameters that the definition does not list.
 func (f *Function) lacksParams(declared dw.DIE) bool {

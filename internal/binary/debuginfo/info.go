@@ -20,6 +20,7 @@ import (
 type Info struct {
 	file       func() *dw.File
 	executable func(addr.Virt) bool
+	isEntry    func(addr.Virt) bool // whether the symbols say that a function starts there
 	split      *splitFiles
 
 	listed      func() *listedUnits
@@ -48,11 +49,15 @@ func Open(f *objfile.File) *Info {
 		}
 	})
 	in.split = split
+	in.isEntry = func(v addr.Virt) bool {
+		fn := f.FuncAt(v)
+		return fn != nil && !fn.Fragment && fn.Entry() == v
+	}
 	return in
 }
 
 func newInfo(executable func(addr.Virt) bool, inputs func() dw.Inputs) *Info {
-	in := &Info{executable: executable}
+	in := &Info{executable: executable, isEntry: func(addr.Virt) bool { return false }}
 	in.file = sync.OnceValue(func() *dw.File { return dw.New(inputs()) })
 	in.listed = sync.OnceValue(in.indexListed)
 	in.unlisted = sync.OnceValue(in.indexUnlisted)

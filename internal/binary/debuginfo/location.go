@@ -43,7 +43,19 @@ func (v *Variable) locate(pc addr.Virt, firstView bool) Location {
 	if v.scope != nil && !loc.List && slices.ContainsFunc(loc.Pieces, needsRegister) && lacksVarTracking(v.scope.body.entry.Unit()) {
 		loc.Pieces = unavailable()
 	}
+	if v.scope != nil && !loc.List && isRegisterPair(loc.Pieces) && strings.HasPrefix(attr.Unit().Attr(dwarf.AttrProducer).Text(), "GNU ") {
+		loc.Pieces = unavailable()
+	}
 	return loc
+}
+
+// isRegisterPair reports whether the pieces are two registers with consecutive numbers. Where gcc has
+// not tracked a value of 16 bytes, it gives for the whole function the pair that it has allocated,
+// although the value may never be there.
+func isRegisterPair(pieces []Piece) bool {
+	const general = 16
+	return len(pieces) == 2 && pieces[0].Kind == InRegister && pieces[1].Kind == InRegister &&
+		pieces[1].Reg == pieces[0].Reg+1 && pieces[1].Reg < general
 }
 
 // needsRegister reports whether a piece depends on a register other than rbp and rsp as the frame's base.
@@ -63,7 +75,7 @@ func lacksVarTracking(u *dw.Unit) bool {
 	case !strings.Contains(producer, " -"): // the switches are not recorded
 		return !u.HasLocationLists()
 	}
-	return strings.Contains(producer+" ", " -fno-var-tracking ")
+	return hasSwitch(producer, "-fno-var-tracking")
 }
 
 // withoutLocation finds a constant, or a static variable whose location only the abstract origin gives.

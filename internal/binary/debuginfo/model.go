@@ -46,6 +46,7 @@ type Function struct {
 	Inlined    bool // an inlined copy; it has no prologue and follows no ABI
 	Prototyped bool // false only for C functions in the old style, whose arguments are promoted
 	Variadic   bool
+	Method     bool // declared in a class
 	// HasOrigin marks an instance of an abstract function. It is set for every clone that gcc makes
 	// (.isra, .constprop, .part). It is also set for the plain copy of a function that was inlined
 	// elsewhere, and for C++ constructors. DWARF does not tell these apart: only the symbol's
@@ -194,6 +195,7 @@ type Member struct {
 	BitOffset  int64 // of a bit-field's lowest bit, from the start of the struct
 	BitSize    int64 // 0 unless a bit-field
 	Artificial bool  // the pointer to the virtual table
+	Opaque     bool  // as in Type
 
 	align   int64 // only if the source asked for one
 	virtual bool  // a virtual base
@@ -210,7 +212,7 @@ type Passing uint8
 
 // The ways to pass.
 const (
-	PassUnknown     Passing = iota // the type, or a part of it, is only declared
+	PassUnknown     Passing = iota // the type, or a part of it, is only declared, or DWARF leaves it open
 	PassByValue                    // trivial for the purposes of calls: classified like a C struct
 	PassByReference                // through a hidden pointer
 )

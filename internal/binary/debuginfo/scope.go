@@ -85,6 +85,12 @@ func (u *unit) bodyAround(d dw.DIE) *body {
 
 func (b *body) addScope(s *scope) {
 	s.body, s.ranges = b, s.entry.Ranges()
+	if s.parent == nil && len(s.ranges) > 1 {
+		// gcc lists the part with the entry first, but LLVM lists the parts in any order.
+		if i := slices.IndexFunc(s.ranges, func(r addr.Range) bool { return b.unit.info.isEntry(r.Start) }); i > 0 {
+			s.ranges[0], s.ranges[i] = s.ranges[i], s.ranges[0]
+		}
+	}
 	s.start = s.findStart()
 	b.scopes = append(b.scopes, s)
 	for child := range s.entry.Children() {
@@ -140,7 +146,7 @@ func (u *unit) instanceAt(pc addr.Virt) *scope {
 func (s *scope) findStart() addr.Virt {
 	var first addr.Virt
 	if len(s.ranges) > 0 {
-		first = s.ranges[0].Start // a function's cold part may lie lower, but is listed later
+		first = s.ranges[0].Start // a function's cold part may lie lower
 	}
 	v := s.entry.Attr(dwarf.AttrEntrypc)
 	if a, ok := v.Addr(); ok && !dw.Discarded(a) {

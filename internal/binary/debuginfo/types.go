@@ -22,6 +22,8 @@ type Type struct {
 	Incomplete bool         // only declared; Strip looks for the definition
 	Vector     bool         // an Array that is a SIMD vector
 	Variant    bool         // a Struct with a variant part, which Members leaves out: a Rust enum
+	BigEndian  bool         // a Basic or an Enum whose highest byte comes first
+	Opaque     bool         // DWARF says more about its bits than is understood, so its values cannot be read
 	Count      int64        // of an Array; -1 if unknown
 
 	info  *Info
@@ -104,6 +106,9 @@ func (in *Info) readType(d dw.DIE, lang Language) *Type {
 		t.Incomplete = false // declared with its underlying type
 	case d.Tag() == dwarf.TagUnspecifiedType && t.Name == "decltype(nullptr)":
 		t.Kind = Pointer
+	}
+	if t.readRepresentation(); t.Opaque && t.isAlias() {
+		t.Kind = Unknown // Strip would lose the mark
 	}
 	return t
 }

@@ -60,7 +60,7 @@ func (w *walker) resolveIndirect() {
 		mayStay := in.Frame.inPlace() || len(w.labels) > 0 || slices.ContainsFunc(orphans, in.Frame.mayEqual) ||
 			w.pointedInto()
 		if mayStay {
-			w.markPrologue(in.Frame)
+			w.markPrologue(i)
 		}
 		switch {
 		case in.Frame.inPlace(), mayStay && in.Notrack():
@@ -87,11 +87,28 @@ func (w *walker) pointedInto() bool {
 }
 
 // markPrologue marks as targets the leading instructions that an unknown jump could reach.
-func (w *walker) markPrologue(from Frame) {
-	insts := w.body.Insts
-	for i := 1; i < min(len(insts), maxLookBack) && insts[i-1].Flow == x86.Next; i++ {
-		insts[i].Targeted = insts[i].Targeted || from.mayEqual(insts[i].Frame)
+func (w *walker) markPrologue(jump int) {
+	insts, first := w.body.Insts, 1
+	// The instruction after a patchable entry's nop stands in for the entry, unless it has a label.
+	if len(insts) > 1 && insts[0].Nop() && w.loadsTarget(jump) {
+		if _, labelled := slices.BinarySearch(w.file.Pointers(), insts[1].Addr); !labelled {
+			first = 2
+		}
 	}
+	for i := first; i < min(len(insts), maxLookBack) && insts[i-1].Flow == x86.Next; i++ {
+		insts[i].Targeted = insts[i].Targeted || insts[jump].Frame.mayEqual(insts[i].Frame)
+	}
+}
+
+// loadsTarget reports whether the indirect jump Insts[i] goes to an address that is read whole from
+// memory, and that the function has not computed.
+func (w *walker) loadsTarget(i int) bool {
+	if via := w.body.Insts[i].Via; via != x86.NoReg {
+		if i = w.body.lastWriter(i, via); i < 0 || !w.body.Insts[i].Load() {
+			return false
+		}
+	}
+	return w.body.Insts[i].Mem && len(w.labels) == 0
 }
 
 // dispatches reports whether Insts[i] jumps through a table of the function's own labels.

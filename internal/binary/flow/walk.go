@@ -15,7 +15,7 @@ import (
 // Limits, far above what compilers emit.
 const (
 	maxBodyBytes = 8 << 20
-	maxParts     = 256
+	maxParts     = 4096 // with -fbasic-block-sections, each block is one
 )
 
 // part is one contiguous piece of a function.

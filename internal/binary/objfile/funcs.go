@@ -123,12 +123,13 @@ func (f *File) namedFuncs() []*Func {
 	for len(rest) > 0 {
 		group := leadingGroup(rest)
 		rest = rest[len(group):]
-		if !f.inText(group[0].at) {
+		// mold gives PLT entries symbols such as puts$plt.
+		if !f.inText(group[0].at) || strings.Contains(group[0].name, "$plt") && f.inPLT(group[0].at) {
 			continue
 		}
 		// Assembly may omit the type, but so do labels of data and of a section's ends.
 		typed := slices.ContainsFunc(group, func(s symbol) bool { return s.isFunc() })
-		if !typed && !f.startsFunction(&group[0]) {
+		if !typed && !f.startsFunction(&group[0]) && !group[0].namesPart() {
 			continue
 		}
 		if len(cells) == 0 {

@@ -1,6 +1,7 @@
 package objfile
 
 import (
+	"debug/elf"
 	"slices"
 	"strings"
 )
@@ -26,6 +27,12 @@ func ownerName(symbol string) (owner string, numbered, ok bool) {
 		}
 	}
 	return "", false, false
+}
+
+// namesPart reports whether s is one of the untyped symbols that clang gives to the parts of a function.
+func (s *symbol) namesPart() bool {
+	_, _, ok := ownerName(s.name)
+	return ok && s.is(elf.STT_NOTYPE) && s.size > 0
 }
 
 // maxNamesakes bounds how many static functions of one name are tried as the owner of a part.

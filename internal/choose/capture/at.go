@@ -160,7 +160,7 @@ func (b *builder) request(r request) value.Node {
 	if t != nil {
 		form := scalarForm(t)
 		reference := t.Kind == debuginfo.Reference || t.Kind == debuginfo.RvalueReference
-		if form == value.FormUnknown || reference || !isIntegerSize(t.Size()) {
+		if form == value.FormUnknown || reference || t.BigEndian || !isIntegerSize(t.Size()) {
 			return b.node(variable{typ: r.typ, storage: r.storage}, r.offset)
 		}
 		if natural = integerCast(form, t.Size()); form == value.FormUint {

@@ -3,6 +3,7 @@ package capture
 import (
 	"slices"
 
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
@@ -19,10 +20,14 @@ const maxPrologue = 256
 func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []origins {
 	located := make([]origins, len(params))
 	m := p.machineAt(d.Entry, sysvArgs, sysvVectorArgs)
+	start := p.afterPatchArea(d.Entry)
 	var pending []int
 	for i, v := range params {
 		located[i] = newOrigins(v.Type)
 		loc := v.EntryLocation()
+		if loc.List && start != d.Entry && !slices.ContainsFunc(loc.Pieces, available) {
+			m.resolve(located[i], v.LocationAt(start), false)
+		}
 		if loc.List || !slices.ContainsFunc(loc.Pieces, stackRelative) {
 			// LLVM has no location views, so if the first statement assigns a constant to a
 			// parameter, LLVM describes the parameter as that constant.
@@ -63,6 +68,9 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	}
 	for i, v := range params {
 		located[i].dropPadding(v.Type)
+		if promotedFloat(v.Type.Strip(), !d.Prototyped) && located[i].known() {
+			clear(located[i])
+		}
 		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && classify(v.Type).reference {
 			clear(located[i]) // clang may give the location of the hidden pointer as that of the object
 		}
@@ -70,11 +78,35 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	return located
 }
 
-// fixSpilledArgs corrects the bytes that seemed to arrive on the stack but really arrive in a
-// register, which the prologue has stored there. Prologues do that under ms_abi.
+func available(p debuginfo.Piece) bool { return p.Kind != debuginfo.Unavailable }
+
+// afterPatchArea returns the first address from entry on that is not in the room which compilers leave
+// for tracers: nops, XRay's jump over them, and a call of __fentry__. All of those keep the arguments
+// where they are, and LLVM's location lists start after them.
+func (p *Planner) afterPatchArea(entry addr.Virt) addr.Virt {
+	const endbrBytes, xraySled = 4, "\xeb\x09\x66\x0f\x1f\x84"
+	pc := entry
+	for range maxPrologue {
+		var in x86.Inst
+		if !in.Decode(p.file.Bytes(pc, x86.MaxLen)) {
+			break
+		}
+		switch {
+		case in.Nop(), in.Endbr(), string(p.file.Bytes(pc, uint64(len(xraySled)))) == xraySled,
+			in.Calls() && pc <= entry+endbrBytes && slices.Contains(p.file.Imports(), "__fentry__"):
+			pc = in.End(pc)
+		default:
+			return pc
+		}
+	}
+	return pc
+}
+
+// fixSpilledArgs corrects the bytes that seemed to arrive on the stack, but that the prologue has
+// stored there. Prologues do that under ms_abi, and for a float that arrives as a double.
 func (m *machine) fixSpilledArgs(os origins) {
 	for i, o := range os {
-		if stored := m.slots[int64(o.offset)]; o.kind == ofMemory && o.reg == x86.SP && stored.inRegister() {
+		if stored, ok := m.slots[int64(o.offset)]; ok && o.kind == ofMemory && o.reg == x86.SP {
 			os[i] = stored
 		}
 	}

@@ -48,6 +48,9 @@ func (nb nodeBuilder) build(declared *debuginfo.Type, offset int64) value.Node {
 		return value.Node{}
 	}
 	t := declared.Strip()
+	if t.Opaque {
+		return value.Node{}
+	}
 	switch t.Kind {
 	case debuginfo.Pointer:
 		if isChar(t.Elem()) && nb.followsPointers() {
@@ -81,9 +84,26 @@ func (nb nodeBuilder) number(t *debuginfo.Type, start, width int64) value.Node {
 	if form == value.FormUnknown {
 		return value.Node{}
 	}
-	n := nb.scalar("", form, nb.storage, start, width)
+	n := nb.ordered(t, form, start, width)
 	if t.Kind == debuginfo.Enum && n.Form == form {
 		n.Enum = nb.enum(t, width)
+	}
+	return n
+}
+
+// ordered returns the node of a number of type t, or of a half of a complex t, in t's byte order.
+func (nb nodeBuilder) ordered(t *debuginfo.Type, form value.Form, start, width int64) value.Node {
+	if !t.BigEndian {
+		return nb.scalar("", form, nb.storage, start, width)
+	}
+	if start%8 != 0 || width > 128 || width&(width-1) != 0 || width < 8 {
+		return value.Node{}
+	}
+	n := value.Node{Form: form}
+	for at := start + width - 8; at >= start; at -= 8 {
+		if !nb.read(&n, nb.storage, at, 8) {
+			return value.Node{}
+		}
 	}
 	return n
 }
@@ -112,6 +132,9 @@ func isScalar(t *debuginfo.Type) bool { return scalarForm(t) != value.FormUnknow
 
 // scalarForm returns the form of a stripped type that is one number.
 func scalarForm(t *debuginfo.Type) value.Form {
+	if t.Opaque {
+		return value.FormUnknown
+	}
 	switch t.Kind {
 	case debuginfo.Pointer, debuginfo.Reference, debuginfo.RvalueReference:
 		if t.Elem().Strip().Kind == debuginfo.Func {
@@ -199,6 +222,7 @@ func (nb nodeBuilder) structure(t *debuginfo.Type, offset int64) value.Node {
 		switch {
 		case m.Artificial || m.Offset < 0:
 			continue
+		case m.Opaque:
 		case m.BitSize > 0:
 			*nb.nodesLeft--
 			member = nb.number(m.Type.Strip(), 8*offset+m.BitOffset, m.BitSize)

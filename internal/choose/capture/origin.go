@@ -1,6 +1,8 @@
 package capture
 
 import (
+	"slices"
+
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
@@ -72,6 +74,16 @@ type origins []origin
 
 func newOrigins(t *debuginfo.Type) origins {
 	return make(origins, max(0, min(t.Size(), maxValueBytes)))
+}
+
+// known reports whether any byte comes from the caller.
+func (os origins) known() bool {
+	return slices.ContainsFunc(os, func(o origin) bool { return o.carrier() != origin{} })
+}
+
+// uses reports whether any byte is passed in a general register, or behind it.
+func (os origins) uses(r x86.Reg) bool {
+	return slices.ContainsFunc(os, func(o origin) bool { return o.carrier() == origin{kind: ofRegister, reg: r} })
 }
 
 // fill sets n bytes from start, as far as there are any, to consecutive origins.

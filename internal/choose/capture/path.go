@@ -80,6 +80,9 @@ func (o operand) step(s step) (operand, error) {
 		if t.Kind == debuginfo.Array && (s.index < 0 || t.Count > 1 && s.index >= t.Count) {
 			return o, fmt.Errorf("index %d is outside %s", s.index, name)
 		}
+		if t.Opaque {
+			o.storage = nil
+		}
 		distance := s.index * t.Elem().Size()
 		if t.Kind == debuginfo.Array {
 			return operand{storage: o.storage, offset: o.offset + distance, typ: t.Elem()}, nil
@@ -113,7 +116,7 @@ func (o operand) member(name string, have *[]string, depth int) (operand, bool) 
 	var inner []operand
 	for _, m := range o.typ.Strip().Members() {
 		part := operand{storage: o.storage, offset: o.offset + m.Offset, typ: m.Type}
-		if m.Offset < 0 {
+		if m.Offset < 0 || m.Opaque {
 			part.storage = nil
 		}
 		if unit := m.Type.Size(); m.BitSize > 0 && unit > 0 {

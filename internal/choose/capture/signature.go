@@ -9,7 +9,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // maxExplored bounds the instructions that are searched for a use of a parameter.
@@ -48,29 +47,33 @@ func omitsParams(d *debuginfo.Function, params []*debuginfo.Variable) bool {
 	return sig != nil && len(sig.params)+sig.rest > len(declared)
 }
 
+// passedParams leaves out the hidden parameters that this variant of a constructor does not have.
+func passedParams(d *debuginfo.Function) []*debuginfo.Variable {
+	return slices.DeleteFunc(slices.Clone(d.Params), func(v *debuginfo.Variable) bool {
+		return v.Absent && v.Artificial && v.Name != "this"
+	})
+}
+
 // params locates the parameters of a function at its first instruction.
 func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variable) {
 	if d.Language == debuginfo.LangGo {
 		vars, _ = goSignature(d)
 		return vars
 	}
-	// A constructor's variants each have only some of the hidden parameters.
-	params := slices.DeleteFunc(slices.Clone(d.Params), func(v *debuginfo.Variable) bool {
-		return v.Absent && v.Artificial && v.Name != "this"
-	})
+	params := passedParams(d)
 	declared := 0
 	located := p.entryOrigins(fn, d, params)
 	p.addVectorParams(fn, d, params, located)
 	for i, os := range located {
 		v := variable{params[i].Name, params[i].Type, os.storage()}
 		switch {
-		case !params[i].Artificial:
+		case !params[i].Artificial || !d.Method && v.name != "this": // an outlined OpenMP body has only artificial ones
 			v.name = cmp.Or(v.name, argName(declared))
 			declared++
-		case i == 0:
-			v.name = "this"
-		default:
+		case i > 0:
 			continue
+		case v.name == "" || v.name == "__closure":
+			v.name = "this"
 		}
 		vars = append(vars, v)
 	}
@@ -83,16 +86,10 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 	located := p.locate(d, params)
 	var slots []slot
 	if followsABI(d) && !cloned(fn, d) && !omitsParams(d, params) {
-		slots = p.sysvParams(d, params)
+		slots = p.signature(fn, d, params, located).checkedSlots()
 	}
 	code := sync.OnceValue(func() *usage { return p.usage(fn) })
 	optimized := d.Optimized()
-	for i, s := range slots {
-		if contradicts(located[i], s.origins) {
-			slots = nil // a changed signature, or an attribute that gcc does not record, such as ms_abi
-			break
-		}
-	}
 	if byLLVM(d) && optimized {
 		slots = p.provenSlots(fn, params, slots, located, code)
 	}
@@ -100,6 +97,10 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 		dropShared(located)
 	}
 	for i, s := range slots {
+		// A prototype may make callers pass a double for the float of a definition in the old style.
+		if d.Language == debuginfo.LangC && promotedFloat(params[i].Type.Strip(), true) && !located[i].known() {
+			continue
+		}
 		located[i] = s.origins
 		// Callers need not fill the copy of an object that the function never looks at.
 		if s.hidden && optimized && len(s.origins) > 0 && !code().incomplete && code().read[s.origins[0].carrier()] == 0 {
@@ -112,16 +113,6 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 // usage tells what fn's code does with its arguments.
 func (p *Planner) usage(fn *objfile.Func) *usage {
 	return p.machineAt(fn.Entry(), sysvArgs, sysvVectorArgs).explore(p.file, fn, maxExplored)
-}
-
-// contradicts reports whether the debug data has some byte arrive elsewhere than the ABI.
-func contradicts(located, abi origins) bool {
-	for i, o := range located[:min(len(located), len(abi))] {
-		if o.kind != nowhere && o.kind != ofConstant && o != abi[i] {
-			return true
-		}
-	}
-	return false
 }
 
 // dropShared forgets the bytes that two parameters claim. One parameter was assigned to the other
@@ -199,9 +190,10 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 // result locates the result of a function that has one, and is not written in Go.
 func (p *Planner) result(fn *objfile.Func, d *debuginfo.Function) storage {
 	t := d.Result.Strip()
-	st := p.resultStorage(d, t)
-	if len(st) > 0 && !st[0].memory && !isIntegerSize(t.Size()) && p.mayUseMSABI(fn, d) {
-		st = nil // that convention has only results of those sizes in a register
+	st := p.resultStorage(fn, d, t)
+	// ms_abi has a result in rax if and only if it has the size of an integer, or else is not trivial.
+	if len(st) > 0 && st[0].memory == isIntegerSize(t.Size()) && t.Passing() != debuginfo.PassByReference && p.mayUseMSABI(fn, d) {
+		st = nil
 	}
 	// A compiler that knows all callers drops a result that none of them uses.
 	droppable := slices.ContainsFunc(suffixes(fn.Symbol), func(s string) bool { return s != "constprop" }) ||
@@ -225,33 +217,17 @@ func (u *usage) writes(result storage) bool {
 	})
 }
 
-// mayUseMSABI reports whether gcc may have compiled fn with ms_abi, which it
-// does not record. There the address of a result arrives in rcx.
-func (p *Planner) mayUseMSABI(fn *objfile.Func, d *debuginfo.Function) bool {
-	if byLLVM(d) || cloned(fn, d) {
-		return false
+func (p *Planner) resultStorage(fn *objfile.Func, d *debuginfo.Function, t *debuginfo.Type) storage {
+	if followsABI(d) && isAggregate(t) {
+		return sysvResult(p.signatureOf(fn, d).resultPassing(), p.vectors)
 	}
-	rcx := origin{kind: ofRegister, reg: x86.CX}
-	slots := p.sysvParams(d, d.Params)
-	located := p.locate(d, d.Params)
-	taken := len(slots) < len(d.Params) || d.Variadic
-	for i, s := range slots {
-		if contradicts(located[i], s.origins) {
-			return true
-		}
-		taken = taken || slices.ContainsFunc(s.origins, func(o origin) bool { return o.carrier() == rcx })
-	}
-	return !taken && p.usage(fn).read[rcx] > 0
-}
-
-func (p *Planner) resultStorage(d *debuginfo.Function, t *debuginfo.Type) storage {
 	if followsABI(d) {
-		return sysvResult(t, p.vectors)
+		return sysvResult(classify(t), p.vectors)
 	}
 	// Other conventions agree with the ABI on a number, and Rust's on a pointer with a length.
 	_, pair := sequenceOf(t)
 	if pair && d.Language == debuginfo.LangRust && t.Size() == 16 || isScalar(t) && t.Size() <= 8 && d.Convention != debuginfo.CCNoCall {
-		return sysvResult(t, p.vectors)
+		return sysvResult(classify(t), p.vectors)
 	}
 	return nil
 }

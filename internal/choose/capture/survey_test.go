@@ -20,7 +20,7 @@ func TestABIAgreesWithLibc(t *testing.T) {
 			continue
 		}
 		located := p.locate(d, d.Params)
-		for i, s := range p.sysvParams(d, d.Params) {
+		for i, s := range p.sysvParams(d, d.Params, classify(d.Result)) {
 			if judged++; contradicts(located[i], s.origins) {
 				t.Errorf("%s: %s is at %v, not %v", fn.Symbol, d.Params[i].Name, located[i][0], s.origins[0])
 			}

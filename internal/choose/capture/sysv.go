@@ -73,10 +73,16 @@ func (p *passing) merge(start, width int64, c class) {
 	}
 }
 
-func classify(declared *debuginfo.Type) (p passing) {
+// hidden reports whether the caller passes an address for a result.
+func (p *passing) hidden() bool { return p.reference || p.memory() }
+
+func isAggregate(t *debuginfo.Type) bool {
+	return t.Kind == debuginfo.Struct || t.Kind == debuginfo.Union
+}
+
+func classify(declared *debuginfo.Type) passing {
 	t := declared.Strip()
-	aggregate := t.Kind == debuginfo.Struct || t.Kind == debuginfo.Union
-	if aggregate {
+	if isAggregate(t) {
 		switch t.Passing() {
 		case debuginfo.PassByReference:
 			return passing{reference: true}
@@ -84,9 +90,14 @@ func classify(declared *debuginfo.Type) (p passing) {
 			return passingOfDeclared(t)
 		}
 	}
+	return classifyTrivial(t)
+}
+
+// classifyTrivial classifies a stripped type that is passed as in C.
+func classifyTrivial(t *debuginfo.Type) (p passing) {
 	switch size := t.Size(); {
 	case t.Kind == debuginfo.Void:
-	case size < 0 || size > 1<<24:
+	case t.Opaque || size < 0 || size > 1<<24:
 		p.unsure = true
 	case size > 16:
 		// A wide vector goes in a register or not by the compiler's flags.
@@ -96,7 +107,7 @@ func classify(declared *debuginfo.Type) (p passing) {
 		}
 	default:
 		p.add(t, 0)
-		if aggregate && p.count(classX87) == 1 {
+		if isAggregate(t) && p.count(classX87) == 1 {
 			p.classes[0] = classMemory
 		}
 		if p.classes[1] == classSSEUp && p.classes[0] != classSSE {
@@ -119,7 +130,7 @@ func passingOfDeclared(t *debuginfo.Type) passing {
 func (p *passing) add(declared *debuginfo.Type, offset int64) {
 	t := declared.Strip()
 	size := t.Size()
-	if p.steps++; p.steps > 1024 || size < 0 || size > 16 || t.Variant {
+	if p.steps++; p.steps > 1024 || size < 0 || size > 16 || t.Variant || t.Opaque {
 		p.unsure = true
 		return
 	}
@@ -202,12 +213,12 @@ type slot struct {
 
 // sysvParams locates the parameters of d. If it is not certain how one is passed, it returns only
 // the slots before that one.
-func (p *Planner) sysvParams(d *debuginfo.Function, params []*debuginfo.Variable) (slots []slot) {
+func (p *Planner) sysvParams(d *debuginfo.Function, params []*debuginfo.Variable, result passing) (slots []slot) {
 	a := allocator{ints: sysvArgs, vectors: sysvVectorArgs, llvm: byLLVM(d), withVectors: p.vectors}
-	switch result := classify(d.Result); {
+	switch {
 	case result.unsure:
 		return nil
-	case result.reference || result.memory():
+	case result.hidden():
 		a.ints = a.ints[1:]
 	}
 	for _, v := range params {
@@ -292,12 +303,11 @@ func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 }
 
 // sysvResult returns where a result is after the return. Without withVectors, it leaves out the XMM registers.
-func sysvResult(t *debuginfo.Type, withVectors bool) (st storage) {
-	p := classify(t)
+func sysvResult(p passing, withVectors bool) (st storage) {
 	switch {
 	case p.unsure || withVectors && p.disputed:
 		return nil
-	case p.reference || p.memory():
+	case p.hidden():
 		return inMemory(expr{reg: x86.AX})
 	}
 	ints, vector := sysvResults, x86.Reg(0)

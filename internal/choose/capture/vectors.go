@@ -68,8 +68,9 @@ func (p *Planner) addVectorParams(fn *objfile.Func, d *debuginfo.Function, param
 		return
 	}
 	for i, os := range second.entryOrigins(fn, d, params) {
-		if promotedFloat(types[i].Strip(), !d.Prototyped) {
-			continue
+		// clang does not record -mlong-double-128, with which a long double is not on the stack.
+		if len(located[i]) == 16 && hasFloats(types[i]) && located[i][0].kind == ofMemory && !os.known() {
+			clear(located[i])
 		}
 		for j, o := range os[:min(len(os), len(located[i]))] {
 			if o.kind == ofVector {
@@ -103,10 +104,8 @@ func (p *Planner) mayReturnInRAX(fn *objfile.Func, d *debuginfo.Function) bool {
 	if byLLVM(d) {
 		return false
 	}
-	for _, os := range p.locate(d, d.Params) {
-		if slices.Contains(os, origin{kind: ofRegister, reg: x86.DI}) {
-			return false // ms_abi passes nothing there
-		}
+	if p.signatureOf(fn, d).locatedIn(x86.DI) {
+		return false // ms_abi passes nothing there
 	}
 	return p.mayUseMSABI(fn, d) || p.usage(fn).endsWithRAX
 }
@@ -175,5 +174,5 @@ func (nb nodeBuilder) float(t *debuginfo.Type, offset, size int64) value.Node {
 		}
 		width = value.ExtendedBits
 	}
-	return nb.scalar("", value.FormFloat, nb.storage, 8*offset, width)
+	return nb.ordered(t, value.FormFloat, 8*offset, width)
 }

@@ -55,7 +55,7 @@ func TestABIAgreesWithLibm(t *testing.T) {
 			continue
 		}
 		located := p.locate(d, d.Params)
-		for i, s := range p.sysvParams(d, d.Params) {
+		for i, s := range p.sysvParams(d, d.Params, classify(d.Result)) {
 			if len(located[i]) > 0 && located[i][0].kind == ofVector {
 				judged++
 			}

@@ -245,7 +245,7 @@ func (s *search) indirectExtent(fn *objfile.Func, refs []flow.Ref) extent {
 	switch {
 	case (len(takers) > 0 || inData) && slices.Contains(s.signalHandlers().funcs, fn):
 		return extent{bytes: unknownBytes, noChain: true}
-	case fn.Exported && s.file.IsLibrary():
+	case fn.Exported: // by a program too: its libraries may call it
 		return s.callbackExtent()
 	case len(takers) > 0 && !inData && s.startThreads(takers, fn):
 		return extent{bytes: startBytes, noChain: true}

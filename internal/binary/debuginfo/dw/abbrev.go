@@ -22,6 +22,7 @@ type abbrev struct {
 	children bool
 	hasCode  bool
 	hasType  bool
+	isInline bool
 	hasList  bool // DW_AT_location is a list
 }
 
@@ -58,6 +59,8 @@ func (f format) readAbbrev(b *Buf, a *abbrev) bool {
 			a.hasCode = true
 		case dwarf.AttrType:
 			a.hasType = true
+		case dwarf.AttrInline:
+			a.isInline = true
 		case dwarf.AttrLocation:
 			a.hasList = f.isList(s.form)
 		}

@@ -96,6 +96,17 @@ func (d DIE) Attr(attr dwarf.Attr) Value {
 	return Value{}
 }
 
+// Attrs yields the names of the entry's attributes.
+func (d DIE) Attrs() iter.Seq[dwarf.Attr] {
+	return func(yield func(dwarf.Attr) bool) {
+		for i := 0; d.OK() && i < len(d.abbrev.specs); i++ {
+			if !yield(d.abbrev.specs[i].attr) {
+				return
+			}
+		}
+	}
+}
+
 // Children yields the entry's direct children.
 func (d DIE) Children() iter.Seq[DIE] {
 	return func(yield func(DIE) bool) {
@@ -159,6 +170,7 @@ func (u *Unit) All() iter.Seq[DIE] {
 type tree struct {
 	nodes     []node // the entries that have children, in order
 	functions []DIE
+	abstract  []DIE
 	hasTypes  bool
 	hasLists  bool
 }
@@ -195,6 +207,9 @@ func (u *Unit) buildTree() *tree {
 		if a.hasCode && a.tag == dwarf.TagSubprogram {
 			t.functions = append(t.functions, d)
 		}
+		if a.isInline && a.tag == dwarf.TagSubprogram {
+			t.abstract = append(t.abstract, d)
+		}
 		if a.children {
 			t.nodes = append(t.nodes, node{d.off, uint32(len(u.data)), open})
 			open, depth = int32(len(t.nodes)-1), depth+1
@@ -205,6 +220,9 @@ func (u *Unit) buildTree() *tree {
 
 // Functions returns the subprograms that have code, at any depth.
 func (u *Unit) Functions() []DIE { return u.index().functions }
+
+// AbstractFunctions returns the subprograms that have DW_AT_inline.
+func (u *Unit) AbstractFunctions() []DIE { return u.index().abstract }
 
 // HasTypes reports whether any entry has a type.
 func (u *Unit) HasTypes() bool { return u.index().hasTypes }

@@ -10,7 +10,7 @@ import (
 // if the split unit is missing or from another build, it returns u.
 func (u *Unit) Full() *Unit {
 	return u.full.get(func() *Unit {
-		name := cmp.Or(u.Root().Attr(dwarf.AttrDwoName).Text(), u.Root().Attr(attrGNUDwoName).Text())
+		name, compDir := u.SplitName()
 		if name == "" || u.file.split {
 			return u
 		}
@@ -19,7 +19,7 @@ func (u *Unit) Full() *Unit {
 			found = u.findSplitUnit(pack.units.open(u.splitID()))
 		}
 		if found == nil && u.file.inputs.Split != nil {
-			u.file.inputs.Split(name, u.Attr(dwarf.AttrCompDir).Text(), func(s Sections) bool {
+			u.file.inputs.Split(name, compDir, func(s Sections) bool {
 				f := newFile(func(id sectionID, n uint64) []byte { return s(sectionNames[id]+".dwo", n) })
 				f.split = true
 				found = u.findSplitUnit(f)
@@ -28,6 +28,11 @@ func (u *Unit) Full() *Unit {
 		}
 		return cmp.Or(found, u)
 	})
+}
+
+// SplitName returns the name of a skeleton's .dwo file, or "", and the folder in which it was compiled.
+func (u *Unit) SplitName() (name, compDir string) {
+	return cmp.Or(u.Root().Attr(dwarf.AttrDwoName).Text(), u.Root().Attr(attrGNUDwoName).Text()), u.Attr(dwarf.AttrCompDir).Text()
 }
 
 func (u *Unit) splitID() uint64 {
