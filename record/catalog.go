@@ -164,7 +164,7 @@ func (c *catalog) commandImage(command *launch.Command) (*target.Image, error) {
 	var script *objfile.ScriptError
 	switch {
 	case err == nil:
-		return c.objects.ImageOfProgram(main, selection.Main, *command), nil
+		return c.objects.ImageOfCommand(main, *command), nil
 	case len(c.opts.Objects) == 0 && errors.As(err, &script):
 		return nil, fmt.Errorf("%q is a script, run by %q, and has no functions of its own; "+
 			"name the program or library to trace with -x", command.Path, script.Interpreter)

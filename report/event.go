@@ -44,6 +44,9 @@ type Func struct {
 	Name   string // demangled, without parameters, return type or Rust hash
 	Symbol string // as in the ELF file
 	Object string // the path of the executable or library
+	// Source tells apart the functions of an object that have the same Symbol, as static ones can. It is
+	// FILE:LINE, the address in the object, or both. It is empty for all other functions.
+	Source string
 }
 
 // Call is one activation of a traced function. It is valid from its call event

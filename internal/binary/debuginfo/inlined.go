@@ -5,6 +5,7 @@ import (
 	"debug/dwarf"
 	"slices"
 
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
 )
 
@@ -58,6 +59,53 @@ func (u *unit) inlinedCopies(match func(name, linkageName string) bool) []Inline
 		}
 	}
 	return copies
+}
+
+// InlinedFunction is a function that the compiler has inlined somewhere.
+type InlinedFunction struct {
+	Name     string // qualified
+	Symbol   string // that an out-of-line copy would have, if DWARF tells
+	Language Language
+}
+
+// InlinedAround returns the functions that are inlined into those at the entries, or elsewhere in their
+// units, if wanted accepts their source file, which Go does not give. It leaves out those that the compiler made, and those that
+// have an out-of-line copy among the entries.
+func (in *Info) InlinedAround(entries []addr.Virt, wanted func(file string) bool) (found []InlinedFunction) {
+	const maxFunctions = 20_000
+	seen, units := map[dw.DIE]bool{}, map[*unit]bool{}
+	var inlined []dw.DIE
+	for _, pc := range entries {
+		u := in.unitAt(pc)
+		b := u.bodyAt(pc)
+		if b == nil || len(inlined) > 10*maxFunctions {
+			continue
+		}
+		if !units[u] { // a function that was folded to a constant has no copies
+			units[u], inlined = true, append(inlined, u.raw.Full().AbstractFunctions()...)
+		}
+		seen[declaration(b.entry)] = true
+		for _, s := range b.scopes {
+			if s.inlined() {
+				inlined = append(inlined, s.entry)
+			}
+		}
+	}
+	for _, d := range inlined {
+		declared := declaration(d)
+		if seen[declared] || len(seen) > maxFunctions {
+			continue
+		}
+		seen[declared] = true
+		lang := languageOf(declared.Unit(), LangOther)
+		if file, _ := declaredAt(d); lang != LangGo && !wanted(file) || mergedAttr(d, dwarf.AttrArtificial).Flag() {
+			continue
+		}
+		if name := qualifiedName(d, lang); name != "" {
+			found = append(found, InlinedFunction{name, cmp.Or(linkageName(d), name), lang})
+		}
+	}
+	return found
 }
 
 // isOwnPart reports whether an inlined copy is really a part of its own caller, which gcc split off

@@ -56,6 +56,15 @@ func Full(symbol string) string {
 	return capped(name+suffix, fullBits)
 }
 
+// withParams is Full without the result's type, which only a template's symbol has.
+func withParams(symbol string) string {
+	full, short := Full(symbol), Short(symbol)
+	if i := strings.Index(full, strings.TrimSuffix(short, Suffix(symbol))+"("); i > 0 {
+		return full[i:]
+	}
+	return full
+}
+
 func isMangled(symbol string) bool {
 	return strings.HasPrefix(symbol, "_Z") || strings.HasPrefix(symbol, "_R")
 }

@@ -13,6 +13,8 @@ type Pattern struct {
 	// words are in every mangled symbol whose demangled name the glob matches.
 	// Looking for them is a hundred times cheaper than demangling.
 	words []string
+	// The pattern is written for a mangled symbol, or for a name with its parameters.
+	mangled, hasParams bool
 }
 
 // step is a star, a piece of literal text, or else one character of a set.
@@ -27,7 +29,7 @@ type step struct {
 // or [^a-z] are sets; a backslash quotes what follows. A [ without its ] matches itself. A pattern
 // also matches its own text, so that names such as operator[] and main.(*T).M need no quoting.
 func Glob(pattern string) *Pattern {
-	p := &Pattern{text: pattern}
+	p := &Pattern{text: pattern, mangled: isMangled(pattern), hasParams: strings.Contains(parenthesesInNames.Replace(pattern), "(")}
 	for rest := pattern; rest != ""; {
 		var s step
 		s, rest = parseStep(rest)
@@ -46,6 +48,8 @@ func Glob(pattern string) *Pattern {
 	}
 	return p
 }
+
+var parenthesesInNames = strings.NewReplacer("(anonymous namespace)", "", "operator()", "")
 
 // demanglerWords are the words of a demangled name that its symbol need not spell out.
 const demanglerWords = `
@@ -156,27 +160,29 @@ func (p *Pattern) Match(s string) bool {
 	return true
 }
 
-// MatchFunc reports whether the pattern matches a function's symbol, its Short or
-// its Full name, or its name without template arguments and ABI tags. A clone
-// that stands in for the whole function, such as foo.isra.0, also matches as foo.
+// MatchFunc reports whether the pattern matches a function's Short name, with or without template
+// arguments and ABI tags. The mangled symbol and the parameters count only if the pattern is written
+// for them, and the result's type only in an exact Full name: those name other things than the function.
+//
+// A clone that stands in for the whole function, such as foo.isra.0, also matches as foo.
 // A piece of one, such as foo.part.0 or foo.cold, does not.
 func (p *Pattern) MatchFunc(symbol string) bool {
 	if p.matchNames(symbol) {
 		return true
 	}
-	original := withoutClones(symbol)
+	original := WithoutClones(symbol)
 	return original != symbol && p.matchNames(original)
 }
 
 func (p *Pattern) matchNames(symbol string) bool {
-	if p.Match(symbol) {
-		return true
+	if !isMangled(symbol) || p.mangled {
+		return p.Match(symbol)
 	}
-	if !isMangled(symbol) || slices.ContainsFunc(p.words, func(w string) bool { return !strings.Contains(symbol, w) }) {
+	if slices.ContainsFunc(p.words, func(w string) bool { return !strings.Contains(symbol, w) }) {
 		return false
 	}
 	short := Short(symbol)
-	if p.Match(short) || p.Match(Full(symbol)) {
+	if p.Match(short) || p.hasParams && p.Match(withParams(symbol)) || strings.ContainsAny(p.text, " (") && p.text == Full(symbol) {
 		return true
 	}
 	if !strings.ContainsAny(short, "<[") {
@@ -191,11 +197,12 @@ func (p *Pattern) matchNames(symbol string) bool {
 // to a copy that callers use in place of the function.
 var wholeClones = []string{".isra", ".constprop", ".lto_priv", ".llvm", ".__uniq", ".specialized"}
 
-func withoutClones(symbol string) string {
+// WithoutClones returns the symbol of the function that a clone such as foo.isra.0 stands in for.
+func WithoutClones(symbol string) string {
 	stem, numbered := strings.CutSuffix(strings.TrimRight(symbol, "0123456789"), ".")
 	for _, suffix := range wholeClones {
 		if numbered && strings.HasSuffix(stem, suffix) && len(symbol) <= maxMangled {
-			return withoutClones(strings.TrimSuffix(stem, suffix))
+			return WithoutClones(strings.TrimSuffix(stem, suffix))
 		}
 	}
 	return symbol

@@ -32,6 +32,21 @@ func (f *File) Debug() *File {
 	return nil
 }
 
+// MissingDebugFile returns the name of the debug file, or of dwz's shared file, that f refers to and
+// that was not found. It returns "" if there is none.
+func (f *File) MissingDebugFile() string {
+	if d := f.Debug(); d != nil {
+		if name, _ := d.altLink(); name != "" && f.AltDebug() == nil {
+			return name
+		}
+		return ""
+	}
+	if link, _ := f.Section(".gnu_debuglink"); f.separateDebug() == nil {
+		return string(cstring(link, 0))
+	}
+	return ""
+}
+
 func (f *File) hasDWARF() bool {
 	return f.section(".debug_info") != nil || f.section(".debug_info.dwo") != nil
 }

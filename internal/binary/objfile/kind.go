@@ -1,6 +1,7 @@
 package objfile
 
 import (
+	"cmp"
 	"debug/elf"
 	"path/filepath"
 	"strings"
@@ -19,3 +20,12 @@ func (f *File) IsStatic() bool { return f.Interp() == "" && !f.IsLibrary() }
 
 // IsProgram reports whether the file is certainly a program. One that is static and position-independent is not recognised.
 func (f *File) IsProgram() bool { return f.Type == elf.ET_EXEC || f.Interp() != "" && f.Soname() == "" }
+
+// IsLoader reports whether the file is a dynamic loader: glibc's, or musl's, which is its C library too.
+func (f *File) IsLoader() bool {
+	if f.Type != elf.ET_DYN || f.Interp() != "" || len(f.Needed()) > 0 || f.Entry() == 0 {
+		return false
+	}
+	name := cmp.Or(f.Soname(), filepath.Base(f.Path))
+	return strings.HasPrefix(name, "ld-") || strings.HasPrefix(name, "libc.musl-") || name == "libc.so"
+}

@@ -30,29 +30,12 @@ func Boilerplate(f *objfile.File, fn *objfile.Func) bool {
 			hasAnyPrefix(name, "runtime.", "runtime/", "internal/", "type:", "type.", "go:")
 	case f.IsGo() && hasAnyPrefix(name, "_cgo_", "x_cgo_", "crosscall", "threadentry", "fatalf"):
 		return true
-	case isRust(name):
-		return slices.Contains(rustRuntime, rustCrate(names.Short(name)))
+	}
+	if crates, isRust := names.RustCrates(name); isRust {
+		return !slices.ContainsFunc(crates, func(crate string) bool { return !slices.Contains(rustRuntime, crate) })
 	}
 	return hasAnyPrefix(name, "__x86_indirect_thunk", "__x86_return_thunk", "__llvm_retpoline_",
 		"__rust_", "__rdl_", "__rg_", "rust_eh_personality", "rust_begin_unwind", "rust_panic", "rust_oom")
-}
-
-// isRust recognises the v0 mangling, and the legacy one by the hash at its end.
-func isRust(symbol string) bool {
-	symbol, _, _ = strings.Cut(symbol, ".llvm.")
-	const hash = len("17h0123456789abcdefE")
-	return strings.HasPrefix(symbol, "_R") ||
-		strings.HasPrefix(symbol, "_ZN") && len(symbol) > hash && strings.HasPrefix(symbol[len(symbol)-hash:], "17h")
-}
-
-// rustCrate returns the first crate that a demangled name mentions. In
-// <T as Trait>::f that is T's, or the trait's if T is built in.
-func rustCrate(name string) string {
-	path, _, _ := strings.Cut(name, "::")
-	if strings.HasSuffix(path, ">") { // <[T]>::f
-		return "core"
-	}
-	return path[strings.LastIndexAny(path, "<&*[( ")+1:]
 }
 
 func hasAnyPrefix(s string, prefixes ...string) bool {

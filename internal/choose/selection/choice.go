@@ -26,6 +26,7 @@ type Choice struct {
 
 	selector *Selector
 	skipped  []Skip
+	sources  map[*objfile.Func]string // lazy; see Source
 }
 
 // Func is a function whose calls are to be traced.
@@ -94,7 +95,7 @@ func (c *Choice) ValuesOf(r *Request) (place.Values, error) {
 // Outcome is what the user should know about a choice.
 type Outcome struct {
 	Skipped []Skip
-	// Caveats say why the count of a function that was chosen by name may surprise.
+	// Caveats say why counts may surprise, and why functions or values are missing.
 	Caveats []string
 }
 
@@ -115,7 +116,21 @@ func (c *Choice) Conclude() (Outcome, error) {
 			o.Skipped = append(o.Skipped, Skip{cmp.Or(r.Symbol, r.Base), place.Reason(r.Place, r.Failure)})
 		}
 	}
+	o.Caveats = append(o.Caveats, c.omissions()...)
 	return o, c.selector.events.conclude(c.Requests)
+}
+
+// omissions says what the debug data shows to be missing. It reads that only if the values need it anyway.
+func (c *Choice) omissions() []string {
+	mode := c.selector.opts.Values.Mode
+	if mode == capture.ModeNone || mode == capture.ModeRegs || len(c.Funcs)+len(c.Requests) == 0 {
+		return nil
+	}
+	texts := []string{c.missingDebugFiles()}
+	if slices.Contains(c.selector.opts.Funcs, everything) {
+		texts = append(texts, c.inlinedAway())
+	}
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
 // Identify returns what a reader needs to tell f from a rebuilt file.

@@ -109,6 +109,11 @@ func Place(choice *selection.Choice, o Options) *Set {
 	conclude()
 	s.layOut()
 	s.Table.Types = choice.Capture.Types()
+	for _, w := range s.wishes {
+		if w.index >= 0 {
+			s.Table.Funcs[w.index].Source = choice.Source(w.Func)
+		}
+	}
 	return s
 }
 

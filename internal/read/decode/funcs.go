@@ -12,6 +12,7 @@ type Func struct {
 	Name   string
 	Symbol string
 	Object string
+	Source string
 }
 
 // Label is a function with the names of its events.

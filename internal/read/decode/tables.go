@@ -132,7 +132,7 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 	fn := d.funcs.get(funcKey{t.Object.Path, t.Object.BuildID, info.Symbol, uint64(info.Ranges[0].Start)})
 	made.fn, made.isGo = fn, info.Go
 	if fn.traced.Ranges == nil {
-		fn.traced.Ranges = info.Ranges
+		fn.traced.Ranges, fn.Func.Source = info.Ranges, info.Source
 		name := names.Event(fn.Func.Object, fn.Func.Name)
 		d.funcs.name(fn, name, name+returnSuffix)
 	}

@@ -33,6 +33,8 @@ type Object struct {
 type Func struct {
 	Symbol string       `json:"symbol"` // as in the ELF file, not demangled
 	Ranges []addr.Range `json:"ranges"` // the first starts at the entry; the others are cold parts
+	// Source tells it from others of the same symbol, as in report.Func.
+	Source string `json:"source,omitempty"`
 	// Returns says how the ends of its calls are observed.
 	Returns Returns `json:"returns,omitempty"`
 	// Go marks a function that runs on a goroutine's stack. Its samples have

@@ -56,7 +56,7 @@ func (b *builder) addCalls(c calls, params, results capture.Capture) error {
 	}
 	index := len(b.set.Table.Funcs)
 	b.set.Table.Funcs = append(b.set.Table.Funcs,
-		probetab.Func{Symbol: c.symbol, Ranges: c.fn.Ranges, Returns: p.Returns, Go: c.fn.Go && !c.fn.GoAsm})
+		probetab.Func{Symbol: c.symbol, Source: b.choice.Source(c.fn), Ranges: c.fn.Ranges, Returns: p.Returns, Go: c.fn.Go && !c.fn.GoAsm})
 	b.set.reasons = append(b.set.reasons, why)
 	if p.Returns == probetab.ReturnsNone && b.wantsReturns && why != "" {
 		b.set.untimed = append(b.set.untimed, selection.Skip{Symbol: c.symbol, Why: errors.New(why)})

@@ -101,7 +101,7 @@ func (b *builder) holder(r *selection.Request) int {
 	if !ok {
 		index = len(b.set.Table.Funcs)
 		b.holders[r.Func] = index
-		b.set.Table.Funcs = append(b.set.Table.Funcs, probetab.Func{Symbol: r.Symbol, Ranges: r.Func.Ranges, Go: r.Func.Go && !r.Func.GoAsm})
+		b.set.Table.Funcs = append(b.set.Table.Funcs, probetab.Func{Symbol: r.Symbol, Source: b.choice.Source(r.Func), Ranges: r.Func.Ranges, Go: r.Func.Go && !r.Func.GoAsm})
 		b.set.reasons = append(b.set.reasons, "")
 	}
 	return index

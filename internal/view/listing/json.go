@@ -92,6 +92,9 @@ func appendJSONEvent(b []byte, s eventKey) []byte {
 	b = value.AppendJSONString(append(b, `,"event":`...), s.event)
 	b = value.AppendJSONString(append(b, `,"func":`...), fn.Name)
 	b = value.AppendJSONString(append(b, `,"symbol":`...), fn.Symbol)
+	if fn.Source != "" {
+		b = value.AppendJSONString(append(b, `,"source":`...), fn.Source)
+	}
 	return value.AppendJSONString(append(b, `,"object":`...), fn.Object)
 }
 

@@ -33,10 +33,9 @@ type selector struct {
 	funcs, exclude, under, comms *Matcher
 	from, to                     uint64
 	underLocations               map[*unwind.Location]bool
+	undecided                    undecided
 	seen                         []*report.Func // by Func.Index; for the method hint
 }
-
-const maxCachedLocations = 1 << 18
 
 func newSelector(f Filter) selector {
 	s := selector{
@@ -72,8 +71,12 @@ func (s *selector) selectsCall(c *Call, e *report.Event) bool {
 	if c.Headless {
 		start = e.Time
 	}
-	if !c.under || s.filter.Depth > 0 && c.depth >= s.filter.Depth || start < s.from || start > s.to ||
+	if s.filter.Depth > 0 && c.depth >= s.filter.Depth || start < s.from || start > s.to ||
 		!s.selectsThread(e) || !s.funcs.empty() && !s.funcs.Func(c.Func) || s.exclude.Func(c.Func) {
+		return false
+	}
+	if !c.under {
+		s.undecided.add(c.Stack)
 		return false
 	}
 	where := &s.filter.Where
@@ -110,32 +113,14 @@ func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
 	case e.Time < s.from || e.Time > s.to || !s.selectsThread(e),
 		!s.funcs.empty() && !s.funcs.Func(e.Func) && !s.funcs.text(e.Name),
 		s.exclude.Func(e.Func) || s.exclude.text(e.Name),
-		!inside && !s.under.empty() && !s.under.Func(e.Func) && !s.stackIsUnder(e.Stack),
 		inside && f.Depth > 0 && around.depth >= f.Depth,
 		f.MinDuration > 0 && (around == nil || !around.selected):
 		return false
+	case !inside && !s.under.empty() && !s.under.Func(e.Func) && !s.stackIsUnder(e.Stack):
+		s.undecided.add(e.Stack)
+		return false
 	}
 	return f.Where.root == nil || f.Where.root.eval(f.Where.test(verdicts{}, ^f.Where.results, e.Args())) == yes
-}
-
-// stackIsUnder lets Filter.Under name functions that were not traced.
-func (s *selector) stackIsUnder(stack *unwind.Stack) bool {
-	for ; stack != nil; stack = stack.Caller {
-		under, ok := s.underLocations[stack.Loc]
-		if !ok {
-			under = slices.ContainsFunc(stack.Loc.Frames(), func(f unwind.Frame) bool {
-				return f.Func != "" && s.under.symbol(f.Func, f.Symbol)
-			})
-			if len(s.underLocations) >= maxCachedLocations {
-				clear(s.underLocations)
-			}
-			s.underLocations[stack.Loc] = under
-		}
-		if under {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *selector) noteFunc(fn *report.Func) {

@@ -156,6 +156,9 @@ func (s *Stream) Each(f func(*Event) error) error {
 		if err != nil {
 			if errors.Is(err, io.EOF) {
 				s.warnIfEmpty(matched)
+				for _, text := range s.undecidedWarnings() {
+					s.Warn(text)
+				}
 				return nil
 			}
 			return err

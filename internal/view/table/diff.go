@@ -5,6 +5,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
@@ -63,6 +64,10 @@ func pair(before, after []*row) []change {
 	changes := make([]change, len(after))
 	taken := map[*row]bool{}
 	for _, key := range []func(*row) [2]string{
+		func(r *row) [2]string {
+			file, _, _ := strings.Cut(path.Base(r.Source), ":")
+			return [2]string{r.Symbol, path.Base(r.Object) + "/" + file}
+		},
 		func(r *row) [2]string { return [2]string{r.Symbol, path.Base(r.Object)} },
 		func(r *row) [2]string { return [2]string{r.Symbol} },
 		func(r *row) [2]string { return [2]string{r.Func} },

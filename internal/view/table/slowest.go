@@ -24,6 +24,7 @@ type slowCall struct {
 	Func      string          `json:"func"`
 	Symbol    string          `json:"symbol"`
 	Object    string          `json:"object"`
+	Source    string          `json:"source,omitempty"`
 	Dur       uint64          `json:"dur"`
 	Overhead  uint64          `json:"overhead_ns"`
 	Args      json.RawMessage `json:"args"`
@@ -89,7 +90,7 @@ func (s *slowest) add(e *stream.Event) {
 		at := s.open.Of(c)
 		call := &slowCall{
 			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, Overhead: c.Overhead,
-			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object,
+			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object, Source: c.Func.Source,
 			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack,
 		}
 		if c.Stack != nil { // this also looks up its names, which needs the recording open

@@ -107,6 +107,8 @@ func (t *tally) arrange(o Options) {
 	}
 	relabel(t.Functions, func(r *row) string { return names.Full(r.Symbol) })
 	relabel(t.Functions, func(r *row) string { return r.label + " (" + path.Base(r.Object) + ")" })
+	relabel(t.Functions, func(r *row) string { return r.label + " (" + path.Base(r.Source) + ")" })
+	relabel(t.Functions, func(r *row) string { return r.Func + " (" + r.Source + ")" })
 	key := o.sortFigure()
 	slices.SortStableFunc(t.Functions, func(a, b *row) int {
 		return cmp.Or(cmp.Compare(key.of(b), key.of(a)), cmp.Compare(a.label, b.label))

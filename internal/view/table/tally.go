@@ -14,6 +14,7 @@ type row struct {
 	Func   string     `json:"func"`
 	Symbol string     `json:"symbol"`
 	Object string     `json:"object"`
+	Source string     `json:"source,omitempty"`
 	Caller *callerPos `json:"caller,omitempty"`
 
 	Calls   uint64 `json:"calls"`
@@ -117,7 +118,7 @@ func (t *tally) read(src stream.Source, rowOf func(*stream.Call) *row, also func
 }
 
 func (t *tally) newRow(fn *report.Func) *row {
-	r := &row{Func: fn.Name, Symbol: fn.Symbol, Object: fn.Object}
+	r := &row{Func: fn.Name, Symbol: fn.Symbol, Object: fn.Object, Source: fn.Source}
 	t.Functions = append(t.Functions, r)
 	return r
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -12,10 +13,10 @@ import (
 // Libraries returns the paths of the shared objects that a program loads at
 // its start. It asks the program's own loader, as ldd does, which alone knows
 // all the rules. The loader runs none of the program's code for that.
-func Libraries(loader, program string, c Command) ([]string, error) {
+func Libraries(loader, program string, c Command, options ...string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, loader, "--list", program)
+	cmd := exec.CommandContext(ctx, loader, slices.Concat(options, []string{"--list", program})...)
 	cmd.Env, cmd.SysProcAttr = c.Env, &syscall.SysProcAttr{Credential: c.User}
 	out, err := cmd.Output()
 	if err != nil {

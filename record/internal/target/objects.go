@@ -117,6 +117,7 @@ func (c *ObjectCache) ImageOfTask(tid int, role selection.Role) (*Image, error) 
 		im.Main, _ = c.OpenPath(procfs.Path(tid, "exe"))
 		im.add(im.Main)
 	}
+	im.findLoadedProgram()
 	return im, nil
 }
 
@@ -132,7 +133,13 @@ func (c *ObjectCache) ImageOfProgram(main *objfile.File, role selection.Role, co
 		im.Incomplete = fmt.Errorf("%q has a loader of its own", main.Path)
 		return im
 	}
-	paths, err := launch.Libraries(loader, main.Path, command)
+	c.addLibraries(im, command, loader)
+	return im
+}
+
+// addLibraries adds the libraries that a loader, given some options, finds for the image's program.
+func (c *ObjectCache) addLibraries(im *Image, command launch.Command, loader string, options ...string) {
+	paths, err := launch.Libraries(loader, im.Main.Path, command, options...)
 	im.Incomplete = err
 	for _, path := range paths {
 		f, err := c.OpenPath(path)
@@ -140,5 +147,4 @@ func (c *ObjectCache) ImageOfProgram(main *objfile.File, role selection.Role, co
 			im.Incomplete = err
 		}
 	}
-	return im
 }
