@@ -34,10 +34,17 @@ type genFunc struct {
 	static          bool // so that the compiler may change its signature
 }
 
+// dialect is the language of a generated program.
+type dialect struct {
+	cxx, clang bool
+	unusual    bool // it has the types and definitions of values_unusual_test.go
+}
+
 // generator writes a C or C++ program of functions with random signatures.
 type generator struct {
 	*rand.Rand
-	cxx               bool
+	dialect
+	odd               []*genType
 	decls, code, main strings.Builder
 	ints, scalars     []*genType
 	structs           []*genType
@@ -58,12 +65,14 @@ int up(int x) { return x + 1; }
 int down(int x) { return x - 1; }
 `
 
-func generateSignatures(seed uint64, cxx bool, count int) (source string, funcs []genFunc) {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), cxx: cxx}
+func generateSignatures(seed uint64, d dialect, count int) (source string, funcs []genFunc) {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), dialect: d}
 	g.addScalars()
+	g.addUnusualScalars()
 	for i := range 120 {
 		g.structs = append(g.structs, g.aggregate("s"+strconv.Itoa(i)))
 	}
+	g.addConstrainedClasses()
 	for i := range count {
 		g.function("f" + strconv.Itoa(i))
 	}
@@ -127,6 +136,9 @@ func (g *generator) addScalars() {
 
 // scalar returns a number's type; the wide ones are as rare as one in forty.
 func (g *generator) scalar() *genType {
+	if g.unusual && g.IntN(8) == 0 {
+		return g.pick(g.odd)
+	}
 	switch g.IntN(80) {
 	case 0:
 		return g.integer("__int128", 128, true)
@@ -164,6 +176,10 @@ func (g *generator) aggregate(name string) *genType {
 	case 3:
 		count = g.IntN(2) * 7
 	}
+	reversed := g.unusual && !g.cxx && !g.clang && attribute == "" && count > 0 && g.IntN(4) == 0
+	if reversed {
+		attribute = `__attribute__((scalar_storage_order("big-endian")))`
+	}
 	var members []*genType
 	var body strings.Builder
 	t := &genType{name: keyword + " " + name}
@@ -171,6 +187,9 @@ func (g *generator) aggregate(name string) *genType {
 		member, suffix := g.scalar(), ""
 		typeName := member.name
 		switch kind := g.IntN(12); {
+		case reversed && i == 0: // gcc 12 marks only plain numbers, so without one nothing shows the order
+			member = g.pick(g.ints[2:])
+			typeName = member.name
 		case kind == 0 && len(g.structs) > 0 && keyword != "union" && attribute == "":
 			if inner := g.pick(g.structs); len(inner.leaves) <= 4 && !strings.HasPrefix(inner.name, "c") {
 				member, typeName = inner, inner.name
@@ -229,12 +248,13 @@ func (g *generator) global(name string, t *genType) (literal string, want any) {
 func (g *generator) function(name string) {
 	f := genFunc{name: name, args: map[string]any{}, unused: map[string]bool{}}
 	var params, args []string
+	oldStyle := g.unusual && !g.cxx && g.IntN(4) == 0
 	var body strings.Builder
 	for i := range g.IntN(11) {
 		t, param, by := g.anyType(), "p"+strconv.Itoa(i), " "
 		arg := name + param
 		literal, want := g.global(arg, t)
-		if scalar := literal[0] != '{'; scalar && g.IntN(50) == 0 {
+		if scalar := literal[0] != '{'; scalar && !oldStyle && g.IntN(50) == 0 {
 			arg = literal
 		} else if scalar && g.cxx && t.name != "extended" && g.IntN(10) == 0 {
 			by = " const &"
@@ -253,7 +273,7 @@ func (g *generator) function(name string) {
 			}
 		}
 	}
-	if len(params) > 0 && !strings.Contains(params[len(params)-1], "&") && g.IntN(20) == 0 {
+	if len(params) > 0 && !oldStyle && !strings.Contains(params[len(params)-1], "&") && g.IntN(20) == 0 {
 		params, args = append(params, "..."), append(args, "1.5", "42")
 	}
 
@@ -273,6 +293,10 @@ func (g *generator) function(name string) {
 	}
 	callee, prefix := name, ""
 	switch kind := g.IntN(5); {
+	case oldStyle:
+		f.signature = g.oldStyleHead(result, name, params)
+	case g.unusual && kind == 2:
+		f.signature = fmt.Sprintf("NOINLINE __attribute__((ms_abi)) %s %s", result, declarator)
 	case kind == 0:
 		f.static = true
 		f.signature = fmt.Sprintf("NOINLINE static %s %s", result, declarator)

@@ -1,11 +1,13 @@
 package e2e_test
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,8 +15,8 @@ import (
 )
 
 var (
-	signatureSeed  = flag.Uint64("signature-seed", 1, "the seed of TestValuesOfRandomSignatures")
-	signatureFlags = flag.String("signature-flags", "", "more compiler flags for TestValuesOfRandomSignatures")
+	signatureSeed  = flag.Uint64("signature-seed", 1, "the seed of the tests of random signatures")
+	signatureFlags = flag.String("signature-flags", "", "more compiler flags for the tests of random signatures")
 )
 
 // tally counts the numbers and strings that a recording should show, but for those that the program never uses.
@@ -73,13 +75,9 @@ func TestValuesOfRandomSignatures(t *testing.T) {
 		for _, level := range []string{"-O0", "-O2"} {
 			t.Run(compilers[0]+level, func(t *testing.T) {
 				programs := map[string][]genFunc{}
-				for i, extension := range []string{".c", ".cc"} {
-					source, funcs := generateSignatures(2**signatureSeed+uint64(i), i == 1, perLanguage)
-					path := filepath.Join(testenv.CacheDir(t), fmt.Sprint("signatures", *signatureSeed, extension), "signatures"+extension)
-					check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-					check(t, os.WriteFile(path, []byte(source), 0o644))
-					flags := append([]string{"-g", "-w", "-Wno-psabi", level}, strings.Fields(*signatureFlags)...)
-					programs[testenv.Build(t, compilers[i], path, flags...)] = funcs
+				for i, compiler := range compilers {
+					program, funcs := buildSignatures(t, compiler, dialect{cxx: i == 1}, perLanguage, level)
+					programs[program] = funcs
 				}
 				onBothEngines(t, func(t *testing.T) {
 					global, static := &tally{t: t}, &tally{t: t}
@@ -93,6 +91,21 @@ func TestValuesOfRandomSignatures(t *testing.T) {
 			})
 		}
 	}
+}
+
+func buildSignatures(t *testing.T, compiler string, d dialect, count int, flags ...string) (program string, funcs []genFunc) {
+	seed, extension := 2**signatureSeed, ".c"
+	if d.cxx {
+		seed, extension = seed+1, ".cc"
+	}
+	source, funcs := generateSignatures(seed, d, count)
+	// Tests that run at the same time must not write one file.
+	folder := fmt.Sprintf("signatures-%x", sha256.Sum256(fmt.Append(nil, source, compiler, flags)))[:32]
+	path := filepath.Join(testenv.CacheDir(t), folder, "signatures"+extension)
+	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check(t, os.WriteFile(path, []byte(source), 0o644))
+	flags = slices.Concat([]string{"-g", "-w", "-Wno-psabi"}, flags, strings.Fields(*signatureFlags))
+	return testenv.Build(t, compiler, path, flags...), funcs
 }
 
 func (c *tally) require(kind string, percent float64) {
