@@ -59,7 +59,8 @@ func (t *Type) readRepresentation() {
 }
 
 // markUnorderedMembers marks as opaque the members of a struct in reverse byte order whose own order
-// DWARF does not give. gcc states it only for plain numbers, and numbers bit-fields from the other end.
+// DWARF does not give. gcc states it for plain numbers but not for enums and pointers,
+// and numbers bit-fields from the other end.
 func (t *Type) markUnorderedMembers(members []Member) {
 	if t.Language != LangC && t.Language != LangOther {
 		return // g++ has no such structs
@@ -69,8 +70,8 @@ func (t *Type) markUnorderedMembers(members []Member) {
 	for i := 0; reversed && i < len(members); i++ {
 		m := &members[i]
 		item := m.Type.item()
-		number := item.Kind == Basic || item.Kind == Enum
-		m.Opaque = m.Opaque || m.BitSize > 0 || number && !item.BigEndian && item.Size() > 1
+		nested := item.Kind == Struct || item.Kind == Union // with an order of its own
+		m.Opaque = m.Opaque || m.BitSize > 0 || !nested && !item.BigEndian && item.Size() > 1
 	}
 }
 

@@ -222,13 +222,22 @@ func (f *File) readSlots() map[addr.Virt]string {
 	return slots
 }
 
+// tracerLists are the sections in which compilers list places for tracers to patch. Nothing is called through them.
+var tracerLists = []string{"__patchable_function_entries", "__mcount_loc", "xray_instr_map"}
+
 // Pointers returns the code addresses that are stored in the file's data,
 // sorted. Without relocations to go by (ET_EXEC), any aligned word that looks
 // like one is included.
 func (f *File) Pointers() []addr.Virt {
 	return f.pointers.get(func() (found []addr.Virt) {
-		f.storedAddresses(func(_, target addr.Virt) {
-			if f.Executable(target) {
+		var lists []addr.Range
+		for _, s := range f.sections {
+			if slices.Contains(tracerLists, s.name) {
+				lists = append(lists, s.addresses())
+			}
+		}
+		f.storedAddresses(func(at, target addr.Virt) {
+			if f.Executable(target) && !slices.ContainsFunc(lists, func(r addr.Range) bool { return r.Contains(at) }) {
 				found = append(found, target)
 			}
 		})

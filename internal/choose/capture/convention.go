@@ -14,9 +14,6 @@ import (
 // change how a function is called, and DWARF's locations can be wrong. So neither source is believed
 // against the other.
 
-// msArgs are the registers of ms_abi, in which each argument has one position.
-var msArgs = []x86.Reg{x86.CX, x86.DX, x86.R8, x86.R9}
-
 // signature is the evidence of how one function is called.
 type signature struct {
 	*Planner
@@ -44,16 +41,19 @@ func (s signature) fixed() bool {
 func (s signature) slots(result passing) []slot { return s.sysvParams(s.d, s.params, result) }
 
 // checkedSlots returns the ABI's slots, or nil if something speaks against them. It then also forgets
-// the locations that no convention explains.
+// the locations that the function's convention does not explain.
 func (s signature) checkedSlots() []slot {
 	slots := s.slots(s.resultPassing())
-	if !s.contradicted(slots) {
-		if s.d.HasSwitch("-mabi=ms") || !byLLVM(s.d) && s.readsUnassigned(slots) {
-			return nil
+	switch {
+	case s.suspectsMSABI(slots):
+		for i := range s.located {
+			if !s.atMSPosition(i, i) && !s.atMSPosition(i, i+1) {
+				clear(s.located[i])
+			}
 		}
+	case !s.contradicted(slots):
 		return slots
-	}
-	if s.fixed() && !s.fitsMSABI(0) && !s.fitsMSABI(1) {
+	case s.fixed():
 		for i := range slots {
 			if contradicts(s.located[i], slots[i].origins) {
 				clear(s.located[i])
@@ -87,15 +87,6 @@ func (s signature) locatedIn(regs ...x86.Reg) bool {
 	return slices.ContainsFunc(s.located, func(os origins) bool { return slices.ContainsFunc(regs, os.uses) })
 }
 
-// readsUnassigned reports whether the code reads an argument register after the last that the slots
-// use. It looks only where the debug data has no parameter in a register, and so confirms nothing.
-func (s signature) readsUnassigned(slots []slot) bool {
-	if len(slots) == 0 || len(slots) < len(s.params) || s.d.Variadic || s.locatedIn(sysvArgs...) {
-		return false
-	}
-	return s.reads(unassigned(slots, s.resultPassingByType()))
-}
-
 // unassigned returns the argument registers after those of the slots and of the result.
 func unassigned(slots []slot, result passing) []x86.Reg {
 	used := 0
@@ -114,22 +105,6 @@ func (s signature) reads(regs []x86.Reg) bool {
 	return slices.ContainsFunc(regs, func(r x86.Reg) bool { return s.code().read[origin{kind: ofRegister, reg: r}] > 0 })
 }
 
-// fitsMSABI reports whether each parameter is where ms_abi has it, after some hidden ones. gcc does
-// not record that convention.
-func (s signature) fitsMSABI(hidden int) bool {
-	for i, os := range s.located {
-		at := i + hidden
-		places := []origin{{}, {kind: ofMemory, reg: x86.SP, offset: int32(8 + 8*at)}}
-		if at < len(msArgs) {
-			places = []origin{{}, {kind: ofRegister, reg: msArgs[at]}, {kind: ofVector, reg: x86.Reg(at)}}
-		}
-		if slices.ContainsFunc(os, func(o origin) bool { return !slices.Contains(places, o.carrier()) }) {
-			return false
-		}
-	}
-	return true
-}
-
 // resultPassingByType returns how the result is passed according to its type and the compiler's flags.
 func (s signature) resultPassingByType() passing {
 	if isAggregate(s.d.Result.Strip()) && s.d.HasSwitch("-fpcc-struct-return") {
@@ -146,6 +121,9 @@ func (s signature) resultPassing() passing {
 		return declared
 	}
 	doubtful := passing{unsure: true}
+	if !declared.hidden() && !byLLVM(s.d) && !s.locatedIn(x86.DI, x86.SI) && s.shiftedByMSResult() {
+		return doubtful
+	}
 	var hidden bool
 	switch direct := s.slots(passing{}); {
 	case s.locatedIn(x86.DI):
@@ -179,22 +157,4 @@ func (s signature) resultPassing() passing {
 		return trivial
 	}
 	return doubtful
-}
-
-// mayUseMSABI reports whether gcc may have compiled fn with ms_abi, which it
-// does not record. There the address of a result arrives in rcx.
-func (p *Planner) mayUseMSABI(fn *objfile.Func, d *debuginfo.Function) bool {
-	if byLLVM(d) {
-		return false
-	}
-	if cloned(fn, d) {
-		return d.HasSwitch("-mabi=ms")
-	}
-	s := p.signatureOf(fn, d)
-	if s.locatedIn(x86.DI, x86.SI) {
-		return false // it passes nothing there
-	}
-	slots := s.slots(s.resultPassing())
-	taken := len(slots) < len(s.params) || d.Variadic || slices.ContainsFunc(slots, func(s slot) bool { return s.origins.uses(x86.CX) })
-	return d.HasSwitch("-mabi=ms") || s.contradicted(slots) || s.readsUnassigned(slots) || !taken && s.reads(msArgs[:1])
 }

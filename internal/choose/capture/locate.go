@@ -25,6 +25,9 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	for i, v := range params {
 		located[i] = newOrigins(v.Type)
 		loc := v.EntryLocation()
+		if !loc.List && p.needsPrologue(d, loc) {
+			continue
+		}
 		if loc.List && start != d.Entry && !slices.ContainsFunc(loc.Pieces, available) {
 			m.resolve(located[i], v.LocationAt(start), false)
 		}
@@ -68,14 +71,27 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	}
 	for i, v := range params {
 		located[i].dropPadding(v.Type)
-		if promotedFloat(v.Type.Strip(), !d.Prototyped) && located[i].known() {
-			clear(located[i])
-		}
-		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && classify(v.Type).reference {
+		// Other conventions may pass by reference whatever does not fit in a register.
+		foreign := d.Convention > debuginfo.CCNoCall && !isIntegerSize(v.Type.Size())
+		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && (foreign || classify(v.Type).reference) {
 			clear(located[i]) // clang may give the location of the hidden pointer as that of the object
 		}
 	}
 	return located
+}
+
+// needsPrologue reports whether a location for the whole function names a register that the code fills.
+// gcc gives such a location to a parameter that it does not track: without optimisation, or if a hidden
+// pointer leads to it.
+func (p *Planner) needsPrologue(d *debuginfo.Function, loc debuginfo.Location) bool {
+	return !byLLVM(d) && slices.ContainsFunc(loc.Pieces, func(piece debuginfo.Piece) bool {
+		untracked := piece.Kind == debuginfo.InMemory && piece.Base == debuginfo.BaseRegister || piece.Kind == debuginfo.InRegister && !d.Optimized()
+		if !untracked || !slices.Contains(sysvArgs, x86.Reg(piece.Reg)) {
+			return false
+		}
+		fn := p.file.FuncAt(d.Entry)
+		return fn == nil || p.usage(fn).written.Has(x86.Reg(piece.Reg))
+	})
 }
 
 func available(p debuginfo.Piece) bool { return p.Kind != debuginfo.Unavailable }

@@ -43,6 +43,8 @@ type usage struct {
 	// read holds the registers and stack slots that were read (see origin.carrier), with the widest
 	// read of each in bytes.
 	read map[origin]int
+	// narrowed holds those that were converted from a double to a float.
+	narrowed []origin
 	// written holds the registers that an instruction changed.
 	written x86.RegSet
 	// writtenVectors holds the numbers of the XMM registers that were changed.
@@ -249,6 +251,11 @@ func (m *machine) compute(in *x86asm.Inst) bool {
 		vector := slices.ContainsFunc(in.Args[:], isXMM) && !strings.Contains(name, "STR") && !strings.HasPrefix(name, "MASK")
 		if !vector && !strings.HasPrefix(name, "SET") && !strings.HasPrefix(name, "CMOV") {
 			return false
+		}
+		if in.Op == x86asm.CVTSD2SS {
+			if data := m.load(in, src); len(data) > 0 {
+				m.narrowed = append(m.narrowed, data[0])
+			}
 		}
 		if !vector || !m.followsVectors {
 			m.use(in, src)

@@ -67,6 +67,9 @@ func (o origin) direct() bool {
 	return o.inRegister() || o.kind == ofMemory && o.reg == x86.SP
 }
 
+// indirect reports whether o is behind a pointer.
+func (o origin) indirect() bool { return o.kind == ofPointee || o.kind == ofMemory && o.reg != x86.SP }
+
 func (o origin) inRegister() bool { return o.kind == ofRegister || o.kind == ofVector }
 
 // origins holds the origin of each of a value's first bytes.

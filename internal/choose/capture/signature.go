@@ -97,17 +97,27 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 		dropShared(located)
 	}
 	for i, s := range slots {
-		// A prototype may make callers pass a double for the float of a definition in the old style.
-		if d.Language == debuginfo.LangC && promotedFloat(params[i].Type.Strip(), true) && !located[i].known() {
+		if mayBePromoted(d, params[i]) && !located[i].known() {
 			continue
 		}
 		located[i] = s.origins
+	}
+	for i, os := range located {
 		// Callers need not fill the copy of an object that the function never looks at.
-		if s.hidden && optimized && len(s.origins) > 0 && !code().incomplete && code().read[s.origins[0].carrier()] == 0 {
+		if at := slices.IndexFunc(os, origin.indirect); at >= 0 && optimized && !code().incomplete && code().read[os[at].carrier()] == 0 {
 			located[i] = nil
+		}
+		if mayBePromoted(d, params[i]) && os.known() && (!d.Prototyped || slices.Contains(code().narrowed, os[0])) {
+			clear(os)
 		}
 	}
 	return located
+}
+
+// mayBePromoted reports whether callers may pass a double for a float. They do so for a definition in the old
+// style. If that has a prototype too, only the code shows it, by converting the argument.
+func mayBePromoted(d *debuginfo.Function, v *debuginfo.Variable) bool {
+	return d.Language == debuginfo.LangC && promotedFloat(v.Type.Strip(), true)
 }
 
 // usage tells what fn's code does with its arguments.

@@ -207,8 +207,6 @@ type slot struct {
 	// copied is set for an aggregate that the caller copies to the stack, which
 	// it does even if the callee never looks.
 	copied bool
-	// hidden is set for an aggregate whose address the caller passes instead.
-	hidden bool
 }
 
 // sysvParams locates the parameters of d. If it is not certain how one is passed, it returns only
@@ -266,7 +264,7 @@ func alignUp(n, align int64) int64 { return (n + align - 1) / align * align }
 
 func (a *allocator) assign(t *debuginfo.Type, promoted bool) (slot, bool) {
 	p := classify(t)
-	s := slot{origins: newOrigins(t), hidden: p.reference}
+	s := slot{origins: newOrigins(t)}
 	ints, vectors := p.count(classInteger), p.count(classSSE)
 	switch {
 	case p.unsure || a.withVectors && p.disputed || a.stack > 1<<24 || t.Align() > 1<<12:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -190,6 +191,8 @@ func (g *generator) aggregate(name string) *genType {
 		case reversed && i == 0: // gcc 12 marks only plain numbers, so without one nothing shows the order
 			member = g.pick(g.ints[2:])
 			typeName = member.name
+		case reversed && slices.Contains([]string{"text", "callback", "extended", "longer"}, typeName): // gcc cannot reverse these
+			return g.aggregate(name)
 		case kind == 0 && len(g.structs) > 0 && keyword != "union" && attribute == "":
 			if inner := g.pick(g.structs); len(inner.leaves) <= 4 && !strings.HasPrefix(inner.name, "c") {
 				member, typeName = inner, inner.name
@@ -256,11 +259,12 @@ func (g *generator) function(name string) {
 		literal, want := g.global(arg, t)
 		if scalar := literal[0] != '{'; scalar && !oldStyle && g.IntN(50) == 0 {
 			arg = literal
-		} else if scalar && g.cxx && t.name != "extended" && g.IntN(10) == 0 {
+		} else if scalar && g.cxx && t.name != "extended" && !slices.Contains(g.odd, t) && g.IntN(10) == 0 {
 			by = " const &"
 		}
 		params, args, f.args[param] = append(params, t.name+by+param), append(args, arg), want
-		if f.unused[param] = g.IntN(25) == 0; f.unused[param] {
+		// Whether a callee reads the copy of an object cannot be told if it calls helpers, as it does for unusual numbers.
+		if f.unused[param] = g.IntN(25) == 0 && (!g.unusual || literal[0] != '{' && !slices.Contains(g.odd, t)); f.unused[param] {
 			continue
 		}
 		for _, leaf := range t.leaves {

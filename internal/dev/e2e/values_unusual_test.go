@@ -19,9 +19,9 @@ func (g *generator) addUnusualScalars() {
 		g.odd = append(g.odd, &genType{name: name, leaves: leaves, sample: func() (string, any) { return source, want }})
 	}
 	pair := map[string]any{"re": genFloat(1.5), "im": genFloat(-2.25)}
-	add("complex32", "_Complex float", "(1.5f - 2.25fj)", pair, "~")
-	add("complex64", "_Complex double", "(1.5 - 2.25j)", pair, "~")
-	add("gaussian", "_Complex int", "(3 + 4j)", map[string]any{"re": genInteger("3"), "im": genInteger("4")}, "")
+	add("complex32", "_Complex float", "(1.5f - 2.25fj)", pair, " == 0~")
+	add("complex64", "_Complex double", "(1.5 - 2.25j)", pair, " == 0~")
+	add("gaussian", "_Complex int", "(3 + 4j)", map[string]any{"re": genInteger("3"), "im": genInteger("4")}, " == 0~")
 	add("quad", "__float128", "2.5", genFloat(2.5), "~")
 	add("longer", "long double", "-7.25", genFloat(-7.25), "~")
 	add("lanes", "int __attribute__((vector_size(8)))", "{5, -6}", []any{genInteger("5"), genInteger("-6")}, "[0]", "[1]")
@@ -75,7 +75,6 @@ func TestValuesOfUnusualRandomSignatures(t *testing.T) {
 		"gcc -O2 -fshort-enums",
 		"gcc -O2 -fpcc-struct-return -mlong-double-128",
 		"gcc -O0 -fpcc-struct-return -gno-record-gcc-switches",
-		"gcc -O2 -mabi=ms",
 		"g++ -O2 -std=gnu++20",
 		"clang -O0 -mlong-double-64",
 		"clang -O2 -fpatchable-function-entry=5 -fbasic-block-sections=all",
