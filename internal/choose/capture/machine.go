@@ -196,7 +196,11 @@ func (m *machine) execute(in *x86asm.Inst) bool {
 	case x86asm.CDQ, x86asm.CQO:
 		m.use(in, x86asm.EAX)
 		m.store(in, x86asm.RDX, nil)
-	case x86asm.FLD, x86asm.FILD, x86asm.FLDZ, x86asm.FLD1, x86asm.FXCH, x86asm.FADDP, x86asm.FMULP:
+	case x86asm.FLD, x86asm.FILD:
+		if mem, ok := dst.(x86asm.Mem); ok {
+			m.address(mem)
+		}
+	case x86asm.FLDZ, x86asm.FLD1, x86asm.FXCH, x86asm.FADDP, x86asm.FMULP:
 	case x86asm.FST, x86asm.FSTP:
 		m.store(in, dst, nil)
 	default:

@@ -18,6 +18,9 @@ func (s signature) suspectsMSABI(slots []slot) bool {
 	if byLLVM(s.d) || s.locatedIn(x86.DI, x86.SI) { // it passes nothing there
 		return false
 	}
+	if len(s.params) > 0 && s.reads(sysvArgs[:2]) {
+		return false
+	}
 	for i, os := range s.located {
 		if slices.ContainsFunc(msArgs, os.uses) && (s.atMSPosition(i, i) || s.atMSPosition(i, i+1)) {
 			return true
