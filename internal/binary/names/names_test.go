@@ -137,6 +137,13 @@ func TestMatchFunc(t *testing.T) {
 		{"*::operator[]", "_ZN1VixEm", true},
 		{"max", "_Z3maxIiET_S0_S0_", true},
 		{"name", "_Z4nameB5cxx11v", true},
+		{"std::*", "_ZN3app4makeIiEESsT_", false}, // std::string app::make<int>(int)
+		{"std::*(int)", "_ZN3app4makeIiEESsT_", false},
+		{"app::make<*>(int)", "_ZN3app4makeIiEESsT_", true},
+		{"*Item*", "_Z3use4Item", false},
+		{"*(Item)", "_Z3use4Item", true},
+		{"_Z3use*", "_Z3use4Item", true},
+		{"*(anonymous namespace)*", "_Z3useN12_GLOBAL__N_14ItemE", false},
 		{"crate::swap", v0Rust, true},
 		{"*String as*::fmt", legacyRust, true},
 		{"main.(*T).M", "main.(*T).M", true},

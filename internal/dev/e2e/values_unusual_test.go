@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 var unusualCount = flag.Int("signature-count", 60, "how many functions each program of TestValuesOfUnusualRandomSignatures has")
@@ -87,6 +89,22 @@ func TestValuesOfUnusualRandomSignatures(t *testing.T) {
 			all := &tally{t: t}
 			checkSignatures(program, funcs, all, all)
 			all.others.require(t, "values of all", 50)
+		})
+	}
+}
+
+// The generated signatures allow any value to be unknown. These must be shown.
+func TestValuesOfUnusualBuilds(t *testing.T) {
+	for _, c := range []struct{ compiler, source, flags string }{
+		{"gcc", "values/orders/orders.c", "-O0"},
+		{"gcc", "values/orders/orders.c", "-O2 -fpcc-struct-return -gno-record-gcc-switches"},
+		{"g++", "values/constrained/constrained.cc", "-O2 -std=c++20 -fopenmp"},
+		{"clang", "values/parts/parts.c", "-O2 -fbasic-block-sections=all"},
+		{"clang", "values/parts/parts.c", "-O2 -fpatchable-function-entry=5"},
+	} {
+		t.Run(c.compiler+" "+c.flags, func(t *testing.T) {
+			usePatches(t)
+			checkPromises(t, testenv.Build(t, c.compiler, c.source, strings.Fields("-g "+c.flags)...), c.source, "-f", "t_*")
 		})
 	}
 }

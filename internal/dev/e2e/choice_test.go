@@ -1,0 +1,125 @@
+package e2e_test
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+)
+
+const twinsSource = "choice/twins/twins.c"
+
+func wantText(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(text) {
+			t.Errorf("no match of %q in:\n%s", pattern, text)
+		}
+	}
+}
+
+func TestStaticsOfOneNameAreToldApart(t *testing.T) {
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", twinsSource, "other.c", "-g"))
+		wantText(t, gouprobe(t, "report", "-i", r.Path), `(?m)^ *1 .* check \(twins.c:2\)$`, `(?m)^ *2 .* check \(other.c:1\)$`, `(?m) main$`)
+		for _, view := range []string{"report", "script"} {
+			wantText(t, gouprobe(t, view, "--json", "-i", r.Path), `"source":"[^"]*/twins.c:2"`, `"source":"[^"]*/other.c:1"`)
+		}
+	})
+}
+
+func TestStaticsWithoutDebugDataHaveAddresses(t *testing.T) {
+	usePatches(t)
+	program := testenv.Build(t, "gcc", twinsSource, "other.c")
+	table := gouprobe(t, "report", "-i", recordUnharmed(t, nil, program).Path)
+	symbols := regexp.MustCompile(`0*(\w+) t check`).FindAllStringSubmatch(testenv.Output(t, "nm", program), -1)
+	wantText(t, table, `check \(0x`+symbols[0][1]+`\)`, `check \(0x`+symbols[1][1]+`\)`)
+}
+
+func TestProgramStartedThroughItsLoader(t *testing.T) {
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, nil, "/lib64/ld-linux-x86-64.so.2", "--argv0", "twins", testenv.Build(t, "gcc", twinsSource, "other.c", "-g"))
+		if got, want := callCounts(readEvents(t, r.Path)), (map[string]int{"main": 1, "check": 3, "other": 1}); !maps.Equal(got, want) {
+			t.Errorf("calls %v, want %v", got, want)
+		}
+	})
+}
+
+func TestMoldsPLTIsNotTraced(t *testing.T) {
+	usePatches(t)
+	testenv.Tool(t, "mold")
+	r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "choice/deep/deep.c", "-g", "-fuse-ld=mold"))
+	if got := slices.Sorted(maps.Keys(callCounts(readEvents(t, r.Path)))); !slices.Equal(got, []string{"main", "malloc", "visit", "wide"}) {
+		t.Errorf("traced %v", got)
+	}
+}
+
+func TestRustImplsForForeignTypesAreTraced(t *testing.T) {
+	usePatches(t)
+	for _, flags := range [][]string{nil, {"-Csymbol-mangling-version=v0"}} {
+		var got []string
+		for _, e := range only(readEvents(t, recordUnharmed(t, nil, testenv.Build(t, "rustc", "choice/impls/impls.rs", flags...)).Path), "call", "") {
+			got = append(got, e.Func[strings.LastIndex(e.Func, ":")+1:])
+		}
+		if want := "main main from own_total own_total own_default"; strings.Join(got, " ") != want {
+			t.Errorf("%v: calls %v, want %s", flags, got, want)
+		}
+	}
+}
+
+func TestInlinedFunctionsAreNamed(t *testing.T) {
+	usePatches(t)
+	const source = "choice/inlined/inlined.cc"
+	for _, compiler := range []string{"g++", "clang++"} {
+		wantText(t, recordUnharmed(t, nil, testenv.Build(t, compiler, source, "-g", "-O2")).Stderr, `inlined away .*: (folds, )?vanishes;`)
+	}
+	if r := recordUnharmed(t, nil, testenv.Build(t, "g++", source, "-g")); strings.Contains(r.Stderr, "inlined") {
+		t.Errorf("without optimisation:\n%s", r.Stderr)
+	}
+}
+
+func TestMissingDebugFilesAreNamed(t *testing.T) {
+	usePatches(t)
+	for missing, commands := range map[string]string{
+		"app-other.dwo": "$CC -gsplit-dwarf",
+		"app.debug":     "$CC && objcopy --only-keep-debug app app.debug && objcopy -g --add-gnu-debuglink=app.debug app",
+		"common.debug":  "$CC && cp app twin && dwz -m common.debug app twin",
+	} {
+		dir := openDir(t)
+		testenv.Output(t, "sh", "-c", `cd "$1" && CC="gcc -g -o app $2/twins.c $2/other.c" && `+commands, "sh", dir, testenv.Testdata("choice/twins"))
+		if r := recordUnharmed(t, nil, filepath.Join(dir, "app")); strings.Contains(r.Stderr, "warning") {
+			t.Errorf("with %s:\n%s", missing, r.Stderr)
+		}
+		check(t, os.Remove(filepath.Join(dir, missing)))
+		wantText(t, recordUnharmed(t, nil, filepath.Join(dir, "app")).Stderr, `not found[^:]*: \S*`+missing+";")
+	}
+}
+
+func TestUnderTellsOfStacksThatDoNotDecide(t *testing.T) {
+	usePatches(t)
+	program := testenv.Build(t, "gcc", "choice/deep/deep.c", "-g", "-O2")
+	for flags, want := range map[string]string{
+		"-f visit":                           "could not decide 2 calls .* truncated",
+		"-f visit --call-graph none":         "could not decide 3 calls .* no stacks",
+		"-f visit -f wide":                   "^$",
+		"-f visit -f main --call-graph none": "^$",
+	} {
+		r := recordUnharmed(t, strings.Fields(flags), program)
+		wantText(t, tryGouprobe(t, "report", "--under", "main", "-i", r.Path).Stderr, want)
+	}
+}
+
+func TestExportOfAProgramHasWholeStacks(t *testing.T) {
+	onBothEngines(t, func(t *testing.T) {
+		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", "choice/deep/deep.c", "-g", "-O2"))
+		calls := only(readEvents(t, r.Path), "call", "malloc")
+		if len(calls) != 2 || calls[1].StackTruncated || !slices.Contains(calls[1].funcs(), "main") {
+			t.Errorf("calls of malloc: %+v", calls)
+		}
+	})
+}

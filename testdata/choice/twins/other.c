@@ -1,0 +1,2 @@
+static int check(void) { return 2; }
+int other(void) { return check() + check(); }
