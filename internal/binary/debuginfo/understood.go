@@ -62,7 +62,7 @@ func (t *Type) readRepresentation() {
 // DWARF does not give. gcc states it for plain numbers but not for enums and pointers,
 // and numbers bit-fields from the other end.
 func (t *Type) markUnorderedMembers(members []Member) {
-	if t.Language != LangC && t.Language != LangOther {
+	if len(members) == 0 || t.Language != LangC && t.Language != LangOther {
 		return // g++ has no such structs
 	}
 	reversed := hasSwitch(t.entry.Unit().Attr(dwarf.AttrProducer).Text(), "-fsso-struct=big-endian") ||
