@@ -61,7 +61,8 @@ func (c *Choice) withoutSymbols(inlined []debuginfo.InlinedFunction) (found []st
 	}
 	for _, f := range inlined {
 		fn := &objfile.Func{Symbol: f.Symbol, Aliases: []string{f.Name}, Go: f.Language == debuginfo.LangGo}
-		if !have[f.Symbol] && (!fn.Go || ownGoName(f.Name)) && !survey.Boilerplate(c.File, fn) && !c.selector.excluded(fn) {
+		if !have[f.Symbol] && (!fn.Go || ownGoName(f.Name) && !goClosure.MatchString(f.Name)) &&
+			!survey.Boilerplate(c.File, fn) && !c.selector.excluded(fn) {
 			found = append(found, f.Name)
 		}
 	}
@@ -69,7 +70,10 @@ func (c *Choice) withoutSymbols(inlined []debuginfo.InlinedFunction) (found []st
 	return slices.Compact(found)
 }
 
-var templateArgs = regexp.MustCompile(`<.*>`)
+var (
+	templateArgs = regexp.MustCompile(`<.*>`)
+	goClosure = regexp.MustCompile(`(\.func|\.deferwrap|\.gowrap|-range)\d`)
+)
 
 // hasCopy reports whether some symbol may be that of a function. DWARF does not give the symbols of
 // constructors, nor gcc's those of static C++ functions, and it spells template arguments in its own way.

@@ -130,7 +130,8 @@ func TestProblemsSayWhatWasMeant(t *testing.T) {
 func TestCaveatsAreForFunctionsThatAreNamed(t *testing.T) {
 	f := open(t, testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2"))
 	named, all := apply(t, Options{Funcs: []string{"twice", "main"}}, f), apply(t, Options{}, f)
-	if len(named.caveats) != 1 || !strings.Contains(named.caveats[0], "twice seems to be inlined") || len(all.caveats) != 0 {
+	if len(named.caveats) != 1 || !strings.Contains(named.caveats[0], "twice seems to be inlined") ||
+		len(all.caveats) != 1 || !strings.Contains(all.caveats[0], "inlined away") || strings.Contains(all.caveats[0], "twice") {
 		t.Errorf("named: %q; all: %q", named.caveats, all.caveats)
 	}
 }
