@@ -45,7 +45,7 @@ func (s signature) slots(result passing) []slot { return s.sysvParams(s.d, s.par
 func (s signature) checkedSlots() []slot {
 	slots := s.slots(s.resultPassing())
 	switch {
-	case s.suspectsMSABI(slots):
+	case s.suspectsMSABI():
 		for i := range s.located {
 			if !s.atMSPosition(i, i) && !s.atMSPosition(i, i+1) {
 				clear(s.located[i])
@@ -87,12 +87,9 @@ func (s signature) locatedIn(regs ...x86.Reg) bool {
 	return slices.ContainsFunc(s.located, func(os origins) bool { return slices.ContainsFunc(regs, os.uses) })
 }
 
-// unassigned returns the argument registers after those of the slots and of the result.
-func unassigned(slots []slot, result passing) []x86.Reg {
+// unassigned returns the argument registers after those of the slots.
+func unassigned(slots []slot) []x86.Reg {
 	used := 0
-	if result.hidden() {
-		used = 1
-	}
 	for i, r := range sysvArgs {
 		if slices.ContainsFunc(slots, func(s slot) bool { return s.origins.uses(r) }) {
 			used = i + 1
@@ -133,10 +130,12 @@ func (s signature) resultPassing() passing {
 		if hidden = s.locatedIn(x86.SI) && s.contradicted(direct) && !s.contradicted(s.slots(passing{reference: true})); !hidden {
 			return declared
 		}
+	case !declared.hidden() && len(s.params) > 0 && s.code().returnsFirst:
+		return doubtful
 	case len(direct) < len(s.params) || s.d.Variadic:
 		return declared
 	default:
-		spare := unassigned(direct, passing{})
+		spare := unassigned(direct)
 		free := len(spare) == len(sysvArgs) // no parameter takes rdi
 		switch hidden = free && s.code().returnsFirst; {
 		case hidden:

@@ -71,9 +71,10 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 	}
 	for i, v := range params {
 		located[i].dropPadding(v.Type)
-		// Other conventions may pass by reference whatever does not fit in a register.
-		foreign := d.Convention > debuginfo.CCNoCall && !isIntegerSize(v.Type.Size())
-		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && (foreign || classify(v.Type).reference) {
+		if d.Convention > debuginfo.CCNoCall && !isIntegerSize(v.Type.Size()) {
+			clear(located[i]) // nothing confirms how another convention passes it, and clang's locations are often wrong
+		}
+		if slices.ContainsFunc(located[i], origin.direct) && byLLVM(d) && classify(v.Type).reference {
 			clear(located[i]) // clang may give the location of the hidden pointer as that of the object
 		}
 	}

@@ -13,8 +13,8 @@ import (
 // msArgs are its first positions. The others are on the stack, above a slot for each of these.
 var msArgs = []x86.Reg{x86.CX, x86.DX, x86.R8, x86.R9}
 
-// suspectsMSABI reports whether anything suggests that convention, given the slots of the usual one.
-func (s signature) suspectsMSABI(slots []slot) bool {
+// suspectsMSABI reports whether anything suggests that convention.
+func (s signature) suspectsMSABI() bool {
 	if byLLVM(s.d) || s.locatedIn(x86.DI, x86.SI) { // it passes nothing there
 		return false
 	}
@@ -26,8 +26,7 @@ func (s signature) suspectsMSABI(slots []slot) bool {
 			return true
 		}
 	}
-	complete := len(slots) == len(s.params) && !s.d.Variadic
-	return s.d.HasSwitch("-mabi=ms") || complete && len(slots) > 0 && s.reads(unassigned(slots, s.resultPassing()))
+	return s.d.HasSwitch("-mabi=ms") || len(s.params) > 0 && s.reads(msArgs)
 }
 
 // atMSPosition reports whether the debug data has parameter i at a position, or nowhere.
@@ -56,14 +55,14 @@ func (p *Planner) mayUseMSABI(fn *objfile.Func, d *debuginfo.Function) bool {
 	}
 	s := p.signatureOf(fn, d)
 	if cloned(fn, d) {
-		return s.suspectsMSABI(nil)
+		return s.suspectsMSABI()
 	}
 	if s.locatedIn(x86.DI, x86.SI) {
 		return false
 	}
 	slots := s.slots(s.resultPassing())
 	taken := len(slots) < len(s.params) || d.Variadic || slices.ContainsFunc(slots, func(s slot) bool { return s.origins.uses(x86.CX) })
-	return s.suspectsMSABI(slots) || s.contradicted(slots) || !taken && s.reads(msArgs[:1])
+	return s.suspectsMSABI() || s.contradicted(slots) || !taken && s.reads(msArgs[:1])
 }
 
 // shiftedByMSResult reports whether the address of a result may have taken the first position.

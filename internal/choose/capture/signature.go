@@ -107,17 +107,11 @@ func (p *Planner) entryOrigins(fn *objfile.Func, d *debuginfo.Function, params [
 		if at := slices.IndexFunc(os, origin.indirect); at >= 0 && optimized && !code().incomplete && code().read[os[at].carrier()] == 0 {
 			located[i] = nil
 		}
-		if mayBePromoted(d, params[i]) && os.known() && (!d.Prototyped || slices.Contains(code().narrowed, os[0])) {
+		if mayBePromoted(d, params[i]) && os.known() && p.promoted(d, os[0], code()) {
 			clear(os)
 		}
 	}
 	return located
-}
-
-// mayBePromoted reports whether callers may pass a double for a float. They do so for a definition in the old
-// style. If that has a prototype too, only the code shows it, by converting the argument.
-func mayBePromoted(d *debuginfo.Function, v *debuginfo.Variable) bool {
-	return d.Language == debuginfo.LangC && promotedFloat(v.Type.Strip(), true)
 }
 
 // usage tells what fn's code does with its arguments.

@@ -72,7 +72,7 @@ func (c *Choice) withoutSymbols(inlined []debuginfo.InlinedFunction) (found []st
 
 var (
 	templateArgs = regexp.MustCompile(`<.*>`)
-	goClosure = regexp.MustCompile(`(\.func|\.deferwrap|\.gowrap|-range)\d`)
+	goClosure    = regexp.MustCompile(`(\.func|\.deferwrap|\.gowrap|-range)\d`)
 )
 
 // hasCopy reports whether some symbol may be that of a function. DWARF does not give the symbols of

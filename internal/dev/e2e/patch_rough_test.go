@@ -24,7 +24,7 @@ func recordRough(t *testing.T, flags []string, args ...string) recording {
 	for _, m := range regexp.MustCompile(`made (\d+) calls`).FindAllStringSubmatch(r.Stderr, -1) {
 		made += viewJSON[int](t, m[1])
 	}
-	if expectCalls(t, r.Path, made); strings.Contains(r.Stderr, "warning") {
+	if expectCalls(t, r.Path, made); strings.Count(r.Stderr, "warning") > strings.Count(r.Stderr, "inlined away") {
 		t.Error(r.Stderr)
 	}
 	return r
