@@ -126,13 +126,11 @@ func (s signature) resultPassing() passing {
 	case s.locatedIn(x86.DI):
 	case !s.fixed():
 		return declared
-	case s.locatedIn(sysvArgs...):
-		if hidden = s.locatedIn(x86.SI) && s.contradicted(direct) && !s.contradicted(s.slots(passing{reference: true})); !hidden {
-			return declared
-		}
+	case s.locatedIn(x86.SI) && s.contradicted(direct) && !s.contradicted(s.slots(passing{reference: true})):
+		hidden = true
 	case !declared.hidden() && len(s.params) > 0 && s.code().returnsFirst:
-		return doubtful
-	case len(direct) < len(s.params) || s.d.Variadic:
+		return doubtful // rdi may be a parameter, or the address of the result
+	case s.locatedIn(sysvArgs...), len(direct) < len(s.params), s.d.Variadic:
 		return declared
 	default:
 		spare := unassigned(direct)
