@@ -1,6 +1,8 @@
 package capture
 
 import (
+	"slices"
+
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
@@ -65,6 +67,9 @@ func (o origin) direct() bool {
 	return o.inRegister() || o.kind == ofMemory && o.reg == x86.SP
 }
 
+// indirect reports whether o is behind a pointer.
+func (o origin) indirect() bool { return o.kind == ofPointee || o.kind == ofMemory && o.reg != x86.SP }
+
 func (o origin) inRegister() bool { return o.kind == ofRegister || o.kind == ofVector }
 
 // origins holds the origin of each of a value's first bytes.
@@ -72,6 +77,16 @@ type origins []origin
 
 func newOrigins(t *debuginfo.Type) origins {
 	return make(origins, max(0, min(t.Size(), maxValueBytes)))
+}
+
+// known reports whether any byte comes from the caller.
+func (os origins) known() bool {
+	return slices.ContainsFunc(os, func(o origin) bool { return o.carrier() != origin{} })
+}
+
+// uses reports whether any byte is passed in a general register, or behind it.
+func (os origins) uses(r x86.Reg) bool {
+	return slices.ContainsFunc(os, func(o origin) bool { return o.carrier() == origin{kind: ofRegister, reg: r} })
 }
 
 // fill sets n bytes from start, as far as there are any, to consecutive origins.

@@ -57,7 +57,7 @@ func (b *builder) addCalls(c calls, params, results capture.Capture) error {
 	}
 	index := len(b.set.Table.Funcs)
 	b.set.Table.Funcs = append(b.set.Table.Funcs,
-		probetab.Func{Symbol: c.symbol, Ranges: c.fn.Ranges, Returns: p.Returns, Go: c.fn.Go && !c.fn.GoAsm})
+		probetab.Func{Symbol: c.symbol, Source: b.choice.Source(c.fn), Ranges: c.fn.Ranges, Returns: p.Returns, Go: c.fn.Go && !c.fn.GoAsm})
 	b.set.reasons = append(b.set.reasons, why)
 	if p.Returns != probetab.ReturnsNone {
 		b.timed = append(b.timed, ends.Timed{Func: c.fn, Results: results, Uretprobe: p.Returns == probetab.ReturnsUretprobe})

@@ -106,7 +106,7 @@ func (b *builder) indexOf(fn *objfile.Func, symbol string) int {
 	if !ok {
 		index = len(b.set.Table.Funcs)
 		b.holders[fn] = index
-		b.set.Table.Funcs = append(b.set.Table.Funcs, probetab.Func{Symbol: symbol, Ranges: fn.Ranges, Go: fn.Go && !fn.GoAsm})
+		b.set.Table.Funcs = append(b.set.Table.Funcs, probetab.Func{Symbol: symbol, Source: b.choice.Source(fn), Ranges: fn.Ranges, Go: fn.Go && !fn.GoAsm})
 		b.set.reasons = append(b.set.reasons, "")
 	}
 	return index
