@@ -25,7 +25,7 @@ func AlteredCode(f *objfile.File, pid int) []objfile.Alteration {
 	mappings = slices.DeleteFunc(mappings, func(m procfs.Mapping) bool { return m.Writable })
 	return []objfile.Alteration{
 		{Ranges: unmapped(f, mappings), Why: fmt.Sprintf(
-			"in process %d its code is no longer the file's, but a copy (as for huge pages) or writable, where no uprobe works", pid)},
+			"in process %d its code is no longer the file's, but a copy (as for huge pages) or writable, and such code cannot be traced", pid)},
 		{Ranges: rewritten(f, tid, mappings, false), Why: fmt.Sprintf("process %d has rewritten its code, which is no longer the file's", pid)},
 	}
 }
