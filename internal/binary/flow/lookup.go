@@ -8,12 +8,16 @@ import (
 
 // Lookup returns the function that the object itself defines under a name, or nil.
 func (o *Object) Lookup(name string) *objfile.Func {
+	if fn, known := o.named[name]; known {
+		return fn
+	}
+	o.named[name] = nil
 	if symbol, ok := o.file.Lookup(name); ok {
 		if fn := o.file.FuncAt(symbol.Addr); fn != nil && !fn.PLT {
-			return fn
+			o.named[name] = fn
 		}
 	}
-	return nil
+	return o.named[name]
 }
 
 // Definition returns the function of this object that c names, directly or through the PLT, or nil.

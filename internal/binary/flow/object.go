@@ -18,6 +18,7 @@ type Object struct {
 	file    *objfile.File
 	callees map[addr.Virt]*Callee
 	exits   map[*objfile.Func]*exits
+	named   map[string]*objfile.Func // what Lookup has answered, since it reads all symbols
 	scratch walker
 	last    *Body
 
@@ -33,7 +34,7 @@ type Object struct {
 
 // New returns the code of f. It reads nothing yet.
 func New(f *objfile.File) *Object {
-	return &Object{file: f, callees: map[addr.Virt]*Callee{}, exits: map[*objfile.Func]*exits{}}
+	return &Object{file: f, callees: map[addr.Virt]*Callee{}, exits: map[*objfile.Func]*exits{}, named: map[string]*objfile.Func{}}
 }
 
 // File returns the file whose code this is.
