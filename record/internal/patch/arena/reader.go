@@ -91,6 +91,9 @@ func (t *Thread) moveTo(p stub.Position) {
 		return
 	}
 	if left := a.chunkOf(t.at); left >= 0 {
+		if flushes {
+			flush(a.memory[a.chunksAt()+left*stub.ChunkSize:][:stub.ChunkSize])
+		}
 		t.pinned = append(t.pinned, left)
 		t.Unpin(nil)
 		atomic.AddUint64(&t.shared.Backlog, ^uint64(0))
