@@ -12,6 +12,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/patch/window"
@@ -113,9 +114,13 @@ func (l Log) steps() iter.Seq[Log] {
 	}
 }
 
+// pages keeps the work free of allocations. The process is stopped meanwhile, and fresh memory can be slow to get.
+var pages = sync.Pool{New: func() any { return new([window.PageSize]byte) }}
+
 // edit reads the memory of one step, lets change alter that of each patch, and writes it back if any has.
 func (l Log) edit(m Memory, change func(p *window.Patch, now []byte) bool) error {
-	var page [window.PageSize]byte
+	page := pages.Get().(*[window.PageSize]byte)
+	defer pages.Put(page)
 	start, end := l[0].Addr, l[0].Addr
 	for _, p := range l {
 		end = max(end, p.Addr+addr.Virt(len(p.New)))
@@ -155,6 +160,24 @@ func (l Log) Apply(m Memory) error {
 	for step := range l.steps() {
 		if err := step.edit(m, func(p *window.Patch, now []byte) bool { return copy(now, p.New) > 0 }); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// ApplyAll writes the patches of several sorted logs, one phase after another.
+func ApplyAll(logs []Log, m Memory) error {
+	logs = slices.Clone(logs)
+	for phase := range DataPhase + 1 {
+		for i, l := range logs {
+			n := 0
+			for n < len(l) && int(l[n].Phase) == phase {
+				n++
+			}
+			if err := l[:n].Apply(m); err != nil {
+				return err
+			}
+			logs[i] = l[n:]
 		}
 	}
 	return nil

@@ -58,7 +58,7 @@ func TestTheStoredLogUndoesAnyPart(t *testing.T) {
 	}
 	for writes := range len(log) + 1 {
 		m := &memory{t, make([]byte, 3*window.PageSize), writes}
-		if err := errors.Join(log.Check(m), log.Apply(m)); errors.Is(err, errKilled) != (writes < len(log)) {
+		if err := errors.Join(log.Check(m), ApplyAll([]Log{log}, m)); errors.Is(err, errKilled) != (writes < len(log)) {
 			t.Fatalf("with %d writes: %v", writes, err)
 		}
 		for i, p := range log {

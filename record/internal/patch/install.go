@@ -209,12 +209,11 @@ func (in *installation) apply() error {
 	for _, table := range sites.Tables {
 		in.list(table)
 	}
-	var all undo.Log
+	var logs []undo.Log
 	for _, d := range in.wanted {
-		all = append(all, d.log...)
+		logs = append(logs, d.log)
 	}
-	all.Sort()
-	return process.ExplainWrite(all.Apply(in.mem))
+	return process.ExplainWrite(undo.ApplyAll(logs, in.mem))
 }
 
 // list fills in one kind of table in each area that has it. Where that fails, more stacks are copied, or a stub is not unwound.
