@@ -33,15 +33,13 @@ func (t *tracer) execed(stop ptrace.Stop, filters seccomp.Filters) {
 		s, err = process.Of([]*ptrace.Thread{thread}, filters)
 	}
 	if err != nil {
-		thread.Detach()
+		defer thread.Detach()
 	} else {
+		defer s.Resume()
 		err = t.prepare(s, main)
-		s.Resume()
 	}
-	if err == nil || !procfs.Alive(pid) {
-		return
-	}
-	if t.objects.mayNeed(code, main != nil && t.mayExec(main)) {
+	// The process is still stopped, since a short one might be gone before it has been named.
+	if err != nil && procfs.Alive(pid) && t.objects.mayNeed(code, main != nil && t.mayExec(main)) {
 		exe, _ := os.Readlink(procfs.Path(pid, "exe"))
 		t.warn("nothing is traced in %s, nor in what it starts: %s; use --engine uprobe", names.Escape(cmp.Or(exe, procfs.Comm(pid))), names.Escape(err.Error()))
 	}
