@@ -37,6 +37,7 @@ type Options struct {
 	Engine  string   // --engine
 	Funcs   []string // -f
 	Exclude []string // --exclude
+	Own     bool     // --own
 	Events  []string // -e
 	Objects []string // -x
 	Late    string   // --late
@@ -47,6 +48,11 @@ type Options struct {
 	Args      string   // --args
 	StringLen int      // --string-len
 	DebugDirs []string // --debug-dir
+	OffCPU    bool     // --off-cpu
+	Syscalls  bool     // --syscalls
+
+	// Pipe, if it is set, takes the recording as the standard output does with "-o -". The caller closes it.
+	Pipe *os.File
 
 	Output   string        // -o
 	RingSize int64         // -m, in bytes
@@ -91,7 +97,9 @@ func (o *Options) cancelled() error {
 func (o *Options) normalize() error {
 	o.Output, o.CallGraph = cmp.Or(o.Output, "perf.data"), cmp.Or(o.CallGraph, "auto")
 	o.Stdin, o.Stderr = cmp.Or(o.Stdin, os.Stdin), cmp.Or(o.Stderr, os.Stderr)
-	if o.Output == "-" {
+	if o.Pipe != nil {
+		o.Output = "-"
+	} else if o.Output == "-" {
 		o.Stdout = cmp.Or(o.Stdout, os.Stderr) // the recording has the real one
 	}
 	o.Stdout = cmp.Or(o.Stdout, os.Stdout)
@@ -140,7 +148,7 @@ func oneOf(flag string, value *string, choices ...string) error {
 
 func (o *Options) forSelection(limits fetch.Limits) selection.Options {
 	return selection.Options{
-		Funcs: o.Funcs, Exclude: o.Exclude, Events: o.Events, Objects: o.Objects,
+		Funcs: o.Funcs, Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
 		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen},
 	}
 }
@@ -153,14 +161,15 @@ func (o *Options) forTarget() target.Options {
 }
 
 func (o *Options) forSink() sink.Options {
-	return sink.Options{Output: o.Output, Compress: o.Compress, MaxSize: o.MaxSize, KeepLast: o.KeepLast, Warn: o.Warn}
+	return sink.Options{Output: o.Output, Pipe: o.Pipe, Compress: o.Compress, MaxSize: o.MaxSize, KeepLast: o.KeepLast, Warn: o.Warn}
 }
 
 func (o *Options) forEngine() (engine.Options, error) {
 	s := engine.Options{
 		Attach: o.Attach, Late: o.Late, RingSize: o.RingSize, DebugDirs: o.DebugDirs, AutoReturns: o.Returns == "auto",
 		Values: o.Args != "none", Events: len(o.Events) > 0, KeepsLast: o.KeepLast > 0, MidRun: o.attaches() || o.KeepLast > 0,
-		Drop: o.OnFull == "drop" || o.OnFull == "auto" && o.attaches(),
+		Drop:   o.OnFull == "drop" || o.OnFull == "auto" && o.attaches(),
+		OffCPU: o.OffCPU, Syscalls: o.Syscalls,
 		Pack: o.Pack, Live: o.Output == "-", Listing: o.Listing && o.Explain != nil,
 	}
 	if o.Returns != "auto" && o.Returns != "none" {
@@ -190,6 +199,7 @@ func (o *Options) session(engineName string) *probetab.Session {
 	s := &probetab.Session{
 		Tool: "gouprobe " + version.String(), Command: o.Command, DebugDirs: o.DebugDirs,
 		Attached: o.attaches(), Partial: o.KeepLast > 0, NoStacks: o.CallGraph == "none",
+		OffCPU: o.OffCPU, Syscalls: o.Syscalls,
 	}
 	if engineName != EngineUprobe {
 		s.Engine = engineName

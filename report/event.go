@@ -90,8 +90,17 @@ type Call struct {
 	// the chain does not nest without end. It is not Timed, but Self and SelfOverhead are known, and are no
 	// part of those of its Parent.
 	Folded bool
+	// OffCPU is how much of Dur its thread was not running, and SelfOffCPU how much of Self.
+	// Both are zero unless [Reader.HasOffCPU].
+	OffCPU, SelfOffCPU OffCPU
 
 	_ struct{} // keeps room for more fields
+}
+
+// OffCPU is time in which a thread did not run, in ns.
+type OffCPU struct {
+	Blocked   uint64 // it had given up the CPU, to wait for something
+	Preempted uint64 // the CPU had been taken from it
 }
 
 // Event is one entry of a recording's timeline. The [Reader] reuses it.

@@ -174,6 +174,9 @@ func (r *Reader) Engine() string {
 	return cmp.Or(r.decoder.Session.Engine, "uprobe")
 }
 
+// HasOffCPU reports whether the recording tells when its threads were off the CPU. It is false before the first event.
+func (r *Reader) HasOffCPU() bool { return r.decoder.Session != nil && r.decoder.Session.OffCPU }
+
 // Command returns the command that was traced, or nil if the recording has not named one.
 func (r *Reader) Command() []string {
 	if r.decoder.Session == nil {

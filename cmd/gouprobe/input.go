@@ -19,6 +19,8 @@ func addInputFlags(cmd *cobra.Command) *stream.Source {
 	flags.StringArrayVarP(&filter.Funcs, "func", "f", nil, "only functions and events that match `GLOB`; repeatable")
 	flags.StringArrayVar(&filter.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
 	flags.StringArrayVar(&filter.Under, "under", nil, "only `FUNC` and what runs inside it; repeatable")
+	flags.StringArrayVar(&filter.Root, "root", nil, "only the calls of `FUNC` that --where and --min-duration choose, with all inside them; repeatable")
+	flags.BoolVar(&filter.Own, "own", false, "leave out the C++, Go and Rust standard libraries, and give their time to the callers")
 	flags.Var((*idList)(&filter.PIDs), "pid", "only the processes in `LIST`")
 	flags.Var((*idList)(&filter.TIDs), "tid", "only the threads in `LIST`")
 	flags.Var((*nameList)(&filter.Comms), "comm", "only threads whose name matches a glob in `LIST`")
@@ -34,7 +36,7 @@ func addInputFlags(cmd *cobra.Command) *stream.Source {
 	for _, name := range []string{"pid", "tid", "comm", "time", "depth", "min-duration", "where"} {
 		completeWith(cmd, name)
 	}
-	completeFuncs(cmd, src, "func", "exclude", "under")
+	completeFuncs(cmd, src, "func", "exclude", "under", "root")
 	src.Options.Warn = warnTo(cmd)
 
 	cmd.Args = noArgs("name a recording with -i FILE")

@@ -50,6 +50,7 @@ func newRecordCommand() *cobra.Command {
 	f.SetInterspersed(false) // flags after the command belong to it, even without --
 	f.StringArrayVarP(&o.Funcs, "func", "f", nil, "trace the functions that match `GLOB`, mangled or demangled; repeatable")
 	f.StringArrayVar(&o.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
+	f.BoolVar(&o.Own, "own", false, "leave out the C++, Go and Rust standard libraries")
 	f.StringArrayVarP(&o.Events, "event", "e", nil, "a `SPEC` in perf probe's syntax, a USDT marker or a kernel event; repeatable")
 	f.StringArrayVarP(&o.Objects, "object", "x", nil, "look in the program or library at `PATH|GLOB`; repeatable")
 	f.VarP((*idList)(&o.PIDs), "pid", "p", "trace the running processes `PID,...`")
@@ -63,6 +64,8 @@ func newRecordCommand() *cobra.Command {
 	f.StringVar(&o.Args, "args", "auto", "record arguments and results by `MODE`: auto, regs or none")
 	f.Var((*lengthFlag)(&o.StringLen), "string-len", fmt.Sprintf("record up to `BYTES` of each string (default %d, and %d with :string)",
 		capture.DefaultStringLen, capture.MaxStringLen))
+	f.BoolVar(&o.OffCPU, "off-cpu", false, "split each call's time into running, blocked and preempted")
+	f.BoolVar(&o.Syscalls, "syscalls", false, "record system calls too, inside the calls that make them")
 	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf, which is experimental and fast for many thousands")

@@ -17,6 +17,7 @@ import (
 type Options struct {
 	Funcs   []string // globs; with neither Funcs nor Events, every function
 	Exclude []string // globs
+	Own     bool     // leave out the standard libraries of C++, Go and Rust
 	Events  []string // in perf probe's syntax
 	Objects []string // paths and globs; with none, the user's own code
 	Values  capture.Options

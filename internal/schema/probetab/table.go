@@ -191,6 +191,18 @@ type Session struct {
 	// NoStacks is set for --call-graph none.
 	NoStacks  bool     `json:"no_stacks,omitempty"`
 	DebugDirs []string `json:"debug_dirs,omitempty"`
+	// OffCPU and Syscalls are set for the flags of those names.
+	OffCPU   bool `json:"off_cpu,omitempty"`
+	Syscalls bool `json:"syscalls,omitempty"`
+	// Scope is set where the recorder has paired the calls, and kept only some.
+	Scope *Scope `json:"scope,omitempty"`
+}
+
+// Scope says which calls a recording keeps.
+type Scope struct {
+	// Filter and Triggers are the flags, as a shell would take them. Either may be empty.
+	Filter   string `json:"filter,omitempty"`
+	Triggers string `json:"triggers,omitempty"`
 }
 
 // EnginePatch is the Session.Engine of a recording whose hits come from patched code.

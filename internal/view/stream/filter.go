@@ -16,6 +16,8 @@ import (
 type Filter struct {
 	Funcs, Exclude []string // globs on functions and event names
 	Under          []string // globs: these functions and what runs inside them
+	Root           []string // globs: MinDuration and Where choose among their calls, and all inside those is selected
+	Own            bool     // the standard libraries' calls are left out, and their time is their callers' own
 	Comms          []string // globs
 	PIDs, TIDs     []int
 	Time           Window

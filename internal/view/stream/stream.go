@@ -19,6 +19,8 @@ type Call struct {
 	Outer *Call // the innermost selected call around it, or nil
 	Level int   // how many selected calls are around it
 	Slot  int   // small, and unique among the open calls; see [Slots]
+	// Root marks a call that Filter.Root has chosen.
+	Root bool
 
 	selected    bool
 	under       bool   // it is, or is inside, a function of Filter.Under
@@ -280,6 +282,9 @@ func (s *Stream) closeCall(c *Call, e *report.Event) {
 
 // Command returns the command that was traced, or nil.
 func (s *Stream) Command() []string { return s.reader.Command() }
+
+// HasOffCPU reports whether the calls have their time off the CPU. It is false before the first event.
+func (s *Stream) HasOffCPU() bool { return s.reader.HasOffCPU() }
 
 // Lost returns how many samples the kernel has dropped so far.
 func (s *Stream) Lost() uint64 { return s.reader.Lost() }

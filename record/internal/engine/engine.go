@@ -81,6 +81,8 @@ type Options struct {
 	AutoStack bool
 
 	Values    bool // arguments and results may be recorded
+	OffCPU    bool // the threads' context switches are recorded
+	Syscalls  bool // so are their system calls
 	Events    bool // something is selected with -e
 	UserSpace bool // something is selected outside the kernel
 	KeepsLast bool // the sink drops old samples

@@ -22,7 +22,7 @@ import (
 func (s *Sink) Create() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.file, err = openOutput(s.opts.Output); err != nil {
+	if s.file, err = s.opts.open(); err != nil {
 		return err
 	}
 	options := perfdata.WriterOptions{Compress: s.opts.Compress, Info: machineInfo()}
@@ -72,19 +72,23 @@ func (s *Sink) Close() error {
 	return s.failure()
 }
 
-func openOutput(path string) (*os.File, error) {
-	if path != "-" {
-		return outfile.Rotate(path)
-	}
-	if term.IsTerminal(unix.Stdout) {
+// open returns a file that is the sink's to close.
+func (o *Options) open() (*os.File, error) {
+	pipe, name := uintptr(unix.Stdout), "standard output"
+	switch {
+	case o.Pipe != nil:
+		pipe, name = o.Pipe.Fd(), "the pipe"
+	case o.Output != "-":
+		return outfile.Rotate(o.Output)
+	case term.IsTerminal(unix.Stdout):
 		return nil, errors.New("-o - would write a binary file to the terminal; pipe it into \"gouprobe script -i -\"")
 	}
 	// On descriptor 1 itself, Go would answer a closed pipe by dying of SIGPIPE.
-	fd, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 3)
+	fd, err := unix.FcntlInt(pipe, unix.F_DUPFD_CLOEXEC, 3)
 	if err != nil {
-		return nil, fmt.Errorf("cannot write to standard output: %w", err)
+		return nil, fmt.Errorf("cannot write to %s: %w", name, err)
 	}
-	return os.NewFile(uintptr(fd), "standard output"), nil
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 // onlineCPUs returns the machine's CPUs, or none if they are not known. The recorder's own affinity

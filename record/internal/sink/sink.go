@@ -17,6 +17,7 @@ import (
 // Options mean what the fields of record.Options do.
 type Options struct {
 	Output            string
+	Pipe              *os.File
 	Compress          bool
 	MaxSize, KeepLast int64
 	Warn              func(string)
