@@ -90,17 +90,20 @@ type Call struct {
 	// the chain does not nest without end. It is not Timed, but Self and SelfOverhead are known, and are no
 	// part of those of its Parent.
 	Folded bool
-	// OffCPU is how much of Dur its thread was not running, and SelfOffCPU how much of Self.
+	// OffCPU is how much of Dur it was not running, or may not have been, and SelfOffCPU how much of Self.
 	// Both are zero unless [Reader.HasOffCPU].
 	OffCPU, SelfOffCPU OffCPU
 
 	_ struct{} // keeps room for more fields
 }
 
-// OffCPU is time in which a thread did not run, in ns.
+// OffCPU divides the ns in which a call is not known to have run. It was on the CPU for the rest of its time.
 type OffCPU struct {
-	Blocked   uint64 // it had given up the CPU, to wait for something
-	Preempted uint64 // the CPU had been taken from it
+	Blocked   uint64 // its thread had given up the CPU, to wait for something
+	Preempted uint64 // the CPU had been taken from its thread
+	// Unknown is time in which it may or may not have run: it is a goroutine's or a suspended fiber's, or records
+	// are lost. A view must not show this time as running.
+	Unknown uint64
 }
 
 // Event is one entry of a recording's timeline. The [Reader] reuses it.
