@@ -1,9 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/output"
@@ -11,21 +13,27 @@ import (
 
 func newScriptCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "script [-i FILE] [--tree | --json]",
+		Use:   "script [-i FILE] [--tree | --json [--calls]]",
 		Short: "List a recording's calls, returns and events",
 		Long: `List a recording's calls, returns and events in time order, in the layout of
 perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 		Example: `  gouprobe script -G                          the listing, without stacks
   gouprobe script --tree --min-duration 1ms   where the time went
+  gouprobe script --tree --own                without the standard library
   gouprobe script -f parse --where 'len > 100 && ret != 0'
-  gouprobe script --json | jq 'select(.type == "return") | .dur'
+  gouprobe script --json --calls | jq 'select(.dur > 1e6) | .args'
   gouprobe record -o - -p 1234 | gouprobe script -i -     a live view`,
 	}
-	var tree, asJSON, noPager bool
+	var tree, asJSON, calls, noPager bool
 	o := listing.Options{Fields: listing.DefaultFields}
 	flags := cmd.Flags()
 	flags.BoolVar(&tree, "tree", false, "show an indented call tree for each thread")
+	flags.BoolVar(&o.Timestamps, "timestamps", false, "start each line of the tree with its time")
+	flags.BoolVar(&o.Fold, "fold", false, "fold the tree's repeated calls, as on a terminal")
+	flags.BoolVar(&o.NoFold, "no-fold", false, "give each call in the tree its own lines")
+	flags.BoolVar(&o.FullNames, "full-names", false, "do not shorten the tree's names and values")
 	flags.BoolVar(&asJSON, "json", false, "write one JSON object a line")
+	flags.BoolVar(&calls, "calls", false, "with --json, write one object for each call, with its arguments, result and duration")
 	flags.VarP(wordList{&o.Fields}, "fields", "F", "show the columns in `LIST`, or change them as in +pid,+srcline,-cpu")
 	flags.Lookup("fields").DefValue = "" // too long for the help
 	flags.BoolVarP(&o.HideStacks, "hide-call-graph", "G", false, "leave out the stacks")
@@ -39,19 +47,15 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 	completeWith(cmd, "max-stack")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		// A tree has neither times nor stacks.
-		for _, name := range []string{"json", "fields", "ns", "reltime", "max-stack"} {
-			if err := atMostOne(flags, "tree", name); err != nil {
-				return err
-			}
-		}
-		if err := atMostOne(flags, "json", "fields"); err != nil {
+		if err := checkScriptFlags(flags); err != nil {
 			return err
 		}
 		view := listing.Text
 		switch {
 		case tree:
-			view = listing.Tree
+			view, o.Timestamps = listing.Tree, o.Timestamps || o.Nanoseconds || o.Relative
+		case calls:
+			view = listing.JSONCalls
 		case asJSON:
 			view = listing.JSON
 		}
@@ -61,4 +65,19 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 		})
 	}
 	return cmd
+}
+
+func checkScriptFlags(flags *pflag.FlagSet) error {
+	for _, pair := range [][]string{{"tree", "json"}, {"tree", "fields"}, {"tree", "ns"}, {"tree", "max-stack"}, {"json", "fields"}, {"fold", "no-fold"}} {
+		if err := atMostOne(flags, pair...); err != nil {
+			return err
+		}
+	}
+	// The other layouts have what --timestamps, --no-fold and --full-names ask for anyway.
+	for _, pair := range [][2]string{{"fold", "tree"}, {"calls", "json"}} {
+		if flags.Changed(pair[0]) && !flags.Changed(pair[1]) {
+			return fmt.Errorf("--%s needs --%s", pair[0], pair[1])
+		}
+	}
+	return nil
 }

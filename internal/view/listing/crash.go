@@ -16,10 +16,15 @@ const maxCrashFrames = 20
 // Crash describes an event named [report.CrashEvent]: what has happened where, and then a line for each caller.
 // The text is safe to print.
 func Crash(e *report.Event) (headline string, callers []string) {
+	return describeCrash(e, names.Escape)
+}
+
+// describeCrash shows the names of functions with show, which must escape them.
+func describeCrash(e *report.Event, show func(string) string) (headline string, callers []string) {
 	var frames []string
 	for s := e.Stack; s != nil && len(frames) <= maxCrashFrames; s = s.Caller {
 		for _, f := range s.Loc.Frames() {
-			frames = append(frames, describeFrame(s.Loc, f))
+			frames = append(frames, describeFrame(s.Loc, f, show))
 		}
 		if s.Caller == nil && s.Truncated {
 			frames = append(frames, "a caller that is not known")
@@ -48,8 +53,8 @@ func Crash(e *report.Event) (headline string, callers []string) {
 	return headline, callers
 }
 
-func describeFrame(loc *unwind.Location, f unwind.Frame) string {
-	text := f.Func
+func describeFrame(loc *unwind.Location, f unwind.Frame, show func(string) string) string {
+	text := show(f.Func)
 	if text == "" {
 		text = fmt.Sprintf("%#x", loc.Addr)
 	}

@@ -14,13 +14,15 @@ import (
 
 // JSON writes one object for each event, a line each.
 func JSON(w io.Writer, src stream.Source, o Options) error {
-	return run(w, src, o, func(p page) printer {
-		j := &jsonPrinter{page: p}
-		j.threads.Render = appendJSONThread
-		j.eventTexts.Render = appendJSONEvent
-		j.stacks = newStackWriter(o, true, appendJSONFrame)
-		return j
-	})
+	return run(w, src, o, func(p page) printer { return newJSONPrinter(p) })
+}
+
+func newJSONPrinter(p page) *jsonPrinter {
+	j := &jsonPrinter{page: p}
+	j.threads.Render = appendJSONThread
+	j.eventTexts.Render = appendJSONEvent
+	j.stacks = newStackWriter(p.Options, true, appendJSONFrame)
+	return j
 }
 
 type eventKey struct {
@@ -37,19 +39,14 @@ type jsonPrinter struct {
 
 func (p *jsonPrinter) print(e *stream.Event) error {
 	b := append(append(p.out.B, `{"type":"`...), e.Type.String()...)
-	b = output.AppendUint(append(b, `","time":`...), p.time(e), 0, 0)
-	b = p.threads.Append(b, thread{e.Comm, e.PID, e.TID}, e.TID)
-	b = output.AppendInt(append(b, `,"cpu":`...), e.CPU, 0)
-	if e.Type != report.TypeLost {
-		b = p.eventTexts.Append(b, eventKey{e.Name, e.Func}, eventHint(e))
-	}
+	b = p.appendOrigin(output.AppendUint(append(b, `","time":`...), p.time(e), 0, 0), e)
 	switch e.Type {
 	case report.TypeLost:
 		b = output.AppendUint(append(b, `,"count":`...), e.Count, 0, 0)
 	case report.TypeCall:
 		b = p.appendSample(appendJSONCall(b, e.Call), e)
 	case report.TypeReturn:
-		b = appendJSONReturn(appendJSONCall(b, e.Call), e)
+		b = p.appendReturn(appendJSONCall(b, e.Call), e)
 	default:
 		b = append(output.AppendHex(append(b, `,"addr":"0x`...), e.Addr), '"')
 		if e.Plain() {
@@ -61,18 +58,27 @@ func (p *jsonPrinter) print(e *stream.Event) error {
 	return p.out.Spill()
 }
 
-func (p *jsonPrinter) appendSample(b []byte, e *stream.Event) []byte {
-	b = AppendJSONValues(append(b, `,"args":`...), e.Args())
-	if e.Stack != nil && !p.HideStacks {
-		b = p.appendStack(b, e)
+// appendOrigin appends the thread and the function of an event.
+func (p *jsonPrinter) appendOrigin(b []byte, e *stream.Event) []byte {
+	b = p.threads.Append(b, thread{e.Comm, e.PID, e.TID}, e.TID)
+	b = output.AppendInt(append(b, `,"cpu":`...), e.CPU, 0)
+	if e.Type == report.TypeLost {
+		return b
 	}
-	return b
+	return p.eventTexts.Append(b, eventKey{e.Name, e.Func}, eventHint(e))
 }
 
-func (p *jsonPrinter) appendStack(b []byte, e *stream.Event) []byte {
-	b, limited := p.stacks.append(append(b, `,"stack":[`...), e.Stack, e.TID)
+func (p *jsonPrinter) appendSample(b []byte, e *stream.Event) []byte {
+	return p.appendStack(AppendJSONValues(append(b, `,"args":`...), e.Args()), e.Stack, e.TID)
+}
+
+func (p *jsonPrinter) appendStack(b []byte, stack *unwind.Stack, tid int) []byte {
+	if stack == nil || p.HideStacks {
+		return b
+	}
+	b, limited := p.stacks.append(append(b, `,"stack":[`...), stack, tid)
 	b[len(b)-1] = ']' // in place of the last comma
-	if limited || e.Stack.Truncated {
+	if limited || stack.Truncated {
 		b = append(b, `,"stack_truncated":true`...)
 	}
 	return b
@@ -103,12 +109,20 @@ func appendJSONCall(b []byte, c *report.Call) []byte {
 	return output.AppendInt(append(b, `,"track":`...), c.Track, 0)
 }
 
-func appendJSONReturn(b []byte, e *stream.Event) []byte {
+func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 	if results := e.Results(); len(results) > 0 {
 		b = AppendJSONResults(append(b, `,"ret":`...), results)
 	}
 	if e.Call.Timed {
 		b = output.AppendUint(append(b, `,"dur":`...), e.Call.Dur, 0, 0)
+	}
+	if off := e.Call.OffCPU; e.Call.Timed && p.events.HasOffCPU() {
+		b = output.AppendUint(append(b, `,"off_cpu_ns":`...), off.Blocked+off.Preempted, 0, 0)
+		b = output.AppendUint(append(b, `,"blocked_ns":`...), off.Blocked, 0, 0)
+		b = output.AppendUint(append(b, `,"preempted_ns":`...), off.Preempted, 0, 0)
+		if off.Unknown > 0 {
+			b = output.AppendUint(append(b, `,"off_cpu_unknown_ns":`...), off.Unknown, 0, 0)
+		}
 	}
 	if e.Call.Waited > 0 {
 		b = output.AppendUint(append(b, `,"waited":`...), e.Call.Waited, 0, 0)

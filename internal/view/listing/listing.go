@@ -3,6 +3,7 @@ package listing
 
 import (
 	"cmp"
+	"errors"
 	"io"
 
 	"github.com/gouprobe/gouprobe/internal/view/output"
@@ -19,15 +20,25 @@ type Options struct {
 	Nanoseconds bool
 	Relative    bool // times count from the first event
 	Terminal    output.Terminal
+
+	// The rest is for trees.
+
+	Timestamps bool
+	FullNames  bool // names and values are not shortened
+	// Repeated calls are folded with Fold, and on a terminal without NoFold.
+	Fold, NoFold bool
 }
 
-// printer is one of the three layouts.
+// printer is one of the layouts.
 type printer interface {
 	print(e *stream.Event) error
-	// pause appends to the buffer the output that the printer has been holding back.
+	// pause is called before a read that may block. It sees to it that the output so far is shown.
 	pause()
 	finish() error
 }
+
+// errEnough is what a printer returns when it needs no more events.
+var errEnough = errors.New("enough events")
 
 // page is what the printers share.
 type page struct {
@@ -45,7 +56,6 @@ func run(w io.Writer, src stream.Source, o Options, start func(page) printer) (e
 		if p != nil {
 			p.pause()
 		}
-		out.Flush()
 	}
 	events, err := stream.Open(src)
 	if err != nil {
@@ -53,14 +63,17 @@ func run(w io.Writer, src stream.Source, o Options, start func(page) printer) (e
 	}
 	defer events.Close()
 	p = start(page{o, out, events})
-	if err := cmp.Or(events.Each(p.print), p.finish()); err != nil {
+	if err = events.Each(p.print); errors.Is(err, errEnough) {
+		err = nil
+	}
+	if err := cmp.Or(err, p.finish()); err != nil {
 		return err
 	}
 	events.WarnOfGaps()
 	return nil
 }
 
-func (p *page) pause()        {}
+func (p *page) pause()        { p.out.Flush() }
 func (p *page) finish() error { return nil }
 
 func (p *page) time(e *stream.Event) uint64 {

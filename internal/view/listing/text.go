@@ -44,7 +44,10 @@ func (p *textPrinter) print(e *stream.Event) error {
 	case e.Type == report.TypeLost:
 		b = append(p.Terminal.Set(b, output.Red), "PERF_RECORD_LOST lost "...)
 		b = p.Terminal.Set(output.AppendUint(b, e.Count, 0, 0), output.Reset)
-	case p.Fields.has(fieldTrace):
+	case !p.Fields.has(fieldTrace):
+	case e.Type == report.TypeReturn:
+		b = appendReturn(b, e, p.events.HasOffCPU())
+	default:
 		b = AppendTrace(b, e)
 	}
 	if e.Type == report.TypeReturn {

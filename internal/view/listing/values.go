@@ -12,7 +12,7 @@ import (
 // AppendTrace appends what follows an event's name: its addresses and values.
 func AppendTrace(b []byte, e *stream.Event) []byte {
 	if e.Type == report.TypeReturn {
-		return appendReturn(b, e)
+		return appendReturn(b, e, e.Call.OffCPU != report.OffCPU{})
 	}
 	args := e.Args()
 	if e.Type == report.TypeCall || strings.HasPrefix(e.Name, "probe") || strings.HasPrefix(e.Name, "sdt_") {
@@ -23,7 +23,7 @@ func AppendTrace(b []byte, e *stream.Event) []byte {
 	return AppendValues(b, args, " ")
 }
 
-func appendReturn(b []byte, e *stream.Event) []byte {
+func appendReturn(b []byte, e *stream.Event, withOffCPU bool) []byte {
 	b = output.AppendHex(append(b, '('), e.Addr)
 	if e.ReturnAddr != 0 {
 		b = output.AppendHex(append(b, " <- "...), e.ReturnAddr)
@@ -35,11 +35,28 @@ func appendReturn(b []byte, e *stream.Event) []byte {
 	if e.Call.Timed {
 		b = output.AppendDuration(append(b, " dur="...), e.Call.Dur)
 	}
+	if e.Call.Timed && withOffCPU {
+		b = appendOffCPU(b, e.Call.OffCPU)
+	}
 	if e.Call.Waited > 0 {
 		b = output.AppendDuration(append(b, " waited="...), e.Call.Waited)
 	}
 	if e.Call.End != report.EndReturn {
 		b = append(append(b, " end="...), e.Call.End.String()...)
+	}
+	return b
+}
+
+func appendOffCPU(b []byte, off report.OffCPU) []byte {
+	b = output.AppendDuration(append(b, " off_cpu="...), off.Blocked+off.Preempted)
+	if off.Blocked > 0 {
+		b = output.AppendDuration(append(b, " blocked="...), off.Blocked)
+	}
+	if off.Preempted > 0 {
+		b = output.AppendDuration(append(b, " preempted="...), off.Preempted)
+	}
+	if off.Unknown > 0 {
+		b = output.AppendDuration(append(b, " off_cpu_unknown="...), off.Unknown)
 	}
 	return b
 }
