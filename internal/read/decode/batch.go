@@ -79,6 +79,8 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 	source, raw := at.source, b.raw[at.start:at.end:at.end]
 	if source.given != nil {
 		b.values = append(b.values[:0], source.given...)
+	} else if source.decode != nil {
+		b.values = source.decode(b.values[:0], raw)
 	} else if source.layout == nil {
 		b.values = appendFields(b.values[:0], source.format, raw)
 	} else {
