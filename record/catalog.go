@@ -116,6 +116,9 @@ func (c *catalog) warnOfReplaced() {
 
 // problems returns what is wrong with the selection so far.
 func (c *catalog) problems() []error {
+	if o := c.opts; o.Syscalls && len(o.Funcs)+len(o.Events)+len(o.Objects) == 0 {
+		return nil // even a program without symbols makes system calls
+	}
 	errs := c.selector.Unmatched(c.objects.Files())
 	if len(errs) == 0 && !c.found {
 		errs = append(errs, errors.New("nothing to trace: all that matches is excluded or cannot be probed"))

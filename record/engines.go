@@ -47,7 +47,22 @@ func pickEngine(o *Options) (pick, error) {
 	case p.name == EngineUprobe && o.Pack == engine.PackAlways:
 		return p, errors.New("--pack always needs the patch engine; add --engine patch, or leave --pack out")
 	}
-	return p, nil
+	return p, o.checkKernelReports(p.name)
+}
+
+// checkKernelReports refuses --off-cpu and --syscalls where this process may not have what they need of the kernel.
+func (o *Options) checkKernelReports(engineName string) error {
+	if o.Syscalls && engineName == EnginePatch {
+		if err := uprobe.Allowed(); err != nil {
+			return fmt.Errorf("--syscalls takes its events from the kernel, which needs the same privileges as uprobes: %w", err)
+		}
+	}
+	if o.OffCPU && engineName == EnginePatch {
+		if err := uprobe.SwitchesAllowed(); err != nil {
+			return fmt.Errorf("--off-cpu needs the kernel's records of context switches: %w", err)
+		}
+	}
+	return nil
 }
 
 // uprobeFlag returns a flag among the options that only uprobes can serve, or "".

@@ -139,6 +139,12 @@ func (r *Reader) leave(s *pair.Step) *Call {
 	} else if s.Folded {
 		c.Folded, c.Self, c.SelfOverhead = true, s.Self, s.SelfOverhead
 	}
+	if s.HasSplit {
+		split := &r.batch.Splits[r.next-1]
+		if c.SelfOffCPU = OffCPU(split.Self); s.Timed {
+			c.OffCPU = OffCPU(split.Total)
+		}
+	}
 	if s.Dropped {
 		r.dropped++
 	}

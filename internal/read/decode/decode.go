@@ -1,7 +1,8 @@
 // Package decode reads the records of a recording, and feeds their hits to package pair.
 //
 // There is a decoder for each kind of sample: those of gouprobe's uprobes (uprobe.go), of
-// faults before an entry site (faults.go), and of all events that perf can record too (stock.go).
+// faults before an entry site (faults.go), of system calls (syscalls.go), and of all events that perf
+// can record too (stock.go).
 // The patch engine's hits (patch.go) may come in blocks, which are merged by time (blocks.go).
 package decode
 
@@ -53,6 +54,7 @@ type Decoder struct {
 	events    []*event      // by their index in the file
 	funcs     funcs
 	tables    tables
+	syscalls  syscallTable
 }
 
 // usualBatch keeps a batch, and the bytes of its values, within the CPU's nearest caches.
@@ -128,6 +130,8 @@ func (d *Decoder) Refill() error {
 			err = d.addBlock(rec)
 		case rec.Type == perfdata.RecordSample:
 			d.sample(rec)
+		case isSwitch(rec):
+			d.switched(rec)
 		case len(b.Steps) > 0:
 			// It may change names and mappings, which are looked up while the steps so far are read.
 			d.held = rec
@@ -161,6 +165,8 @@ func (d *Decoder) sample(rec *perfdata.Record) {
 		d.crashSample(&h, e)
 	case d.Session != nil && e.handler != nil:
 		d.faultSample(&h, e)
+	case d.Session != nil && d.Session.Syscalls && e.syscall != nil:
+		d.syscallSample(&h, e)
 	default:
 		d.stockSample(&h, e)
 	}
@@ -179,6 +185,8 @@ func (d *Decoder) sideband(rec *perfdata.Record) {
 	case perfdata.RecordLost, perfdata.RecordLostSamples:
 		if rec.Lost > 0 {
 			d.lost(rec)
+		} else {
+			d.ringMark(rec)
 		}
 	}
 }
@@ -221,6 +229,8 @@ func (d *Decoder) note(data []byte) error {
 		if d.patched = n.Session.Engine == probetab.EnginePatch; d.patched {
 			d.unwinder.PlainChains()
 		}
+		d.pairer.Patched = d.patched
+		d.pairer.Watch(n.Session.OffCPU, n.Session.Syscalls)
 	}
 	if n.Table != nil {
 		d.addTable(n.Table)

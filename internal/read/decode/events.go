@@ -17,6 +17,7 @@ type event struct {
 	ip, function, returnIP *tracepoint.Field
 	handler                *tracepoint.Field // of probetab.FaultEvent
 	waited                 *tracepoint.Field // of the patch engine's samples
+	syscall                *syscallFields    // of the events of --syscalls
 	isBlock                bool              // it is probetab.BlockEvent
 	isCrash                bool
 	hasStack               bool
@@ -49,7 +50,7 @@ func (d *Decoder) newEvent(e *perfdata.Event) *event {
 		if e.Name == probetab.FaultEvent || made.isCrash {
 			made.handler = f.Field("sa_handler")
 		}
-		made.fields = &valueSource{format: f}
+		made.fields, made.syscall = &valueSource{format: f}, syscallFieldsOf(e)
 	}
 	if more := e.Index + 1 - len(d.events); more > 0 {
 		d.events = append(d.events, make([]*event, more)...)

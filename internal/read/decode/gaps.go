@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
@@ -16,7 +18,7 @@ import (
 // mappings and threads. Records that a recorder makes up have no thread.
 func ofSideband(rec *perfdata.Record) bool {
 	e := rec.Event
-	return e != nil && rec.TID != 0 && e.Attr.Type == perfdata.TypeSoftware && e.Attr.Config == perfdata.ConfigDummy
+	return e != nil && rec.TID != 0 && e.Attr.Type == perfdata.TypeSoftware && e.Attr.Config == perfdata.ConfigDummy && e.Name != probetab.SwitchEvent
 }
 
 // gapsOf reads the recording at path once more, for its gaps alone. It reports whether it could.
@@ -90,7 +92,7 @@ func findGaps(src *perfdata.Reader) []pair.Gap {
 		switch rec.Type {
 		case perfdata.RecordRound:
 			round, first = round+1, true
-		case perfdata.RecordSample:
+		case perfdata.RecordSample, unix.PERF_RECORD_SWITCH, unix.PERF_RECORD_SWITCH_CPU_WIDE:
 			for i := 0; first && i < len(rings); i++ {
 				if rings[i].roomAt == 0 && rings[i].round+2 <= round {
 					rings[i].roomAt = rec.Time

@@ -80,6 +80,7 @@ var returnKinds = map[probetab.Returns]pair.Returns{probetab.ReturnsUretprobe: p
 
 func (d *Decoder) addTable(t *probetab.Table) {
 	d.expect(&t.Object)
+	d.warnOfGoroutines(t)
 	added := &table{Table: t, sites: make([]*site, len(t.Sites)), ofFunc: make([][]int, len(t.Funcs))}
 	for i, s := range t.Sites {
 		if s.Func >= 0 {

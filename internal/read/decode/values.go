@@ -22,6 +22,8 @@ type valueSource struct {
 	registers [][]byte
 	// given takes the place of all that, for values that no layout describes.
 	given []value.Value
+	// decode does too, for values that follow from the data in a way of their own.
+	decode func(dst []value.Value, raw []byte) []value.Value
 }
 
 // appendFetched appends the bytes of each fetch of the layout.

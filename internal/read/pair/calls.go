@@ -98,6 +98,7 @@ func (p *Pairer) leaveOther(h *Hit, c *call) *Step {
 // leaveHeadless reports the end of a call whose entry was not seen. It ends no
 // other call: the ret of swapcontext, for one, may be on any stack.
 func (p *Pairer) leaveHeadless(h *Hit, end End) *Step {
+	p.endSyscall(h.Thread.syscall, EndUnseen)
 	c, k := p.newCall(h.Func, h.Pos, h.Bias), h.goroutine
 	if c.parent = h.above(h.Pos + 1); c.parent != nil {
 		if c.depth, k = c.parent.depth+1, c.parent.track; k.hidden {
@@ -158,6 +159,9 @@ func (p *Pairer) Returned(h *Hit) *Step {
 
 // Point reports a hit that is neither a call nor a return, and finds the call that it is in.
 func (p *Pairer) Point(h *Hit, probe *stackwalk.Probe, wantStack bool) *Step {
+	if probe.Hit {
+		p.endSyscall(h.Thread.syscall, EndUnseen)
+	}
 	wantStack = wantStack && p.Stacks
 	var found finding
 	if wantStack || h.top() != nil || len(h.Thread.process.fibers) > 0 {
@@ -165,6 +169,8 @@ func (p *Pairer) Point(h *Hit, probe *stackwalk.Probe, wantStack bool) *Step {
 	}
 	c := found.parent
 	switch {
+	case h.Thread.syscall != nil:
+		c = h.Thread.syscall.call
 	case c != nil && probe.Hit && !probe.Returned:
 		// Other samples can interrupt the kernel between a ret and its uretprobe.
 		p.endAbove(c)

@@ -28,7 +28,7 @@ func (p *Pairer) InGoroutine(h *Hit, g, stackTop uint64) {
 	const maxGoStack, origin = 1 << 31, 1 << 62
 	if g != 0 && stackTop-h.Pos < maxGoStack {
 		h.goroutine, h.shift = p.goroutineTrack(h.Thread, g), origin-stackTop
-		h.Pos += h.shift
+		h.Pos, h.goroutine.shift = h.Pos+h.shift, h.shift
 	}
 }
 

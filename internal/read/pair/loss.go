@@ -37,6 +37,9 @@ func (p *Pairer) Lost(pid, tid uint32) *Step {
 	if !p.losses.searched {
 		p.losses.begin(Gap{To: p.now, CPU: p.cpu})
 	}
+	if p.Patched {
+		p.gaps.until = p.now
+	}
 	return p.LostPoints(pid, tid)
 }
 
@@ -105,6 +108,7 @@ func (p *Pairer) checkLosses(t *Thread) {
 	}
 	if l.spans(t.seen, moment{p.now, p.cpu}) {
 		t.pending = pendingReturns{slots: t.pending.slots[:0], unsure: true}
+		p.endSyscall(t.syscall, EndUnseen)
 		p.giveUp(t.home)
 	} else if t.home != nil {
 		t.home.seen = moment{p.now, p.cpu}

@@ -20,17 +20,24 @@ type Pairer struct {
 	Partial bool
 	// Waits says that a step is wanted for each wait for the recorder.
 	Waits bool
+	// Patched says that the hits are the patch engine's.
+	Patched bool
+
+	splits  bool // the recording has the threads' switches
+	watches bool // it has those, or system calls
 
 	unwinder *stackwalk.Unwinder
 	tasks
 	losses losses
+	gaps   kernelGaps
 
 	now uint64
 	cpu int
 
-	batch Batch
-	slots Slot    // how many have been used
-	free  []*call // ended ones, for reuse
+	batch      Batch
+	slots      Slot        // how many have been used
+	free       []*call     // ended ones, for reuse
+	callSplits []callSplit // by slot
 	// closed is for [Pairer.TakeClosed].
 	closed  []Closed
 	unheard Step // stands for the step of a call that is hidden
@@ -41,7 +48,7 @@ type Pairer struct {
 func New(u *stackwalk.Unwinder, findGaps func() ([]Gap, bool)) *Pairer {
 	return &Pairer{
 		unwinder: u, losses: losses{find: findGaps},
-		tasks: tasks{threads: map[uint32]*Thread{}, processes: map[uint32]*process{}},
+		tasks: tasks{threads: map[uint32]*Thread{}, processes: map[uint32]*process{}, switches: map[uint32]*switches{}},
 		batch: Batch{Stacks: []*stackwalk.Stack{nil}},
 	}
 }

@@ -7,6 +7,7 @@ type Batch struct {
 	Steps   []Step
 	Threads []*Thread
 	Stacks  []*stackwalk.Stack // the first is nil
+	Splits  []Split            // at the index of each step that HasSplit
 }
 
 // Kind says what a step reports. The values are those of report.Type.
@@ -67,6 +68,8 @@ type Step struct {
 	Dropped bool
 	// Folded marks a call that is left and not Timed, but has Self and SelfOverhead, as in report.Call.
 	Folded bool
+	// HasSplit marks a call that is left and has time off the CPU.
+	HasSplit bool
 }
 
 // Batch returns the steps since the last Reset. It is the same batch each time.

@@ -18,6 +18,8 @@ type tasks struct {
 	// the thread has stopped, so a few more samples may follow.
 	gone   []*Thread
 	tracks int32 // how many have been made
+
+	switches map[uint32]*switches // by thread
 }
 
 type process struct {
@@ -50,6 +52,12 @@ type Thread struct {
 	// jumpedAt is the position of a call without an entry that has just ended in a jump, or 0.
 	jumpedAt uint64
 	waits    waits
+
+	switches   *switches // or nil
+	latest     *track    // that of its latest hit or system call, where switches are recorded
+	syscall    *syscall  // ownSyscall while that is open, and otherwise nil
+	ownSyscall syscall
+	aside      *track // for its system calls outside the open calls of home, or nil
 }
 
 // IDs returns the ids of the process and the thread.
@@ -110,6 +118,9 @@ func (p *Pairer) newThread(pid, tid uint32) *Thread {
 
 // Comm handles a new name of a thread, which may come from an exec.
 func (p *Pairer) Comm(c *perfdata.Comm) {
+	if c.Exec {
+		p.endSwitches(c.TID)
+	}
 	if proc := p.processes[c.PID]; proc != nil && c.Exec {
 		p.endProcess(proc, EndUnwound)
 		// The thread that called exec goes on alone, under the id of the process.
@@ -184,6 +195,7 @@ func (p *Pairer) reveal(k *track) {
 // Exit handles the end of a thread.
 func (p *Pairer) Exit(task *perfdata.Task) {
 	const maxGone = 256
+	p.endSwitches(task.TID)
 	t := p.threads[task.TID]
 	if t == nil || t.process.threads[t.tid] != t {
 		return
@@ -200,7 +212,7 @@ func (p *Pairer) retire(t *Thread) {
 	// The threads that an exiting process kills are gone well within this time.
 	const dying = 50e6
 	proc := t.process
-	if proc.threads[t.tid] != t {
+	if p.endSyscall(t.syscall, EndOpen); proc.threads[t.tid] != t {
 		p.endTrack(t.home, EndOpen)
 		return
 	}
@@ -218,9 +230,11 @@ func (p *Pairer) retire(t *Thread) {
 }
 
 func (p *Pairer) forget(t *Thread) {
+	p.endSyscall(t.syscall, EndOpen)
 	p.endTrack(t.home, EndOpen)
 	if p.threads[t.tid] == t {
 		delete(p.threads, t.tid)
+		p.endSwitches(t.tid) // a thread may leave its CPU after the record of its exit
 	}
 	p.current = nil
 	if proc := t.process; len(proc.threads) == 0 && p.processes[proc.pid] == proc {
@@ -241,6 +255,7 @@ func (p *Pairer) endOrphans(proc *process, end End) {
 func (p *Pairer) endProcess(proc *process, end End) {
 	p.endOrphans(proc, end)
 	for _, tid := range slices.Sorted(maps.Keys(proc.threads)) {
+		p.endSyscall(proc.threads[tid].syscall, end)
 		p.endTrack(proc.threads[tid].home, end)
 	}
 	for len(proc.fibers) > 0 {
@@ -259,6 +274,7 @@ func (p *Pairer) EndAll() {
 	}
 	// Samples after an exit can leave calls on threads that are gone.
 	for _, tid := range slices.Sorted(maps.Keys(p.threads)) {
+		p.endSyscall(p.threads[tid].syscall, EndOpen)
 		p.endTrack(p.threads[tid].home, EndOpen)
 	}
 }

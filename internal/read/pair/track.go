@@ -46,6 +46,9 @@ type track struct {
 	seen      moment  // when that was
 	hidden    bool    // its calls are inherited, and have not been reported
 	trackWaits
+	syscall *syscall // the one that is open inside top, or nil
+	shift   uint64   // of a goroutine's latest hit
+	trackSplit
 }
 
 type stackKind uint8
@@ -98,17 +101,26 @@ func (p *Pairer) goroutineTrack(t *Thread, g uint64) *track {
 // use notes that t is running on k.
 func (p *Pairer) use(t *Thread, k *track) {
 	k.seen = moment{p.now, p.cpu}
-	if k.thread != t || k.counted != t.waits.total || k.hidden {
-		if k.hidden {
-			p.reveal(k)
-		}
-		k.countWaits(t, p.now)
-		k.thread = t
+	if k.thread != t || k.counted != t.waits.total || k.hidden || p.watches {
+		p.catchUp(t, k)
 	}
 	k.usedAt = p.now
 	if k.kind != goStack && t.running != k {
 		t.running = k
 	}
+}
+
+// catchUp accounts for what has happened to k and t since their latest hits.
+func (p *Pairer) catchUp(t *Thread, k *track) {
+	p.endSyscall(t.syscall, EndUnseen)
+	p.endSyscall(k.syscall, EndUnseen)
+	if k.hidden {
+		p.reveal(k)
+	}
+	if waited := k.countWaits(t, p.now); p.splits {
+		p.countOff(t, k, waited)
+	}
+	k.thread, k.inSyscalls = t, 0
 }
 
 func (p *Pairer) newCall(fn *Func, pos, bias uint64) *call {
@@ -132,7 +144,9 @@ func (p *Pairer) push(t *Thread, k *track, fn *Func, pos, bias uint64) *call {
 	c := p.newCall(fn, pos, bias)
 	c.track = k
 	p.use(t, k)
-	c.waitedBefore = k.waited
+	if c.waitedBefore = k.waited; p.splits {
+		*p.splitOf(c) = callSplit{before: k.off}
+	}
 	if parent := k.top; parent != nil {
 		c.parent, c.depth, c.leaps = parent, parent.depth+1, parent.leaps
 		if parent.pos <= pos || parent.pos-pos > maxGap {
@@ -174,6 +188,9 @@ const (
 // pop ends the innermost call of k. If the sample is that end, hit is what the
 // sample's own probe cost.
 func (p *Pairer) pop(k *track, end End, known timing, hit uint64) *Step {
+	if k.syscall != nil {
+		p.endSyscall(k.syscall, EndUnseen)
+	}
 	c := k.top
 	step := p.emitLeave(k.thread, c, end)
 	inside, insideCost := c.inside, c.insideCost
@@ -183,6 +200,9 @@ func (p *Pairer) pop(k *track, end End, known timing, hit uint64) *Step {
 		step.Timed, step.Folded, step.Self = known == timed, known == selfTimed, dur-min(c.inside, dur)
 		step.Overhead, step.SelfOverhead = min(c.cost, dur), min(c.cost-c.insideCost, step.Self)
 		inside, insideCost = dur, c.cost
+	}
+	if p.splits {
+		p.endSplit(c, step, inside)
 	}
 	if parent := c.parent; parent != nil {
 		parent.inside += inside
@@ -243,6 +263,7 @@ func (p *Pairer) endTrack(k *track, end End) {
 		return
 	}
 	p.checkTrack(k)
+	p.endSyscall(k.syscall, end)
 	for k.top != nil {
 		p.abandon(k, end)
 	}

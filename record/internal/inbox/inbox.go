@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/records"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
@@ -29,8 +30,9 @@ type Batch struct {
 	Events   []perfdata.Event
 	Data     []DataMapping
 	Sideband []byte
-	Samples  []byte // and records of losses
+	Samples  []byte // and records of switches and losses
 	Losses   []Loss
+	Gaps     []Gap
 }
 
 // DataMapping is a read-only part of a file whose code has been mapped.
@@ -45,9 +47,16 @@ type Loss struct {
 	Time, Count uint64
 }
 
+// Gap is a time in which a CPU's ring may have dropped records.
+type Gap struct {
+	CPU      int
+	From, To uint64
+}
+
 // OfSyscalls reports whether an event, named as GROUP:NAME, is one of system calls. Its samples must have the user's rip.
 func OfSyscalls(event string) bool {
-	return strings.HasPrefix(event, "syscalls:") || strings.HasPrefix(event, "raw_syscalls:")
+	return strings.HasPrefix(event, "syscalls:") || strings.HasPrefix(event, "raw_syscalls:") ||
+		event == probetab.SyscallEntryEvent || event == probetab.SyscallExitEvent
 }
 
 // limit is how many bytes of samples may wait. Beyond it they stay in the rings, where the kernel counts what it drops.
@@ -157,6 +166,13 @@ func (in *Inbox) LostAtEnd(cpu int, count uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.batch.Losses = append(in.batch.Losses, Loss{cpu, records.Now(), count})
+}
+
+// RingWasFull tells of a gap as soon as it is over, which the kernel does not.
+func (in *Inbox) RingWasFull(g Gap) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.batch.Gaps = append(in.batch.Gaps, g)
 }
 
 // FinishRound does nothing: the rounds are those of the taker.

@@ -1,5 +1,5 @@
 // Package mixed is the patch engine with the uprobe engine beside it. That one records the kernel's
-// events, and the places of -e that have no room for a jump. It is started only if there are any.
+// events, switches and system calls, and the places of -e that have no room for a jump. It is started only if there are any.
 package mixed
 
 import (
@@ -30,6 +30,8 @@ type Engine struct {
 	made    time.Time // when patches was
 	// probes returns the uprobe engine, which it makes at the first call.
 	probes func() (*uprobe.Engine, error)
+	// switches makes one that needs no privileges, and can have no sites.
+	switches func() (*uprobe.Engine, error)
 
 	mu      sync.Mutex     // guards running and failure
 	running *uprobe.Engine // nil until it has been opened
@@ -51,17 +53,26 @@ func newEngine(env engine.Env) (engine.Engine, error) {
 		return nil, err
 	}
 	probes := sync.OnceValues(func() (*uprobe.Engine, error) { return uprobe.Beside(forProbes) })
-	return &Engine{env: env, patches: patches, made: time.Now(), probes: probes}, nil
+	switches := func() (*uprobe.Engine, error) { return uprobe.ForSwitches(forProbes), nil }
+	return &Engine{env: env, patches: patches, made: time.Now(), probes: probes, switches: switches}, nil
 }
 
 // Open implements [engine.Engine].
 func (e *Engine) Open(first engine.Initial) error {
 	patched, probed := split(first.Sites)
-	if len(probed)+len(first.Kernel) > 0 {
+	sampled := len(probed)+len(first.Kernel) > 0 || e.env.Syscalls
+	if sampled {
 		// The kernel's sideband has exact times, and covers the processes that cannot be patched too.
 		e.env.Inbox.UseSideband()
+	}
+	if sampled || e.env.OffCPU {
+		beside := e.probes
+		// One engine has all the kernel's records. With -e, an object that joins later may need it for a uprobe.
+		if !sampled && (!e.env.Events || uprobe.Allowed() != nil) {
+			beside = e.switches
+		}
 		e.mu.Lock()
-		err := e.openProbes(engine.Initial{Sites: probed, Kernel: first.Kernel})
+		err := e.open(beside, engine.Initial{Sites: probed, Kernel: first.Kernel})
 		if e.mu.Unlock(); err != nil {
 			return err
 		}
@@ -71,9 +82,9 @@ func (e *Engine) Open(first engine.Initial) error {
 	return e.patches.Open(first)
 }
 
-// openProbes gives the uprobe engine no Follower, so it never uses ptrace. The caller has the lock.
-func (e *Engine) openProbes(first engine.Initial) error {
-	probes, err := e.probes()
+// open gives the uprobe engine no Follower, so it never uses ptrace. The caller has the lock.
+func (e *Engine) open(beside func() (*uprobe.Engine, error), first engine.Initial) error {
+	probes, err := beside()
 	if err != nil {
 		return err
 	}
@@ -121,7 +132,7 @@ func (e *Engine) attachProbes(probed []engine.Sites) error {
 	case e.running != nil:
 		return e.running.Attach(probed)
 	}
-	if e.failure = e.openProbes(engine.Initial{Sites: probed}); e.failure != nil {
+	if e.failure = e.open(e.probes, engine.Initial{Sites: probed}); e.failure != nil {
 		return e.failure
 	}
 	if _, e.failure = e.running.Start(); e.failure != nil {

@@ -48,10 +48,21 @@ func (s Span) Slice(from, to int) Span {
 func (s Span) AppendTo(dst []byte) []byte { return append(append(dst, s[0]...), s[1]...) }
 
 // Tally is what some records stand for.
-type Tally struct{ Samples, Lost uint64 }
+type Tally struct {
+	Samples, Lost uint64
+	// Switches is how many of Samples are records of context switches, which are kept and dropped as samples are.
+	Switches uint64
+}
 
 // Add adds u to t.
-func (t *Tally) Add(u Tally) { t.Samples, t.Lost = t.Samples+u.Samples, t.Lost+u.Lost }
+func (t *Tally) Add(u Tally) {
+	t.Samples, t.Lost, t.Switches = t.Samples+u.Samples, t.Lost+u.Lost, t.Switches+u.Switches
+}
+
+// IsSwitch reports whether a type of record is that of a context switch.
+func IsSwitch(kind uint32) bool {
+	return kind == unix.PERF_RECORD_SWITCH || kind == unix.PERF_RECORD_SWITCH_CPU_WIDE
+}
 
 // Prefix returns the leading records that fit in limit bytes, and counts them.
 // It only steps from header to header.
@@ -66,6 +77,8 @@ func (s Span) Prefix(limit int) (Span, Tally) {
 		switch kind {
 		case unix.PERF_RECORD_SAMPLE:
 			t.Samples++
+		case unix.PERF_RECORD_SWITCH, unix.PERF_RECORD_SWITCH_CPU_WIDE:
+			t.Samples, t.Switches = t.Samples+1, t.Switches+1
 		case unix.PERF_RECORD_LOST:
 			t.Lost += s.Word(at + 16)
 		}
@@ -74,12 +87,21 @@ func (s Span) Prefix(limit int) (Span, Tally) {
 	return s.Slice(0, at), t
 }
 
-// First returns the size of the first record, and its time if it is a sample.
-// Samples must begin with their id, ip, task and time.
+// First returns the size of the first record, and its time if it is a sample or a switch.
 func (s Span) First() (size int, time uint64) {
 	kind, size := s.Header(0)
-	if kind == unix.PERF_RECORD_SAMPLE {
-		time = s.Word(32)
+	if kind == unix.PERF_RECORD_SAMPLE || IsSwitch(kind) {
+		time = s.Time()
 	}
 	return size, time
+}
+
+// Time returns the time of the first record. Samples must begin
+// with their id, ip, task and time, and other records end in their task, time, CPU and id.
+func (s Span) Time() uint64 {
+	kind, size := s.Header(0)
+	if kind == unix.PERF_RECORD_SAMPLE {
+		return s.Word(32)
+	}
+	return s.Word(size - 24)
 }

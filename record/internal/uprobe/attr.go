@@ -2,6 +2,7 @@ package uprobe
 
 import (
 	"github.com/elastic/go-perf"
+	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
@@ -51,12 +52,32 @@ func largestSlice(sets []*sites.Set, o engine.Options) int {
 	if o.AutoStack && o.Events {
 		largest = fetch.DefaultSlice
 	}
+	if o.Syscalls {
+		largest = max(largest, syscallStack(o, false).Bytes)
+	}
 	for _, set := range sets {
 		for i := range set.Probes {
 			largest = max(largest, set.Probes[i].Stack.Bytes)
 		}
 	}
 	return largest
+}
+
+// largestRecord returns a bound on what one record of an event takes in a ring, with the record of a loss before it.
+func largestRecord(a *perf.Attr) int {
+	const (
+		fixed = 128      // a switch, or the start of a sample
+		raw   = 9 << 10  // the registers, and PERF_MAX_TRACE_SIZE
+		chain = 8 * 1024 // eight times the default of kernel.perf_event_max_stack
+	)
+	size := fixed + int(a.SampleStackUser)
+	if a.SampleFormat.Raw {
+		size += raw
+	}
+	if a.SampleFormat.Callchain {
+		size += chain
+	}
+	return size
 }
 
 // fileAttr restates an event's attributes for the file; go-perf keeps its own encoding private.
@@ -83,6 +104,7 @@ func fileAttr(a *perf.Attr) perfdata.Attr {
 			perfdata.FlagDisabled: o.Disabled, perfdata.FlagSampleIDAll: o.SampleIDAll, perfdata.FlagUseClockID: o.UseClockID,
 			perfdata.FlagMmap: o.Mmap, perfdata.FlagMmap2: o.Mmap2, perfdata.FlagTask: o.Task,
 			perfdata.FlagComm: o.Comm, perfdata.FlagCommExec: o.CommExec,
+			unix.PerfBitContextSwitch:           o.ContextSwitch,
 			perfdata.FlagExcludeCallchainKernel: o.ExcludeKernelCallchain,
 			perfdata.FlagExcludeCallchainUser:   o.ExcludeUserCallchain,
 		}),

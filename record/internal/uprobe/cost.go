@@ -5,6 +5,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
+	"github.com/gouprobe/gouprobe/record/internal/records"
 )
 
 // probeMix counts the planned entries and exits by what a hit of each costs.
@@ -39,7 +40,21 @@ func (c probeCounts) mean(cost probetab.Cost) int64 {
 }
 
 // HitCost implements [engine.Calibrated]. A call hits one entry and one exit, however many exits it has.
+// Switches and system calls are among the samples, and lower the mean.
 func (e *Engine) HitCost() time.Duration {
+	if !e.env.OffCPU && !e.env.Syscalls {
+		return e.probeCost()
+	}
+	var seen records.Tally
+	for i := range e.drainer.cpus {
+		seen.Add(e.drainer.cpus[i].seen)
+	}
+	all := max(seen.Samples+seen.Lost, 1)
+	others := seen.Switches + e.events.count(probetab.SyscallEntryEvent) + e.events.count(probetab.SyscallExitEvent)
+	return time.Duration(float64(e.probeCost()) * float64(all-min(others, all)) / float64(all))
+}
+
+func (e *Engine) probeCost() time.Duration {
 	cost, _ := e.trial.Cost()
 	entry, exit := e.mix.entries.mean(cost), e.mix.exits.mean(cost)
 	if exit == 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/stackdelta"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/inbox"
 	"github.com/gouprobe/gouprobe/record/internal/records"
 	"github.com/gouprobe/gouprobe/record/internal/uprobe/ring"
 )
@@ -42,6 +43,7 @@ type drainer struct {
 	trimmer    ring.Trimmer
 	scratch    []byte
 	trimmed    []byte
+	largest    int  // no record takes more bytes
 	pending    bool // a reader still holds back the last round's records
 }
 
@@ -50,7 +52,7 @@ type cpuState struct {
 	seen       records.Tally
 	duplicates ring.Deduplicator
 	image      stackdelta.Image
-	nearlyFull bool // when it was last drained
+	room       int // what its ring had left when it was last drained, if it ever was
 }
 
 func newDrainer(env engine.Env, r *rings, sideband *sidebandReader, leases *writeLeases) (*drainer, error) {
@@ -77,6 +79,13 @@ func (d *drainer) expect(ids []uint64, slice ring.Slice, duplicates bool) {
 		}
 	}
 	d.duplicates = d.duplicates || duplicates
+}
+
+// expectSize says how large the records of an event can be.
+func (d *drainer) expectSize(largest int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.largest = max(d.largest, largest)
 }
 
 // expectCodeEvent makes a tracepoint known whose samples are for the code watch.
@@ -149,7 +158,7 @@ func (d *drainer) drainSamples(samples *ring.Ring, c *cpuState) bool {
 	if span.Len() == 0 {
 		return false
 	}
-	c.nearlyFull = span.Len() > d.rings.size-math.MaxUint16
+	c.room = d.rings.size - span.Len()
 	// perf shows only the part of a stack that is stored. So unchanged parts are left out only while the ring fills fast.
 	var image *stackdelta.Image
 	if span.Len() >= d.rings.watermark()/2 && samples.CPU < stackdelta.MaxCPUs {
@@ -169,22 +178,38 @@ func (d *drainer) drainSamples(samples *ring.Ring, c *cpuState) bool {
 			kept = records.Span{d.trimmed}
 		}
 		d.out.Samples(samples.CPU, kept, tally)
-		samples.Consume(piece)
+		d.consume(samples, piece)
 		left -= piece.Len()
 	}
 	return true
+}
+
+// consume gives the room of some records back. A loss ends none of the patch engine's calls, so
+// a reader must be told when switches or system calls may be missing from them.
+func (d *drainer) consume(samples *ring.Ring, piece records.Span) {
+	if d.env.Inbox == nil || !d.env.OffCPU && !d.env.Syscalls {
+		samples.Consume(piece)
+	} else if gap, full := samples.ConsumeWatching(piece, d.largest); full {
+		d.env.Inbox.RingWasFull(inbox.Gap{CPU: samples.CPU, From: gap.From, To: gap.To})
+	}
 }
 
 // settle accounts for the last losses. perf_output_begin reports a loss only along
 // with the next record that fits, and after the last there is none.
 func (d *drainer) settle(hits []uint64) {
 	d.sideband.checkCode(math.MaxUint64)
+	d.mu.Lock() // the patch engine may still be asking for rounds
+	defer d.mu.Unlock()
 	for i := range d.cpus {
 		c := &d.cpus[i]
-		switch accounted := c.seen.Samples + c.seen.Lost; {
+		lackedRoom := func(size int) bool { return c.seen.Samples > 0 && c.room < size }
+		switch accounted := c.seen.Samples - c.seen.Switches + c.seen.Lost; {
 		case hits != nil && hits[i] > accounted:
 			d.out.LostAtEnd(d.rings.cpus[i].number, hits[i]-accounted)
-		case hits == nil && c.nearlyFull:
+		case d.env.OffCPU && d.env.Inbox == nil && (lackedRoom(largestRecord(&switchEvent().attr)) || c.seen.Lost > 0 && lackedRoom(d.largest)):
+			// No event counts switches, and those that were lost before make the samples' count look complete.
+			d.out.LostAtEnd(d.rings.cpus[i].number, 1)
+		case hits == nil && lackedRoom(math.MaxUint16):
 			d.env.Sink.Warn("a ring was full at the end, and the last samples may be lost without a count; raise -m")
 		}
 	}

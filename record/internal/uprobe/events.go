@@ -161,6 +161,7 @@ func (s *eventSet) enable(batch *eventBatch) error {
 		// The flight recorder drops samples on which later ones would depend. Among patched calls, --max-size does too.
 		delta := e.uprobe && s.env.AutoStack && !s.env.KeepsLast && s.env.Inbox == nil
 		s.drainer.expect(description.IDs, ring.Slice{Size: int(e.attr.SampleStackUser), Regs: e.attr.SampleRegistersUser, Delta: delta}, batch.duplicates)
+		s.drainer.expectSize(largestRecord(&e.attr))
 		outputOf(&s.env).AddEvent(description)
 	}
 	s.swapGuard.cover(batch.events)
@@ -210,8 +211,10 @@ func each(events []*perfEvent, exits bool, f func(*perf.Event) error) (err error
 func (s *eventSet) disable() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// The patch engine stops later, and its last calls need their switches too.
+	events := slices.DeleteFunc(slices.Clone(s.events), func(e *perfEvent) bool { return s.env.Inbox != nil && e.name == probetab.SwitchEvent })
 	for _, exits := range []bool{false, true} {
-		_ = each(s.events, exits, (*perf.Event).Disable) // it fails only for a bad descriptor
+		_ = each(events, exits, (*perf.Event).Disable) // it fails only for a bad descriptor
 	}
 }
 
@@ -220,7 +223,7 @@ func (s *eventSet) disable() {
 func (s *eventSet) hits() []uint64 {
 	hits := make([]uint64, len(s.rings.cpus))
 	for _, e := range s.events {
-		if e.ring != sampleRing {
+		if e.ring != sampleRing || e.name == probetab.SwitchEvent {
 			continue
 		}
 		if e.program != nil {
@@ -244,10 +247,10 @@ func (s *eventSet) hits() []uint64 {
 	return hits
 }
 
-// crashes returns how many processes have crashed.
-func (s *eventSet) crashes() (n uint64) {
+// count returns how often an event has been hit.
+func (s *eventSet) count(name string) (n uint64) {
 	for _, e := range s.events {
-		for i := 0; e.name == probetab.CrashEvent && i < len(e.open); i++ {
+		for i := 0; e.name == name && i < len(e.open); i++ {
 			count, _ := e.open[i].ReadCount()
 			n += count.Value
 		}

@@ -1,6 +1,7 @@
 package uprobe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -21,6 +22,10 @@ const (
 	// maxWatermark keeps the rounds short, and with them a reader's memory.
 	maxWatermark = 512 << 10
 	sidebandSize = 512 << 10
+
+	// A ring for switches alone holds about as long. Any user may lock the least for each CPU (kernel.perf_event_mlock_kb).
+	switchRingSize      = 2 << 20
+	leastSwitchRingSize = 256 << 10
 )
 
 // rings are the buffers of all CPUs.
@@ -62,14 +67,32 @@ func openRings(asked, largestSlice int, warn func(string)) (*rings, error) {
 		}
 		wanted = max(min(wanted, ceilPow2(ringBudget/len(cpus))), leastRingSize)
 	}
-	wanted = max(ceilPow2(wanted), os.Getpagesize())
-	var r *rings
-	for size := wanted; ; size /= 2 {
-		sideband := sidebandSize
+	r, err := mapLargestRings(cpus, wanted, wanted, warn, func(size int) int {
 		if size < asked || asked == 0 {
-			sideband = min(sideband, size) // memory may be short
+			return min(sidebandSize, size) // memory may be short
 		}
-		if r, err = mapRings(cpus, size, sideband); !errors.Is(err, ring.ErrLockLimit) || size == os.Getpagesize() {
+		return sidebandSize
+	})
+	if err == nil && largestSlice >= r.size {
+		warn(fmt.Sprintf("samples with %d stack bytes do not fit a ring of %d bytes and will be lost; raise -m", largestSlice, r.size))
+	}
+	return r, err
+}
+
+// openRingsForSwitches is like openRings for a session without samples and sideband.
+func openRingsForSwitches(asked int, warn func(string)) (*rings, error) {
+	cpus, err := procfs.OnlineCPUs()
+	if err != nil {
+		return nil, err
+	}
+	wanted := cmp.Or(asked, switchRingSize)
+	return mapLargestRings(cpus, wanted, min(wanted, leastSwitchRingSize), warn, func(int) int { return os.Getpagesize() })
+}
+
+// mapLargestRings maps rings of the wanted size, or of the largest that may be locked. It warns if that is less than enough.
+func mapLargestRings(cpus []int, wanted, enough int, warn func(string), sideband func(size int) int) (r *rings, err error) {
+	for size := max(ceilPow2(wanted), os.Getpagesize()); ; size /= 2 {
+		if r, err = mapRings(cpus, size, sideband(size)); !errors.Is(err, ring.ErrLockLimit) || size == os.Getpagesize() {
 			break
 		}
 	}
@@ -78,11 +101,8 @@ func openRings(asked, largestSlice int, warn func(string)) (*rings, error) {
 		return nil, fmt.Errorf("even the smallest rings are %w; %s", err, lockRemedy)
 	case err != nil:
 		return nil, explainOpen(fmt.Errorf("cannot open a ring: %w", err), 1, len(cpus))
-	case r.size < wanted:
+	case r.size < enough:
 		warn(fmt.Sprintf("the limit on locked memory allows rings of only %d KiB, so samples may be lost; %s", r.size>>10, lockRemedy))
-	}
-	if largestSlice >= r.size {
-		warn(fmt.Sprintf("samples with %d stack bytes do not fit a ring of %d bytes and will be lost; raise -m", largestSlice, r.size))
 	}
 	return r, nil
 }

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/uprobe/codewatch"
@@ -24,10 +27,16 @@ type session struct {
 	attaching *sync.Mutex
 }
 
-// openSession defines the first events and opens them, disabled.
+// openSession defines the first events and opens them, disabled. Without fs and group, there are only switches.
 func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, first engine.Initial) (*session, error) {
 	sets := ownSets(first.Sites)
-	rings, err := openRings(int(env.RingSize), largestSlice(sets, env.Options), env.Sink.Advise)
+	var rings *rings
+	var err error
+	if fs == nil {
+		rings, err = openRingsForSwitches(int(env.RingSize), env.Sink.Advise)
+	} else {
+		rings, err = openRings(int(env.RingSize), largestSlice(sets, env.Options), env.Sink.Advise)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -51,29 +60,44 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 			cpus: len(rings.cpus), taken: map[string]int{}, watched: map[tracefs.Event]bool{},
 		},
 		events:   &eventSet{env: env, rings: rings, drainer: drainer, linker: links, swapGuard: swapGuard},
-		sideband: &eventBatch{events: []*perfEvent{sideband}}, hasKernelEvents: len(first.Kernel) > 0,
+		sideband: &eventBatch{events: []*perfEvent{sideband}}, hasKernelEvents: len(first.Kernel) > 0 || env.Syscalls,
 	}
 	env.Cleanup.Push(s.events.close)
 	if env.Inbox != nil {
 		s.definer.firstSite = firstSiteBeside
 	}
 
-	crashes, err := s.definer.defineCrashes()
-	if err != nil {
+	if fs == nil {
+		s.sideband, s.first = new(eventBatch), new(eventBatch) // the patch engine has its own sideband
+	} else if s.first, err = s.definer.defineFirst(sets, first.Kernel); err != nil {
 		return nil, err
 	}
-	if s.first, err = s.definer.define(sets); err != nil {
-		return nil, err
+	if env.OffCPU {
+		s.first.events = append(s.first.events, switchEvent())
 	}
-	kernel, err := s.definer.defineKernel(first.Kernel)
-	if err != nil {
-		return nil, err
-	}
-	s.first.events = slices.Concat(s.first.events, crashes, kernel)
 	if err := s.events.open(s.sideband); err != nil {
 		return nil, err
 	}
 	return s, s.events.open(s.first)
+}
+
+// defineFirst defines all that is known before the recording starts.
+func (d *definer) defineFirst(sets []*sites.Set, wanted []selection.KernelEvent) (*eventBatch, error) {
+	crashes, err := d.defineCrashes()
+	if err != nil {
+		return nil, err
+	}
+	batch, err := d.define(sets)
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := d.defineKernel(wanted)
+	if err != nil {
+		return nil, err
+	}
+	syscalls, err := d.defineSyscalls()
+	batch.events = slices.Concat(batch.events, crashes, kernel, syscalls)
+	return batch, err
 }
 
 // Start implements [engine.Engine].
@@ -119,7 +143,7 @@ func (s *session) Stop() {
 	s.events.disable()
 	s.drainer.stop()
 	s.drainer.settle(s.events.hits())
-	s.env.Sink.Crashed(s.events.crashes())
+	s.env.Sink.Crashed(s.events.count(probetab.CrashEvent))
 }
 
 // BufferSize implements [engine.Engine].

@@ -95,8 +95,9 @@ func (e *events) adopt(event perfdata.Event) uint64 {
 		return sidebandID
 	}
 	e.last++
-	event.IDs, event.Attr.Config = []uint64{e.last}, e.last
-	event.Format = event.Format.Renamed(event.Format.System, event.Format.Name, e.last)
+	if event.IDs = []uint64{e.last}; event.Format != nil {
+		event.Attr.Config, event.Format = e.last, event.Format.Renamed(event.Format.System, event.Format.Name, e.last)
+	}
 	e.sink.AddEvent(event)
 	return e.last
 }

@@ -9,20 +9,21 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/inbox"
+	"github.com/gouprobe/gouprobe/record/internal/records"
 )
 
 // The kernel's samples wait in the queue with the blocks, and are then written in between the hits of
 // their threads. So --max-size and --keep-last cut both at about the same time, and no sample is in the
-// file without the calls that are open around it.
+// file without the calls that are open around it. The records of context switches go the same way.
 
 // The kernel's samples begin with their id, ip, task, time and CPU. Its other records end in task, time, CPU and id.
 const (
 	atSampleID   = 8
 	atSamplePID  = 24
 	atSampleTID  = 28
-	atSampleTime = 32
 	atSampleRest = 48
 	trailerSize  = 32
 )
@@ -41,7 +42,7 @@ func (o *Output) takeKernel() {
 		body, trailer := record[:len(record)-trailerSize], record[len(record)-trailerSize:]
 		o.addSideband(item{kind: sidebandItem, pid: int(le.Uint32(trailer)), tid: int(le.Uint32(trailer[4:])), time: le.Uint64(trailer[8:]), bytes: body})
 	}
-	if len(batch.Events)+len(batch.Samples)+len(batch.Losses) > 0 {
+	if len(batch.Events)+len(batch.Samples)+len(batch.Losses)+len(batch.Gaps) > 0 {
 		batch.Data, batch.Sideband = nil, nil
 		o.queue.add(item{kind: kernelItem, kernel: &batch})
 	}
@@ -73,7 +74,9 @@ type kernelEvent struct {
 	sampleType uint64
 }
 
-func sampleTime(sample []byte) uint64 { return le.Uint64(sample[atSampleTime:]) }
+func sampleTime(sample []byte) uint64 { return records.Span{sample}.Time() }
+
+func isSwitch(record []byte) bool { return records.IsSwitch(le.Uint32(record)) }
 
 // addKernel declares a batch's events, writes its losses, and keeps its samples until they are due.
 func (w *writer) addKernel(batch *inbox.Batch) {
@@ -82,7 +85,7 @@ func (w *writer) addKernel(batch *inbox.Batch) {
 		k.events, k.byThread = map[uint64]kernelEvent{}, map[int][][]byte{}
 	}
 	for _, e := range batch.Events {
-		if e.Format == nil {
+		if e.Format == nil && e.Name != probetab.SwitchEvent {
 			continue // the sideband's, whose records have become those of the first event
 		}
 		k.anyID = w.events.adopt(e)
@@ -93,7 +96,7 @@ func (w *writer) addKernel(batch *inbox.Batch) {
 	var samples [][]byte
 	for record := range eachRecord(batch.Samples) {
 		switch perfdata.RecordType(le.Uint32(record)) {
-		case perfdata.RecordSample:
+		case perfdata.RecordSample, unix.PERF_RECORD_SWITCH:
 			samples = append(samples, record)
 		case perfdata.RecordLost:
 			trailer := record[len(record)-trailerSize:]
@@ -103,10 +106,20 @@ func (w *writer) addKernel(batch *inbox.Batch) {
 	for _, loss := range batch.Losses {
 		w.writeKernelLoss(0, loss)
 	}
+	for _, gap := range batch.Gaps {
+		w.writeRingMark(probetab.MiscRingFull, gap.CPU, gap.From)
+		w.writeRingMark(probetab.MiscRingHasRoom, gap.CPU, gap.To)
+	}
 	slices.SortStableFunc(samples, func(a, b []byte) int { return cmp.Compare(sampleTime(a), sampleTime(b)) })
 	for _, sample := range samples {
-		k.events[le.Uint64(sample[atSampleID:])].renumber(sample)
-		tid := int(le.Uint32(sample[atSampleTID:]))
+		id, task := sample[atSampleID:], sample[atSampleTID:]
+		if isSwitch(sample) {
+			id, task = sample[len(sample)-8:], sample[len(sample)-trailerSize+4:]
+			le.PutUint64(id, k.events[le.Uint64(id)].id)
+		} else {
+			k.events[le.Uint64(id)].renumber(sample)
+		}
+		tid := int(le.Uint32(task))
 		k.byThread[tid] = append(k.byThread[tid], sample)
 	}
 }
@@ -135,6 +148,35 @@ func (w *writer) writeKernelLoss(task uint64, loss inbox.Loss) {
 	b := appendWords(beginRecord(nil, perfdata.RecordLost, 0), id, loss.Count, task, loss.Time, uint64(loss.CPU), id)
 	w.sink.Loss(sealRecord(b, 0), loss.Count)
 	w.latest = max(w.latest, loss.Time)
+}
+
+// writeRingMark writes the start or the end of a gap.
+func (w *writer) writeRingMark(misc uint16, cpu int, time uint64) {
+	id := w.kernel.anyID
+	w.sink.Loss(sealRecord(appendWords(beginRecord(nil, perfdata.RecordLost, misc), id, 0, 0, time, uint64(cpu), id), 0), 0)
+	w.latest = max(w.latest, time)
+}
+
+// writeSwitchesAhead writes a thread's switches up to the end of its next block, which they would otherwise
+// follow. If --max-size then ended the file in between, the block's calls would seem never to have waited.
+func (w *writer) writeSwitchesAhead(tid int, until uint64) {
+	waiting := w.kernel.byThread[tid]
+	if maxSize, _ := w.sink.Bounds(); maxSize == 0 || len(waiting) == 0 {
+		return
+	}
+	var switches, rest [][]byte
+	for _, record := range waiting {
+		if isSwitch(record) && sampleTime(record) <= until {
+			switches = append(switches, record)
+		} else {
+			rest = append(rest, record)
+		}
+	}
+	w.kernel.byThread[tid] = switches
+	w.writeKernel(tid, until)
+	if delete(w.kernel.byThread, tid); len(rest) > 0 {
+		w.kernel.byThread[tid] = rest
+	}
 }
 
 // appendKernel appends a thread's kernel samples up to a time to b, which has a number of samples, and

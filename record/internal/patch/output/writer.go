@@ -50,6 +50,7 @@ func (w *writer) write(it *item) {
 		w.declareAhead()
 		w.writeKernel(it.tid, it.time)
 		if w.packs || w.events.exhausted() {
+			w.writeSwitchesAhead(it.tid, it.header.Last)
 			w.writeBlock(it)
 		} else {
 			w.writeSamples(it)

@@ -6,7 +6,7 @@ import (
 	"github.com/gouprobe/gouprobe/record/internal/records"
 )
 
-// Deduplicator removes the second copy of each sample in a thread that has an event twice.
+// Deduplicator removes the second copy of each sample and switch in a thread that has an event twice.
 //
 // That happens to a thread that inherits an event and is then found and given
 // its own. The kernel writes both copies in a row, and they differ in their ids.
@@ -21,9 +21,12 @@ func (d *Deduplicator) Filter(dst []byte, s records.Span, eventOf map[uint64]int
 	for at := 0; at < s.Len(); {
 		kind, size := s.Header(at)
 		keep := true
-		if kind == unix.PERF_RECORD_SAMPLE {
-			id := s.Word(at + 8)
-			next := Deduplicator{id: id, task: s.Word(at + 24), event: eventOf[id]}
+		if kind == unix.PERF_RECORD_SAMPLE || records.IsSwitch(kind) {
+			next := Deduplicator{id: s.Word(at + 8), task: s.Word(at + 24)}
+			if kind != unix.PERF_RECORD_SAMPLE {
+				next = Deduplicator{id: s.Word(at + size - 8), task: s.Word(at + size - 32)}
+			}
+			next.event = eventOf[next.id]
 			if keep = next.task != d.task || next.event != d.event || next.id == d.id; keep {
 				*d = next
 			}
