@@ -33,6 +33,8 @@ type selector struct {
 	filter                       Filter
 	all                          bool // the filter is the zero value
 	funcs, exclude, under, comms *Matcher
+	root                         *Matcher
+	own                          ownCode
 	from, to                     uint64
 	underLocations               map[*unwind.Location]bool
 	undecided                    undecided
@@ -43,7 +45,7 @@ func newSelector(f Filter) selector {
 	s := selector{
 		filter: f, all: reflect.ValueOf(f).IsZero(),
 		funcs: NewMatcher(f.Funcs...), exclude: NewMatcher(f.Exclude...),
-		under: NewMatcher(f.Under...), comms: NewMatcher(f.Comms...),
+		under: NewMatcher(f.Under...), root: NewMatcher(f.Root...), comms: NewMatcher(f.Comms...),
 		underLocations: map[*unwind.Location]bool{},
 	}
 	s.setStart(0)
@@ -61,23 +63,37 @@ func (s *selector) selectsThread(e *report.Event) bool {
 		(s.comms.empty() || s.comms.text(e.Comm))
 }
 
-// selectsCall applies the conditions that are known at the entry, and notes in c what its callees and its return need.
-func (s *selector) selectsCall(c *Call, e *report.Event) bool {
+// place notes in a new call what it is inside of.
+func (s *selector) place(c *Call) {
 	s.noteFunc(c.Func)
-	if c.parent != nil && c.parent.under {
-		c.under, c.depth = true, c.parent.depth+1
-	} else {
+	c.standard = s.filter.Own && s.own.isStandard(c.Func)
+	p := c.parent
+	if p == nil || !p.under {
 		c.under = s.under.empty() || s.under.Func(c.Func) || s.stackIsUnder(c.Stack)
+	} else {
+		c.under, c.inRoot, c.depth = true, p.inRoot, p.depth+1
 	}
+	if c.standard {
+		c.depth-- // it is no level
+	}
+}
+
+// shows applies the conditions that also hold inside a call of Filter.Root.
+func (s *selector) shows(c *Call) bool {
+	return !c.standard && (s.filter.Depth == 0 || c.depth < s.filter.Depth) &&
+		(s.funcs.empty() || s.funcs.Func(c.Func)) && !s.exclude.Func(c.Func)
+}
+
+// chooses applies the conditions that are known at the entry, and notes in c what its return needs.
+func (s *selector) chooses(c *Call, e *report.Event) bool {
 	start := c.Start
 	if c.Headless {
 		start = e.Time
 	}
-	if s.filter.Depth > 0 && c.depth >= s.filter.Depth || start < s.from || start > s.to ||
-		!s.selectsThread(e) || !s.funcs.empty() && !s.funcs.Func(c.Func) || s.exclude.Func(c.Func) {
+	switch {
+	case s.root.empty() && !s.shows(c), !s.root.empty() && !s.root.Func(c.Func), start < s.from || start > s.to || !s.selectsThread(e):
 		return false
-	}
-	if !c.under {
+	case !c.under:
 		s.undecided.add(c.Stack)
 		return false
 	}
@@ -92,31 +108,19 @@ func (s *selector) selectsCall(c *Call, e *report.Event) bool {
 	return verdict == yes || verdict == unknown && where.results != 0
 }
 
-// selectsReturn applies the conditions that are known at the return. A call
-// without a duration is long enough if it was seen running for that long.
-func (s *selector) selectsReturn(c *Call, e *report.Event) bool {
-	lasted := c.Dur
-	if !c.Timed && !c.Headless {
-		lasted = c.lastRunning - min(c.Start+c.Waited, c.lastRunning)
-	}
-	if lasted < uint64(max(s.filter.MinDuration, 0)) {
-		return false
-	}
-	where := &s.filter.Where
-	return where.results == 0 || where.root.eval(where.test(c.args, where.results, e.Results())) == yes
-}
-
 // selectsEvent judges an event that is neither a call nor a return. The call around it may be nil.
 func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
 	s.noteFunc(e.Func)
 	f := &s.filter
 	inside := around != nil && around.under
 	switch {
-	case e.Time < s.from || e.Time > s.to || !s.selectsThread(e),
-		!s.funcs.empty() && !s.funcs.Func(e.Func) && !s.funcs.text(e.Name),
+	case !s.funcs.empty() && !s.funcs.Func(e.Func) && !s.funcs.text(e.Name),
 		s.exclude.Func(e.Func) || s.exclude.text(e.Name),
-		inside && f.Depth > 0 && around.depth >= f.Depth,
-		f.MinDuration > 0 && (around == nil || !around.selected):
+		inside && f.Depth > 0 && around.depth >= f.Depth:
+		return false
+	case !s.root.empty():
+		return around != nil && around.inRoot
+	case e.Time < s.from || e.Time > s.to || !s.selectsThread(e), f.MinDuration > 0 && !around.ownsSelected():
 		return false
 	case !inside && !s.under.empty() && !s.under.Func(e.Func) && !s.stackIsUnder(e.Stack):
 		s.undecided.add(e.Stack)
@@ -143,7 +147,7 @@ func (s *selector) hint() string {
 			have = append(have, fn.Name)
 		}
 	}
-	for _, glob := range slices.Concat(s.filter.Funcs, s.filter.Under) {
+	for _, glob := range slices.Concat(s.filter.Funcs, s.filter.Under, s.filter.Root) {
 		if near := names.Suggest(glob, slices.Values(have)); near != "" && !slices.ContainsFunc(s.seen, NewMatcher(glob).Func) {
 			return near
 		}

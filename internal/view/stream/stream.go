@@ -13,39 +13,6 @@ import (
 	"github.com/gouprobe/gouprobe/report"
 )
 
-// Call is a selected call. It is reused after its return event.
-type Call struct {
-	*report.Call
-	Outer *Call // the innermost selected call around it, or nil
-	Level int   // how many selected calls are around it
-	Slot  int   // small, and unique among the open calls; see [Slots]
-	// Root marks a call that Filter.Root has chosen.
-	Root bool
-
-	selected    bool
-	under       bool   // it is, or is inside, a function of Filter.Under
-	depth       int    // as Filter.Depth counts it
-	number      uint64 // its index among the calls that the first pass decides
-	waits       bool
-	args        verdicts
-	lastRunning uint64 // the last time that it is known to have been running
-	parent      *Call
-}
-
-// Entered reports whether the call has a call event, and so counts as a call.
-func (c *Call) Entered() bool { return !c.Inherited && !c.Headless }
-
-// Slots holds a view's own state for each open call.
-type Slots[T any] []*T
-
-// Of returns the state in c's slot, which may be left from an earlier call.
-func (s *Slots[T]) Of(c *Call) *T {
-	for c.Slot >= len(*s) {
-		*s = append(*s, new(T))
-	}
-	return (*s)[c.Slot]
-}
-
 // Event is a selected event. It is valid until the next one.
 type Event struct {
 	*report.Event
@@ -78,11 +45,23 @@ type Stream struct {
 	free    []*Call
 	slots   int
 
-	// If the filter needs a call's duration or result, a first pass decides whether the call is selected.
-	inFirstPass bool
-	waiting     uint64
-	passed      []uint64 // a bit for each such call
+	pass    pass
+	pending uint64   // how many calls so far are judged at their return
+	passed  []uint64 // a bit for each such call
+
+	calls    uint64 // how many have been entered, selected or not
+	triggers []trigger
+	fired    func(*Trigger, *report.Event, uint64)
 }
+
+// pass says how a stream deals with a filter that needs the calls' durations or results.
+type pass uint8
+
+const (
+	lastPass  pass = iota // a first pass has judged the calls
+	firstPass             // it only judges them
+	onlyPass              // see [OpenOnce]
+)
 
 // Open opens a recording. If the filter needs durations or results, it reads it through once.
 func Open(src Source) (*Stream, error) {
@@ -100,7 +79,7 @@ func Open(src Source) (*Stream, error) {
 		s.Path = fmt.Sprintf("/proc/self/fd/%d", s.spool.Fd())
 	}
 	if src.Filter.needsReturn() {
-		err = s.firstPass(src)
+		err = s.readAhead(src)
 	}
 	if err == nil {
 		s.reader, err = report.Open(s.Path, src.Options)
@@ -124,10 +103,10 @@ func explainOpen(path string, err error) error {
 	return err
 }
 
-// firstPass makes the first pass.
-func (s *Stream) firstPass(src Source) (err error) {
+// readAhead makes the first pass.
+func (s *Stream) readAhead(src Source) (err error) {
 	src.Options.Warn, src.Options.Idle = nil, nil
-	first := &Stream{selector: newSelector(src.Filter), inFirstPass: true}
+	first := &Stream{selector: newSelector(src.Filter), pass: firstPass}
 	if first.reader, err = report.Open(s.Path, src.Options); err != nil {
 		return err
 	}
@@ -176,10 +155,20 @@ func (s *Stream) Each(f func(*Event) error) error {
 		}
 		selected := true
 		switch e.Type {
-		case report.TypeCall, report.TypeReturn:
+		case report.TypeCall:
 			selected = c.selected
+			s.calls++
+		case report.TypeReturn:
+			if selected = c.selected; s.pass != lastPass {
+				s.conclude(c, e)
+			} else if s.filter.Own {
+				c.passSelfTime()
+			}
 		case report.TypeEvent:
-			selected = s.all || s.selectsEvent(e, c)
+			selected = s.all || s.selectsEvent(e, c) || s.pass == onlyPass && e.Name == report.CrashEvent
+			if selected && s.filter.Own && e.Name != report.CrashEvent {
+				e.Stack = s.own.callers(e.Stack)
+			}
 		case report.TypeWait:
 			if out.Event, out.Selected = e, c.innermostSelected(); out.Selected != nil && s.Waited != nil {
 				s.Waited(&out)
@@ -193,8 +182,11 @@ func (s *Stream) Each(f func(*Event) error) error {
 				return err
 			}
 		}
+		if s.triggers != nil {
+			s.testTriggers(c, e)
+		}
 		if e.Type == report.TypeReturn {
-			s.closeCall(c, e)
+			s.closeCall(c)
 		}
 	}
 }
@@ -210,74 +202,6 @@ func (s *Stream) warnIfEmpty(matched bool) {
 			s.Warn("in --where, " + doubt)
 		}
 	}
-}
-
-func (c *Call) innermostSelected() *Call {
-	if c == nil || c.selected {
-		return c
-	}
-	return c.Outer
-}
-
-// stateOf returns the state of a call, or nil if it has none yet or call is nil.
-func stateOf(call *report.Call) *Call {
-	if call != nil {
-		if c, ok := call.Data.(*Call); ok && c.Call == call {
-			return c
-		}
-	}
-	return nil
-}
-
-// openCall sets up the state of a call, at the first event that involves it.
-func (s *Stream) openCall(call *report.Call, e *report.Event) *Call {
-	parent := stateOf(call.Parent)
-	if parent == nil && call.Parent != nil {
-		parent = s.openCall(call.Parent, e)
-	}
-	if len(s.free) == 0 {
-		s.free = append(s.free, &Call{Slot: s.slots})
-		s.slots++
-	}
-	c := s.free[len(s.free)-1]
-	s.free = s.free[:len(s.free)-1]
-	slot := c.Slot
-	*c = Call{} // a literal with fields would be built elsewhere and then copied
-	c.Call, c.Slot, c.parent, c.Outer, c.lastRunning = call, slot, parent, parent.innermostSelected(), call.Start
-	call.Data = c
-	if c.Outer != nil {
-		c.Level = c.Outer.Level + 1
-	}
-	c.selected = s.all || s.selectsCall(c, e)
-	if c.selected && s.filter.needsReturn() {
-		c.waits, c.number = true, s.waiting
-		s.waiting++
-		word := c.number / 64
-		c.selected = word < uint64(len(s.passed)) && s.passed[word]>>(c.number%64)&1 != 0
-	}
-	if c.selected && s.Opened != nil {
-		s.Opened(c)
-	}
-	return c
-}
-
-func (s *Stream) closeCall(c *Call, e *report.Event) {
-	if s.inFirstPass {
-		if c.Timed || c.End == report.EndOpen {
-			c.lastRunning = e.Time
-		}
-		if c.parent != nil {
-			c.parent.lastRunning = max(c.parent.lastRunning, c.lastRunning)
-		}
-		if c.waits && s.selectsReturn(c, e) {
-			for c.number/64 >= uint64(len(s.passed)) {
-				s.passed = append(s.passed, 0)
-			}
-			s.passed[c.number/64] |= 1 << (c.number % 64)
-		}
-	}
-	c.Data, c.Call = nil, nil
-	s.free = append(s.free, c)
 }
 
 // Command returns the command that was traced, or nil.
@@ -298,8 +222,8 @@ func (s *Stream) Gaps() []string {
 	var notes []string
 	if n := s.Lost(); n > 0 {
 		remedy := "record with a larger -m or fewer functions"
-		if s.reader.Engine() == probetab.EnginePatch { // it waits where a ring is full
-			remedy = "they did not fit in --max-size or --keep-last"
+		if s.reader.Engine() == probetab.EnginePatch {
+			remedy = "they did not fit in --max-size or --keep-last, or a ring was full without --on-full wait"
 		}
 		notes = append(notes, fmt.Sprintf("%d samples were lost, so counts and totals are too low; %s", n, remedy))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
+	"github.com/gouprobe/gouprobe/report"
 )
 
 // Where is a condition on arguments and results. It is a flag's value.
@@ -104,6 +105,14 @@ func (w *Where) test(v verdicts, mask uint64, values []value.Value) verdicts {
 		}
 	}
 	return v
+}
+
+// holds reports whether the condition is true of a call at its return. args has the verdicts at its entry.
+func (w *Where) holds(args verdicts, end *report.Event) bool {
+	if w.results != 0 {
+		args = w.test(args, w.results, end.Results())
+	}
+	return w.root == nil || w.root.eval(args) == yes
 }
 
 const resultName = "ret"

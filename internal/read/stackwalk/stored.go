@@ -1,0 +1,39 @@
+package stackwalk
+
+import "github.com/gouprobe/gouprobe/internal/schema/kept"
+
+// Store returns the innermost frame of a stack as a recording holds it. caller is the number of the next.
+func Store(s *Stack, caller uint64) kept.Frame {
+	f := kept.Frame{Caller: caller, Addr: s.Loc.Addr}
+	if s.Loc.isReturn {
+		f.Flags |= kept.ReturnAddress
+	}
+	if s.Truncated {
+		f.Flags |= kept.Truncated
+	}
+	if m := s.Loc.Mapping; m == nil {
+		f.Flags |= kept.Unmapped
+	} else if m.Path == kernelPath {
+		f.Flags |= kept.InKernel
+	}
+	return f
+}
+
+// Restore undoes [Store]. caller may be nil.
+func (p *Process) Restore(f kept.Frame, caller *Stack) *Stack {
+	var loc *Location
+	switch at := (codeAddr{f.Addr, f.Flags&kept.ReturnAddress != 0}); {
+	case f.Flags&kept.Unmapped != 0:
+		loc = p.u.location(nil, at)
+	case f.Flags&kept.InKernel != 0:
+		loc = p.u.kernelLocation(at)
+	case at.isReturn:
+		loc = p.ReturnTo(f.Addr)
+	default:
+		loc = p.At(f.Addr)
+	}
+	if caller != nil {
+		return p.u.stacks.push(loc, caller, caller.Truncated)
+	}
+	return p.u.stacks.push(loc, nil, f.Flags&kept.Truncated != 0)
+}
