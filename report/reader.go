@@ -97,6 +97,7 @@ func (r *Reader) Next() (*Event, error) {
 // expand makes a step the present event, and reports whether it is one for the consumer to see.
 func (r *Reader) expand(s *pair.Step) bool {
 	b, e := r.batch, &r.event
+	b.Current = s
 	t := b.Threads[s.Thread]
 	pid, tid := t.IDs()
 	e.Type, e.Time, e.CPU, e.PID, e.TID, e.Comm = Type(s.Kind), s.Time, int(s.CPU), int(int32(pid)), int(int32(tid)), t.Comm()
@@ -129,6 +130,7 @@ func (r *Reader) enter(s *pair.Step, e *Event) *Call {
 	if c.Parent = r.calls[s.Parent]; c.Parent != nil {
 		c.Depth = c.Parent.Depth + 1
 	}
+	c.Depth = max(c.Depth, s.Depth())
 	return c
 }
 

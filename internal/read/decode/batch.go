@@ -14,6 +14,8 @@ type Batch struct {
 	Labels []Label
 	// Points is indexed by the Label of any other step.
 	Points []Point
+	// Current is the step that is being read. Whoever reads them sets it, for a [Tap].
+	Current *pair.Step
 
 	details []detail // a step's Detail, less one, indexes them
 	raw     []byte
@@ -76,8 +78,13 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 		return nil
 	}
 	at := &b.details[step.Detail-1]
-	source, raw := at.source, b.raw[at.start:at.end:at.end]
-	if source.given != nil {
+	return b.decode(at.source, b.raw[at.start:at.end:at.end], b.Threads[step.Thread])
+}
+
+func (b *Batch) decode(source *valueSource, raw []byte, t *pair.Thread) []value.Value {
+	if source == storedValues {
+		b.values = value.FromStored(b.values[:0], raw)
+	} else if source.given != nil {
 		b.values = append(b.values[:0], source.given...)
 	} else if source.decode != nil {
 		b.values = source.decode(b.values[:0], raw)
@@ -85,7 +92,7 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 		b.values = appendFields(b.values[:0], source.format, raw)
 	} else {
 		b.fetched = source.appendFetched(b.fetched[:0], raw)
-		b.values = source.layout.Decode(b.values[:0], source.types, b.fetched, b.Threads[step.Thread].Space())
+		b.values = source.layout.Decode(b.values[:0], source.types, b.fetched, t.Space())
 	}
 	if len(b.values) == 0 {
 		return nil

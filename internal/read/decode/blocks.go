@@ -89,7 +89,7 @@ func (d *Decoder) unpackBefore(rec *perfdata.Record) (finished bool, err error) 
 		until = rec.Time // a note has none
 	}
 	for len(bs.heap) > 0 && bs.heap[0].Hit.Time <= until {
-		if len(d.batch.Steps) >= d.batchSize {
+		if len(d.batch.Steps) >= batchSize {
 			return false, nil
 		}
 		b := bs.heap[0]

@@ -40,14 +40,16 @@ type Decoder struct {
 	unwinder *stackwalk.Unwinder
 	pairer   *pair.Pairer
 	batch    *Batch
-	// batchSize is the number of steps at which a batch ends.
-	batchSize int
-	held      *perfdata.Record // read, but left for the next batch
-	heldErr   error            // what ends the recording, once the blocks are read
+	// live says that the input may block, so no step must wait for a later record.
+	live    bool
+	tap     Tap              // or nil
+	held    *perfdata.Record // read, but left for the next batch
+	heldErr error            // what ends the recording, once the blocks are read
 
 	patched bool // the recording is the patch engine's
 	blocks  blocks
 	sampled patchSample
+	kept    *keptCalls // nil unless the recorder has filtered the calls
 
 	cost      probetab.Cost // of the engine's own hits
 	probeCost probetab.Cost // of uprobes, whichever the engine
@@ -57,8 +59,8 @@ type Decoder struct {
 	syscalls  syscallTable
 }
 
-// usualBatch keeps a batch, and the bytes of its values, within the CPU's nearest caches.
-const usualBatch = 128
+// batchSize is the number of steps at which a batch ends. It keeps a batch, and the bytes of its values, within the CPU's nearest caches.
+const batchSize = 128
 
 // Open opens the recording at path; "-" is the standard input.
 func Open(path string, o Options) (*Decoder, error) {
@@ -67,14 +69,18 @@ func Open(path string, o Options) (*Decoder, error) {
 
 // New reads a recording from in.
 func New(in io.Reader, o Options) (*Decoder, error) {
-	return open(o, "-", func(ro perfdata.ReaderOptions) (*perfdata.Reader, error) { return perfdata.NewReader(in, ro) })
+	d, err := open(o, "-", func(ro perfdata.ReaderOptions) (*perfdata.Reader, error) { return perfdata.NewReader(in, ro) })
+	if tap, ok := in.(Tap); ok && err == nil {
+		d.tap = tap
+		tap.Opened(d.batch, d.unwinder)
+	}
+	return d, err
 }
 
 func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*perfdata.Reader, error)) (*Decoder, error) {
-	batchSize := usualBatch
+	live := false
 	src, err := openRecords(perfdata.ReaderOptions{Warn: o.Warn, Idle: func() {
-		// The header is read from an input that may block, so no step must wait for a later record.
-		if batchSize = 1; o.Idle != nil {
+		if live = true; o.Idle != nil { // reading the header shows that
 			o.Idle()
 		}
 	}})
@@ -91,7 +97,7 @@ func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*per
 	p.Stacks, p.Waits = !o.NoStacks, o.Waits
 	b := &Batch{Batch: p.Batch()}
 	d = &Decoder{
-		opts: o, src: src, unwinder: u, pairer: p, batch: b, batchSize: batchSize,
+		opts: o, src: src, unwinder: u, pairer: p, batch: b, live: live,
 		funcs:  funcs{demangle: !o.NoDemangle, labels: &b.Labels, byKey: map[funcKey]*function{}, labelOf: map[Label]int32{}},
 		tables: tables{faults: map[addr.Off][]faultPlace{}, results: map[*pair.Func]tailResults{}},
 	}
@@ -110,9 +116,16 @@ func (d *Decoder) Refill() error {
 	b := d.batch
 	d.pairer.Reset()
 	b.reset()
-	for len(b.Steps) < d.batchSize {
+	for len(b.Steps) < batchSize {
+		if d.kept != nil && d.kept.reading {
+			d.unpackKept()
+			continue
+		}
 		rec, err := d.held, d.heldErr
 		if d.held = nil; rec == nil && err == nil {
+			if d.live && len(b.Steps) > 0 {
+				return nil
+			}
 			rec, err = d.src.Next()
 		}
 		if len(d.blocks.heap) > 0 {
@@ -126,6 +139,8 @@ func (d *Decoder) Refill() error {
 		}
 		switch {
 		case err != nil:
+		case rec.Type == perfdata.RecordSample && d.kept != nil:
+			d.addKept(rec)
 		case rec.Type == perfdata.RecordSample && d.patched && d.event(rec.Event).isBlock:
 			err = d.addBlock(rec)
 		case rec.Type == perfdata.RecordSample:
@@ -142,7 +157,9 @@ func (d *Decoder) Refill() error {
 			d.sideband(rec)
 		}
 		if err != nil {
-			d.pairer.EndAll()
+			if d.pairer.EndAll(); d.kept != nil {
+				d.finishKept()
+			}
 			return err
 		}
 	}
@@ -173,6 +190,9 @@ func (d *Decoder) sample(rec *perfdata.Record) {
 }
 
 func (d *Decoder) sideband(rec *perfdata.Record) {
+	if d.tap != nil {
+		d.tap.Sideband(rec)
+	}
 	d.pairer.Advance(rec.Time, cpuOf(rec))
 	d.unwinder.Apply(rec)
 	switch rec.Type {
@@ -192,6 +212,9 @@ func (d *Decoder) sideband(rec *perfdata.Record) {
 }
 
 func (d *Decoder) lost(rec *perfdata.Record) {
+	if d.kept != nil {
+		d.keptGap()
+	}
 	if d.Lost += rec.Lost; !d.patched && ofSideband(rec) {
 		d.opts.Warn("records of mappings and threads may have been lost, so names may be missing")
 	}
@@ -231,6 +254,12 @@ func (d *Decoder) note(data []byte) error {
 		}
 		d.pairer.Patched = d.patched
 		d.pairer.Watch(n.Session.OffCPU, n.Session.Syscalls)
+		if n.Session.Scope != nil && d.kept == nil {
+			d.kept = &keptCalls{scope: *n.Session.Scope, open: map[uint64]*keptCall{}, mayLack: n.Session.Partial}
+		}
+	}
+	if n.LeftOut != nil && d.kept != nil {
+		d.kept.leftOut = n.LeftOut
 	}
 	if n.Table != nil {
 		d.addTable(n.Table)

@@ -68,13 +68,17 @@ func (f *funcs) at(loc *stackwalk.Location) *function {
 
 // name sets the names of a function's events from now on. Earlier steps keep theirs.
 func (f *funcs) name(fn *function, call, ret string) {
-	label := Label{&fn.Func, call, ret}
+	fn.traced.Label = f.labelFor(Label{&fn.Func, call, ret})
+}
+
+// labelFor returns the index of a label in the batch's.
+func (f *funcs) labelFor(label Label) int32 {
 	n, known := f.labelOf[label]
 	if !known {
 		n = int32(len(*f.labels))
 		f.labelOf[label], *f.labels = n, append(*f.labels, label)
 	}
-	fn.traced.Label = n
+	return n
 }
 
 // label returns the present names of a function that has been given some.

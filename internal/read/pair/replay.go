@@ -9,3 +9,10 @@ func (p *Pairer) Replay(kind Kind, t *Thread) *Step { return p.emit(kind, t) }
 func (p *Pairer) Named(pid, tid uint32, comm string) *Thread {
 	return &Thread{tid: tid, comm: comm, process: &process{pid: pid, space: p.unwinder.Process(pid)}}
 }
+
+// SetDepth says how many calls are open around a call that is entered, if they are not all in the recording.
+// To keep steps small, it takes the place of Self, which only a call that is left has.
+func (s *Step) SetDepth(depth int) { s.Self = uint64(depth) }
+
+// Depth returns what SetDepth was given, or 0.
+func (s *Step) Depth() int { return int(s.Self) }

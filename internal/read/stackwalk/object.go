@@ -128,6 +128,9 @@ func (o *object) openFile() *objfile.File {
 		path = strings.TrimSuffix(path, deletedSuffix)
 	}
 	full := filepath.Join(u.opts.Symfs, filepath.Clean(path))
+	if u.findFile != nil {
+		full = cmp.Or(u.findFile(path, o.id.BuildID), full)
+	}
 	st, err := os.Stat(full)
 	if err == nil && !st.Mode().IsRegular() {
 		return nil

@@ -29,7 +29,8 @@ type Unwinder struct {
 
 	expected map[fileName]Identity
 	objects  map[objectKey]*object
-	missing  int // how many objects could not be opened
+	findFile func(path, buildID string) string // or nil
+	missing  int                               // how many objects could not be opened
 	closed   bool
 
 	recent [1 << 13]recentLocation
@@ -93,6 +94,9 @@ func (u *Unwinder) AddDebugDirs(dirs ...string) {
 	own := u.opts.DebugDirs
 	u.opts.DebugDirs = append(own[:len(own):len(own)], dirs...)
 }
+
+// FindFiles makes find say where a recorded object can be opened. If it returns "", that is at its own path.
+func (u *Unwinder) FindFiles(find func(path, buildID string) string) { u.findFile = find }
 
 // PlainChains says that no kernel has made the samples without a CPU, so none of their chains starts with the word on top of the stack.
 func (u *Unwinder) PlainChains() { u.plainChains = true }

@@ -9,7 +9,7 @@ import (
 
 // Version is the latest version of the schema. This program reads it and every earlier one.
 // Version 2 adds the patch engine's samples. Version 3 adds helper sites, indirect jumps of unknown target,
-// and the patch engine's points, Go functions and kernel samples.
+// and the patch engine's points, Go functions and kernel samples, and recordings that were filtered as they were made.
 const Version = 3
 
 // Note is the unit in which the schema is stored. One of its pointers is set.
@@ -24,12 +24,20 @@ type Note struct {
 	Mapped *Object `json:"mapped,omitempty"`
 	// Warning is something that the recorder knows to be missing from the file.
 	Warning string `json:"warning,omitempty"`
+	// LeftOut ends a recording that has a Session.Scope.
+	LeftOut *LeftOut `json:"left_out,omitempty"`
+}
+
+// LeftOut counts the calls that the recorder's filter has left out, of all that it has seen.
+type LeftOut struct {
+	Calls uint64 `json:"calls"`
+	Of    uint64 `json:"of"`
 }
 
 // Encode returns the note's stored form. It has the earliest version that will do, so that
 // older releases read all that they can. A note comes before the samples that it explains.
 func Encode(n Note) ([]byte, error) {
-	if n.Version = 1; n.Session != nil && n.Session.Engine != "" {
+	if n.Version = 1; n.Session != nil && (n.Session.Engine != "" || n.Session.Scope != nil) {
 		n.Version = 3
 	}
 	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget }) {

@@ -10,9 +10,8 @@ import (
 // OpenOnce reads a recording in one pass, for a recorder that filters it as it is made.
 //
 // A call that is judged by its duration or its result is selected for the time being, with all that depends on
-// it; see Call.Pending. A crash is always selected. fired is told of each event that meets a trigger, selected
-// or not, and of how long the call lasted.
-func OpenOnce(in io.Reader, src Source, triggers []*Trigger, fired func(t *Trigger, e *report.Event, lasted uint64)) (_ *Stream, err error) {
+// it; see Call.Pending. A crash is always selected.
+func OpenOnce(in io.Reader, src Source, triggers []*Trigger, fired Fired) (_ *Stream, err error) {
 	s := &Stream{selector: newSelector(src.Filter), warn: src.Options.Warn, pass: onlyPass, fired: fired}
 	for _, t := range triggers {
 		s.triggers = append(s.triggers, trigger{Trigger: t, funcs: NewMatcher(t.Func)})

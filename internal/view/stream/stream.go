@@ -51,7 +51,7 @@ type Stream struct {
 
 	calls    uint64 // how many have been entered, selected or not
 	triggers []trigger
-	fired    func(*Trigger, *report.Event, uint64)
+	fired    Fired
 }
 
 // pass says how a stream deals with a filter that needs the calls' durations or results.

@@ -56,6 +56,10 @@ func ParseTrigger(text string) (_ *Trigger, err error) {
 	return t, nil
 }
 
+// Fired is told of each return or other event that meets a trigger, whether it is selected or not.
+// around is the innermost selected call that goes on, or nil.
+type Fired func(t *Trigger, e *report.Event, around *Call)
+
 // trigger applies a Trigger to one stream.
 type trigger struct {
 	*Trigger
@@ -72,7 +76,7 @@ func (s *Stream) testTriggers(c *Call, e *report.Event) {
 		case e.Type == report.TypeEvent:
 			if t.Func != "" && t.longerThan == 0 && t.funcs.text(e.Name) &&
 				(where.root == nil || where.root.eval(where.test(verdicts{}, ^where.results, e.Args())) == yes) {
-				s.fired(t.Trigger, e, 0)
+				s.fired(t.Trigger, e, c.innermostSelected())
 			}
 		case t.Func == "" || !t.funcs.Func(e.Func):
 		case e.Type == report.TypeCall:
@@ -82,7 +86,7 @@ func (s *Stream) testTriggers(c *Call, e *report.Event) {
 		case e.Type == report.TypeReturn:
 			args := t.args.Of(c)
 			if c.lasted() >= uint64(t.longerThan) && where.holds(*args, e) {
-				s.fired(t.Trigger, e, c.lasted())
+				s.fired(t.Trigger, e, c.Outer)
 			}
 			*args = verdicts{} // the slot's next call may have no call event
 		}
