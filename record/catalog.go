@@ -33,7 +33,10 @@ type catalog struct {
 	unreplaced map[string]*objfile.File
 	planned    map[*objfile.File]bool
 	running    []int // the processes that ran before the recording, while their objects are planned
-	found      bool  // some site has been planned
+	// unmatched holds the globs of --root and --trigger that no traced function or event has matched so far.
+	unmatched []scopeName
+	traced    []string // the symbols that they may have been meant to match
+	found     bool     // some site has been planned
 	// unknownProcesses says that processes of which nothing is known may run the traced code.
 	unknownProcesses bool
 	// loads and execs say what the target's known code can do.
@@ -43,7 +46,7 @@ type catalog struct {
 func newCatalog(o *Options, selector *selection.Selector, t *target.Target, objects *target.ObjectCache, e engine.Engine, out *sink.Sink) *catalog {
 	return &catalog{
 		opts: o, selector: selector, target: t, objects: objects, engine: e, sink: out,
-		unreplaced: map[string]*objfile.File{}, planned: map[*objfile.File]bool{}, unknownProcesses: o.All,
+		unreplaced: map[string]*objfile.File{}, planned: map[*objfile.File]bool{}, unknownProcesses: o.All, unmatched: o.scopeNames(),
 	}
 }
 
@@ -250,6 +253,7 @@ func (c *catalog) planObject(f *objfile.File, im *target.Image) (engine.Sites, e
 	outcome, err := choice.Conclude()
 	if err == nil {
 		c.tell(outcome, sites)
+		c.matchScope(choice)
 	}
 	return sites, err
 }

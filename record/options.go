@@ -51,6 +51,13 @@ type Options struct {
 	OffCPU    bool     // --off-cpu
 	Syscalls  bool     // --syscalls
 
+	Under       []string      // --under
+	Root        []string      // --root
+	Depth       int           // --depth
+	MinDuration time.Duration // --min-duration
+	Where       []string      // --where
+	Triggers    []string      // --trigger
+
 	// Pipe, if it is set, takes the recording as the standard output does with "-o -". The caller closes it.
 	Pipe *os.File
 
@@ -71,7 +78,8 @@ type Options struct {
 	Warn, Explain func(string)
 	// Listing makes Explain also get each function's patch as assembly (-vv).
 	Listing bool
-	// Inform is told, during Start, if the patch engine takes the place of uprobes.
+	// Inform is told, during Start, if the patch engine takes the place of uprobes. Later it is told of the
+	// first few triggers, from another goroutine.
 	Inform func(string)
 }
 
@@ -148,7 +156,7 @@ func oneOf(flag string, value *string, choices ...string) error {
 
 func (o *Options) forSelection(limits fetch.Limits) selection.Options {
 	return selection.Options{
-		Funcs: o.Funcs, Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
+		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
 		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen},
 	}
 }
@@ -199,7 +207,7 @@ func (o *Options) session(engineName string) *probetab.Session {
 	s := &probetab.Session{
 		Tool: "gouprobe " + version.String(), Command: o.Command, DebugDirs: o.DebugDirs,
 		Attached: o.attaches(), Partial: o.KeepLast > 0, NoStacks: o.CallGraph == "none",
-		OffCPU: o.OffCPU, Syscalls: o.Syscalls,
+		OffCPU: o.OffCPU, Syscalls: o.Syscalls, Scope: o.scopeFlags(),
 	}
 	if engineName != EngineUprobe {
 		s.Engine = engineName

@@ -26,7 +26,9 @@ type Recording struct {
 	opts    *Options
 	cleanup *cleanup.Stack
 	target  *target.Target
-	sink    *sink.Sink
+	sink    *sink.Sink // the engine's
+	file    *sink.Sink // the same, unless there is a filter between them
+	filter  *filter    // or nil
 	pick    pick
 	engine  engine.Engine
 	catalog *catalog
@@ -53,6 +55,10 @@ type Stats struct {
 	Engine    string // EngineUprobe or EnginePatch
 	Packed    bool   // some calls are in blocks, which perf cannot look into
 	Crashes   uint64 // of traced processes. Each is a report.CrashEvent
+	// These are 0 unless a filter or a trigger was given.
+	Seen     uint64 // the samples that they have been applied to
+	LeftOut  uint64 // the calls that the filter has left out
+	Triggers uint64 // how often a trigger has fired
 	// LongestStop is the longest time for which a process was stopped, to patch it or to restore it.
 	LongestStop time.Duration
 
@@ -87,6 +93,10 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
+	scoped, err := o.forScope()
+	if err != nil {
+		return nil, err
+	}
 	picked, err := pickEngine(o)
 	if err != nil {
 		return nil, err
@@ -103,8 +113,16 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 		return nil, err
 	}
 	// Before the engine, so that they are closed after it.
-	objects, out := target.NewObjectCache(o.DebugDirs, undo), sink.New(o.forSink(), undo)
-	out.Note(probetab.Note{Session: o.session(picked.name)})
+	objects, file := target.NewObjectCache(o.DebugDirs, undo), sink.New(o.forSink(), undo)
+	file.Note(probetab.Note{Session: o.session(picked.name)})
+	out := file
+	var between *filter
+	if scoped != nil {
+		if between, err = newFilter(o, *scoped, picked.name, file, undo); err != nil {
+			return nil, err
+		}
+		out, how = between.in, o.forFilteredEngine(how)
+	}
 
 	end := newEnding()
 	e, err := picked.New(engine.Env{
@@ -119,6 +137,9 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkScope(openEnded); err != nil {
+		return nil, err
+	}
 	var late *lateObjects
 	if openEnded {
 		late = newLateObjects(c)
@@ -128,7 +149,7 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 		return nil, picked.explain(err)
 	}
 	return &Recording{
-		opts: o, cleanup: undo, target: t, sink: out, pick: picked, engine: e, catalog: c, late: late,
+		opts: o, cleanup: undo, target: t, sink: out, file: file, filter: between, pick: picked, engine: e, catalog: c, late: late,
 		ending: end, done: make(chan struct{}),
 	}, o.cancelled()
 }
@@ -139,8 +160,13 @@ func (r *Recording) begin() error {
 	if st, err := os.Stat(path); err == nil && slices.ContainsFunc(r.catalog.objects.Files(), func(f *objfile.File) bool { return f.Is(st) }) {
 		return fmt.Errorf("%q is part of the program to trace; choose another file with -o", path)
 	}
-	if err := r.sink.Create(); err != nil {
+	if err := r.file.Create(); err != nil {
 		return err
+	}
+	if r.filter != nil {
+		if err := r.filter.start(); err != nil {
+			return err
+		}
 	}
 	noWaiting, err := r.engine.Start()
 	if err != nil {
@@ -176,7 +202,7 @@ func (r *Recording) run() {
 		r.hitCost = e.HitCost()
 	}
 	r.canPatch = r.opts.uprobeFlag() == ""
-	r.err = errors.Join(r.sink.Close(), nothingTraced)
+	r.err = errors.Join(r.finishFilter(), r.file.Close(), nothingTraced)
 	r.cleanup.Run()
 }
 
@@ -196,8 +222,10 @@ func (r *Recording) waitForEnd() {
 			r.ending.because(TargetEnded)
 		case <-timeout:
 			r.ending.because(TimeIsUp)
-		case <-r.sink.Done():
-			if r.sink.Failed() {
+		case <-r.filter.failed():
+			r.ending.because(WriteFailed)
+		case <-r.file.Done():
+			if r.file.Failed() {
 				r.ending.because(WriteFailed)
 			}
 			r.ending.because(FileIsFull)
@@ -211,8 +239,8 @@ func (r *Recording) waitForEnd() {
 func (r *Recording) reason() Reason {
 	why := r.ending.reason()
 	select {
-	case <-r.sink.Done():
-		if why == TargetEnded && !r.sink.Failed() {
+	case <-r.file.Done():
+		if why == TargetEnded && !r.file.Failed() {
 			return FileIsFull
 		}
 	default:
@@ -228,7 +256,13 @@ func commaList(ids []int) string {
 func (r *Recording) Stop() { r.ending.because(Stopped) }
 
 // Dump writes the samples that Options.KeepLast has kept so far.
-func (r *Recording) Dump() { r.sink.Dump() }
+func (r *Recording) Dump() {
+	if r.filter != nil {
+		r.filter.Dump()
+	} else {
+		r.file.Dump()
+	}
+}
 
 // Done is closed once the file is complete and the probes are gone.
 func (r *Recording) Done() <-chan struct{} { return r.done }
@@ -241,10 +275,14 @@ func (r *Recording) Wait() (Stats, error) {
 
 // Stats returns the figures so far.
 func (r *Recording) Stats() Stats {
-	c := r.sink.Counts()
+	c, file := r.sink.Counts(), r.file.Counts()
 	s := Stats{
-		Functions: c.Functions, Sites: c.Sites, Samples: c.Samples, Lost: c.Lost, Omitted: c.Omitted, Size: c.Size,
-		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: c.Packed, LongestStop: c.LongestStop, Crashes: c.Crashes,
+		Functions: c.Functions, Sites: c.Sites, Samples: file.Samples, Lost: c.Lost, Omitted: file.Omitted, Size: file.Size,
+		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: file.Packed, LongestStop: c.LongestStop, Crashes: c.Crashes,
+	}
+	if r.filter != nil {
+		counts := r.filter.Counts()
+		s.Seen, s.LeftOut, s.Triggers = c.Samples, counts.LeftOut, counts.Triggers
 	}
 	select {
 	case <-r.done:

@@ -70,6 +70,12 @@ func newRecordCommand() *cobra.Command {
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf, which is experimental and fast for many thousands")
 	f.StringVar(&o.User, "user", "", "run the command as `USER`")
+	f.StringArrayVar(&o.Under, "under", nil, "keep only `FUNC` and what runs inside it; repeatable")
+	f.StringArrayVar(&o.Root, "root", nil, "keep the calls of `FUNC` that --where and --min-duration choose, with all inside them")
+	f.IntVar(&o.Depth, "depth", 0, "keep only the outer `N` levels of calls")
+	f.Var((*durationFlag)(&o.MinDuration), "min-duration", "keep only calls that take at least `TIME`, such as 1ms")
+	f.StringArrayVar(&o.Where, "where", nil, "keep only calls and events that meet a `CONDITION`, such as 'len > 100'")
+	f.StringArrayVar(&o.Triggers, "trigger", nil, "write what --keep-last holds `WHEN`: 'handle>50ms', 'handle if ret < 0' or crash")
 	f.Var((*durationFlag)(&o.Duration), "duration", "stop after `TIME`: seconds, or such as 500ms or 2min")
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
@@ -79,6 +85,9 @@ func newRecordCommand() *cobra.Command {
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
 	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
 	f.VarPF((*levelFlag)(&verbosity.Verbose), "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly").NoOptDefVal = "true"
+	for _, name := range []string{"under", "root", "depth", "min-duration", "where", "trigger"} {
+		completeWith(cmd, name)
+	}
 	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)
 	completeWith(cmd, "on-full", "auto", "wait", "drop")
 	completeWith(cmd, "pack", "auto", "always", "never")

@@ -220,6 +220,10 @@ func (d *Decoder) leaveKept(from *kept.Step, thread *pair.Thread, c *keptCall) *
 	if !c.entry.Headless && !c.entry.Inherited {
 		s.Timed, s.Folded = from.Flags&kept.Timed != 0, from.Flags&kept.Folded != 0
 		s.Self, s.Overhead, s.SelfOverhead = from.Self, from.Overhead, from.SelfOverhead
+		d.pairer.SetSplit(pair.Split{
+			Total: pair.OffCPU{Blocked: from.Blocked, Preempted: from.Preempted, Unknown: from.Unknown},
+			Self:  pair.OffCPU{Blocked: from.SelfBlocked, Preempted: from.SelfPreempted, Unknown: from.SelfUnknown},
+		})
 	}
 	if c.parent != nil {
 		c.parent.inside--

@@ -10,6 +10,15 @@ func (p *Pairer) Named(pid, tid uint32, comm string) *Thread {
 	return &Thread{tid: tid, comm: comm, process: &process{pid: pid, space: p.unwinder.Process(pid)}}
 }
 
+// SetSplit gives the latest step its time off the CPU.
+func (p *Pairer) SetSplit(split Split) {
+	b := &p.batch
+	if more := len(b.Steps) - len(b.Splits); more > 0 {
+		b.Splits = append(b.Splits, make([]Split, more)...)
+	}
+	b.Splits[len(b.Steps)-1], b.Steps[len(b.Steps)-1].HasSplit = split, true
+}
+
 // SetDepth says how many calls are open around a call that is entered, if they are not all in the recording.
 // To keep steps small, it takes the place of Self, which only a call that is left has.
 func (s *Step) SetDepth(depth int) { s.Self = uint64(depth) }

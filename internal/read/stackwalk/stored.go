@@ -15,6 +15,8 @@ func Store(s *Stack, caller uint64) kept.Frame {
 		f.Flags |= kept.Unmapped
 	} else if m.Path == kernelPath {
 		f.Flags |= kept.InKernel
+	} else if m.Path == KernelObject {
+		f.Syscall = s.Loc.symbol.Symbol
 	}
 	return f
 }
@@ -23,6 +25,12 @@ func Store(s *Stack, caller uint64) kept.Frame {
 func (p *Process) Restore(f kept.Frame, caller *Stack) *Stack {
 	var loc *Location
 	switch at := (codeAddr{f.Addr, f.Flags&kept.ReturnAddress != 0}); {
+	case f.Syscall != "":
+		key := kept.Frame{Addr: f.Addr, Syscall: f.Syscall}
+		if loc = p.u.syscalls[key]; loc == nil {
+			loc = Syscall(f.Syscall, f.Addr)
+			p.u.syscalls[key] = loc
+		}
 	case f.Flags&kept.Unmapped != 0:
 		loc = p.u.location(nil, at)
 	case f.Flags&kept.InKernel != 0:

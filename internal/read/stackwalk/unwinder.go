@@ -7,6 +7,7 @@ package stackwalk
 import (
 	"fmt"
 
+	"github.com/gouprobe/gouprobe/internal/schema/kept"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -26,6 +27,7 @@ type Unwinder struct {
 	processes map[uint32]*Process
 	versions  uint64 // the last Process.version handed out
 	kernel    kernel
+	syscalls  map[kept.Frame]*Location // see Process.Restore
 
 	expected map[fileName]Identity
 	objects  map[objectKey]*object
@@ -49,6 +51,7 @@ func New(src *perfdata.Reader, o Options) *Unwinder {
 	return &Unwinder{
 		opts: o, reader: src,
 		processes: map[uint32]*Process{},
+		syscalls:  map[kept.Frame]*Location{},
 		expected:  map[fileName]Identity{},
 		objects:   map[objectKey]*object{},
 	}

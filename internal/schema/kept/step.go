@@ -24,6 +24,7 @@ type Step struct {
 	Return, Count                                  uint64
 	Self, Overhead, SelfOverhead, Waited           uint64
 	Blocked, Preempted, SelfBlocked, SelfPreempted uint64
+	Unknown, SelfUnknown                           uint64
 
 	Values []byte // as value.AppendStored writes them
 }
@@ -38,11 +39,11 @@ const (
 )
 
 // numbers returns the members that are stored only if they are not 0, in their order in the file.
-func (s *Step) numbers() [21]*uint64 {
+func (s *Step) numbers() [23]*uint64 {
 	return [...]*uint64{
 		&s.Kind, &s.Thread, &s.Label, &s.Call, &s.CPU, &s.Flags, &s.Parent, &s.Depth, &s.Track, &s.Frame, &s.Return,
 		&s.Self, &s.Overhead, &s.SelfOverhead, &s.End, &s.Waited, &s.Count,
-		&s.Blocked, &s.Preempted, &s.SelfBlocked, &s.SelfPreempted,
+		&s.Blocked, &s.Preempted, &s.SelfBlocked, &s.SelfPreempted, &s.Unknown, &s.SelfUnknown,
 	}
 }
 
@@ -66,6 +67,8 @@ type Frame struct {
 	Caller uint64 // an earlier frame of the block, or 0
 	Addr   uint64
 	Flags  uint64
+	// Syscall is set for the frame that stands for a system call, and is its name.
+	Syscall string
 }
 
 // The bits of Frame.Flags.

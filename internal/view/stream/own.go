@@ -78,10 +78,17 @@ func (o *ownCode) callers(stack *unwind.Stack) *unwind.Stack {
 }
 
 // selfTime is the figures of report.Call that leave out the calls inside it.
-type selfTime struct{ ns, overhead, blocked, preempted uint64 }
+type selfTime struct {
+	ns, overhead uint64
+	off          report.OffCPU
+}
 
 func (t *selfTime) add(more selfTime) {
-	t.ns, t.overhead, t.blocked, t.preempted = t.ns+more.ns, t.overhead+more.overhead, t.blocked+more.blocked, t.preempted+more.preempted
+	t.ns += more.ns
+	t.overhead += more.overhead
+	t.off.Blocked += more.off.Blocked
+	t.off.Preempted += more.off.Preempted
+	t.off.Unknown += more.off.Unknown
 }
 
 // passSelfTime moves the self time of standard calls to the user's call around them. It is called at each return.
@@ -89,11 +96,11 @@ func (c *Call) passSelfTime() {
 	// Without a self time of its own, that of a call is part of its parent's already.
 	hasSelf := c.Timed || c.Folded
 	if hasSelf {
-		c.gained.add(selfTime{c.Self, c.SelfOverhead, c.SelfOffCPU.Blocked, c.SelfOffCPU.Preempted})
+		c.gained.add(selfTime{c.Self, c.SelfOverhead, c.SelfOffCPU})
 	}
 	switch t := c.gained; {
 	case hasSelf && !c.standard:
-		c.Self, c.SelfOverhead, c.SelfOffCPU = t.ns, t.overhead, report.OffCPU{Blocked: t.blocked, Preempted: t.preempted}
+		c.Self, c.SelfOverhead, c.SelfOffCPU = t.ns, t.overhead, t.off
 	case c.parent != nil:
 		c.parent.gained.add(t)
 	}

@@ -56,6 +56,9 @@ func ParseTrigger(text string) (_ *Trigger, err error) {
 	return t, nil
 }
 
+// HasCondition reports whether the trigger looks at values.
+func (t *Trigger) HasCondition() bool { return t.where.root != nil }
+
 // Fired is told of each return or other event that meets a trigger, whether it is selected or not.
 // around is the innermost selected call that goes on, or nil.
 type Fired func(t *Trigger, e *report.Event, around *Call)

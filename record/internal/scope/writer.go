@@ -81,7 +81,8 @@ func (w *writer) writeStep(it *item, data []byte) {
 	case report.TypeReturn:
 		s.Call, s.Depth, s.Track, s.End, s.Waited = c.number, uint64(c.depth), uint64(c.track), uint64(it.end), it.count
 		s.Self, s.Overhead, s.SelfOverhead = it.self, it.overhead, it.selfOverhead
-		s.Blocked, s.Preempted, s.SelfBlocked, s.SelfPreempted = it.offCPU.Blocked, it.offCPU.Preempted, it.selfOffCPU.Blocked, it.selfOffCPU.Preempted
+		s.Blocked, s.Preempted, s.Unknown = it.offCPU.Blocked, it.offCPU.Preempted, it.offCPU.Unknown
+		s.SelfBlocked, s.SelfPreempted, s.SelfUnknown = it.selfOffCPU.Blocked, it.selfOffCPU.Preempted, it.selfOffCPU.Unknown
 		w.free = append(w.free, c.number)
 		w.events++
 	case report.TypeEvent:

@@ -19,9 +19,11 @@ import (
 // DescribeKernel writes where the kernel's code is, if that may be known. It must come before the
 // events that the user has chosen in the kernel.
 func (s *Sink) DescribeKernel() {
-	s.mu.Lock()
-	s.tracesKernel = true
-	s.mu.Unlock()
+	for each := s; each != nil; each = each.opts.Filtered {
+		each.mu.Lock()
+		each.tracesKernel = true
+		each.mu.Unlock()
+	}
 	if text := procfs.KernelText(); text != 0 {
 		s.writeMapping(perfdata.Origin{PID: math.MaxUint32},
 			procfs.Mapping{Start: text, End: math.MaxUint64, Offset: text, Path: "[kernel.kallsyms]_text"}, perfdata.ProtExec)
@@ -88,7 +90,11 @@ func (s *Sink) identify(tid int, m procfs.Mapping) (segments []elf.ProgHeader) {
 		return nil
 	}
 	if f, err := objfile.OpenWith(path, objfile.Options{Name: m.Name()}); err == nil {
-		s.mappedFile(selection.Identify(f))
+		object := selection.Identify(f)
+		if s.opts.Found != nil {
+			s.opts.Found(object.Path, object.BuildID, path)
+		}
+		s.mappedFile(object)
 		segments = f.Segments()
 		_ = f.Close()
 	}

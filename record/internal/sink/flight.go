@@ -155,6 +155,20 @@ func (f *flight) endOfGap(cpu int) uint64 {
 	return end
 }
 
+// Discard drops the samples that are kept in memory, so that the file ends with the last dump.
+func (s *Sink) Discard() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.flight; f != nil {
+		for _, round := range append(f.rounds, &f.current) {
+			for _, run := range round.runs {
+				s.counts.Omitted += run.samples
+			}
+		}
+		s.flight = &flight{limit: f.limit}
+	}
+}
+
 // Dump writes the samples that are kept in memory, if any.
 func (s *Sink) Dump() {
 	s.mu.Lock()

@@ -21,6 +21,10 @@ type Options struct {
 	Compress          bool
 	MaxSize, KeepLast int64
 	Warn              func(string)
+	// Filtered is set if the recording only goes to a filter. It is the sink of what that keeps.
+	Filtered *Sink
+	// Found, if set, is told where each mapped file can be opened for now.
+	Found func(path, buildID, actual string)
 }
 
 // Counts say what has reached a sink, as in record.Stats.
@@ -97,6 +101,9 @@ func (s *Sink) do(f func(*perfdata.Writer) error) bool {
 
 // Note writes one of gouprobe's own records.
 func (s *Sink) Note(n probetab.Note) {
+	if !s.shareNote(n) {
+		return
+	}
 	data, err := probetab.Encode(n)
 	s.write(func(w *perfdata.Writer) error {
 		if err != nil {
@@ -125,7 +132,9 @@ func (s *Sink) Advise(text string) { s.opts.Warn(text) }
 
 // mappedFile stores what tells a file from a rebuilt one.
 func (s *Sink) mappedFile(object probetab.Object) {
-	s.Note(probetab.Note{Mapped: &object})
+	if s.Note(probetab.Note{Mapped: &object}); s.opts.Filtered != nil {
+		s.opts.Filtered.mappedFile(object)
+	}
 	s.write(func(w *perfdata.Writer) error {
 		if object.BuildID != "" {
 			s.reserve += int64(len(object.Path)) + 128
@@ -137,6 +146,7 @@ func (s *Sink) mappedFile(object probetab.Object) {
 
 // AddEvent describes an event, before its first sample.
 func (s *Sink) AddEvent(e perfdata.Event) {
+	s.shareEvent(e)
 	s.write(func(w *perfdata.Writer) error {
 		if !s.tracesKernel {
 			// Otherwise perf report misses the kernel's mapping, and warns that it was restricted
