@@ -46,14 +46,16 @@ func Histogram(w io.Writer, src stream.Source, glob string, o Options) error {
 	if err := t.readMatching(src, glob, t.funcRow); err != nil {
 		return err
 	}
-	t.arrange(o)
+	if err := t.arrange(o); err != nil {
+		return err
+	}
 	for _, r := range t.Functions {
 		r.Histogram = r.durations.bins()
 	}
 	return write(w, o, t, func(p *page) {
 		for _, r := range t.Functions {
 			p.blankLine()
-			p.figures([]*row{r}, o, "function", []string{r.name()})
+			p.figures([]*row{r}, o, functionLabels([]*row{r}))
 			p.bars(r.Histogram)
 		}
 		p.notes(t)
@@ -72,9 +74,9 @@ func (p *page) bars(bins []bin) {
 	_, _, room := fit(columns, min(cmp.Or(p.Width, 80), 80), 0)
 	most := slices.MaxFunc(bins, func(a, b bin) int { return cmp.Compare(a.Count, b.Count) }).Count
 	p.blankLine()
-	p.grid(columns, "", cells(bins, func(b bin) string { // rounded up, so that a single outlier shows
+	p.grid(columns, labels{texts: cells(bins, func(b bin) string { // rounded up, so that a single outlier shows
 		return strings.Repeat("#", int((b.Count*uint64(room)+most-1)/most))
-	}))
+	})})
 }
 
 // Callers writes a row for each source line that calls a function that matches a glob.
@@ -95,21 +97,17 @@ func Callers(w io.Writer, src stream.Source, glob string, o Options) error {
 	if err != nil {
 		return err
 	}
-	t.arrange(o)
+	if err := t.arrange(o); err != nil {
+		return err
+	}
 	return write(w, o, t, func(p *page) {
-		for rest := t.Functions; len(rest) > 0; {
-			var group, others []*row
-			for _, r := range rest {
-				if r.label == rest[0].label {
-					group = append(group, r)
-				} else {
-					others = append(others, r)
-				}
-			}
+		shown := o.briefNames(cells(t.Functions, func(r *row) string { return r.Caller.Func }))
+		for _, group := range groupBy(t.Functions, (*row).name) {
 			p.blankLine()
-			p.paragraph(output.Plain, "Calls of "+rest[0].name()+":")
-			p.figures(group, o, "from", cells(group, func(r *row) string { return r.Caller.String() }))
-			rest = others
+			p.paragraph(output.Plain, "Calls of "+group[0].name()+":")
+			p.figures(group, o, labels{title: "from", texts: cells(group, func(r *row) string {
+				return (&callerPos{shown[r.Caller.Func], r.Caller.File, r.Caller.Line}).String()
+			})})
 		}
 		p.notes(t)
 	})

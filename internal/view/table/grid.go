@@ -3,13 +3,16 @@ package table
 import (
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 )
 
 // minNameWidth is the width that is reserved for names, even if columns of figures must be dropped.
 const minNameWidth = 22
+
+// spare is the dropRank of a column that is dropped before any name is shortened.
+const spare = 100
 
 // column is a column of figures.
 type column struct {
@@ -23,9 +26,9 @@ type column struct {
 func (c column) width() int { return longest(c.title, c.cells) }
 
 func longest(title string, cells []string) int {
-	width := len(title)
+	width := names.Width(title)
 	for _, cell := range cells {
-		width = max(width, utf8.RuneCountInString(cell))
+		width = max(width, names.Width(cell))
 	}
 	return width
 }
@@ -33,8 +36,11 @@ func longest(title string, cells []string) int {
 // page is text for a terminal.
 type page struct {
 	output.Terminal
-	text []byte
+	fullNames bool
+	text      []byte
 }
+
+func newPage(o Options) *page { return &page{Terminal: o.Terminal, fullNames: o.FullNames} }
 
 // blankLine ends what came before with an empty line.
 func (p *page) blankLine() {
@@ -64,10 +70,18 @@ func (p *page) paragraph(style output.Style, text string) {
 	p.line(style, text)
 }
 
-// grid adds a table with a last column of names, which are escaped already.
-func (p *page) grid(columns []column, title string, names []string) {
-	columns, gap, room := fit(columns, p.Width, min(longest(title, names), minNameWidth))
-	lines := make([][]byte, len(names)+1)
+// grid adds a table.
+func (p *page) grid(columns []column, l labels) {
+	texts := l.whole()
+	need := longest(l.title, texts)
+	if _, _, room := fit(columns, p.Width, 0); p.Width > 0 && room < need {
+		columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.dropRank == spare })
+	}
+	columns, gap, room := fit(columns, p.Width, min(need, max(l.least, minNameWidth)))
+	if p.Width > 0 && !p.fullNames && room < need {
+		l.title, texts = cutMiddle(l.title, room), l.fitted(room)
+	}
+	lines := make([][]byte, len(texts)+1)
 	for _, c := range columns {
 		width := c.width()
 		if len(lines[0]) > 0 {
@@ -77,12 +91,9 @@ func (p *page) grid(columns []column, title string, names []string) {
 			lines[i] = append(output.AppendSpaces(lines[i], width-len(cell)), cell...)
 		}
 	}
-	p.line(output.Bold, strings.TrimRight(string(lines[0])+"  "+title, " "))
-	for i, name := range names {
-		if p.Width > 0 {
-			name = shorten(name, room)
-		}
-		p.line(output.Plain, strings.TrimRight(string(lines[i+1])+"  "+name, " "))
+	p.line(output.Bold, strings.TrimRight(string(lines[0])+"  "+l.title, " "))
+	for i, text := range texts {
+		p.line(output.Plain, strings.TrimRight(string(lines[i+1])+"  "+text, " "))
 	}
 }
 
@@ -100,14 +111,4 @@ func fit(columns []column, width, need int) (kept []column, gap, room int) {
 			columns = slices.DeleteFunc(columns, func(c column) bool { return c.dropRank == rank })
 		}
 	}
-}
-
-// shorten cuts out the middle of a name, because the end of a qualified name says most.
-func shorten(name string, width int) string {
-	runes := []rune(name)
-	if len(runes) <= width {
-		return name
-	}
-	head := (width - 1) / 3
-	return string(runes[:head]) + "…" + string(runes[len(runes)-(width-1-head):])
 }

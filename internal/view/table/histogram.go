@@ -73,14 +73,25 @@ func (h *histogram) all(yield func(v, count uint64) bool) {
 }
 
 // percentile returns the least value that p percent of the values do not exceed.
-func (h *histogram) percentile(p uint64) uint64 {
-	rank, seen := (h.count*p+99)/100, uint64(0)
+func (h *histogram) percentile(p uint64) uint64 { return h.nth((h.count*p + 99) / 100) }
+
+// nth returns the value of a rank, which counts from 1.
+func (h *histogram) nth(rank uint64) uint64 {
+	var seen uint64
 	for v, count := range h.all {
 		if seen += count; seen >= rank {
 			return v
 		}
 	}
 	return 0
+}
+
+// slack returns how far a value from nth can be from the true one.
+func (h *histogram) slack(v uint64) uint64 {
+	if h.count <= exactValues {
+		return 0
+	}
+	return v / (2 * steps)
 }
 
 // bin counts the values from From to below To.

@@ -11,10 +11,10 @@ import (
 	"github.com/gouprobe/gouprobe/report"
 )
 
-// notes adds what the figures of t leave out, and how much of them the probes caused.
-func (p *page) notes(t *tally) {
+// notes adds a view's own notes, what the figures of t leave out, and how much of them the probes caused.
+func (p *page) notes(t *tally, own ...string) {
 	overhead, remedy := t.overheadNote()
-	p.remarks(t, t.untimedNote(), t.foldedNote(), t.headlessNote(), overhead)
+	p.remarks(t, append(own, t.untimedNote(), t.foldedNote(), t.headlessNote(), overhead)...)
 	if remedy != "" {
 		p.line(output.Plain, "  "+remedy)
 	}

@@ -17,21 +17,18 @@ type row struct {
 	Source string     `json:"source,omitempty"`
 	Caller *callerPos `json:"caller,omitempty"`
 
-	Calls   uint64 `json:"calls"`
-	Untimed uint64 `json:"untimed"`
-	Total   uint64 `json:"total_ns"`
-	Self    uint64 `json:"self_ns"`
-	Min     uint64 `json:"min_ns"`
-	P50     uint64 `json:"p50_ns"`
-	P99     uint64 `json:"p99_ns"`
-	Max     uint64 `json:"max_ns"`
+	*grouped // with --by
 
-	Overhead     uint64 `json:"overhead_ns"`
-	SelfOverhead uint64 `json:"self_overhead_ns"`
-	Histogram    []bin  `json:"histogram,omitempty"`
+	sums
+	Min       uint64 `json:"min_ns"`
+	P50       uint64 `json:"p50_ns"`
+	P99       uint64 `json:"p99_ns"`
+	Max       uint64 `json:"max_ns"`
+	Histogram []bin  `json:"histogram,omitempty"`
 
 	label     string // tells it from other rows of the same name
 	durations histogram
+	spread    *spread // only for a comparison
 
 	// The innermost open call on each track. One track is kept outside the map, so that the usual
 	// case needs none.
@@ -49,11 +46,14 @@ type callerPos struct {
 
 // eventRow counts the samples of one event in one function.
 type eventRow struct {
-	Event  string `json:"event"`
-	Func   string `json:"func"`
-	Object string `json:"object"`
-	Count  uint64 `json:"count"`
-	Period uint64 `json:"period"` // the sum of the periods; a tracepoint's is 1
+	Event    string `json:"event"`
+	Func     string `json:"func"`
+	Object   string `json:"object"`
+	Count    uint64 `json:"count"`
+	Period   uint64 `json:"period"` // the sum of the periods; a tracepoint's is 1
+	*grouped        // with --by
+
+	label string
 }
 
 type eventKey struct {
@@ -62,11 +62,13 @@ type eventKey struct {
 }
 
 type openCall struct {
-	row *row
+	row   *row // nil once the call has ended
+	slot  int
+	start uint64
 	// around is the innermost call of the same row around this one.
 	around *openCall
 	// The time that nested calls of the same row have already added to the row.
-	counted, countedOverhead uint64
+	counted times
 }
 
 // tally sums up one recording. Its exported members are the JSON.
@@ -76,14 +78,15 @@ type tally struct {
 	Functions []*row      `json:"functions"`
 	Events    []*eventRow `json:"events,omitempty"`
 
-	gaps     []string
-	ends     [report.EndOpen + 1]uint64 // of the untimed calls
-	headless uint64
-	folded   uint64
-	byFunc   []*row
-	byEvent  map[eventKey]*eventRow
-	open     stream.Slots[openCall]
-	finish   func() // if set, it runs after the last event, while the recording is still open
+	hasOffCPU bool
+	gaps      []string
+	ends      [report.EndOpen + 1]uint64 // of the untimed calls
+	headless  uint64
+	folded    uint64
+	byFunc    []*row
+	byEvent   map[eventKey]*eventRow
+	open      stream.Slots[openCall]
+	finish    func() // if set, it runs after the last event, while the recording is still open
 }
 
 func newTally() *tally { return &tally{Functions: []*row{}, byEvent: map[eventKey]*eventRow{}} }
@@ -95,15 +98,14 @@ func (t *tally) read(src stream.Source, rowOf func(*stream.Call) *row, also func
 		return err
 	}
 	defer events.Close()
+	return t.scan(events, rowOf, also)
+}
+
+// scan is like read, for a recording that is open.
+func (t *tally) scan(events *stream.Stream, rowOf func(*stream.Call) *row, also func(*stream.Event)) error {
 	events.Opened = func(c *stream.Call) { t.enter(c, rowOf(c)) }
-	err = events.Each(func(e *stream.Event) error {
-		switch e.Type {
-		case report.TypeReturn:
-			t.leave(e.Selected)
-		case report.TypeEvent:
-			t.addEvent(e)
-		}
-		if also != nil {
+	err := events.Each(func(e *stream.Event) error {
+		if t.add(e); also != nil {
 			also(e)
 		}
 		return nil
@@ -111,15 +113,39 @@ func (t *tally) read(src stream.Source, rowOf func(*stream.Call) *row, also func
 	if t.finish != nil {
 		t.finish()
 	}
-	t.Lost, t.Dropped, t.gaps = events.Lost(), events.Dropped(), events.Gaps()
-	for _, r := range t.Functions {
-		d := &r.durations
-		r.Min, r.P50, r.P99, r.Max = d.min, d.percentile(50), d.percentile(99), d.max
+	t.conclude(events)
+	return err
+}
+
+func (t *tally) add(e *stream.Event) {
+	switch e.Type {
+	case report.TypeReturn:
+		t.leave(e.Selected)
+	case report.TypeEvent:
+		t.eventRow(e).add(e)
 	}
-	slices.SortStableFunc(t.Events, func(a, b *eventRow) int {
+}
+
+// conclude works out the figures that are not kept up to date.
+func (t *tally) conclude(events *stream.Stream) {
+	t.Lost, t.Dropped, t.gaps, t.hasOffCPU = events.Lost(), events.Dropped(), events.Gaps(), events.HasOffCPU()
+	for _, r := range t.Functions {
+		r.conclude(t.hasOffCPU)
+	}
+	sortEvents(t.Events)
+}
+
+func (r *row) conclude(hasOffCPU bool) {
+	d := &r.durations
+	if r.Min, r.P50, r.P99, r.Max = d.min, d.percentile(50), d.percentile(99), d.max; hasOffCPU {
+		r.exposeOffCPU()
+	}
+}
+
+func sortEvents(rows []*eventRow) {
+	slices.SortStableFunc(rows, func(a, b *eventRow) int {
 		return cmp.Or(cmp.Compare(a.Event, b.Event), cmp.Compare(b.Period, a.Period))
 	})
-	return err
 }
 
 func (t *tally) newRow(fn *report.Func) *row {
@@ -141,7 +167,7 @@ func (t *tally) funcRow(c *stream.Call) *row {
 
 func (t *tally) enter(c *stream.Call, r *row) {
 	call := t.open.Of(c)
-	if *call = (openCall{row: r}); r != nil {
+	if *call = (openCall{row: r, slot: c.Slot, start: c.Start}); r != nil {
 		call.around = r.setInnermost(c.Track, call)
 	}
 }
@@ -153,34 +179,35 @@ func (t *tally) leave(c *stream.Call) {
 		return
 	}
 	r.setInnermost(c.Track, call.around)
-	if c.Timed {
-		r.Total += c.Dur - min(call.counted, c.Dur)
-		r.Overhead += c.Overhead - min(call.countedOverhead, c.Overhead)
-		r.Self += c.Self
-		r.SelfOverhead += c.SelfOverhead
-		call.counted, call.countedOverhead = c.Dur, max(c.Overhead, call.countedOverhead)
-	} else if c.Folded {
-		r.Self += c.Self
-		r.SelfOverhead += c.SelfOverhead
-	}
+	call.row = nil
+	r.add(c, &call.counted)
 	if call.around != nil {
-		call.around.counted += call.counted
-		call.around.countedOverhead += call.countedOverhead
+		call.around.counted.add(call.counted)
 	}
+	if r.spread != nil {
+		r.spread.add(c, call)
+	}
+	if !c.Timed {
+		t.noteUntimed(c)
+	}
+}
+
+// add is like [sums.add].
+func (r *row) add(c *stream.Call, counted *times) {
+	if r.sums.add(c, counted); c.Timed {
+		r.durations.add(c.Dur)
+	}
+}
+
+// noteUntimed counts why a call has no duration.
+func (t *tally) noteUntimed(c *stream.Call) {
 	switch {
 	case c.Headless:
 		t.headless++
-	case c.Inherited: // the parent process counts and times it
-	case c.Timed:
-		r.Calls++
-		r.durations.add(c.Dur)
+	case c.Inherited:
 	case c.Folded:
-		r.Calls++
-		r.Untimed++
 		t.folded++
 	default:
-		r.Calls++
-		r.Untimed++
 		t.ends[c.End]++
 	}
 }
@@ -202,19 +229,35 @@ func (r *row) setInnermost(track int, call *openCall) (old *openCall) {
 	return old
 }
 
-func (t *tally) addEvent(e *stream.Event) {
+func keyOfEvent(e *stream.Event) eventKey {
 	key := eventKey{name: e.Name, fn: e.Func}
 	if e.Func == nil && e.Stack != nil && e.Stack.Loc.Mapping != nil {
 		key.object = e.Stack.Loc.Mapping.Path
 	}
+	return key
+}
+
+func (t *tally) newEventRow(key eventKey) *eventRow {
+	r := &eventRow{Event: key.name, Object: key.object}
+	if key.fn != nil {
+		r.Func, r.Object = key.fn.Name, key.fn.Object
+	}
+	t.Events = append(t.Events, r)
+	return r
+}
+
+// eventRow returns the row of e's name and function.
+func (t *tally) eventRow(e *stream.Event) *eventRow {
+	key := keyOfEvent(e)
 	r := t.byEvent[key]
 	if r == nil {
-		r = &eventRow{Event: e.Name, Object: key.object}
-		if e.Func != nil {
-			r.Func, r.Object = e.Func.Name, e.Func.Object
-		}
-		t.byEvent[key], t.Events = r, append(t.Events, r)
+		r = t.newEventRow(key)
+		t.byEvent[key] = r
 	}
+	return r
+}
+
+func (r *eventRow) add(e *stream.Event) {
 	r.Count++
 	r.Period += max(e.Count, 1)
 }
