@@ -48,8 +48,8 @@ func newRootCommand() *cobra.Command {
 		PersistentPreRun:   func(cmd *cobra.Command, _ []string) { warnOfLists(cmd) },
 	}
 	root.SetVersionTemplate("gouprobe {{.Version}}\n")
-	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newPprofCommand(), newExportCommand(),
-		newProbeCommand(), newDoctorCommand())
+	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newTopCommand(), newPprofCommand(),
+		newExportCommand(), newProbeCommand(), newDoctorCommand())
 	root.AddCommand(buildCommands...)
 	return root
 }

@@ -13,12 +13,14 @@ import (
 
 func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "report [-i FILE] [--hist FUNC | --slowest N | --callers FUNC | --diff FILE] [--json]",
+		Use:   "report [-i FILE] [--by NAME | --graph | --hist FUNC | --slowest N | --callers FUNC | --diff FILE] [--json]",
 		Short: "Show a table of calls and times per function",
 		Long: `Show each function's calls, its total and self time, and the spread of its
 durations. Time in recursive calls counts once. Other events get a count for
 each function that they occurred in.`,
 		Example: `  gouprobe report --sort self
+  gouprobe report -f handle --by verb     a row for each value of an argument
+  gouprobe report --graph                 the call tree, merged
   gouprobe report --hist parse            how long its calls take
   gouprobe report --slowest 5 -f parse    the worst ones, with arguments
   gouprobe report --callers malloc
@@ -27,33 +29,48 @@ each function that they occurred in.`,
 	var (
 		hist, callers, diff string
 		slowest             int
-		noPager             bool
+		graph, noPager      bool
+		by                  []string
 	)
 	o := table.Options{Sort: "total"}
 	flags := cmd.Flags()
 	addChoice(cmd, &o.Sort, "sort", "s", "sort by `KEY`: %s", table.SortKeys())
+	flags.StringArrayVar(&by, "by", nil, "show a row for each value of the argument, field or result `NAME`; repeatable")
+	flags.BoolVar(&graph, "graph", false, "show the call tree, with equal paths merged")
+	flags.IntVar(&o.Rows, "rows", 0, "show at most `N` values of a function (default 30), or paths of --graph (default 200)")
 	flags.StringVar(&hist, "hist", "", "draw a histogram of the durations of `FUNC`")
 	flags.IntVar(&slowest, "slowest", 0, "list the `N` longest calls, with arguments and stacks")
 	flags.StringVar(&callers, "callers", "", "show a row for each place that calls `FUNC`")
 	flags.StringVar(&diff, "diff", "", "compare with the older recording `FILE`")
+	flags.BoolVar(&o.FullNames, "full-names", false, "do not shorten names")
 	flags.BoolVar(&o.JSON, "json", false, "write JSON")
 	flags.BoolVar(&noPager, "no-pager", false, "do not use a pager on a terminal")
 	src := addInputFlags(cmd)
 	completeFuncs(cmd, src, "hist", "callers")
-	completeWith(cmd, "slowest")
+	for _, name := range []string{"slowest", "by", "rows"} {
+		completeWith(cmd, name)
+	}
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		switch err := cmp.Or(atMostOne(flags, "hist", "slowest", "callers", "diff"), atMostOne(flags, "slowest", "sort")); {
+		switch err := cmp.Or(atMostOne(flags, "by", "graph", "hist", "slowest", "callers", "diff"), atMostOne(flags, "slowest", "sort")); {
 		case err != nil:
 			return err
 		case flags.Changed("slowest") && slowest == 0:
 			return errors.New("--slowest needs a number above 0")
+		case flags.Changed("rows") && o.Rows == 0:
+			return errors.New("--rows needs a number above 0")
+		case flags.Changed("rows") && by == nil && !graph:
+			return errors.New("--rows applies to --by and --graph")
 		case diff == "-" && src.Path == "-":
 			return errors.New("only one of the two recordings can be the standard input")
 		}
 		return show(cmd, src.Path, !noPager && !o.JSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
 			o.Terminal = t
 			switch {
+			case by != nil:
+				return table.By(w, *src, by, o)
+			case graph:
+				return table.Graph(w, *src, o)
 			case flags.Changed("hist"):
 				return table.Histogram(w, *src, hist, o)
 			case flags.Changed("callers"):

@@ -26,10 +26,10 @@ type grouped struct {
 	By   json.RawMessage `json:"by"`
 	Rest *rest           `json:"rest,omitempty"`
 
-	subject              *subject
-	text                 string
-	number               float64 // of the first value, or 0; it orders numbers by size
-	absent, unknown, cut bool    // of some value
+	subject                 *subject
+	text                    string
+	number                  float64 // of the first value, or 0; it orders numbers by size
+	absent, uncaptured, cut bool    // of some value
 }
 
 // rest describes the row of all values that have none of their own.
@@ -38,8 +38,8 @@ type rest struct {
 	AtLeast bool `json:"at_least"` // there were too many values to count them
 }
 
-// ParseFields reads the names of --by. Each item may have several, with commas between them.
-func ParseFields(lists []string) (fields []*stream.Field, err error) {
+// parseFields reads the names of --by. Each item may have several, with commas between them.
+func parseFields(lists []string) (fields []*stream.Field, err error) {
 	const maxFields = 8
 	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
 		f, err := stream.ParseField(strings.TrimSpace(name))
@@ -57,7 +57,11 @@ func ParseFields(lists []string) (fields []*stream.Field, err error) {
 }
 
 // By writes a row for each function and each of its values of some fields, and the same for other events.
-func By(w io.Writer, src stream.Source, fields []*stream.Field, o Options) error {
+func By(w io.Writer, src stream.Source, lists []string, o Options) error {
+	fields, err := parseFields(lists)
+	if err != nil {
+		return err
+	}
 	src.Options.NoStacks, src.Reread = true, true
 	events, err := stream.Open(src)
 	if err != nil {
@@ -114,7 +118,7 @@ func describe(fields []*stream.Field, operands []operand) *grouped {
 		}
 		object = o.value.AppendJSON(append(value.AppendJSONString(object, fields[i].String()), ':'))
 		texts[i] = string(o.value.AppendText(nil)) + lengthIfCut(o.value)
-		by.unknown, by.cut = by.unknown || o.value.Kind() == report.KindUnknown, by.cut || o.value.Cut()
+		by.uncaptured, by.cut = by.uncaptured || o.value.Kind() == report.KindUnknown, by.cut || o.value.Cut()
 	}
 	by.By, by.text = append(object, '}'), strings.Join(texts, ", ")
 	return by
@@ -239,7 +243,7 @@ func groupNotes(all []*grouped, leftOut uint64) (notes []string) {
 		text    string
 	}{
 		{func(by *grouped) bool { return by.Rest != nil }, "The values with the longest calls, the most time and the most calls have rows; --rows N shows more."},
-		{func(by *grouped) bool { return by.unknown }, "? is a value that could not be captured."},
+		{func(by *grouped) bool { return by.uncaptured }, "? is a value that could not be captured."},
 		{func(by *grouped) bool { return by.absent }, absentText + " is for calls or events that have no value of that name."},
 		{func(by *grouped) bool { return by.cut }, "A value that ends in ... was cut, so its row may hold several; record with a larger --string-len."},
 	} {

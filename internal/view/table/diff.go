@@ -126,11 +126,16 @@ func shownRows(changes []change) (rows []*row) {
 
 func (c change) name() string { return cmp.Or(c.New, c.Old).name() }
 
+// comparable reports whether both sides, which must exist, have a figure whole.
+func (c change) comparable(f figure) bool {
+	return f.known(c.Old) && f.known(c.New) && !f.partial(c.Old) && !f.partial(c.New)
+}
+
 // distance returns how much a figure has changed. The sign is "" if one side lacks the figure.
 func (c change) distance(f figure) (size uint64, sign string) {
 	before, after := f.of(cmp.Or(c.Old, &row{})), f.of(cmp.Or(c.New, &row{}))
 	switch {
-	case c.Old != nil && c.New != nil && (!f.known(c.Old) || !f.known(c.New)):
+	case c.Old != nil && c.New != nil && !c.comparable(f):
 		return 0, ""
 	case after < before:
 		return before - after, "-"
@@ -168,7 +173,7 @@ func (c *change) compare(list []figure) {
 	}
 	c.Changes = map[string]difference{}
 	for _, f := range list {
-		if !f.known(c.Old) || !f.known(c.New) {
+		if !c.comparable(f) {
 			continue
 		}
 		d := difference{Verdict: judge(f, c.Old, c.New)}

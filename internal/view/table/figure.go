@@ -33,6 +33,7 @@ const (
 	keyOffCPU    = "off-cpu"
 	keyBlocked   = "blocked"
 	keyPreempted = "preempted"
+	keyMin       = "min"
 	keyP50       = "p50"
 	keyP99       = "p99"
 	keyMax       = "max"
@@ -46,7 +47,7 @@ var figures = []figure{
 	{keyOffCPU, (*row).timeOffCPU, 1, kindOffCPU},
 	{keyBlocked, func(r *row) uint64 { return r.blocked }, spare, kindOffCPU},
 	{keyPreempted, func(r *row) uint64 { return r.preempted }, spare, kindOffCPU},
-	{"min", func(r *row) uint64 { return r.Min }, 6, kindExtreme},
+	{keyMin, func(r *row) uint64 { return r.Min }, 6, kindExtreme},
 	{keyP50, func(r *row) uint64 { return r.P50 }, 3, kindPercentile},
 	{keyP99, func(r *row) uint64 { return r.P99 }, 4, kindPercentile},
 	{keyMax, func(r *row) uint64 { return r.Max }, 5, kindExtreme},
@@ -99,8 +100,18 @@ func (f figure) text(r *row) string {
 	if !f.known(r) {
 		return "-"
 	}
-	return f.format(f.of(r))
+	switch n := f.of(r); {
+	case !f.partial(r):
+		return f.format(n)
+	case n == 0:
+		return "?"
+	default:
+		return ">" + f.format(n)
+	}
 }
+
+// partial reports whether the figure may be too low by enough to show, since some of the time could not be split.
+func (f figure) partial(r *row) bool { return f.kind == kindOffCPU && r.unknown > r.timeOffCPU()/1000 }
 
 func (f figure) column(rows []*row, o Options) column {
 	c := column{title: f.name, dropRank: f.dropRank, cells: cells(rows, f.text)}

@@ -14,7 +14,7 @@ import (
 // notes adds a view's own notes, what the figures of t leave out, and how much of them the probes caused.
 func (p *page) notes(t *tally, own ...string) {
 	overhead, remedy := t.overheadNote()
-	p.remarks(t, append(own, t.untimedNote(), t.foldedNote(), t.headlessNote(), overhead)...)
+	p.remarks(t, append(own, t.offCPUNote(), t.untimedNote(), t.foldedNote(), t.headlessNote(), overhead)...)
 	if remedy != "" {
 		p.line(output.Plain, "  "+remedy)
 	}
@@ -53,6 +53,13 @@ func (t *tally) untimedNote() string {
 		return ""
 	}
 	return "Untimed calls, which count but add no time: " + strings.Join(parts, ", ") + "."
+}
+
+func (t *tally) offCPUNote() string {
+	if !slices.ContainsFunc(t.Functions, figure{kind: kindOffCPU}.partial) {
+		return ""
+	}
+	return "> and ? mark time off the CPU that is not known in full: that of goroutines and fibers, or across lost records."
 }
 
 func (t *tally) foldedNote() string {

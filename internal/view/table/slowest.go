@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/listing"
@@ -17,17 +18,18 @@ import (
 
 // slowCall is one call. Its exported members are the JSON, named as in the listing's.
 type slowCall struct {
-	Time      uint64          `json:"time"`
-	PID       int             `json:"pid"`
-	TID       int             `json:"tid"`
-	Comm      string          `json:"comm"`
-	Func      string          `json:"func"`
-	Symbol    string          `json:"symbol"`
-	Object    string          `json:"object"`
-	Source    string          `json:"source,omitempty"`
-	Dur       uint64          `json:"dur"`
-	End       string          `json:"end"`
-	Overhead  uint64          `json:"overhead_ns"`
+	Time     uint64 `json:"time"`
+	PID      int    `json:"pid"`
+	TID      int    `json:"tid"`
+	Comm     string `json:"comm"`
+	Func     string `json:"func"`
+	Symbol   string `json:"symbol"`
+	Object   string `json:"object"`
+	Source   string `json:"source,omitempty"`
+	Dur      uint64 `json:"dur"`
+	End      string `json:"end"`
+	Overhead uint64 `json:"overhead_ns"`
+	*offCPU
 	Args      json.RawMessage `json:"args"`
 	Ret       json.RawMessage `json:"ret,omitempty"`
 	Stack     json.RawMessage `json:"stack,omitempty"`
@@ -35,6 +37,7 @@ type slowCall struct {
 
 	args, results []report.Value
 	stack         *unwind.Stack
+	off           report.OffCPU
 }
 
 // slowest keeps the longest calls so far.
@@ -62,14 +65,20 @@ func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
 	if len(t.Functions) == 0 && len(t.Events) > 0 {
 		return errOnlyEvents
 	}
+	for _, c := range s.calls {
+		if t.hasOffCPU {
+			c.offCPU = &offCPU{c.off.Blocked + c.off.Preempted, c.off.Blocked, c.off.Preempted, c.off.Unknown}
+		}
+	}
 	data := struct {
 		Lost    uint64      `json:"lost"`
 		Dropped uint64      `json:"dropped_returns"`
 		Calls   []*slowCall `json:"slowest"`
 	}{t.Lost, t.Dropped, s.calls}
 	return write(w, o, data, func(p *page) {
+		shown := o.briefNames(cells(s.calls, func(c *slowCall) string { return c.Func }))
 		for _, c := range s.calls {
-			p.slowCall(c)
+			p.slowCall(c, shown[c.Func], o)
 		}
 		p.remarks(t, t.untimedNote())
 	})
@@ -86,7 +95,7 @@ func (s *slowest) add(e *stream.Event) {
 		call := &slowCall{
 			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, End: c.End.String(), Overhead: c.Overhead,
 			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object, Source: c.Func.Source,
-			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack,
+			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack, off: c.OffCPU,
 		}
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {
 			s.trim()
@@ -122,9 +131,9 @@ func (s *slowest) trim() {
 	s.calls = s.calls[:min(len(s.calls), s.limit)]
 }
 
-func (p *page) slowCall(c *slowCall) {
+func (p *page) slowCall(c *slowCall, name string, o Options) {
 	p.blankLine()
-	b := names.AppendEscaped(append(output.AppendDuration(nil, c.Dur), "  "...), c.Func)
+	b := names.AppendEscaped(append(output.AppendDuration(nil, c.Dur), "  "...), name)
 	b = append(listing.AppendValues(append(b, '('), c.args, ", "), ')')
 	if b = listing.AppendResults(b, c.results); c.End != report.EndReturn.String() {
 		b = fmt.Appendf(b, " [%s]", c.End)
@@ -135,15 +144,29 @@ func (p *page) slowCall(c *slowCall) {
 		where += "; about " + percent(c.Overhead, c.Dur, 0) + " is the probes'"
 	}
 	p.line(output.Dim, where)
+	if c.offCPU != nil {
+		p.line(output.Plain, "  "+c.describe(c.Dur))
+	}
 	if c.stack == nil {
 		return
 	}
 	for s := c.stack.Caller; s != nil; s = s.Caller {
 		for _, f := range s.Loc.Frames() {
-			p.line(output.Plain, "    from "+(&callerPos{f.Func, f.File, f.Line}).String())
+			p.line(output.Plain, "    from "+(&callerPos{o.brief(f.Func), f.File, f.Line}).String())
 		}
 	}
 	if c.Truncated {
 		p.line(output.Plain, "    from [truncated]")
 	}
+}
+
+// describe divides a duration into its parts.
+func (o *offCPU) describe(dur uint64) string {
+	var parts []string
+	for i, ns := range []uint64{dur - min(o.OffCPU+o.Unknown, dur), o.Blocked, o.Preempted, o.Unknown} {
+		if ns > 0 {
+			parts = append(parts, output.Duration(ns)+[]string{" on the CPU", " blocked", " preempted", " not known"}[i])
+		}
+	}
+	return strings.Join(parts, ", ")
 }

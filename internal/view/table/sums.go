@@ -5,13 +5,14 @@ import (
 )
 
 // times are the figures that include a call's callees, and so must count once in a recursion.
-type times struct{ dur, overhead, blocked, preempted uint64 }
+type times struct{ dur, overhead, blocked, preempted, unknown uint64 }
 
 func (t *times) add(u times) {
 	t.dur += u.dur
 	t.overhead += u.overhead
 	t.blocked += u.blocked
 	t.preempted += u.preempted
+	t.unknown += u.unknown
 }
 
 // sums are the figures of some calls that need no histogram. The exported members are the JSON.
@@ -24,7 +25,7 @@ type sums struct {
 	SelfOverhead uint64 `json:"self_overhead_ns"`
 	*offCPU             // nil unless the recording has it; see [sums.exposeOffCPU]
 
-	blocked, preempted uint64
+	blocked, preempted, unknown uint64 // as in report.OffCPU
 }
 
 // offCPU is the part of a total in which the thread did not run.
@@ -32,6 +33,7 @@ type offCPU struct {
 	OffCPU    uint64 `json:"off_cpu_ns"`
 	Blocked   uint64 `json:"blocked_ns"`
 	Preempted uint64 `json:"preempted_ns"`
+	Unknown   uint64 `json:"off_cpu_unknown_ns"` // it may have run then, or not
 }
 
 // add counts a call that has ended. counted is what calls inside it have added to s already.
@@ -42,6 +44,7 @@ func (s *sums) add(c *stream.Call, counted *times) {
 		raise(&s.Overhead, &counted.overhead, c.Overhead)
 		raise(&s.blocked, &counted.blocked, c.OffCPU.Blocked)
 		raise(&s.preempted, &counted.preempted, c.OffCPU.Preempted)
+		raise(&s.unknown, &counted.unknown, c.OffCPU.Unknown)
 	}
 	if c.Timed || c.Folded {
 		s.Self += c.Self
@@ -72,6 +75,7 @@ func (s *sums) merge(other *sums) {
 	s.SelfOverhead += other.SelfOverhead
 	s.blocked += other.blocked
 	s.preempted += other.preempted
+	s.unknown += other.unknown
 }
 
 func (s *sums) timed() uint64 { return s.Calls - s.Untimed }
@@ -79,4 +83,4 @@ func (s *sums) timed() uint64 { return s.Calls - s.Untimed }
 func (s *sums) timeOffCPU() uint64 { return s.blocked + s.preempted }
 
 // exposeOffCPU adds the time off the CPU to the JSON.
-func (s *sums) exposeOffCPU() { s.offCPU = &offCPU{s.timeOffCPU(), s.blocked, s.preempted} }
+func (s *sums) exposeOffCPU() { s.offCPU = &offCPU{s.timeOffCPU(), s.blocked, s.preempted, s.unknown} }

@@ -69,6 +69,7 @@ type openCall struct {
 	around *openCall
 	// The time that nested calls of the same row have already added to the row.
 	counted times
+	entered bool
 }
 
 // tally sums up one recording. Its exported members are the JSON.
@@ -167,7 +168,7 @@ func (t *tally) funcRow(c *stream.Call) *row {
 
 func (t *tally) enter(c *stream.Call, r *row) {
 	call := t.open.Of(c)
-	if *call = (openCall{row: r, slot: c.Slot, start: c.Start}); r != nil {
+	if *call = (openCall{row: r, slot: c.Slot, start: c.Start, entered: c.Entered()}); r != nil {
 		call.around = r.setInnermost(c.Track, call)
 	}
 }

@@ -1,0 +1,186 @@
+package console
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
+	"github.com/gouprobe/gouprobe/internal/view/table"
+	"github.com/gouprobe/gouprobe/record"
+)
+
+// TopOptions say how to show a live table.
+type TopOptions struct {
+	Table    table.Options
+	Interval time.Duration
+}
+
+// Top shows the table of a recording while it is made, and whole at its end. It returns the command's exit status.
+// Whatever goes wrong with the table or its output, the recording is ended in good order.
+func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, error) {
+	screen, d := newScreen(stderr), newDisplay(o, view, stdout)
+	o.Warn, o.Inform = func(text string) { screen.say("warning: " + text) }, screen.say
+	if o.Engine == record.EnginePatch {
+		o.Pack = "always"
+	}
+	defer objfile.WatchDownloads(Downloads(screen.say, false))()
+	signals, suspend, stopListening := listenForTop(o, d.pane != nil)
+	defer stopListening()
+
+	ended := make(chan struct{})
+	pipe, waitForTable, err := readInto(d.table, o.DebugDirs, func() { close(ended) })
+	if err != nil {
+		return 0, err
+	}
+	cancelOnSignal(signals, func(cancel <-chan struct{}) {
+		o.Pipe, o.Cancel = pipe, cancel
+		d.r, err = record.Start(o)
+	})
+	if err != nil {
+		_ = waitForTable() // it has had nothing to read
+		return 0, err
+	}
+	r := d.r
+	go func() {
+		<-ended
+		r.Stop()
+	}()
+
+	var showErr error
+	var showing sync.WaitGroup
+	showing.Go(func() { // apart from the signals, since the output may block
+		defer r.Stop()
+		showErr = guarded(func() error {
+			return d.run(suspend, func() {
+				select {
+				case signals <- syscall.SIGTERM:
+				default: // it is full of others
+				}
+			})
+		})
+	})
+	s := &supervisor{r: r, screen: screen, signals: signals}
+	s.until(r.Done(), false)
+	stats, err := r.Wait()
+	err = errors.Join(err, waitForTable())
+	if showing.Wait(); showErr == nil {
+		showErr = d.finish(stats, screen)
+	}
+	err = errors.Join(err, output.IgnoreClosedPipe(showErr))
+
+	select {
+	case <-r.Exited():
+		return r.ExitStatus(), err
+	default:
+	}
+	if err != nil {
+		screen.say(err.Error())
+	}
+	screen.say("waiting for the command, which is no longer traced")
+	if d.waitForCommand(s, suspend); err != nil {
+		return 1, nil
+	}
+	return r.ExitStatus(), nil
+}
+
+// listenForTop returns the signals that Record would get, and those that ask to suspend a program that has a pane.
+func listenForTop(o record.Options, hasPane bool) (signals, suspend chan os.Signal, stop func()) {
+	signals, suspend = make(chan os.Signal, 8), make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR2)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	if len(o.PIDs) > 0 {
+		signal.Notify(signals, syscall.SIGTSTP) // a stopped tracer would keep the target waiting
+	} else if hasPane {
+		signal.Notify(suspend, syscall.SIGTSTP)
+	}
+	// Otherwise Go dies of a closed standard output, with the probes in place.
+	closedPipes := make(chan os.Signal, 1)
+	signal.Notify(closedPipes, syscall.SIGPIPE)
+	return signals, suspend, func() {
+		signal.Stop(signals)
+		signal.Stop(suspend)
+		signal.Stop(closedPipes)
+	}
+}
+
+// readInto starts to read into a table what is written to the pipe that it returns. When that ends, also by
+// failing, it calls ended, and empties the pipe so that the recorder never waits for it. The function wait closes the pipe.
+func readInto(t *table.Live, debugDirs []string, ended func()) (pipe *os.File, wait func() error, err error) {
+	in, pipe, err := os.Pipe()
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot make a pipe for the recording: %w", err)
+	}
+	const pipeSize = 1 << 20 // what an ordinary user may have; it bridges the time that a frame takes
+	_, _ = unix.FcntlInt(in.Fd(), unix.F_SETPIPE_SZ, pipeSize)
+	done := make(chan error, 1)
+	go func() {
+		defer func() { _ = in.Close() }()
+		src := stream.Source{Path: fmt.Sprintf("/proc/self/fd/%d", in.Fd())}
+		src.Options.DebugDirs = debugDirs
+		err := guarded(func() error { return t.Read(src) })
+		ended()
+		_, _ = io.Copy(io.Discard, in)
+		done <- err
+	}()
+	return pipe, func() error {
+		_ = pipe.Close()
+		return <-done
+	}, nil
+}
+
+// guarded turns a panic into an error, which lets the recorder take its probes out.
+func guarded(f func() error) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("internal error: %v; please report it", fault)
+		}
+	}()
+	debug.SetPanicOnFault(true) // a mapped file may be cut short while it is read
+	return f()
+}
+
+// finish writes the whole table, and what else there is to say about the recording.
+func (d *display) finish(s record.Stats, screen *screen) error {
+	d.Table.Terminal = output.Describe(d.out)
+	if _, err := fmt.Fprintf(d.out, "# in all: %s\n", d.heading(s)); err != nil {
+		return err
+	}
+	err := d.table.Write(d.out, d.Table)
+	if s.Samples == 0 {
+		screen.say("none of what was traced has run")
+	}
+	if s.Crashes > 0 {
+		screen.say(fmt.Sprintf(`%d of the traced processes crashed; "gouprobe record" shows where`, s.Crashes))
+	}
+	if hint := costHint(s); hint != "" {
+		screen.say(hint)
+	}
+	return err
+}
+
+func (d *display) waitForCommand(s *supervisor, suspend <-chan os.Signal) {
+	go func() {
+		for {
+			select {
+			case <-suspend:
+				d.suspend()
+			case <-d.r.Exited():
+				return
+			}
+		}
+	}()
+	s.until(d.r.Exited(), false)
+}
