@@ -8,16 +8,19 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/internal/view/table"
 	"github.com/gouprobe/gouprobe/record"
+	"github.com/gouprobe/gouprobe/report"
 )
 
 // TopOptions say how to show a live table.
@@ -30,7 +33,15 @@ type TopOptions struct {
 // Whatever goes wrong with the table or its output, the recording is ended in good order.
 func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, error) {
 	screen, d := newScreen(stderr), newDisplay(o, view, stdout)
-	o.Warn, o.Inform = func(text string) { screen.say("warning: " + text) }, screen.say
+	// The reader finds the recorder's warnings in the recording, and would repeat them.
+	var warned sync.Map
+	var failed atomic.Bool
+	warn := func(text string) {
+		if _, again := warned.LoadOrStore(names.Escape(text), true); !again && !failed.Load() {
+			screen.say("warning: " + text)
+		}
+	}
+	o.Warn, o.Inform = warn, screen.say
 	if o.Engine == record.EnginePatch {
 		o.Pack = "always"
 	}
@@ -39,7 +50,7 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 	defer stopListening()
 
 	ended := make(chan struct{})
-	pipe, waitForTable, err := readInto(d.table, o.DebugDirs, func() { close(ended) })
+	pipe, waitForTable, err := readInto(d.table, report.Options{DebugDirs: o.DebugDirs, Warn: warn}, func() { close(ended) })
 	if err != nil {
 		return 0, err
 	}
@@ -48,6 +59,7 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 		d.r, err = record.Start(o)
 	})
 	if err != nil {
+		failed.Store(true)
 		_ = waitForTable() // it has had nothing to read
 		return 0, err
 	}
@@ -74,15 +86,16 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 	s.until(r.Done(), false)
 	stats, err := r.Wait()
 	err = errors.Join(err, waitForTable())
+	if d.pane == nil && isClosed(r.Exited()) {
+		signal.Stop(signals) // nothing is left to undo, and the output may block for good
+	}
 	if showing.Wait(); showErr == nil {
 		showErr = d.finish(stats, screen)
 	}
 	err = errors.Join(err, output.IgnoreClosedPipe(showErr))
 
-	select {
-	case <-r.Exited():
+	if isClosed(r.Exited()) {
 		return r.ExitStatus(), err
-	default:
 	}
 	if err != nil {
 		screen.say(err.Error())
@@ -92,6 +105,15 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 		return 1, nil
 	}
 	return r.ExitStatus(), nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // listenForTop returns the signals that Record would get, and those that ask to suspend a program that has a pane.
@@ -118,7 +140,7 @@ func listenForTop(o record.Options, hasPane bool) (signals, suspend chan os.Sign
 
 // readInto starts to read into a table what is written to the pipe that it returns. When that ends, also by
 // failing, it calls ended, and empties the pipe so that the recorder never waits for it. The function wait closes the pipe.
-func readInto(t *table.Live, debugDirs []string, ended func()) (pipe *os.File, wait func() error, err error) {
+func readInto(t *table.Live, o report.Options, ended func()) (pipe *os.File, wait func() error, err error) {
 	in, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot make a pipe for the recording: %w", err)
@@ -128,8 +150,7 @@ func readInto(t *table.Live, debugDirs []string, ended func()) (pipe *os.File, w
 	done := make(chan error, 1)
 	go func() {
 		defer func() { _ = in.Close() }()
-		src := stream.Source{Path: fmt.Sprintf("/proc/self/fd/%d", in.Fd())}
-		src.Options.DebugDirs = debugDirs
+		src := stream.Source{Path: fmt.Sprintf("/proc/self/fd/%d", in.Fd()), Options: o}
 		err := guarded(func() error { return t.Read(src) })
 		ended()
 		_, _ = io.Copy(io.Discard, in)
@@ -155,13 +176,10 @@ func guarded(f func() error) (err error) {
 // finish writes the whole table, and what else there is to say about the recording.
 func (d *display) finish(s record.Stats, screen *screen) error {
 	d.Table.Terminal = output.Describe(d.out)
-	if _, err := fmt.Fprintf(d.out, "# in all: %s\n", d.heading(s)); err != nil {
+	if _, err := fmt.Fprintf(d.out, "# in all: %s\n", d.heading(s, time.Millisecond)); err != nil {
 		return err
 	}
 	err := d.table.Write(d.out, d.Table)
-	if s.Samples == 0 {
-		screen.say("none of what was traced has run")
-	}
 	if s.Crashes > 0 {
 		screen.say(fmt.Sprintf(`%d of the traced processes crashed; "gouprobe record" shows where`, s.Crashes))
 	}

@@ -157,7 +157,7 @@ func (d *display) size() paneSize {
 func (d *display) show() error {
 	if d.pane == nil {
 		lines := d.table.Frame(d.Table, cmp.Or(d.Table.Rows, plainRows)+2)
-		_, err := fmt.Fprintf(d.out, "# %s\n%s\n\n", d.heading(d.r.Stats()), strings.Join(lines, "\n"))
+		_, err := fmt.Fprintf(d.out, "# %s\n%s\n\n", d.heading(d.r.Stats(), d.precision()), strings.Join(lines, "\n"))
 		return err
 	}
 	size := d.size()
@@ -169,9 +169,16 @@ func (d *display) show() error {
 	return d.pane.draw(size, append([]string{d.bar(size.width)}, d.table.Frame(d.Table, size.lines-1)...))
 }
 
+func (d *display) precision() time.Duration {
+	if d.Interval%time.Second == 0 {
+		return time.Second
+	}
+	return time.Second / 10
+}
+
 // heading says what the table covers. Losses come first, so that no narrow terminal cuts them off.
-func (d *display) heading(s record.Stats) string {
-	text := time.Since(d.began).Round(min(d.Interval, time.Second)).String()
+func (d *display) heading(s record.Stats, precision time.Duration) string {
+	text := time.Since(d.began).Round(precision).String()
 	if d.wasReset {
 		text += " since the reset"
 	}
@@ -188,7 +195,7 @@ func (d *display) bar(width int) string {
 	if d.keyboard != nil {
 		help = "q quit  s sort  r reset"
 	}
-	text, style := names.Prefix(d.heading(stats), width), []byte(reverse)
+	text, style := names.Prefix(d.heading(stats, d.precision()), width), []byte(reverse)
 	if len(text)+2+len(help) > width {
 		help = ""
 	}

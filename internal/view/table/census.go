@@ -91,12 +91,18 @@ func (c *census) choose(n int) map[uint64]bool {
 		rankings[m] = slices.Clone(c.candidates)
 		slices.SortStableFunc(rankings[m], func(a, b candidate) int { return cmp.Compare(b.merits[m], a.merits[m]) })
 	}
+	least := [merits]uint64{byCount: 1} // what has no merit
 	chosen := map[uint64]bool{}
 	for place := range c.candidates {
 		for m, ranking := range rankings {
-			if k := ranking[place]; len(chosen) < n && (k.merits[m] > 0 || m == byCount) {
+			if k := ranking[place]; len(chosen) < n && k.merits[m] > least[m] {
 				chosen[k.hash] = true
 			}
+		}
+	}
+	for _, k := range rankings[byCount] {
+		if len(chosen) < n {
+			chosen[k.hash] = true
 		}
 	}
 	return chosen

@@ -31,7 +31,7 @@ type Live struct {
 	idle    time.Time // since when the reader has had nothing to do; zero if it has
 	labeled int       // how many of the rows have a label
 	earlier map[*row]pace
-	paced   uint64 // the time at which the paces were measured
+	paced   time.Time // when the paces were measured
 }
 
 // pace is how often a function was called between the last two frames.
@@ -79,8 +79,8 @@ func (l *Live) Read(src stream.Source) error {
 		t.enter(c, t.funcRow(c))
 	}
 	err = events.Each(func(e *stream.Event) error {
-		if take(); l.paced == 0 {
-			l.paced, t.hasOffCPU = e.Time, events.HasOffCPU()
+		if take(); l.latest == 0 {
+			l.paced, t.hasOffCPU = time.Now(), events.HasOffCPU()
 		}
 		l.latest = max(l.latest, e.Time)
 		if t.add(e); taken >= eventsPerTurn {
@@ -107,7 +107,7 @@ func (l *Live) Reset() {
 	t.Events, t.ends, t.headless, t.folded = nil, [len(t.ends)]uint64{}, 0, 0
 	clear(t.byEvent)
 	clear(l.earlier)
-	l.paced = l.now()
+	l.paced = time.Now()
 }
 
 // now returns a time that the recording has surely reached.
@@ -153,8 +153,8 @@ func (l *Live) rows(o Options) []liveRow {
 		}
 	}
 	// A frame that a key asks for may come too soon to measure a rate.
-	const shortestSpan = uint64(50 * time.Millisecond)
-	span, key := now-min(l.paced, now), o.sortFigure()
+	const shortestSpan = 50 * time.Millisecond
+	span, key := time.Since(l.paced), o.sortFigure()
 	var rows []liveRow
 	for _, r := range t.Functions {
 		live := open[r]
@@ -165,13 +165,13 @@ func (l *Live) rows(o Options) []liveRow {
 			r.conclude(t.hasOffCPU)
 		}
 		if calls := r.Calls + live.open; span >= shortestSpan {
-			l.earlier[r] = pace{calls, float64(calls-min(l.earlier[r].calls, calls)) * 1e9 / float64(span)}
+			l.earlier[r] = pace{calls, float64(calls-min(l.earlier[r].calls, calls)) / span.Seconds()}
 		}
 		live.perSecond = l.earlier[r].perSecond
 		rows = append(rows, live)
 	}
 	if span >= shortestSpan {
-		l.paced = now
+		l.paced = l.paced.Add(span)
 	}
 	slices.SortStableFunc(rows, func(a, b liveRow) int {
 		return cmp.Or(cmp.Compare(b.key(key), a.key(key)), cmp.Compare(a.label, b.label))
