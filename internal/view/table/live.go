@@ -244,7 +244,7 @@ func (p *page) liveRows(live []liveRow, hasOffCPU bool, o Options) {
 	list := slices.DeleteFunc(figuresOf(hasOffCPU), func(f figure) bool { return f.name == keyCalls || f.name == keyMin && o.Sort != keyMin })
 	columns := append([]column{
 		{title: keyCalls, cells: cells(live, func(r liveRow) string { return strconv.FormatUint(r.Calls+r.open, 10) })},
-		{title: "per s", dropRank: 4, cells: cells(live, func(r liveRow) string { return rate(r.perSecond) })},
+		{title: "per s", dropRank: 5, cells: cells(live, func(r liveRow) string { return rate(r.perSecond) })},
 	}, columnsOf(rows, list, o)...)
 	columns = append(columns, column{title: "open", cells: cells(live, func(r liveRow) string {
 		switch {
