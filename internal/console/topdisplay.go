@@ -182,7 +182,7 @@ func (d *display) heading(s record.Stats, precision time.Duration) string {
 	if d.wasReset {
 		text += " since the reset"
 	}
-	if s.Lost > 0 {
+	if s.Lost > 0 && s.Elapsed == 0 { // the whole table has a warning of its own
 		text = fmt.Sprintf("%s LOST (%s), figures too low; %s", counted(s.Lost, "event"), share(s.Lost, s.Lost+s.Samples), text)
 	}
 	return fmt.Sprintf("%s, %s, by %s", text, scope(s), d.Table.Sort)

@@ -78,8 +78,8 @@ func (p *page) grid(columns []column, l labels) {
 		columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.dropRank == spare })
 	}
 	columns, gap, room := fit(columns, p.Width, min(need, max(l.least, minNameWidth)))
-	if p.Width > 0 && !p.fullNames && room < need {
-		l.title, texts = cutMiddle(l.title, room), l.fitted(room)
+	if p.Width > 0 && room < need {
+		l.title, texts = cutMiddle(l.title, room), p.fitted(l, room)
 	}
 	lines := make([][]byte, len(texts)+1)
 	for _, c := range columns {
@@ -95,6 +95,14 @@ func (p *page) grid(columns []column, l labels) {
 	for i, text := range texts {
 		p.line(output.Plain, strings.TrimRight(string(lines[i+1])+"  "+text, " "))
 	}
+}
+
+// fitted returns labels that are shortened to a width, if this page shortens names.
+func (p *page) fitted(l labels, width int) []string {
+	if p.Width == 0 || p.fullNames {
+		return l.whole()
+	}
+	return l.fitted(max(width, minNameWidth/2))
 }
 
 // fit narrows the gap between columns, then drops some, until they leave the needed room.

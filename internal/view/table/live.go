@@ -123,7 +123,7 @@ type liveRow struct {
 	*row
 	open      uint64
 	age       uint64 // of the oldest open call
-	perSecond float64
+	perSecond string
 }
 
 // key returns what the row is sorted by. A call that hangs must not wait for its end to be seen.
@@ -167,7 +167,9 @@ func (l *Live) rows(o Options) []liveRow {
 		if calls := r.Calls + live.open; span >= shortestSpan {
 			l.earlier[r] = pace{calls, float64(calls-min(l.earlier[r].calls, calls)) / span.Seconds()}
 		}
-		live.perSecond = l.earlier[r].perSecond
+		if live.perSecond = "-"; l.earlier[r].calls > 0 {
+			live.perSecond = rate(l.earlier[r].perSecond)
+		}
 		rows = append(rows, live)
 	}
 	if span >= shortestSpan {
@@ -244,7 +246,7 @@ func (p *page) liveRows(live []liveRow, hasOffCPU bool, o Options) {
 	list := slices.DeleteFunc(figuresOf(hasOffCPU), func(f figure) bool { return f.name == keyCalls || f.name == keyMin && o.Sort != keyMin })
 	columns := append([]column{
 		{title: keyCalls, cells: cells(live, func(r liveRow) string { return strconv.FormatUint(r.Calls+r.open, 10) })},
-		{title: "per s", dropRank: 5, cells: cells(live, func(r liveRow) string { return rate(r.perSecond) })},
+		{title: "per s", dropRank: 5, cells: cells(live, func(r liveRow) string { return r.perSecond })},
 	}, columnsOf(rows, list, o)...)
 	columns = append(columns, column{title: "open", cells: cells(live, func(r liveRow) string {
 		switch {

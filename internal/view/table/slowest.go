@@ -38,11 +38,13 @@ type slowCall struct {
 	args, results []report.Value
 	stack         *unwind.Stack
 	off           report.OffCPU
+	id            listing.CallID
 }
 
 // slowest keeps the longest calls so far.
 type slowest struct {
 	limit     int
+	onlyRoots bool
 	calls     []*slowCall
 	threshold uint64 // what a call must last to be kept
 	open      stream.Slots[entry]
@@ -55,30 +57,70 @@ type entry struct {
 	args     []report.Value
 }
 
-// Slowest lists the n longest calls with their arguments and stacks.
-func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
-	t, s := newTally(), &slowest{limit: n, calls: []*slowCall{}}
-	t.finish = s.finish
-	if err := t.read(src, t.funcRow, s.add); err != nil {
-		return err
+// readSlowest finds the n longest calls. With --root and no -f, only the calls that --root has chosen compete.
+func readSlowest(events *stream.Stream, filter *stream.Filter, n int) (*tally, []*slowCall, error) {
+	t, s := newTally(), &slowest{limit: n, calls: []*slowCall{}, onlyRoots: len(filter.Root) > 0 && len(filter.Funcs) == 0}
+	if err := t.scan(events, t.funcRow, s.add); err != nil {
+		return nil, nil, err
 	}
 	if len(t.Functions) == 0 && len(t.Events) > 0 {
-		return errOnlyEvents
+		return nil, nil, errOnlyEvents
 	}
-	for _, c := range s.calls {
-		if t.hasOffCPU {
-			c.offCPU = &offCPU{c.off.Blocked + c.off.Preempted, c.off.Blocked, c.off.Preempted, c.off.Unknown}
+	s.finish(t.hasOffCPU)
+	return t, s.calls, nil
+}
+
+// SlowestTrees shows the n longest calls with all that ran inside them.
+func SlowestTrees(w io.Writer, src stream.Source, n int, o listing.Options) error {
+	src.Options.NoStacks, src.Reread = true, true
+	events, err := stream.Open(src)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	t, calls, err := readSlowest(events, &src.Filter, n)
+	if err != nil {
+		return err
+	}
+	chosen := make([]listing.ChosenCall, len(calls))
+	for i, c := range calls {
+		chosen[i] = listing.ChosenCall{ID: c.id, Heading: output.Duration(c.Dur) + " in " + c.origin()}
+		if c.offCPU != nil {
+			chosen[i].Heading += "; " + c.describe(c.Dur)
 		}
+	}
+	src.Path = events.Path
+	if err := listing.Subtrees(w, src, chosen, o); err != nil {
+		return err
+	}
+	p := &page{Terminal: o.Terminal}
+	if p.remarks(t, t.untimedNote()); len(p.text) > 0 {
+		_, err = fmt.Fprintf(w, "\n%s", p.text)
+	}
+	return err
+}
+
+// Slowest lists the n longest calls with their arguments and stacks.
+func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
+	events, err := stream.Open(src)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	t, calls, err := readSlowest(events, &src.Filter, n)
+	if err != nil {
+		return err
 	}
 	data := struct {
 		Lost    uint64      `json:"lost"`
 		Dropped uint64      `json:"dropped_returns"`
 		Calls   []*slowCall `json:"slowest"`
-	}{t.Lost, t.Dropped, s.calls}
+	}{t.Lost, t.Dropped, calls}
 	return write(w, o, data, func(p *page) {
-		shown := o.briefNames(cells(s.calls, func(c *slowCall) string { return c.Func }))
-		for _, c := range s.calls {
-			p.slowCall(c, shown[c.Func], o)
+		shown := o.briefNames(cells(calls, func(c *slowCall) string { return c.Func }))
+		titles := p.fitted(labels{texts: cells(calls, func(c *slowCall) string { return names.Escape(shown[c.Func]) })}, 2*p.Width/3)
+		for i, c := range calls {
+			p.slowCall(c, titles[i], o)
 		}
 		p.remarks(t, t.untimedNote())
 	})
@@ -87,6 +129,7 @@ func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
 func (s *slowest) add(e *stream.Event) {
 	c := e.Selected
 	switch {
+	case c == nil || s.onlyRoots && !c.Root:
 	case e.Type == report.TypeCall:
 		at := s.open.Of(c)
 		*at = entry{e.PID, e.TID, e.Comm, appendClones(at.args[:0], e.Args())}
@@ -95,7 +138,7 @@ func (s *slowest) add(e *stream.Event) {
 		call := &slowCall{
 			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, End: c.End.String(), Overhead: c.Overhead,
 			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object, Source: c.Func.Source,
-			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack, off: c.OffCPU,
+			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack, off: c.OffCPU, id: listing.IDOf(c.Call),
 		}
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {
 			s.trim()
@@ -106,10 +149,13 @@ func (s *slowest) add(e *stream.Event) {
 
 // finish makes the JSON of the calls that are left. In deep recursion each return is the longest so far, so
 // doing that for each would take quadratic time. It looks up names, which needs the recording open.
-func (s *slowest) finish() {
+func (s *slowest) finish(hasOffCPU bool) {
 	s.trim()
 	for _, c := range s.calls {
 		c.Args = listing.AppendJSONValues(nil, c.args)
+		if hasOffCPU {
+			c.offCPU = &offCPU{c.off.Blocked + c.off.Preempted, c.off.Blocked, c.off.Preempted, c.off.Unknown}
+		}
 		if len(c.results) > 0 {
 			c.Ret = listing.AppendJSONResults(nil, c.results)
 		}
@@ -131,19 +177,24 @@ func (s *slowest) trim() {
 	s.calls = s.calls[:min(len(s.calls), s.limit)]
 }
 
+// origin says where and when a call was made, and how much of it is the probes' if that matters.
+func (c *slowCall) origin() string {
+	text := fmt.Sprintf("%s, pid %d, tid %d, at %d.%06d", names.Escape(c.Comm), c.PID, c.TID, c.Time/1e9, c.Time%1e9/1e3)
+	if c.Overhead > 0 && c.Overhead >= c.Dur/100 {
+		text += "; about " + percent(c.Overhead, c.Dur, 0) + " is the probes'"
+	}
+	return text
+}
+
 func (p *page) slowCall(c *slowCall, name string, o Options) {
 	p.blankLine()
-	b := names.AppendEscaped(append(output.AppendDuration(nil, c.Dur), "  "...), name)
+	b := append(append(output.AppendDuration(nil, c.Dur), "  "...), name...)
 	b = append(listing.AppendValues(append(b, '('), c.args, ", "), ')')
 	if b = listing.AppendResults(b, c.results); c.End != report.EndReturn.String() {
 		b = fmt.Appendf(b, " [%s]", c.End)
 	}
 	p.line(output.Bold, string(b))
-	where := fmt.Sprintf("  %s, pid %d, tid %d, at %d.%06d", names.Escape(c.Comm), c.PID, c.TID, c.Time/1e9, c.Time%1e9/1e3)
-	if c.Overhead > 0 && c.Overhead >= c.Dur/100 {
-		where += "; about " + percent(c.Overhead, c.Dur, 0) + " is the probes'"
-	}
-	p.line(output.Dim, where)
+	p.line(output.Dim, "  "+c.origin())
 	if c.offCPU != nil {
 		p.line(output.Plain, "  "+c.describe(c.Dur))
 	}
@@ -152,7 +203,9 @@ func (p *page) slowCall(c *slowCall, name string, o Options) {
 	}
 	for s := c.stack.Caller; s != nil; s = s.Caller {
 		for _, f := range s.Loc.Frames() {
-			p.line(output.Plain, "    from "+(&callerPos{o.brief(f.Func), f.File, f.Line}).String())
+			const lead = "    from "
+			caller := (&callerPos{o.brief(f.Func), f.File, f.Line}).String()
+			p.line(output.Plain, lead+p.fitted(labels{texts: []string{caller}}, p.Width-len(lead))[0])
 		}
 	}
 	if c.Truncated {

@@ -87,7 +87,6 @@ type tally struct {
 	byFunc    []*row
 	byEvent   map[eventKey]*eventRow
 	open      stream.Slots[openCall]
-	finish    func() // if set, it runs after the last event, while the recording is still open
 }
 
 func newTally() *tally { return &tally{Functions: []*row{}, byEvent: map[eventKey]*eventRow{}} }
@@ -111,9 +110,6 @@ func (t *tally) scan(events *stream.Stream, rowOf func(*stream.Call) *row, also 
 		}
 		return nil
 	})
-	if t.finish != nil {
-		t.finish()
-	}
 	t.conclude(events)
 	return err
 }
