@@ -64,11 +64,12 @@ func (t *callTree) enter(c *stream.Call) {
 		n = t.calls.Of(c.Outer).node
 	}
 	switch {
-	case n == nil || n.isOthers():
-		n = nil
+	case n == nil:
 	case c.Outer != nil && c.Outer.Func == c.Func:
 		n.recursive = true
 		n.open++
+	case n.isOthers():
+		n = nil
 	default:
 		n = t.child(n, c.Func)
 		n.open++

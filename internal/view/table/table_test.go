@@ -66,11 +66,11 @@ func TestInnermostCallOfEachTrack(t *testing.T) {
 }
 
 func TestTableFitsAndKeepsItsSortColumn(t *testing.T) {
-	rows := []*row{{Calls: 123456789, Total: 123e9, Self: 99e6, Min: 1, P50: 1e3, P99: 2e6, Max: 3e9, Overhead: 1e9}}
+	rows := []*row{{sums: sums{Calls: 123456789, Total: 123e9, Self: 99e6, Overhead: 1e9}, Min: 1, P50: 1e3, P99: 2e6, Max: 3e9}}
 	name := strings.Repeat("espace_très_long::", 9) + "method"
 	for width := 45; width < 300; width++ {
 		p := page{Terminal: output.Terminal{Width: width}}
-		p.figures(rows, Options{Sort: "min"}, "function", []string{name})
+		p.figures(rows, Options{Sort: "min"}, labels{title: "function", texts: []string{name}})
 		p.paragraph(output.Plain, strings.Repeat("some words ", 40))
 		for line := range strings.SplitSeq(string(p.text), "\n") {
 			if utf8.RuneCountInString(line) > width {
@@ -102,8 +102,10 @@ func TestDiffPairsAcrossBuilds(t *testing.T) {
 		{Func: "f", Symbol: "_Z1fc", Object: "/app2"}, {Func: "f", Symbol: "_Z1fd", Object: "/app2"},
 		{Func: "f", Symbol: "_Z1fi", Object: "/app2"}, {Func: "rust", Symbol: "_ZN4rust17h02E"},
 	}
-	want := []change{{nil, after[0]}, {before[1], after[1]}, {before[0], after[2]}, {before[2], after[3]}, {before[3], nil}}
-	if got := pair(before, after); !slices.Equal(got, want) {
+	want := []change{
+		{New: after[0]}, {Old: before[1], New: after[1]}, {Old: before[0], New: after[2]}, {Old: before[2], New: after[3]}, {Old: before[3]},
+	}
+	if got := pair(before, after); !slices.EqualFunc(got, want, func(a, b change) bool { return a.Old == b.Old && a.New == b.New }) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
