@@ -19,10 +19,12 @@ func newPprofCommand() *cobra.Command {
 		Use:   "pprof [-i FILE] [-o FILE | --http[=HOST:PORT]]",
 		Short: "Write a pprof profile, or open it in pprof's viewer",
 		Long: `Write a pprof profile that needs no binaries. Its sample types are calls and
-wall; flat is self time and cum is inclusive time. Samples have the labels pid,
+wall; flat is self time and cum is inclusive time. A recording with --off-cpu
+also has running, off-cpu, blocked and preempted. Samples have the labels pid,
 tid and comm, and event if they are not calls.`,
 		Example: `  gouprobe pprof && go tool pprof -top profile.pb.gz
   go tool pprof -sample_index=calls -list parse profile.pb.gz
+  go tool pprof -sample_index=off-cpu -top profile.pb.gz
   gouprobe pprof --http            open the viewer in a browser
   gouprobe pprof --http=:8080      the same, on a port of your choice`,
 	}

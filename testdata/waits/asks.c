@@ -6,7 +6,7 @@
 #include <sys/time.h>
 
 static char told[1 << 16];
-static int length;
+static volatile int length;
 
 // Printing waits until no function in_… is open, since it makes a system call itself.
 static long tell(const char *function, const char *name, long result) {

@@ -200,10 +200,24 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	if c.Waited > 0 {
 		values = append(values[:len(values):len(values)], value.Uint("waited_for_recorder_ns", c.Waited))
 	}
+	if c.OffCPU != (report.OffCPU{}) {
+		values = appendOffCPU(values[:len(values):len(values)], c.Call)
+	}
 	if c.End != report.EndReturn {
 		values = append(values[:len(values):len(values)], value.Enum("end", int64(c.End), c.End.String()))
 	}
 	t.event(typeSliceEnd, e.Time, uuid, "", values)
+}
+
+// appendOffCPU appends how the time of a call that was not always running divides.
+func appendOffCPU(values []value.Value, c *report.Call) []value.Value {
+	off := c.OffCPU
+	values = append(values, value.Uint("running_ns", c.Dur-off.Blocked-off.Preempted-off.Unknown), value.Uint("off_cpu_ns", off.Blocked+off.Preempted),
+		value.Uint("blocked_ns", off.Blocked), value.Uint("preempted_ns", off.Preempted))
+	if off.Unknown > 0 {
+		values = append(values, value.Uint("off_cpu_unknown_ns", off.Unknown))
+	}
+	return values
 }
 
 // stack returns the track of a stack. A thread's first stack uses the thread's own track, and each

@@ -111,7 +111,7 @@ func (b *pprofBuilder) function(f unwind.Frame) *pprof.Function {
 // addTypes declares the sample types: first some measures, then the periods of some events.
 func (b *pprofBuilder) addTypes(s *summary) (measures, periods []string) {
 	if s.defaultMeasure() != measureEvents {
-		measures = []string{measureCalls, measureWall}
+		measures = append([]string{measureCalls, measureWall}, s.splitMeasures()...)
 	}
 	if s.events > 0 {
 		measures = append(measures, measureEvents)
@@ -124,9 +124,9 @@ func (b *pprofBuilder) addTypes(s *summary) (measures, periods []string) {
 			}
 		}
 	}
-	for _, name := range slices.Concat(measures, periods) {
+	for i, name := range slices.Concat(measures, periods) {
 		unit := "count"
-		if name == measureWall {
+		if i < len(measures) && name != measureCalls && name != measureEvents {
 			unit = "nanoseconds"
 		}
 		b.SampleType = append(b.SampleType, &pprof.ValueType{Type: names.Escape(name), Unit: unit})

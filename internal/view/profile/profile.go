@@ -20,11 +20,13 @@ type sampleKey struct {
 type sample struct {
 	sampleKey
 	calls, wall, events, period uint64
+	split                       *split // of wall, or nil
 }
 
 type openCall struct {
-	sample *sample
-	inner  uint64 // the time of the selected calls inside it
+	sample     *sample
+	inner      uint64 // the time of the selected calls inside it
+	innerSplit split
 }
 
 // summary is the sums of one recording.
@@ -33,6 +35,8 @@ type summary struct {
 	samples             []*sample
 	calls, wall, events uint64
 	first, last         uint64 // times
+	split               split
+	isSplit             bool // the recording has the time off the CPU
 
 	labelled     bool
 	labels       map[labels]*labels
@@ -51,12 +55,13 @@ func summarize(events *stream.Stream, detail bool) (*summary, error) {
 	if !detail {
 		s.byName = map[string]*location{}
 	}
-	events.Opened = func(c *stream.Call) { *s.open.Of(c) = openCall{} }
+	events.Opened = func(c *stream.Call) { *s.open.Of(c), s.isSplit = openCall{}, events.HasOffCPU() }
 	if err := events.Each(s.add); err != nil {
 		return nil, err
 	}
 	s.first = events.Start
 	events.WarnOfGaps()
+	s.warnOfUnknown(events)
 	return s, nil
 }
 
@@ -67,7 +72,9 @@ func (s *summary) add(e *stream.Event) error {
 		s.sampleOf(e.Selected, e).calls++
 		s.calls++
 	case report.TypeReturn:
-		s.addTime(e.Selected, e)
+		if s.addTime(e.Selected, e); s.isSplit {
+			s.addSplit(e.Selected, e)
+		}
 	case report.TypeEvent:
 		n := s.nodeIn(e.Selected, position{stack: e.Stack, fn: e.Func}, e)
 		sample := s.sample(n, s.labelsOf(e, e.Name))
@@ -85,7 +92,7 @@ func (s *summary) addTime(c *stream.Call, e *stream.Event) {
 		own.wall += c.Self
 		s.wall += c.Self
 		if covered += c.Self; covered < c.Dur {
-			s.sample(s.child(own.node, locationKey{mark: markFiltered}), own.labels).wall += c.Dur - covered
+			s.filteredIn(own).wall += c.Dur - covered
 			s.wall += c.Dur - covered
 		}
 		covered = c.Dur
@@ -96,6 +103,11 @@ func (s *summary) addTime(c *stream.Call, e *stream.Event) {
 	if c.Outer != nil {
 		s.open.Of(c.Outer).inner += covered
 	}
+}
+
+// filteredIn returns the sample for the calls that a filter hides inside those of another.
+func (s *summary) filteredIn(outer *sample) *sample {
+	return s.sample(s.child(outer.node, locationKey{mark: markFiltered}), outer.labels)
 }
 
 func (s *summary) sampleOf(c *stream.Call, e *stream.Event) *sample {
@@ -149,7 +161,9 @@ const (
 )
 
 // Weights returns what the width of a folded stack can stand for.
-func Weights() []string { return []string{measureWall, measureCalls, measureEvents} }
+func Weights() []string {
+	return []string{measureWall, measureCalls, measureEvents, measureRunning, measureOffCPU, measureBlocked, measurePreempted, measureUnknown}
+}
 
 // defaultMeasure returns the most informative measure that the recording has.
 func (s *summary) defaultMeasure() string {
@@ -168,6 +182,8 @@ func (s *sample) measure(name string) uint64 {
 		return s.calls
 	case measureEvents:
 		return s.events
+	case measureWall:
+		return s.wall
 	}
-	return s.wall
+	return s.split.measure(name)
 }
