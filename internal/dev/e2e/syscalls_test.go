@@ -121,7 +121,7 @@ func TestSyscallsOfAProgramWithoutSymbols(t *testing.T) {
 
 func TestLostSyscallsAreNotPaired(t *testing.T) {
 	withSyscalls(t, func(t *testing.T, flags ...string) {
-		r := record(t, append(flags, "-f", "in_seek", "-m", "256K", "--late", "off", "--", asksProgram(t), "600", "stop")...)
+		r := record(t, append(flags, "-f", "in_seek", "-f", "main", "-m", "256K", "--late", "off", "--", asksProgram(t), "600", "stop")...)
 		calls, _ := endedCalls(t, r.Path)
 		seeks := slices.DeleteFunc(callsNamed(calls, "sys_lseek"), func(c endedCall) bool { return !c.Timed })
 		for _, c := range seeks {

@@ -27,9 +27,15 @@ func (o OffCPU) within(ns uint64) OffCPU {
 	return o
 }
 
-// withoutWait leaves out a wait for the recorder, which a thread spends asleep unless it is preempted.
-func (o OffCPU) withoutWait(ns uint64) OffCPU {
-	return o.less(OffCPU{Blocked: ns, Preempted: ns - min(ns, o.Blocked)})
+// withoutWait leaves out a wait for the recorder, beside which there were ns. A thread sleeps through most of
+// a wait, but not all. So of what is left, only the time off the CPU that exceeds the whole wait is certain.
+func (o OffCPU) withoutWait(wait, ns uint64) OffCPU {
+	const negligible = 50_000 // as between two hits of a thread that fills its ring
+	least := o.less(OffCPU{Blocked: wait, Preempted: wait - min(wait, o.Blocked)}).within(ns)
+	if doubt := min(o.Blocked+o.Preempted, ns) - least.Blocked - least.Preempted; doubt > negligible {
+		least.Unknown = doubt
+	}
+	return least
 }
 
 // trackSplit is the time off the CPU of the calls on a track.
@@ -64,7 +70,7 @@ func (p *Pairer) countOff(t *Thread, k *track, waited uint64) {
 		ns := k.unclaimed(p.now) - waited
 		more := OffCPU{Unknown: ns}
 		if sure && k.holds(t) && !k.strayed && k.kind != goStack {
-			more = threadOff.less(k.threadOff).less(k.syscallsOff).withoutWait(waited).within(ns)
+			more = threadOff.less(k.threadOff).less(k.syscallsOff).withoutWait(waited, ns)
 		}
 		k.off = k.off.plus(more).plus(k.syscallsOff)
 	}

@@ -107,10 +107,13 @@ func (d *drain) look() (behind bool) {
 
 func (d *drain) beginServing(s *stream, r arena.Request) {
 	s.serving, d.busy = true, true
+	tid := s.tid
+	d.out.Hold(tid, d.clock.Now())
 	d.servers.Go(func() {
 		d.serve(s, r)
 		d.mu.Lock()
 		defer d.mu.Unlock()
+		d.out.Release(tid, d.clock.Now())
 		if s.serving, d.busy = false, true; !s.closed {
 			s.slot.Withdraw()
 			s.slot.Release(r)

@@ -35,6 +35,7 @@ func (o *Output) takeKernel() {
 	}
 	batch := o.kernel.Take()
 	o.ownCalls.remove(&batch)
+	batch.Samples = o.withoutWakings(batch.Samples)
 	for _, data := range batch.Data {
 		o.addSideband(mappingItem(data.Time, int(data.PID), int(data.TID), data.Mapping, unix.PERF_RECORD_MISC_MMAP_DATA, perfdata.ProtRead))
 	}
@@ -78,6 +79,8 @@ func sampleTime(sample []byte) uint64 { return records.Span{sample}.Time() }
 
 func isSwitch(record []byte) bool { return records.IsSwitch(le.Uint32(record)) }
 
+func switchThread(record []byte) int { return int(le.Uint32(record[len(record)-trailerSize+4:])) }
+
 // addKernel declares a batch's events, writes its losses, and keeps its samples until they are due.
 func (w *writer) addKernel(batch *inbox.Batch) {
 	k := &w.kernel
@@ -112,14 +115,14 @@ func (w *writer) addKernel(batch *inbox.Batch) {
 	}
 	slices.SortStableFunc(samples, func(a, b []byte) int { return cmp.Compare(sampleTime(a), sampleTime(b)) })
 	for _, sample := range samples {
-		id, task := sample[atSampleID:], sample[atSampleTID:]
-		if isSwitch(sample) {
-			id, task = sample[len(sample)-8:], sample[len(sample)-trailerSize+4:]
+		var tid int
+		if id := sample[len(sample)-8:]; isSwitch(sample) {
 			le.PutUint64(id, k.events[le.Uint64(id)].id)
+			tid = switchThread(sample)
 		} else {
-			k.events[le.Uint64(id)].renumber(sample)
+			k.events[le.Uint64(sample[atSampleID:])].renumber(sample)
+			tid = int(le.Uint32(sample[atSampleTID:]))
 		}
-		tid := int(le.Uint32(task))
 		k.byThread[tid] = append(k.byThread[tid], sample)
 	}
 }

@@ -30,6 +30,7 @@ type Output struct {
 	sink      *sink.Sink
 	kernel    *inbox.Inbox // or nil
 	ownCalls  ownCalls
+	holds     []hold // those of which records may still come
 	queue     *queue
 	tables    *tables
 	blockSize int
