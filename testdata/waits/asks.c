@@ -106,9 +106,9 @@ int main(int argc, char **argv) {
 		tell_text("in_exit", "exit_group unwound"), flush();
 		in_exit();
 	} else if (argc > 1) { // only that many seeks; with a second argument, the recorder is stopped meanwhile
-		if (argc > 2) kill(getppid(), SIGSTOP);
+		if (argc > 2) stop_recorder();
 		for (long n = 1; n <= atol(argv[1]); n++) in_seek(n), length = 0;
-		if (argc > 2) kill(getppid(), SIGCONT), usleep(200000), in_seek(0);
+		if (argc > 2) resume_recorder(), usleep(300000), in_seek(0);
 		return 0;
 	}
 	in_files("/dev/zero");

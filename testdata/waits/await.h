@@ -1,6 +1,7 @@
 // What the programs in this folder share.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -21,6 +22,27 @@ static inline void await_recorder(void) {
 	dprintf(2, "waiting\n");
 	EXPECT(read(0, &byte, 1) == 0);
 }
+
+// Returns once every thread of the recorder, which is the parent, has stopped.
+static inline void stop_recorder(void) {
+	char pattern[64];
+	sprintf(pattern, "/proc/%d/task/*/stat", getppid());
+	EXPECT(kill(getppid(), SIGSTOP) == 0);
+	for (int running = 1; running; usleep(2000)) {
+		glob_t threads;
+		EXPECT(glob(pattern, 0, NULL, &threads) == 0);
+		running = 0;
+		for (size_t i = 0; i < threads.gl_pathc; i++) {
+			char state = 'T';
+			FILE *stat = fopen(threads.gl_pathv[i], "r");
+			if (stat) EXPECT(fscanf(stat, "%*d (%*[^)]) %c", &state) != 0), fclose(stat);
+			running |= state != 'T';
+		}
+		globfree(&threads);
+	}
+}
+
+static inline void resume_recorder(void) { EXPECT(kill(getppid(), SIGCONT) == 0); }
 
 static inline void reap(pid_t child) {
 	int status;

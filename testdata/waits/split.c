@@ -131,8 +131,10 @@ int main(int argc, char **argv) {
 		else if (!strcmp(step, "fibers")) fibers(n);
 		else if (!strcmp(step, "calls")) do_calls(n), tell("do_calls"); // n calls
 		else if (!strcmp(step, "doze")) while (n--) doze();             // n calls
-		else if (!strcmp(step, "signal-parent")) kill(getppid(), n);
-		else if (!strcmp(step, "thread")) EXPECT(pthread_create(&thread, NULL, in_thread, (void *)n) == 0 && pthread_join(thread, NULL) == 0);
+		else if (!strcmp(step, "unheard")) {                            // the same, while the recorder is stopped
+			for (stop_recorder(); n--;) doze();
+			resume_recorder();
+		} else if (!strcmp(step, "thread")) EXPECT(pthread_create(&thread, NULL, in_thread, (void *)n) == 0 && pthread_join(thread, NULL) == 0);
 		else if (!strcmp(step, "exec")) argv[i + 1] = argv[0], execv(argv[0], argv + i + 1), EXPECT(0);
 		else if (!strcmp(step, "child")) {
 			pid_t child = fork();

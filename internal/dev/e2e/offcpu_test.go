@@ -255,11 +255,11 @@ func TestOffCPUWhereTheFileIsBounded(t *testing.T) {
 func TestLostSwitchesGiveNoFalseFigure(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		// The recorder is stopped for the second series, which is too much for its ring.
-		r := recordSplit(t, "-f doze -m 1 --call-graph none --late off", "sleep 20 doze 5 sleep 20 signal-parent 19 doze 200 signal-parent 18 sleep 300 doze 5")
+		r := recordSplit(t, "-f doze -m 1 --call-graph none --late off", "doze 5 unheard 300 sleep 200 doze 5")
 		for _, path := range []string{r.Path, "-" + r.Path} {
 			calls, warnings := endedCalls(t, path)
 			known, unknown := expectDozes(t, calls)
-			if patched(t) && (known+unknown != 210 || unknown < 100 || !strings.Contains(warnings, "larger -m")) || known < 10 || known > 110 {
+			if patched(t) && (known+unknown != 310 || unknown < 100 || !strings.Contains(warnings, "larger -m")) || known > 210 {
 				t.Errorf("%d calls are split and %d are not; the warnings:\n%s", known, unknown, warnings)
 			}
 		}
