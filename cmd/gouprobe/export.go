@@ -28,9 +28,11 @@ func newExportCommand() *cobra.Command {
   gouprobe export --format perf -o whole.data && perf report -i whole.data`,
 	}
 	var format, weight, path string
+	var fullNames bool
 	addChoice(cmd, &format, "format", "", "write `FORMAT`: %s", []string{"perfetto", "folded", "flamegraph", "perf"})
 	cmd.Flags().StringVarP(&path, "output", "o", "-", "write `FILE`; - is the standard output")
 	addChoice(cmd, &weight, "weight", "", "weigh stacks by `MEASURE`: %s (default: the first that was recorded)", profile.Weights())
+	cmd.Flags().BoolVar(&fullNames, "full-names", false, "do not shorten the flame graph's names")
 	src := addInputFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -47,7 +49,9 @@ func newExportCommand() *cobra.Command {
 			c.write = func(w io.Writer, events *stream.Stream) error { return profile.Folded(w, events, weight) }
 		case "flamegraph":
 			c.next = "open %s in a browser"
-			c.write = func(w io.Writer, events *stream.Stream) error { return profile.FlameGraph(w, events, weight) }
+			c.write = func(w io.Writer, events *stream.Stream) error {
+				return profile.FlameGraph(w, events, weight, fullNames)
+			}
 		default:
 			return errors.New("choose a --format: perfetto, folded, flamegraph or perf")
 		}

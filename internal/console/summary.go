@@ -53,6 +53,9 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 	if hint := costHint(s); hint != "" {
 		screen.say(hint)
 	}
+	if hint := ownHint(o, s); hint != "" {
+		screen.say(hint)
+	}
 	if o.Output != "-" && s.Samples > 0 {
 		screen.say(fmt.Sprintf("next: gouprobe script%[1]s, gouprobe report%[1]s, or gouprobe pprof%[1]s", inputFlag(o.Output)))
 	}

@@ -65,7 +65,7 @@ func (s *Selector) Choose(code *flow.Object) (*Choice, error) {
 	s.seen = append(s.seen, code.File())
 	c := &Choice{
 		Finder: place.NewFinder(code, s.opts.Values), selector: s,
-		WholeProgram: len(s.opts.Objects) == 0 && slices.Contains(s.opts.Funcs, everything),
+		WholeProgram: len(s.opts.Objects) == 0 && slices.Contains(s.opts.Funcs, everything) && !s.opts.Own,
 	}
 	if !s.events.markersOnly[c.File] {
 		c.Funcs, c.skipped = s.match(code)

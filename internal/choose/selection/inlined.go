@@ -27,7 +27,7 @@ const maxListed = 5
 func (c *Choice) inlinedAway() string {
 	var entries []addr.Virt
 	for _, fn := range c.Funcs {
-		if len(entries) < maxInspected && (!fn.Go || ownGoName(fn.Symbol)) {
+		if len(entries) < maxInspected && (!fn.Go || !names.Standard(fn.Symbol)) {
 			entries = append(entries, fn.Entry())
 		}
 	}
@@ -61,7 +61,7 @@ func (c *Choice) withoutSymbols(inlined []debuginfo.InlinedFunction) (found []st
 	}
 	for _, f := range inlined {
 		fn := &objfile.Func{Symbol: f.Symbol, Aliases: []string{f.Name}, Go: f.Language == debuginfo.LangGo}
-		if !have[f.Symbol] && (!fn.Go || ownGoName(f.Name) && !goClosure.MatchString(f.Name)) &&
+		if !have[f.Symbol] && (!fn.Go || !names.Standard(f.Name) && !goClosure.MatchString(f.Name)) &&
 			!survey.Boilerplate(c.File, fn) && !c.selector.excluded(fn) {
 			found = append(found, f.Name)
 		}
@@ -83,12 +83,6 @@ func (c *Choice) hasCopy(name string) bool {
 		_, matched := p.name(fn)
 		return matched
 	})
-}
-
-// ownGoName reports whether a function is in package main, or in a module with a domain in its path.
-func ownGoName(name string) bool {
-	first, _, nested := strings.Cut(name, "/")
-	return strings.HasPrefix(name, "main.") || nested && strings.Contains(first, ".") && !strings.Contains(first, "[")
 }
 
 // ownSource reports whether a source file is not one of the system's or of a toolchain's.

@@ -60,6 +60,10 @@ func (s *Selector) choose(f *objfile.File, fn *objfile.Func) (symbol string, ok 
 		if !matched || p.text == everything && survey.Boilerplate(f, fn) {
 			continue
 		}
+		if s.notOwn(name) {
+			p.standard = name
+			continue
+		}
 		p.matched = true
 		if !ok {
 			symbol, ok = name, true
@@ -67,6 +71,9 @@ func (s *Selector) choose(f *objfile.File, fn *objfile.Func) (symbol string, ok 
 	}
 	return symbol, ok && !s.excluded(fn)
 }
+
+// notOwn reports whether Options.Own leaves a function out.
+func (s *Selector) notOwn(symbol string) bool { return s.opts.Own && names.Standard(symbol) }
 
 func (s *Selector) excluded(fn *objfile.Func) bool {
 	return slices.ContainsFunc(s.exclude, func(p *pattern) bool {
@@ -108,6 +115,11 @@ func (s *Selector) Unmatched(mapped []*objfile.File) []error {
 
 // noFunction says that p matches nothing, and what the user may have meant.
 func (s *Selector) noFunction(p *pattern, mapped []*objfile.File) error {
+	if p.standard != "" {
+		const width = 60
+		return fmt.Errorf("%q matches only functions of a standard library, such as %s, and --own leaves those out; drop --own to trace them",
+			p.text, names.Fit(names.Escape(names.Brief(names.Short(p.standard))), width))
+	}
 	if p.text == everything {
 		return fmt.Errorf("no functions to trace in %s; choose another object with -x", listPaths(s.seen))
 	}

@@ -41,6 +41,8 @@ type pattern struct {
 	*names.Pattern
 	text    string
 	matched bool
+	// standard is a function that it matches, but that Options.Own leaves out.
+	standard string
 }
 
 func patterns(texts []string) []*pattern {

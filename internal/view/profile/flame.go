@@ -123,8 +123,22 @@ type flameData struct {
 	Boxes []uint64 `json:"boxes"`
 }
 
+// shorten makes distinct names brief, except those that would then be equal.
+func shorten(full []string) {
+	brief, uses := make([]string, len(full)), map[string]int{}
+	for i, name := range full {
+		brief[i] = names.Brief(name)
+		uses[brief[i]]++
+	}
+	for i, name := range brief {
+		if uses[name] == 1 {
+			full[i] = name
+		}
+	}
+}
+
 // FlameGraph writes a page that needs no other file. The weight is as for [Folded].
-func FlameGraph(w io.Writer, events *stream.Stream, weight string) error {
+func FlameGraph(w io.Writer, events *stream.Stream, weight string, fullNames bool) error {
 	root, weight, err := flames(events, weight)
 	if err != nil {
 		return err
@@ -137,6 +151,9 @@ func FlameGraph(w io.Writer, events *stream.Stream, weight string) error {
 		}
 		data.Boxes = append(data.Boxes, uint64(depth), uint64(index[f.name]), f.total)
 	})
+	if !fullNames {
+		shorten(data.Names)
+	}
 	text, err := json.Marshal(data) // escapes < and >, so no name can end the element that holds it
 	if err != nil {
 		return err
