@@ -46,7 +46,7 @@ var fittedNames = [][]string{
 	{"example.com/shop/cart.(*List[string]).Add", "example.com/shop/cart.(*List[…]).Add", "…/shop/cart.(*List[…]).Add", "…/cart.(*List[…]).Add"},
 	{"<app::Item<u32> as core::fmt::Debug>::fmt", "<app::Item<…> as core::fmt::Debug>::fmt", "<Item<…> as Debug>::fmt", "…::fmt"},
 	{"app::serve(int)::{lambda(Item const&)#1}::operator()", "app::serve(int)::{lambda(…)#1}::operator()",
-		"app::serve(…)::{lambda(…)#1}::operator()", "…::serve(…)::{lambda(…)#1}::operator()"},
+		"app::serve(…)::{lambda(…)#1}::operator()", "app::serve(…)::{lambda(…)#1}", "…::serve(…)::{lambda(…)#1}"},
 	{"std::operator<< <char, long>", "std::operator<< <…>", "…::operator<< <…>"},
 	{"解析する関数", "解析…る関数"},
 }

@@ -34,7 +34,9 @@ func Fit(name string, width int) string {
 			piece.text = outerScopes.ReplaceAllString(piece.text, "$1")
 		}
 	})
-	name = p.String()
+	if name = p.String(); Width(name) > width && strings.HasSuffix(name, "}::operator()") {
+		name = strings.TrimSuffix(name, "::operator()") // a lambda has nothing else to call
+	}
 	rest := name
 	for _, start := range p.scopeStarts() {
 		if Width(rest) <= width {

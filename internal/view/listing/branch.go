@@ -33,6 +33,7 @@ type treeBuilder struct {
 	fold    bool
 	nodes   nodePool
 	holding []*branch // all that hold nodes, and maybe more
+	kept    int       // the memory that makeRoom could not free
 	lines   []byte
 	// emit takes the next lines of a branch.
 	emit func(br *branch, lines []byte) error
@@ -62,9 +63,28 @@ func (t *treeBuilder) add(br *branch, e *stream.Event) error {
 			return err
 		}
 	}
-	if t.nodes.used > foldMemory && t.fold {
-		return t.flushAll()
+	if t.fold && t.nodes.used > t.kept+foldMemory {
+		return t.makeRoom()
 	}
+	return nil
+}
+
+// makeRoom writes what the branches hold, apart from the calls that may still turn out to be leaves.
+func (t *treeBuilder) makeRoom() error {
+	holding := t.holding[:0]
+	for _, br := range t.holding {
+		var leaf *node
+		if last := len(br.held) - 1; last >= 0 && len(br.held[last].children) == 0 {
+			leaf, br.held = br.held[last], br.held[:last]
+		}
+		if err := t.flush(br); err != nil {
+			return err
+		}
+		if br.listed = leaf != nil; br.listed {
+			br.held, holding = append(br.held, leaf), append(holding, br)
+		}
+	}
+	t.holding, t.kept = holding, t.nodes.used
 	return nil
 }
 
@@ -202,6 +222,6 @@ func (t *treeBuilder) flushAll() error {
 			return err
 		}
 	}
-	t.holding = t.holding[:0]
+	t.holding, t.kept = t.holding[:0], 0
 	return nil
 }

@@ -53,17 +53,31 @@ func appendFields(b []byte, fields []field, separator string, width, dropped int
 		if i >= len(fields)-dropped {
 			return append(b, names.Ellipsis...)
 		}
-		b = appendCut(append(names.AppendEscaped(b, fields[i].name), '='), fields[i].text, width)
+		b = fields[i].appendWithin(append(names.AppendEscaped(b, fields[i].name), '='), width)
 	}
 	return b
 }
 
-// appendCut appends the text of a value in at most width columns, or whole if that is 0. An address keeps
-// its end, which tells it from others. A part of a number would read as another number, so none is kept.
-func appendCut(b, text []byte, width int) []byte {
-	if width == 0 || len(text) <= width {
-		return append(b, text...)
+// appendWithin appends the value in at most width columns, or whole if that is 0. Variants are left
+// out whole: the start of the first would pass for the start of all.
+func (f *field) appendWithin(b []byte, width int) []byte {
+	if width == 0 || len(f.text) <= width {
+		return append(b, f.text...)
 	}
+	if f.variants == 1 {
+		return appendCut(b, f.text, width)
+	}
+	for i := f.variants - 2; i >= 0; i-- {
+		if end := f.ends[i] + len(variantSeparator); end < width {
+			return append(append(b, f.text[:end]...), names.Ellipsis...)
+		}
+	}
+	return append(b, names.Ellipsis...)
+}
+
+// appendCut appends the text of a value in at most width columns. An address keeps its end, which
+// tells it from others. A part of a number would read as another number, so none is kept.
+func appendCut(b, text []byte, width int) []byte {
 	const mostBytes = 16 // in one column, with combining marks
 	head := string(text[:min(len(text), mostBytes*width)])
 	if len(head) == len(text) && names.Width(head) <= width {

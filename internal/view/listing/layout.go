@@ -230,7 +230,7 @@ func (l *treeLayout) appendText(b []byte, n *node, form lineForm, most limits) [
 	}
 	switch {
 	case len(n.results) == 1:
-		b = appendCut(append(b, " = "...), n.results[0].text, most.value)
+		b = n.results[0].appendWithin(append(b, " = "...), most.value)
 	case len(n.results) > 1:
 		b = append(appendFields(append(b, " = ("...), n.results, ", ", most.value, most.dropped), ')')
 	}
@@ -257,13 +257,14 @@ func (l *treeLayout) appendFunc(b []byte, fn *report.Func, width int) []byte {
 }
 
 // appendRepeats says how many calls a folded line stands for, and how long the slowest took if that is
-// over twice the mean.
+// over twice the mean, and more than the jitter of the shortest calls.
 func (l *treeLayout) appendRepeats(b []byte, n *node, withSlowest bool) []byte {
 	if n.count < 2 {
 		return b
 	}
 	b = output.AppendUint(append(l.Terminal.Set(b, output.Cyan), " [× "...), n.count, 0, 0)
-	if withSlowest && n.longest/2 > n.total/n.count {
+	const jitter = 1000 // ns
+	if withSlowest && n.longest > jitter && n.longest/2 > n.total/n.count {
 		b = append(append(b, ", max "...), output.Duration(n.longest)...)
 	}
 	return l.Terminal.Set(append(b, ']'), output.Reset)
