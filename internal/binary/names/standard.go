@@ -32,7 +32,7 @@ var supportPrefixes = strings.Fields(`_GLOBAL__sub_ _GLOBAL__I_ _GLOBAL__D_ __cx
 
 // cxxScope matches a symbol of the Itanium ABI up to its outermost name: a thunk or a transaction clone, a Z
 // for each function that the entity is local to, and the start of a nested name with a method's qualifiers.
-const cxxScope = `^_Z(?:Thn?\d+_|Tvn?\d+_n?\d+_|GT[tn])?Z*(?:N[rVK]*[RO]?)?L?`
+const cxxScope = `^_Z(?:T[hv](?:n?\d+_)+|GT[tn])?Z*(?:N[rVK]*[RO]?)?L?`
 
 var (
 	standardCxx = regexp.MustCompile(cxxScope + `(?:S[tabsiod]|\d+(?:__gnu_|__cxxabiv1|__pstl|__gthread_|__tcf_|__static_initialization_and_destruction_))` +
