@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// sampledEvents is how much of a recording is read for the share of the standard libraries. It takes some
-	// milliseconds, whatever the size of the file.
+	// sampledEvents is how much of a recording is read for the share of the standard libraries. The cost then
+	// grows with the number of traced functions, as that of starting to record does, but not with the calls.
 	sampledEvents = 100_000
 	// fewCalls can be read as they are.
 	fewCalls = 100
