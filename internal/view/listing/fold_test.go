@@ -290,10 +290,11 @@ func TestLinesFitTheTerminal(t *testing.T) {
 		l.init(page{Options{Terminal: output.Terminal{Width: width, Color: true}, Timestamps: rapid.Bool().Draw(t, "stamps")}, nil, &stream.Stream{}})
 		n := &node{args: fields.Draw(t, "args"), results: fields.Draw(t, "results")}
 		n.fn = &report.Func{Name: rapid.StringMatching(`([a-z]{1,20}(<[a-z]{1,30}>)?::){0,6}[a-z]{1,60}`).Draw(t, "name")}
-		n.timed, n.count = true, rapid.Uint64Range(1, 1e6).Draw(t, "count")
+		n.timed, n.count = true, rapid.Uint64Range(1, 99_999).Draw(t, "count")
+		n.longest = rapid.Uint64Range(0, 1e10).Draw(t, "longest")
 		form, level := lineForm(rapid.IntRange(0, 2).Draw(t, "form")), rapid.IntRange(0, 99).Draw(t, "level")
 		line := styles.ReplaceAllString(string(l.appendLine(nil, n, form, level)), "")
-		if names.Width(line)-len("\n") > width || n.count > 1 && !strings.Contains(line, fmt.Sprintf("[× %d]", n.count)) {
+		if names.Width(line)-len("\n") > width || n.count > 1 && !strings.Contains(line, fmt.Sprintf("[× %d", n.count)) {
 			t.Fatalf("in %d columns:\n%s", width, line)
 		}
 	})

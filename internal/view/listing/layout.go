@@ -13,7 +13,7 @@ const (
 	durationWidth = 9  // of "123.456us"
 	maxIndent     = 40 // levels; deeper lines give their level as a number
 	minIndent     = 4
-	textWidth     = 42 // the columns of a terminal that indentation leaves free
+	textWidth     = 46 // the columns of a terminal that indentation leaves free
 )
 
 // lineForm is which of a node's lines is meant.
@@ -223,12 +223,14 @@ func (l *treeLayout) appendText(b []byte, n *node, form lineForm, most limits) [
 		return l.appendRemark(append(b, "(...) {"...), "entered before the fork")
 	case openingLine, wholeLine:
 		b = append(appendFields(append(b, '('), n.args, ", ", most.value, most.dropped), ')')
-		most.dropped -= len(n.args)
 	}
+	most.dropped -= len(n.args)
 	if form == openingLine {
 		return l.appendRepeats(append(b, " {"...), n, false)
 	}
 	switch {
+	case len(n.results) == 1 && most.dropped > 0:
+		b = append(b, " = "+names.Ellipsis...)
 	case len(n.results) == 1:
 		b = n.results[0].appendWithin(append(b, " = "...), most.value)
 	case len(n.results) > 1:
