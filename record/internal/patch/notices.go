@@ -152,8 +152,7 @@ func (d *drain) mapped(s *stream, t task, m procfs.Mapping) {
 	now := d.clock.Now()
 	if s != nil {
 		d.read(s)
-		s.hit.Time = max(s.hit.Time, now)
-		now = s.hit.Time
+		now = s.notBefore(now)
 	}
 	d.out.Mapped(now, t.pid, t.tid, m)
 }

@@ -24,6 +24,8 @@ type stream struct {
 	// noted is the latest note. wait and lost are what no hit has told of yet: ns, and hits.
 	noted      stub.Note
 	wait, lost uint64
+	// raised is by how much other records have moved hit.Time on. A wait may have begun before them.
+	raised uint64
 	// early is the child that was recorded before this thread had told of it, or 0.
 	early int
 
@@ -81,7 +83,7 @@ func (d *drain) takeOne(s *stream, record []byte, limit int) int {
 	}
 	site.Read(record, h)
 	time := max(d.clock.Time(le.Uint64(record[packed.AtTime:])), h.Time)
-	h.Time, h.Waited, s.wait = time, min(s.wait, time-h.Time), 0
+	h.Time, h.Waited, s.wait, s.raised = time, min(s.wait, time-h.Time+s.raised), 0, 0
 	s.tellOfLoss(time)
 	s.addWithStack(record[site.Size():][:extra], p.chains[number])
 	return site.Size() + extra
@@ -95,6 +97,14 @@ func (d *drain) takeNote(s *stream, n stub.Note) {
 	if s.noted = n; n.Child != 0 {
 		d.cloned(s, n)
 	}
+}
+
+// notBefore keeps the thread's next hits behind another record, and returns the time for that.
+func (s *stream) notBefore(time uint64) uint64 {
+	if time > s.hit.Time {
+		s.raised, s.hit.Time = s.raised+time-s.hit.Time, time
+	}
+	return s.hit.Time
 }
 
 // tellOfLoss records the hits that have been dropped since the thread's last, before one at some time.
