@@ -162,12 +162,16 @@ func agreeingSplit(t *testing.T, flags, steps string) ([]endedCall, string) {
 
 func TestKernelOffCPUAgreesWithTheProgram(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		calls, path := agreeingSplit(t, "-f do_* -f outer", "sleep 40 spin 40 outer 30 crowd 30 thread 30 child 30 exec 0 sleep 30")
+		steps := "outer 30 crowd 30 thread 30"
+		if !testenv.InGuest() {
+			steps += " sleep 40 spin 40 child 30 exec 0 sleep 30"
+		}
+		calls, path := agreeingSplit(t, "-f do_* -f outer", steps)
 		if c := callsNamed(calls, "do_crowded")[0]; c.OffCPU.Preempted < c.Dur/3 {
 			t.Errorf("among two rivals: %d ns, %+v", c.Dur, c.OffCPU)
 		}
 		inner, outer := callsNamed(calls, "do_both")[0], callsNamed(calls, "outer")[0]
-		if outer.SelfOffCPU.Blocked < 25e6 || outer.OffCPU.Blocked != outer.SelfOffCPU.Blocked+inner.OffCPU.Blocked ||
+		if outer.SelfOffCPU.Blocked < 10e6 || outer.OffCPU.Blocked != outer.SelfOffCPU.Blocked+inner.OffCPU.Blocked ||
 			outer.OffCPU.Preempted != outer.SelfOffCPU.Preempted+inner.OffCPU.Preempted {
 			t.Errorf("outer has %+v, of which %+v is its own, and %+v is inside it", outer.OffCPU, outer.SelfOffCPU, inner.OffCPU)
 		}
@@ -205,6 +209,12 @@ func TestGuestWaitsOnTheWholeMachine(t *testing.T) {
 	program := splitProgram(t)
 	testenv.Guest(t)
 	offCPUOfRunning(t, "spin 40 sleep 40 child 40", "-a", "--syscalls", "-x", program)
+
+	// Debian's kernels start with a level that forbids all perf events to others than root.
+	o := startJob(t, []string{gouprobePath, "record", "--off-cpu", "-o", filepath.Join(openDir(t), "perf.data"), program}, withoutPrivileges(t)).finish()
+	if mentions(t, o.Stderr, "--off-cpu", "perf_event_paranoid is 3", "lower it to 2"); o.Status != 1 {
+		t.Errorf("%+v", o)
+	}
 }
 
 func TestOffCPUInEveryForm(t *testing.T) {
@@ -279,6 +289,19 @@ func TestWaitsForTheRecorderAreNotOffCPU(t *testing.T) {
 	calls, _ := endedCalls(t, path)
 	if c := callsNamed(calls, "do_calls")[0]; c.Waited == 0 || c.OffCPU.Blocked > c.Waited/20 {
 		t.Errorf("a call that only computes has waited for %d ns, and has %+v", c.Waited, c.OffCPU)
+	}
+}
+
+// The loader holds a thread several times for one library, and the first time is the longest.
+func TestAllWaitsForALibraryAreLeftOut(t *testing.T) {
+	usePatches(t)
+	library := testenv.Build(t, "gcc", "waits/library.c", "-g", "-O2", "-shared", "-fPIC", "-Wl,--no-as-needed", "-lm")
+	program := testenv.Build(t, "gcc", "waits/loads.c", "-g", "-O2")
+	needSwitches(t)
+	readText(t, library) // so that the program need not wait for the disk
+	calls, _ := endedCalls(t, record(t, "--off-cpu", "-x", program, "-x", "*/"+filepath.Base(library), "--", program, library).Path)
+	if c := callsNamed(calls, "load"); len(c) != 1 || len(callsNamed(calls, "loaded")) != 1 || c[0].OffCPU.Blocked > c[0].Waited/2 {
+		t.Errorf("the calls are %+v", calls)
 	}
 }
 

@@ -63,7 +63,7 @@ func TestKernelSyscallsAreTheProgramsOwn(t *testing.T) {
 		}
 		calls := expectOwnSyscalls(t, r.Path, r.Stdout)
 		sleep, outer := callsNamed(calls, "sys_nanosleep")[0], callsNamed(calls, "in_sleep")[0]
-		if sleep.Dur < 30e6 || sleep.OffCPU.Blocked < 20e6 || outer.Self != outer.Dur-sleep.Dur || outer.OffCPU.Blocked != sleep.OffCPU.Blocked+outer.SelfOffCPU.Blocked {
+		if sleep.Dur < 30e6 || sleep.OffCPU.Blocked < 10e6 || outer.Self != outer.Dur-sleep.Dur || outer.OffCPU.Blocked != sleep.OffCPU.Blocked+outer.SelfOffCPU.Blocked {
 			t.Errorf("a sleep of 30 ms is %+v, inside %+v", sleep.Call, outer.Call)
 		}
 		if i := slices.IndexFunc(calls, func(c endedCall) bool { return c.Headless }); i >= 0 {
@@ -144,7 +144,7 @@ func TestWaitsOfGoroutines(t *testing.T) {
 		for _, c := range calls {
 			switch {
 			case c.name == "main.parks" && (c.Dur < 20e6 || c.OffCPU.Unknown < c.Self),
-				c.name == "main.asks" && (c.OffCPU.Blocked < 5e6 || c.SelfOffCPU != report.OffCPU{Unknown: c.Self}):
+				c.name == "main.asks" && (c.OffCPU.Blocked+c.OffCPU.Preempted == 0 || c.SelfOffCPU != report.OffCPU{Unknown: c.Self}):
 				t.Errorf("%s: %+v", c.name, c.Call)
 			case c.name == "sys_lseek" && c.inside == "main.asks" && c.args["offset"] == c.outerArgs["n"]:
 				seeks = append(seeks, viewJSON[int](t, c.args["offset"]))

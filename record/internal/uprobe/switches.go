@@ -60,7 +60,7 @@ func switchRemedy(err error, level int, hasLevel bool) string {
 // CheckSwitches is the finding on --off-cpu, which is the same for both engines.
 func CheckSwitches() engine.Finding {
 	if SwitchesAllowed() != nil {
-		return engine.Finding{Topic: "context switches", Found: "cannot be recorded", Remedy: "only --off-cpu needs them, and it says what to do"}
+		return engine.Finding{Topic: "switches", Found: "those of threads cannot be recorded", Remedy: "only --off-cpu needs them, and it says what to do"}
 	}
-	return engine.Finding{Topic: "context switches", Found: "can be recorded, for --off-cpu"}
+	return engine.Finding{Topic: "switches", Found: "those of threads can be recorded, for --off-cpu"}
 }
