@@ -82,8 +82,11 @@ type keyboard struct {
 	saved *unix.Termios // nil while the terminal is as it was found
 }
 
-// openKeyboard returns nil if there is no controlling terminal.
-func openKeyboard() *keyboard {
+// openKeyboard returns nil unless terminal is the controlling one.
+func openKeyboard(terminal *os.File) *keyboard {
+	if _, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP); err != nil {
+		return nil
+	}
 	// A descriptor of its own keeps O_NONBLOCK from the shell's.
 	tty, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

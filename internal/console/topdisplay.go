@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -56,7 +57,7 @@ func (d *display) run(suspend <-chan os.Signal, quit func()) error {
 	var poll <-chan time.Time
 	if d.pane != nil {
 		if poll = time.Tick(pollTime); !d.shared || !term.IsTerminal(unix.Stdin) {
-			d.keyboard = openKeyboard()
+			d.keyboard = openKeyboard(d.pane.terminal)
 		}
 		defer d.keyboard.close()
 		defer d.leave()
@@ -146,7 +147,7 @@ func (d *display) size() paneSize {
 		s.lines = min(s.lines, max(2*s.height/3, fewest))
 	}
 	if d.Table.Rows > 0 {
-		s.lines = min(s.lines, d.Table.Rows+overhead)
+		s.lines = min(s.lines, min(d.Table.Rows, s.lines)+overhead)
 	}
 	if s.lines < fewest {
 		return paneSize{}
@@ -156,7 +157,8 @@ func (d *display) size() paneSize {
 
 func (d *display) show() error {
 	if d.pane == nil {
-		lines := d.table.Frame(d.Table, cmp.Or(d.Table.Rows, plainRows)+2)
+		d.Table.Rows = cmp.Or(d.Table.Rows, plainRows)
+		lines := d.table.Frame(d.Table, math.MaxInt32)
 		_, err := fmt.Fprintf(d.out, "# %s\n%s\n\n", d.heading(d.r.Stats(), d.precision()), strings.Join(lines, "\n"))
 		return err
 	}

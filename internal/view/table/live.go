@@ -194,7 +194,7 @@ func (l *Live) Frame(o Options, height int) []string {
 		forEvents = 0
 	}
 	if len(rows) > 0 {
-		shown := fitting(len(rows), height-forEvents)
+		shown := min(fitting(len(rows), height-forEvents), cmp.Or(o.Rows, height))
 		p.liveRows(rows[:shown], l.tally.hasOffCPU, o)
 		p.more(len(rows)-shown, height-forEvents)
 	}

@@ -2,6 +2,7 @@ package table
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
@@ -20,6 +21,9 @@ const (
 	minBatches = 5
 	// tail is how often a true percentile may lie beyond each end of its interval.
 	tail = 0.005
+	// clockStep is how many ns two readings of one duration can be apart: some CPUs count time in steps of 10 ns.
+	clockStep = 20
+	sizeBits  = 4 // durations have 1<<sizeBits sizes to a power of two
 )
 
 // student holds the 99.5th percentile of Student's t, for minBatches to maxBatches batches.
@@ -35,15 +39,20 @@ type batches struct {
 
 func (b *batches) add(v uint64) {
 	if b.count>>b.halved == maxBatches {
-		var merged [maxBatches]float64
-		for i, sum := range b.sums {
-			merged[i/2] += sum
-		}
-		b.sums = merged
+		halve(&b.sums)
 		b.halved++
 	}
 	b.sums[b.count>>b.halved] += float64(v)
 	b.count++
+}
+
+// halve merges each two runs.
+func halve[T uint32 | float64](runs *[maxBatches]T) {
+	var merged [maxBatches]T
+	for i, sum := range runs {
+		merged[i/2] += sum
+	}
+	*runs = merged
 }
 
 // variance estimates that of the sum of all values, and returns the number of runs. The last may be short.
@@ -62,11 +71,63 @@ func (b *batches) variance() (variance float64, runs int) {
 	return variance * float64(runs) / float64(runs-1), runs
 }
 
-// spread holds the terms of each of a row's sums.
-type spread struct{ total, self, offCPU, blocked, preempted batches }
+// sizes counts the durations of each size in each run, which shows how a percentile drifts.
+type sizes struct {
+	runs   batches               // only their lengths matter
+	counts []*[maxBatches]uint32 // by sizeOf
+}
+
+func sizeOf(dur uint64) int {
+	shift := max(bits.Len64(dur)-1-sizeBits, 0)
+	return shift<<sizeBits + int(dur>>shift)
+}
+
+func (s *sizes) add(dur uint64) {
+	halved, size := s.runs.halved, sizeOf(dur)
+	if s.runs.add(0); s.runs.halved > halved {
+		for _, counts := range s.counts {
+			if counts != nil {
+				halve(counts)
+			}
+		}
+	}
+	for size >= len(s.counts) {
+		s.counts = append(s.counts, nil)
+	}
+	if s.counts[size] == nil {
+		s.counts[size] = new([maxBatches]uint32)
+	}
+	s.counts[size][(s.runs.count-1)>>s.runs.halved]++
+}
+
+// drift returns by how many ranks the number of durations below dur is uncertain. There must be minBatches runs.
+func (s *sizes) drift(dur uint64) (ranks float64) {
+	below, own := s.runs, sizeOf(dur)
+	for size, counts := range s.counts[:own+1] {
+		if counts != nil {
+			for run, n := range counts {
+				below.sums[run] += float64(n)
+			}
+		}
+		if size >= own-1 { // dur is between these two bounds
+			variance, runs := below.variance()
+			ranks = max(ranks, student[runs-minBatches]*math.Sqrt(variance))
+		}
+	}
+	return ranks
+}
+
+// spread holds what is needed to judge each figure of a row.
+type spread struct {
+	total, self, offCPU, blocked, preempted batches
+	durations                               sizes
+}
 
 // add takes a call that has been added to its row. A recursion is one term of the total.
 func (s *spread) add(c *stream.Call, call *openCall) {
+	if c.Timed {
+		s.durations.add(c.Dur)
+	}
 	if c.Timed || c.Folded {
 		s.self.add(c.Self)
 	}
@@ -105,7 +166,7 @@ func judge(f figure, before, after *row) verdict {
 		if f.name == keyP99 {
 			share = 0.99
 		}
-		return judgePercentile(share, &before.durations, &after.durations)
+		return judgePercentile(share, before, after)
 	}
 	return judgeSum(distance, before.spread.of(f), after.spread.of(f))
 }
@@ -129,22 +190,27 @@ func judgeSum(distance float64, before, after *batches) verdict {
 }
 
 // judgePercentile tests whether the confidence intervals of a percentile are apart.
-func judgePercentile(share float64, before, after *histogram) verdict {
+func judgePercentile(share float64, before, after *row) verdict {
 	lowBefore, highBefore, okBefore := before.interval(share)
 	lowAfter, highAfter, okAfter := after.interval(share)
 	if !okBefore || !okAfter {
 		return verdictTooFew
 	}
-	return verdictOf(highBefore < lowAfter || highAfter < lowBefore)
+	return verdictOf(highBefore+clockStep < lowAfter || highAfter+clockStep < lowBefore)
 }
 
-// interval returns two of the values between which the true percentile lies, whatever their distribution.
-func (h *histogram) interval(share float64) (low, high uint64, ok bool) {
+// interval returns two of the durations between which the true percentile lies, whatever their distribution.
+// It is the one for independent samples, or a wider one if the percentile drifts.
+func (r *row) interval(share float64) (low, high uint64, ok bool) {
+	h := &r.durations
 	from, fromTop := safeRank(h.count, share), safeRank(h.count, 1-share)
 	if from == 0 || fromTop == 0 {
 		return 0, 0, false
 	}
-	low, high = h.nth(from), h.nth(h.count+1-fromTop)
+	rank := math.Ceil(share * float64(h.count))
+	drift := r.spread.durations.drift(h.nth(uint64(rank)))
+	low = h.nth(min(from, uint64(max(rank-drift, 1))))
+	high = h.nth(max(h.count+1-fromTop, min(uint64(rank+drift), h.count)))
 	return low - h.slack(low), high + h.slack(high), true
 }
 

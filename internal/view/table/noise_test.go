@@ -13,6 +13,7 @@ func rowOfDurations(n int, draw func() float64) *row {
 		r.Calls, r.Total = r.Calls+1, r.Total+dur
 		r.durations.add(dur)
 		r.spread.total.add(dur)
+		r.spread.durations.add(dur)
 	}
 	r.conclude(false)
 	return r
@@ -32,7 +33,7 @@ func TestNoiseIsRarelyAChangeAndAChangeRarelyNoise(t *testing.T) {
 		"in phases": {func() float64 {
 			level = 0.95*level + random.NormFloat64()
 			return 1e5 + 3e3*level
-		}, []string{keyTotal}},
+		}, []string{keyTotal, keyP50}},
 	} {
 		const trials, calls = 200, 2000
 		alarms, misses := map[string]int{}, map[string]int{}
