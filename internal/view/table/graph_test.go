@@ -1,6 +1,9 @@
 package table
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -9,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
@@ -86,5 +90,44 @@ func TestGraphOfADeepRecursionIsBounded(t *testing.T) {
 		if len(lines) != 1+c.lines || roots[0].Total != depth || slices.ContainsFunc(lines, func(s string) bool { return names.Width(s) > 60 }) {
 			t.Errorf("%s recursion:\n%s", name, p.text)
 		}
+	}
+}
+
+func TestPrunedGraphOfARecordingAgreesWithTheWholeOne(t *testing.T) {
+	type jsonBranch struct {
+		Func     string
+		Rest     bool
+		Calls    uint64
+		Total    uint64 `json:"total_ns"`
+		Children []jsonBranch
+	}
+	paths := func(limit int) map[string][2]uint64 {
+		var text bytes.Buffer
+		var data struct{ Graph []jsonBranch }
+		src := stream.Source{Path: testenv.Testdata("recordings/v3/ends-packed.data")}
+		if err := errors.Join(graph(&text, src, limit, Options{JSON: true, Sort: keyTotal}), json.Unmarshal(text.Bytes(), &data)); err != nil {
+			t.Fatal(err)
+		}
+		found := map[string][2]uint64{}
+		var add func(string, []jsonBranch)
+		add = func(path string, branches []jsonBranch) {
+			for _, b := range branches {
+				if !b.Rest {
+					found[path+b.Func] = [2]uint64{b.Calls, b.Total}
+					add(path+b.Func+" ", b.Children)
+				}
+			}
+		}
+		add("", data.Graph)
+		return found
+	}
+	whole, pruned := paths(maxNodes), paths(4)
+	for path, got := range pruned {
+		if got != whole[path] {
+			t.Errorf("%s: got %v, want %v", path, got, whole[path])
+		}
+	}
+	if len(pruned) < 2 || len(pruned) >= len(whole) {
+		t.Errorf("%d of %d paths are left", len(pruned), len(whole))
 	}
 }

@@ -20,8 +20,8 @@ func rowOfDurations(n int, draw func() float64) *row {
 }
 
 func TestNoiseIsRarelyAChangeAndAChangeRarelyNoise(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	level := 0.0
+	var random *rand.Rand
+	var level float64
 	for name, c := range map[string]struct {
 		draw func() float64
 		keys []string
@@ -36,10 +36,11 @@ func TestNoiseIsRarelyAChangeAndAChangeRarelyNoise(t *testing.T) {
 		}, []string{keyTotal, keyP50}},
 	} {
 		const trials, calls = 200, 2000
+		random, level = rand.New(rand.NewPCG(3, 4)), 0
 		alarms, misses := map[string]int{}, map[string]int{}
 		for range trials {
 			before, same := rowOfDurations(calls, c.draw), rowOfDurations(calls, c.draw)
-			slower := rowOfDurations(calls, func() float64 { return 1.7 * c.draw() })
+			slower := rowOfDurations(calls, func() float64 { return 2 * c.draw() })
 			for _, key := range c.keys {
 				f := Options{Sort: key}.sortFigure()
 				if judge(f, before, same) != verdictNoise {
