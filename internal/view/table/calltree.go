@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxLevels keeps the JSON within the nesting that jq can read.
-	maxLevels = 100
+	// maxLevels keeps the JSON within the nesting that jq 1.6 can read.
+	maxLevels = 80
 	maxNodes  = 100_000
 )
 
