@@ -25,7 +25,7 @@ each function that they occurred in.`,
   gouprobe report --graph                 the call tree, merged
   gouprobe report --hist parse            how long its calls take
   gouprobe report --slowest 5 -f parse    the worst ones, with arguments
-  gouprobe report --slowest 3 -f handle --tree    and with all inside them
+  gouprobe report --slowest 3 --tree      the worst calls, with all inside them
   gouprobe report --callers malloc
   gouprobe report --diff perf.data.old    what changed since the last run`,
 	}

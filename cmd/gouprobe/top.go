@@ -13,15 +13,15 @@ import (
 )
 
 func newTopCommand() *cobra.Command {
-	o := record.Options{CallGraph: "none", Args: "none"}
+	var o record.Options
 	view := console.TopOptions{Table: table.Options{Sort: "total"}, Interval: time.Second}
 	cmd := &cobra.Command{
 		Use:   "top [flags] [-- COMMAND...]",
 		Short: "Show the table of calls and times live, without a file",
 		Long: "Top traces a command or running processes as record does, and shows the table of report\n" +
 			"while they run. It prints the whole table at the end, and writes no file.\n\n" +
-			"The command keeps its input, output and exit status. Unless it may read the terminal,\n" +
-			"q quits, s and S choose the next and the previous sort key, and r resets the figures.",
+			"The command keeps its input, output and exit status. If no command has the terminal\n" +
+			"as its input, the keys are: q quits, s and S change the sort key, r resets the figures.",
 		Example: `  gouprobe top -- ./app input.txt
   gouprobe top -p 4242 -f 'Server::*' --sort p99
   gouprobe top -p 4242 --off-cpu --duration 1min --interval 10s >log`,
@@ -63,6 +63,11 @@ func newTopCommand() *cobra.Command {
 	f.StringVar(&o.Engine, "engine", "auto", "catch calls by `ENGINE`: uprobe, patch or auto")
 	f.BoolVar(&o.OffCPU, "off-cpu", false, "split each call's time into running, blocked and preempted")
 	f.BoolVar(&o.Syscalls, "syscalls", false, "show system calls too")
+	f.StringArrayVar(&o.Under, "under", nil, "count only `FUNC` and what runs inside it; repeatable")
+	f.StringArrayVar(&o.Root, "root", nil, "count the calls of `FUNC` that --where and --min-duration choose, with all inside them")
+	f.IntVar(&o.Depth, "depth", 0, "count only the outer `N` levels of calls")
+	f.Var((*durationFlag)(&o.MinDuration), "min-duration", "count only calls that take at least `TIME`, such as 1ms")
+	f.StringArrayVar(&o.Where, "where", nil, "count only calls and events that meet a `CONDITION`, such as 'len > 100'")
 	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.User, "user", "", "run the command as `USER`")
@@ -72,7 +77,7 @@ func newTopCommand() *cobra.Command {
 	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)
 	completeWith(cmd, "on-full", "auto", "wait", "drop")
 	completeWith(cmd, "late", "hold", "watch", "off")
-	for _, name := range []string{"interval", "rows", "duration"} {
+	for _, name := range []string{"interval", "rows", "duration", "under", "root", "depth", "min-duration", "where"} {
 		completeWith(cmd, name)
 	}
 	return cmd

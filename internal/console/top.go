@@ -42,9 +42,7 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 		}
 	}
 	o.Warn, o.Inform = warn, screen.say
-	if o.Engine == record.EnginePatch {
-		o.Pack = "always"
-	}
+	recordLeast(&o)
 	defer objfile.WatchDownloads(Downloads(screen.say, false))()
 	signals, suspend, stopListening := listenForTop(o, d.pane != nil)
 	defer stopListening()
@@ -105,6 +103,19 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 		return 1, nil
 	}
 	return r.ExitStatus(), nil
+}
+
+// recordLeast leaves out of a recording what neither the table nor a filter needs.
+func recordLeast(o *record.Options) {
+	if len(o.Under) == 0 { // its function may be known only from the stacks
+		o.CallGraph = "none"
+	}
+	if len(o.Where) == 0 {
+		o.Args = "none"
+	}
+	if o.Engine == record.EnginePatch {
+		o.Pack = "always"
+	}
 }
 
 func isClosed(c <-chan struct{}) bool {

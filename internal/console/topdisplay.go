@@ -54,6 +54,7 @@ func newDisplay(o record.Options, view TopOptions, out io.Writer) *display {
 // run shows the table until the recording is done or the output fails. It calls quit for the key q.
 func (d *display) run(suspend <-chan os.Signal, quit func()) error {
 	d.began = time.Now()
+	d.table.Begin()
 	var poll <-chan time.Time
 	if d.pane != nil {
 		if poll = time.Tick(pollTime); !d.shared || !term.IsTerminal(unix.Stdin) {

@@ -111,6 +111,9 @@ func TestReportAsTrees(t *testing.T) {
 	viewMatches(t, v.run("report", "--graph", "--under", "serve"), `serve\n *1000 .* └ handle\n(.*\n)* *4 .* walk \(recursive\)\n *1 .* └ lookup$`)
 	viewMatches(t, v.run("report", "--slowest", "1", "--tree", "-f", "handle", "--where", "id == 750"),
 		`\A# \S+s in requests, pid .*\n.*\| handle\(id=750, .*\n.*\|   nap\(ms=200\)\n(.*\n)*.*\|           lookup\(key=0\) = 0$`)
+	if calls := v.report("--slowest", "3", "--root", "handle", "--where", "id == 750").Slowest; len(calls) != 1 || calls[0].Func != "handle" {
+		t.Errorf("with --root, the slowest are %+v", calls)
+	}
 }
 
 func TestReportOfChanges(t *testing.T) {

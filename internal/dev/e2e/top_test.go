@@ -47,6 +47,13 @@ func TestTopPrintsPlainTables(t *testing.T) {
 	}
 }
 
+func TestTopTakesTheFiltersOfRecord(t *testing.T) {
+	usePatches(t)
+	o := startJob(t, topCommand("--root", "handle", "--where", "req.verb == SCAN", "--", requestsProgram(t), "1000"), asRecorder(t)).finish()
+	_, last, _ := strings.Cut(o.Stdout, "# in all")
+	viewMatches(t, last, `^ *1 .* handle$`, `^ *4 .* walk$`, `^ *1 .* lookup$`)
+}
+
 // terminalJob is top in a pseudo-terminal.
 type terminalJob struct {
 	*job

@@ -80,7 +80,7 @@ func (l *Live) Read(src stream.Source) error {
 	}
 	err = events.Each(func(e *stream.Event) error {
 		if take(); l.latest == 0 {
-			l.paced, t.hasOffCPU = time.Now(), events.HasOffCPU()
+			t.hasOffCPU = events.HasOffCPU()
 		}
 		l.latest = max(l.latest, e.Time)
 		if t.add(e); taken >= eventsPerTurn {
@@ -91,6 +91,13 @@ func (l *Live) Read(src stream.Source) error {
 	take()
 	t.conclude(events)
 	return err
+}
+
+// Begin tells that the recording has just begun. The first rates are measured from now.
+func (l *Live) Begin() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paced = time.Now()
 }
 
 // Reset forgets the calls that have ended. Those that are open will count whole.
