@@ -43,8 +43,6 @@ type keptLabel struct {
 	*kept.Label
 	fn    *function // or nil
 	index int32     // in Batch.Labels, if it has a function
-	// described says that the function's object has been given its symbols.
-	described bool
 }
 
 type keptCall struct {
@@ -135,7 +133,10 @@ func (d *Decoder) replay(from *kept.Step) bool {
 	}
 	thread, label := k.threads[from.Thread], &k.labels[from.Label]
 	for _, f := range k.Frames[len(k.stacks):] {
-		k.stacks = append(k.stacks, thread.Space().Restore(f, k.stacks[f.Caller]))
+		stack := thread.Space().Restore(f, k.stacks[f.Caller])
+		if k.stacks = append(k.stacks, stack); f.Linked != 0 && stack.Loc.Mapping != nil {
+			d.describeKept(stack.Loc, f.Linked)
+		}
 	}
 	fn, c := label.fn, k.open[from.Call]
 	switch {
@@ -186,10 +187,6 @@ func (d *Decoder) replay(from *kept.Step) bool {
 
 func (d *Decoder) enterKept(from *kept.Step, thread *pair.Thread) *pair.Step {
 	k, label := d.kept, &d.kept.labels[from.Label]
-	if !label.described && label.Addr != 0 {
-		label.described = true
-		d.describeKept(label.Label, thread)
-	}
 	s := d.pairer.Replay(pair.KindEnter, thread)
 	if n := len(k.free); n > 0 {
 		s.Call, k.free = k.free[n-1], k.free[:n-1]
@@ -249,16 +246,13 @@ func (d *Decoder) newKeptLabel(l kept.Label) keptLabel {
 	return made
 }
 
-// describeKept names the frames in the object of a function's entry, in case that is gone. See locate.
-func (d *Decoder) describeKept(l *kept.Label, thread *pair.Thread) {
-	loc := thread.Space().At(l.Addr)
+// describeKept makes sure that the tables' names are known in the object of a location, as locate does.
+func (d *Decoder) describeKept(loc *stackwalk.Location, linked uint64) {
+	m := loc.Mapping
 	for _, t := range d.tables.all {
-		if t.Object.Path != l.Object || loc.Mapping == nil || t.mapping == loc.Mapping || t.Object.BuildID != loc.Mapping.BuildID {
-			continue
-		}
-		if i := slices.IndexFunc(t.Funcs, func(f probetab.Func) bool { return f.Symbol == l.Symbol && f.Source == l.Source }); i >= 0 {
-			t.mapping = loc.Mapping
-			d.unwinder.Describe(loc, uint64(t.Funcs[i].Ranges[0].Start), t.symbols)
+		if t.mapping != m && t.Object.BuildID == m.BuildID && (m.BuildID != "" || t.Object.Path == m.Path) {
+			t.mapping = m
+			d.unwinder.Describe(loc, linked, t.symbols)
 		}
 	}
 }

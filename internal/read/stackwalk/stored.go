@@ -17,6 +17,8 @@ func Store(s *Stack, caller uint64) kept.Frame {
 		f.Flags |= kept.InKernel
 	} else if m.Path == KernelObject {
 		f.Syscall = s.Loc.symbol.Symbol
+	} else if o := s.Loc.object; o != nil && len(o.describedFrom) > 0 {
+		f.Linked = s.Loc.offset + o.linkShift
 	}
 	return f
 }

@@ -85,7 +85,7 @@ func (d *Decoder) Next() bool {
 		case tagLabel:
 			d.Labels = append(d.Labels, Label{d.number(), d.number(), string(d.bytes()), string(d.bytes()), string(d.bytes()), string(d.bytes())})
 		case tagFrame:
-			f := Frame{d.number(), d.number(), d.number(), string(d.bytes())}
+			f := Frame{d.number(), d.number(), d.number(), d.number(), string(d.bytes())}
 			d.require(f.Caller < uint64(len(d.Frames)))
 			d.Frames = append(d.Frames, f)
 		default:

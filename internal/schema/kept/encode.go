@@ -52,7 +52,7 @@ func (e *Encoder) Label(l Label) uint64 {
 
 // AddFrame returns the number of a new frame.
 func (e *Encoder) AddFrame(f Frame) uint64 {
-	e.numbers(tagFrame, f.Caller, f.Addr, f.Flags)
+	e.numbers(tagFrame, f.Caller, f.Addr, f.Flags, f.Linked)
 	e.texts(f.Syscall)
 	e.frames++
 	return e.frames

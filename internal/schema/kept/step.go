@@ -67,6 +67,8 @@ type Frame struct {
 	Caller uint64 // an earlier frame of the block, or 0
 	Addr   uint64
 	Flags  uint64
+	// Linked is its link-time address if a probe table describes its object, and otherwise 0.
+	Linked uint64
 	// Syscall is set for the frame that stands for a system call, and is its name.
 	Syscall string
 }
