@@ -68,7 +68,7 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 }
 
 func checkScriptFlags(flags *pflag.FlagSet) error {
-	for _, pair := range [][]string{{"tree", "json"}, {"tree", "fields"}, {"tree", "ns"}, {"tree", "max-stack"}, {"json", "fields"}, {"fold", "no-fold"}} {
+	for _, pair := range [][]string{{"tree", "json"}, {"tree", "fields"}, {"tree", "max-stack"}, {"json", "fields"}, {"fold", "no-fold"}} {
 		if err := atMostOne(flags, pair...); err != nil {
 			return err
 		}

@@ -80,6 +80,7 @@ func TestTreeFlags(t *testing.T) {
 		{v.run("script", "--tree"), brief, "×"},
 		{v.run("script", "--tree", "--fold"), "[× ", full},
 		{v.run("script", "--tree", "--reltime"), "\n    0.000000           | main() {", "×"},
+		{v.run("script", "--tree", "--reltime", "--ns"), "\n    0.000000000           | main() {", "×"},
 		{v.run("script", "--json"), full, brief},
 		{v.run("export", "--format", "folded"), full, brief},
 		{v.run("export", "--format", "flamegraph"), "std::string, int", "basic_string"},
