@@ -19,7 +19,7 @@ func addInputFlags(cmd *cobra.Command) *stream.Source {
 	flags.StringArrayVarP(&filter.Funcs, "func", "f", nil, "only functions and events that match `GLOB`; repeatable")
 	flags.StringArrayVar(&filter.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
 	flags.StringArrayVar(&filter.Under, "under", nil, "only `FUNC` and what runs inside it; repeatable")
-	flags.StringArrayVar(&filter.Root, "root", nil, "only the calls of `FUNC` that --where and --min-duration choose, with all inside them; repeatable")
+	flags.StringArrayVar(&filter.Root, "root", nil, "only the calls of `FUNC` that --where and --min-duration choose, with all inside them")
 	flags.BoolVar(&filter.Own, "own", false, "leave out the C++, Go and Rust standard libraries, and give their time to the callers")
 	flags.Var((*idList)(&filter.PIDs), "pid", "only the processes in `LIST`")
 	flags.Var((*idList)(&filter.TIDs), "tid", "only the threads in `LIST`")

@@ -51,6 +51,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newTopCommand(), newPprofCommand(),
 		newExportCommand(), newProbeCommand(), newDoctorCommand())
 	root.AddCommand(buildCommands...)
+	groupFlags(root)
 	return root
 }
 

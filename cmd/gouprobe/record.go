@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/console"
 	"github.com/gouprobe/gouprobe/record"
 )
+
+// recordFilters are the flags that make the recorder read its own recording.
+var recordFilters = []string{"under", "root", "depth", "min-duration", "where", "trigger"}
 
 func newRecordCommand() *cobra.Command {
 	var o record.Options
@@ -30,6 +34,8 @@ func newRecordCommand() *cobra.Command {
   gouprobe record -x 'libc.so*' -f fopen -f getenv -- ls
   gouprobe record -e 'parse.c:42 len' -e sched:sched_switch -- ./app
   gouprobe record -p 4242 -f 'Server::*' --duration 10s
+  gouprobe record -p 4242 --root handle --min-duration 50ms
+  gouprobe record -p 4242 --keep-last 64M --trigger 'handle>50ms'
   gouprobe record -a -x /usr/bin/bash -f readline
   gouprobe record -o - -- ./app | gouprobe script -i -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -37,7 +43,9 @@ func newRecordCommand() *cobra.Command {
 				return err
 			}
 			o.Command = args
-			debug.SetGCPercent(400) // little is garbage: planning keeps its tables, and recording allocates nothing
+			if !slices.ContainsFunc(recordFilters, cmd.Flags().Changed) {
+				debug.SetGCPercent(400) // little is garbage: planning keeps its tables, and recording allocates nothing
+			}
 			status, err := console.Record(o, verbosity, cmd.ErrOrStderr())
 			if err == nil && status != 0 {
 				return exitStatus(status)
@@ -57,7 +65,7 @@ func newRecordCommand() *cobra.Command {
 	f.VarP((*idList)(&o.TIDs), "tid", "t", "trace only the threads `TID,...`")
 	f.BoolVarP(&o.All, "all-cpus", "a", false, "trace every process")
 	f.StringVarP(&o.Output, "output", "o", "perf.data", "write to `FILE`; - is the standard output")
-	f.StringVar(&o.Engine, "engine", "auto", "catch calls by `ENGINE`: uprobe, patch, or auto, which takes uprobes where they are allowed")
+	f.StringVar(&o.Engine, "engine", "auto", "catch calls by `ENGINE`: uprobe, patch, or auto (uprobes if allowed)")
 	f.StringVar(&o.CallGraph, "call-graph", "auto", "sample stacks by `MODE`: auto, fp, dwarf[,BYTES] or none")
 	f.BoolP("stacks", "g", false, "accepted as in perf; stacks are on by default")
 	f.StringVar(&o.Returns, "returns", "auto", "observe returns by `MODE`: auto, uretprobe, insn or none")
@@ -68,7 +76,7 @@ func newRecordCommand() *cobra.Command {
 	f.BoolVar(&o.Syscalls, "syscalls", false, "record system calls too, inside the calls that make them")
 	addDebugDirFlag(cmd, &o.DebugDirs)
 	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
-	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf, which is experimental and fast for many thousands")
+	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf (experimental, for many thousands)")
 	f.StringVar(&o.User, "user", "", "run the command as `USER`")
 	f.StringArrayVar(&o.Under, "under", nil, "keep only `FUNC` and what runs inside it; repeatable")
 	f.StringArrayVar(&o.Root, "root", nil, "keep the calls of `FUNC` that --where and --min-duration choose, with all inside them")
@@ -80,12 +88,12 @@ func newRecordCommand() *cobra.Command {
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
 	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU, or with patches each thread, a ring of `PAGES|SIZE`")
-	f.StringVar(&o.OnFull, "on-full", "auto", "when a patched thread's ring is full, act by `MODE`: wait, drop, or auto, which drops with -p and -t")
-	f.StringVar(&o.Pack, "pack", "auto", "pack the patch engine's calls into blocks by `MODE`: auto (in large recordings), always or never")
+	f.StringVar(&o.OnFull, "on-full", "auto", "at a patched thread's full ring, act by `MODE`: wait, drop, or auto (drop with -p and -t)")
+	f.StringVar(&o.Pack, "pack", "auto", "pack patched calls by `MODE`: auto (in large recordings), always or never")
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
 	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
 	f.VarPF((*levelFlag)(&verbosity.Verbose), "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly").NoOptDefVal = "true"
-	for _, name := range []string{"under", "root", "depth", "min-duration", "where", "trigger"} {
+	for _, name := range recordFilters {
 		completeWith(cmd, name)
 	}
 	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)

@@ -64,7 +64,6 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 	s := &supervisor{r: r, screen: screen, signals: signals}
 	s.until(r.Done(), !verbosity.Quiet)
 	stats, err := r.Wait()
-	tellOfFilter(screen, o, stats, verbosity.Quiet)
 	summarize(screen, o, stats, verbosity.Quiet || err != nil)
 	select {
 	case <-r.Exited():

@@ -26,10 +26,13 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 			waiting = " --on-full wait,"
 		}
 		screen.say(fmt.Sprintf("warning: %s lost (%s); try larger rings (-m %dM),%s fewer functions, or --call-graph none",
-			counted(s.Lost, "event"), share(s.Lost, s.Lost+s.Samples+s.Omitted), max(4*s.RingSize>>20, 1), waiting))
+			counted(s.Lost, "event"), share(s.Lost, s.Lost+max(s.Seen, s.Samples+s.Omitted)), max(4*s.RingSize>>20, 1), waiting))
 	}
 	if s.Reason == record.FileIsFull {
 		screen.say("the recording ended at --max-size")
+	}
+	if len(o.Triggers) > 0 && s.Triggers == 0 && s.Samples == 0 {
+		screen.say("warning: no trigger fired, so the file has no calls")
 	}
 	if terse {
 		return
@@ -40,10 +43,18 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 	}
 	text := fmt.Sprintf("wrote %s from %s to %s (%s, %s lost)",
 		counted(s.Samples, "event"), scope(s), file, formatSize(s.Size), grouped(s.Lost))
-	if s.Omitted > 0 {
+	if s.LeftOut > 0 {
+		text += "; the filter left out " + counted(s.LeftOut, "call")
+	}
+	if s.Omitted > 0 && len(o.Triggers) > 0 {
+		text += fmt.Sprintf("; %s more events did not lead up to a trigger", grouped(s.Omitted))
+	} else if s.Omitted > 0 {
 		text += fmt.Sprintf("; %s more did not fit", grouped(s.Omitted))
 	}
 	screen.say(text)
+	if s.Triggers > 0 {
+		screen.say(counted(s.Triggers, "trigger") + " fired")
+	}
 	if s.LongestStop > 0 {
 		screen.say(fmt.Sprintf("the target was stopped for at most %.1f ms at a time", s.LongestStop.Seconds()*1000))
 	}

@@ -8,15 +8,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
 
-var (
-	startup = strings.Fields(`_start _init _fini frame_dummy register_tm_clones deregister_tm_clones __do_global_dtors_aux
-		__do_global_ctors_aux __do_init __do_fini __libc_csu_init __libc_csu_fini _dl_relocate_static_pie call_weak_fn
-		__gmon_start__`)
-
-	// rustRuntime is the standard library's crates and those that it is built from.
-	rustRuntime = strings.Fields(`std core alloc panic_unwind panic_abort unwind compiler_builtins std_detect __rustc
-		addr2line adler adler2 gimli hashbrown memchr miniz_oxide object rustc_demangle`)
-)
+var startup = strings.Fields(`_start _init _fini frame_dummy register_tm_clones deregister_tm_clones __do_global_dtors_aux
+	__do_global_ctors_aux __do_init __do_fini __libc_csu_init __libc_csu_fini _dl_relocate_static_pie call_weak_fn
+	__gmon_start__`)
 
 // Boilerplate reports whether fn comes from the toolchain and not from the program's author:
 // start-up stubs, PLT entries, thunks, and the Go and Rust runtimes.
@@ -31,8 +25,8 @@ func Boilerplate(f *objfile.File, fn *objfile.Func) bool {
 	case f.IsGo() && hasAnyPrefix(name, "_cgo_", "x_cgo_", "crosscall", "threadentry", "fatalf"):
 		return true
 	}
-	if crates, isRust := names.RustCrates(name); isRust {
-		return !slices.ContainsFunc(crates, func(crate string) bool { return !slices.Contains(rustRuntime, crate) })
+	if _, isRust := names.RustCrates(name); isRust {
+		return names.Standard(name)
 	}
 	return hasAnyPrefix(name, "__x86_indirect_thunk", "__x86_return_thunk", "__llvm_retpoline_",
 		"__rust_", "__rdl_", "__rg_", "rust_eh_personality", "rust_begin_unwind", "rust_panic", "rust_oom")

@@ -97,9 +97,9 @@ func (q *queue) open(from *stream.Call) {
 	} else {
 		c = new(call)
 	}
-	c.start, c.depth, c.track = from.Start, int32(from.Depth), int32(from.Track)
+	c.root, c.start, c.depth, c.track = c, from.Start, int32(from.Depth), int32(from.Track)
 	if c.outer = q.callOf(from.Outer); c.outer != nil {
-		c.levels = c.depth - c.outer.depth
+		c.root, c.levels = c.outer.root, c.depth-c.outer.depth
 	}
 	if from.Pending {
 		c.verdict = pending
@@ -143,6 +143,9 @@ func (q *queue) pushBare(kind itemKind, time uint64) *item {
 func (q *queue) add(e *stream.Event) {
 	q.advance(e.Time)
 	c := q.callOf(e.Selected)
+	if e.Type == report.TypeReturn && e.Call.Timed {
+		c.root.ranUntil = e.Time
+	}
 	if e.Type == report.TypeReturn && e.Selected.Pending {
 		if q.conclude(c, e.Selected.Passes); q.isLeftOut(c) {
 			q.dropNewest()

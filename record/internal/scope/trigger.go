@@ -2,10 +2,10 @@ package scope
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
+	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
 )
@@ -17,7 +17,7 @@ func (s *Scope) fired(t *stream.Trigger, e *report.Event, around *stream.Call) {
 	if e.Type == report.TypeReturn {
 		if cause = e.Func.Name; e.Call.Timed {
 			values = append(values, value.Uint("dur", e.Call.Dur))
-			cause += " took " + time.Duration(e.Call.Dur).String()
+			cause += " took " + output.Duration(e.Call.Dur)
 		}
 	}
 	s.queue.addMark(report.TriggerEvent, e, around, values)

@@ -14,6 +14,10 @@ type call struct {
 	verdict verdict
 
 	start, waited uint64
+	// root is the outermost such call around it, or itself. There, ranUntil is the latest time at which
+	// the open calls inside are known to have been running.
+	root     *call
+	ranUntil uint64
 	// These remember how far it is from a chosen call, at best and at worst.
 	nearest, farthest distance
 
@@ -101,15 +105,15 @@ func (j *judge) conclude(c *call, passes bool) {
 	}
 }
 
-// stopWaiting chooses the pending call on which c depends, if force is set or that call has long been running.
+// stopWaiting chooses the pending call on which c depends, if force is set or that call has lasted long enough.
 // It reports whether it did.
 func (j *judge) stopWaiting(c *call, now uint64, force bool) bool {
-	// Its thread may be waiting for the recorder, which shows only afterwards.
+	// A thread that has been silent may be waiting for the recorder, which shows only afterwards.
 	const margin = 2e9
 	for c.verdict != pending {
 		c = c.outer
 	}
-	if force || !j.needsResult && now > c.start+c.waited+j.minDuration+margin {
+	if enough := c.start + c.waited + j.minDuration; force || !j.needsResult && (c.root.ranUntil >= enough || now > enough+margin) {
 		c.verdict = chosen
 		j.verdicts++
 		return true
