@@ -45,6 +45,22 @@ func askRedis(address string, key int, answered *atomic.Int64, stop *atomic.Bool
 	return nil
 }
 
+// startRedis starts a server on a free port of the loopback interface.
+func startRedis(t *testing.T) (*job, string) {
+	t.Helper()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	check(t, free.Close())
+	address := free.Addr().String()
+	host, port, _ := net.SplitHostPort(address)
+	argv := []string{testenv.Tool(t, "redis-server"), "--bind", host, "--port", port, "--save", "", "--dir", openDir(t)}
+	// A job is ended when the patience runs out, which a stress test outlasts.
+	server := startJob(t, argv, asRecorder(t), func(c *exec.Cmd) { c.Cancel, c.WaitDelay = nil, 0 })
+	t.Cleanup(func() { _ = server.Process.Kill() })
+	server.await("eady to accept")
+	return server, address
+}
+
 // It uses no kernel probe and kills no recorder, so GOUPROBE_TEST_STRESS gives it all its rounds outside a guest too.
 func TestPatchedRedisNeverFailsARequest(t *testing.T) {
 	usePatches(t)
@@ -52,16 +68,7 @@ func TestPatchedRedisNeverFailsARequest(t *testing.T) {
 	if os.Getenv("GOUPROBE_TEST_STRESS") != "" {
 		rounds = 1000
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, free.Close())
-	address := free.Addr().String()
-	host, port, _ := net.SplitHostPort(address)
-	argv := []string{testenv.Tool(t, "redis-server"), "--bind", host, "--port", port, "--save", "", "--dir", openDir(t)}
-	// A job is ended when the patience runs out, which all the rounds outlast.
-	server := startJob(t, argv, asRecorder(t), func(c *exec.Cmd) { c.Cancel, c.WaitDelay = nil, 0 })
-	t.Cleanup(func() { _ = server.Process.Kill() })
-	server.await("eady to accept")
+	server, address := startRedis(t)
 	pid := server.Process.Pid
 
 	var clients sync.WaitGroup
