@@ -12,7 +12,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
-func requestsProgram(t *testing.T) string {
+func scopeProgram(t *testing.T) string {
 	return testenv.Build(t, "gcc", "scope/requests.c", "-g", "-O2", "-pthread")
 }
 
@@ -38,7 +38,7 @@ func TestKernelAFilterKeepsTheSameCallsInRecordingAndInViewing(t *testing.T) {
 		filters = filters[:1]
 	}
 	onBothEngines(t, func(t *testing.T) {
-		program := requestsProgram(t)
+		program := scopeProgram(t)
 		whole := record(t, "--", program, "1")
 		for _, filter := range filters {
 			r := recordUnharmed(t, filter, program, "1")
@@ -55,7 +55,7 @@ func TestKernelAFilterKeepsTheSameCallsInRecordingAndInViewing(t *testing.T) {
 
 func TestSlowRequestIsKeptWhole(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		program := requestsProgram(t)
+		program := scopeProgram(t)
 		// All inside the request of that number is the same in any run, and on a busy machine others may be slow too.
 		want := callTexts(t, record(t, "--", program, "1").Path, "--root", "handle", "--where", "id == 13")
 		r := record(t, "--root", "handle", "--min-duration", "300ms", "--", program, "300")
@@ -81,7 +81,7 @@ func TestSlowRequestIsKeptWhole(t *testing.T) {
 // The view is compared with the trees of the whole recording.
 func TestRootKeepsAllInsideTheChosenCalls(t *testing.T) {
 	usePatches(t)
-	path := record(t, "--", requestsProgram(t), "1").Path
+	path := record(t, "--", scopeProgram(t), "1").Path
 	for _, c := range []struct {
 		flags   []string
 		chooses func(call, end traceEvent) bool
@@ -120,7 +120,7 @@ func TestRootKeepsAllInsideTheChosenCalls(t *testing.T) {
 
 func TestTriggersWriteWhatLedUpToThem(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		program := requestsProgram(t)
+		program := scopeProgram(t)
 		handled := func(r recording) (ids []string) {
 			for _, e := range only(readEvents(t, r.Path, "-G"), "call", "handle") {
 				if e.PID == e.TID && e.Args["verb"] != "CHILD" {
@@ -180,7 +180,7 @@ func TestFilteredRecordingsKeepTheirBounds(t *testing.T) {
 
 func TestMistakesInFiltersOfARecordingAreExplained(t *testing.T) {
 	usePatches(t)
-	program := requestsProgram(t)
+	program := scopeProgram(t)
 	for flags, want := range map[string]string{
 		"--root|hnadle":                           `no traced function matches "hnadle"; did you mean "handle"?`,
 		"--keep-last|1M|--trigger|len>100":        `no traced function matches "len"; a trigger looks like`,
