@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"runtime/debug"
 	"slices"
 
@@ -53,56 +52,28 @@ func newRecordCommand() *cobra.Command {
 			return err
 		},
 	}
+	addTracingFlags(cmd, &o)
 	f := cmd.Flags()
-	f.SortFlags = false
-	f.SetInterspersed(false) // flags after the command belong to it, even without --
-	f.StringArrayVarP(&o.Funcs, "func", "f", nil, "trace the functions that match `GLOB`, mangled or demangled; repeatable")
-	f.StringArrayVar(&o.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
-	f.BoolVar(&o.Own, "own", false, "leave out the C++, Go and Rust standard libraries")
-	f.StringArrayVarP(&o.Events, "event", "e", nil, "a `SPEC` in perf probe's syntax, a USDT marker or a kernel event; repeatable")
-	f.StringArrayVarP(&o.Objects, "object", "x", nil, "look in the program or library at `PATH|GLOB`; repeatable")
-	f.VarP((*idList)(&o.PIDs), "pid", "p", "trace the running processes `PID,...`")
-	f.VarP((*idList)(&o.TIDs), "tid", "t", "trace only the threads `TID,...`")
-	f.BoolVarP(&o.All, "all-cpus", "a", false, "trace every process")
 	f.StringVarP(&o.Output, "output", "o", "perf.data", "write to `FILE`; - is the standard output")
-	f.StringVar(&o.Engine, "engine", "auto", "catch calls by `ENGINE`: uprobe, patch, or auto (uprobes if allowed)")
 	f.StringVar(&o.CallGraph, "call-graph", "auto", "sample stacks by `MODE`: auto, fp, dwarf[,BYTES] or none")
 	f.BoolP("stacks", "g", false, "accepted as in perf; stacks are on by default")
 	f.StringVar(&o.Returns, "returns", "auto", "observe returns by `MODE`: auto, uretprobe, insn or none")
 	f.StringVar(&o.Args, "args", "auto", "record arguments and results by `MODE`: auto, regs or none")
 	f.Var((*lengthFlag)(&o.StringLen), "string-len", fmt.Sprintf("record up to `BYTES` of each string (default %d, and %d with :string)",
 		capture.DefaultStringLen, capture.MaxStringLen))
-	f.BoolVar(&o.OffCPU, "off-cpu", false, "split each call's time into running, blocked and preempted")
-	f.BoolVar(&o.Syscalls, "syscalls", false, "record system calls too, inside the calls that make them")
-	addDebugDirFlag(cmd, &o.DebugDirs)
-	f.StringVar(&o.Late, "late", "hold", "attach to later libraries and programs by `MODE`: hold (ptrace), watch or off")
 	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf (experimental, for many thousands)")
-	f.StringVar(&o.User, "user", "", "run the command as `USER`")
-	f.StringArrayVar(&o.Under, "under", nil, "keep only `FUNC` and what runs inside it; repeatable")
-	f.StringArrayVar(&o.Root, "root", nil, "keep the calls of `FUNC` that --where and --min-duration choose, with all inside them")
-	f.IntVar(&o.Depth, "depth", 0, "keep only the outer `N` levels of calls")
-	f.Var((*durationFlag)(&o.MinDuration), "min-duration", "keep only calls that take at least `TIME`, such as 1ms")
-	f.StringArrayVar(&o.Where, "where", nil, "keep only calls and events that meet a `CONDITION`, such as 'len > 100'")
 	f.StringArrayVar(&o.Triggers, "trigger", nil, "write what --keep-last holds `WHEN`: 'handle>50ms', 'handle if ret < 0' or crash")
-	f.Var((*durationFlag)(&o.Duration), "duration", "stop after `TIME`: seconds, or such as 500ms or 2min")
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")
 	f.Var(&sizeFlag{&o.KeepLast, 1}, "keep-last", "keep only the last `SIZE` of samples; write them at the end, and on SIGUSR2")
-	f.VarP(&sizeFlag{&o.RingSize, int64(os.Getpagesize())}, "mmap-pages", "m", "give each CPU, or with patches each thread, a ring of `PAGES|SIZE`")
-	f.StringVar(&o.OnFull, "on-full", "auto", "at a patched thread's full ring, act by `MODE`: wait, drop, or auto (drop with -p and -t)")
 	f.StringVar(&o.Pack, "pack", "auto", "pack patched calls by `MODE`: auto (in large recordings), always or never")
 	f.BoolVarP(&o.Compress, "compress", "z", false, "compress with zstd")
 	f.BoolVarP(&verbosity.Quiet, "quiet", "q", false, "print only warnings and errors")
 	f.VarPF((*levelFlag)(&verbosity.Verbose), "verbose", "v", "say how each function is traced, and why; -vv adds each patch as assembly").NoOptDefVal = "true"
-	for _, name := range recordFilters {
-		completeWith(cmd, name)
-	}
-	completeWith(cmd, "engine", record.EngineAuto, record.EngineUprobe, record.EnginePatch)
-	completeWith(cmd, "on-full", "auto", "wait", "drop")
+	completeWith(cmd, "trigger")
 	completeWith(cmd, "pack", "auto", "always", "never")
 	completeWith(cmd, "call-graph", "auto", "fp", "dwarf", "none")
 	completeWith(cmd, "returns", "auto", "uretprobe", "insn", "none")
 	completeWith(cmd, "args", "auto", "regs", "none")
 	completeWith(cmd, "attach", "tracefs", "bpf")
-	completeWith(cmd, "late", "hold", "watch", "off")
 	return cmd
 }

@@ -39,14 +39,7 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 		o.Explain, o.Listing = screen.say, verbosity.Verbose > 1
 	}
 	defer objfile.WatchDownloads(Downloads(screen.say, verbosity.Quiet))()
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR2)
-	if !signal.Ignored(syscall.SIGHUP) {
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	if len(o.PIDs) > 0 {
-		signal.Notify(signals, syscall.SIGTSTP) // a stopped tracer would keep the target waiting
-	}
+	signals := listen(o)
 	defer signal.Stop(signals)
 
 	var r *record.Recording
@@ -87,6 +80,19 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 		return 1, nil
 	}
 	return r.ExitStatus(), nil
+}
+
+// listen returns the signals that a recording attends to.
+func listen(o record.Options) chan os.Signal {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR2)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	if len(o.PIDs) > 0 {
+		signal.Notify(signals, syscall.SIGTSTP) // a stopped tracer would keep the target waiting
+	}
+	return signals
 }
 
 // cancelOnSignal runs start, and closes its channel on a signal that ends a recording. The signal

@@ -129,14 +129,8 @@ func isClosed(c <-chan struct{}) bool {
 
 // listenForTop returns the signals that Record would get, and those that ask to suspend a program that has a pane.
 func listenForTop(o record.Options, hasPane bool) (signals, suspend chan os.Signal, stop func()) {
-	signals, suspend = make(chan os.Signal, 8), make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR2)
-	if !signal.Ignored(syscall.SIGHUP) {
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	if len(o.PIDs) > 0 {
-		signal.Notify(signals, syscall.SIGTSTP) // a stopped tracer would keep the target waiting
-	} else if hasPane {
+	signals, suspend = listen(o), make(chan os.Signal, 1)
+	if len(o.PIDs) == 0 && hasPane {
 		signal.Notify(suspend, syscall.SIGTSTP)
 	}
 	// Otherwise Go dies of a closed standard output, with the probes in place.

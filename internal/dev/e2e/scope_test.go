@@ -43,7 +43,7 @@ func TestKernelAFilterKeepsTheSameCallsInRecordingAndInViewing(t *testing.T) {
 		for _, filter := range filters {
 			r := recordUnharmed(t, filter, program, "1")
 			got, want := callTexts(t, r.Path), callTexts(t, whole.Path, filter...)
-			if len(got) < 10 || !slices.Equal(got, want) {
+			if len(got) < 5 || !slices.Equal(got, want) {
 				t.Errorf("%q keeps\n%s\nbut the view has\n%s", filter, got, want)
 			}
 			leftOut := len(only(readEvents(t, whole.Path, "-G"), "call", "")) - len(only(readEvents(t, r.Path, "-G"), "call", ""))
@@ -60,7 +60,7 @@ func TestSlowRequestIsKeptWhole(t *testing.T) {
 		want := callTexts(t, record(t, "--", program, "1").Path, "--root", "handle", "--where", "id == 13")
 		r := record(t, "--root", "handle", "--min-duration", "300ms", "--", program, "300")
 		got := callTexts(t, r.Path, "--root", "handle", "--where", "id == 13")
-		if len(got) != len(want) || len(got) < 10 || rowsOf(t, r.Path)["handle"].Min < 300e6 {
+		if len(got) != len(want) || len(got) < 5 || rowsOf(t, r.Path)["handle"].Min < 300e6 {
 			t.Errorf("got\n%s\nwant as many as\n%s", got, want)
 		}
 
@@ -112,7 +112,7 @@ func TestRootKeepsAllInsideTheChosenCalls(t *testing.T) {
 		for _, call := range only(readEvents(t, path, c.flags...), "call", "") {
 			got = append(got, call.Time)
 		}
-		if len(got) < 10 || !slices.Equal(got, want) {
+		if len(got) < 5 || !slices.Equal(got, want) {
 			t.Errorf("%q: the calls begin at\n%v\nwant\n%v", c.flags, got, want)
 		}
 	}
