@@ -42,6 +42,7 @@ var sections = []struct {
 	{"scale", (*bench).scaling},
 	{"patch", (*bench).patchCost},
 	{"patch-real", (*bench).patchedSQLite},
+	{"patch-filter", (*bench).filterCost},
 	{"patch-memory", (*bench).patchMemory},
 	{"patch-sites", (*bench).patchedShare},
 	{"patch-node", (*bench).patchedNode},
