@@ -255,8 +255,9 @@ func TestOffCPUWhereTheFileIsBounded(t *testing.T) {
 				flags += " --pack always"
 			}
 			calls, _ := endedCalls(t, recordSplit(t, "-f doze --call-graph none "+flags, "doze 1200").Path)
-			if known, _ := expectDozes(t, calls); known < 20 || known >= 1200 {
-				t.Errorf("%s keeps %d calls", flags, known)
+			// With uprobes, what does not fit of one CPU may take the durations of all calls.
+			if known, unknown := expectDozes(t, calls); known+unknown < 20 || known >= 1200 || patched(t) && known < 20 {
+				t.Errorf("%s keeps %d calls that are split, and %d that are not", flags, known, unknown)
 			}
 		}
 	})
