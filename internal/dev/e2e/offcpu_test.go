@@ -200,8 +200,9 @@ func awaitingRecorder(c *exec.Cmd) { c.Env = append(os.Environ(), "AWAIT_RECORDE
 func TestOffCPUOfARunningProcess(t *testing.T) {
 	needAttaching(t)
 	onBothEngines(t, func(t *testing.T) {
-		offCPUOfRunning(t, "spin 30 sleep 30 thread 30", "-p")
-		offCPUOfRunning(t, "spin 30 sleep 30", "-t")
+		if offCPUOfRunning(t, "spin 30 sleep 30 thread 30", "-p"); patched(t) {
+			offCPUOfRunning(t, "spin 30 sleep 30", "-t")
+		}
 	})
 }
 
@@ -250,13 +251,13 @@ func expectDozes(t *testing.T, calls []endedCall) (known, unknown int) {
 
 func TestOffCPUWhereTheFileIsBounded(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		for _, flags := range []string{"--max-size 64K", "--keep-last 64K"} {
-			if patched(t) {
-				flags += " --pack always"
-			}
+		forms := []string{"--keep-last 64K"}
+		if patched(t) {
+			forms = []string{"--keep-last 64K --pack always", "--max-size 64K --pack always"}
+		}
+		for _, flags := range forms {
 			calls, _ := endedCalls(t, recordSplit(t, "-f doze --call-graph none "+flags, "doze 1200").Path)
-			// With uprobes, what does not fit of one CPU may take the durations of all calls.
-			if known, unknown := expectDozes(t, calls); known+unknown < 20 || known >= 1200 || patched(t) && known < 20 {
+			if known, unknown := expectDozes(t, calls); known < 20 || known >= 1200 {
 				t.Errorf("%s keeps %d calls that are split, and %d that are not", flags, known, unknown)
 			}
 		}

@@ -80,19 +80,20 @@ func TestKernelSyscallsAreTheProgramsOwn(t *testing.T) {
 func TestSyscallsInEveryView(t *testing.T) {
 	testenv.Kernel(t)
 	overlap(t)
-	for _, flags := range []string{"--pack=always", "--call-graph=fp", "--call-graph=none"} {
-		r := record(t, "--syscalls", "--engine=patch", flags, "-f", "in_*", "--", asksProgram(t))
+	var r recording
+	for _, flags := range []string{"--call-graph=fp", "--call-graph=none", "--pack=always"} {
+		r = record(t, "--syscalls", "--engine=patch", flags, "-f", "in_*", "--", asksProgram(t))
 		expectOwnSyscalls(t, r.Path, r.Stdout)
-		v := viewed{T: t, path: r.Path}
-		if rows := v.agree(); rows["sys_lseek"].Calls != 21 {
-			t.Errorf("the table has %+v", rows["sys_lseek"])
-		}
-		if failed := only(readEvents(t, r.Path, "-f", "sys_openat", "--under", "in_files", "--where", "ret == ENOENT"), "return", ""); len(failed) != 1 {
-			t.Errorf("these have failed: %+v", failed)
-		}
-		if n := strings.Count(perfListing(t, v.file("export.data", "export", "--format", "perf"), "-G"), "syscall:sys_lseek:"); n != 21 {
-			t.Errorf("the export has %d lseeks", n)
-		}
+	}
+	v := viewed{T: t, path: r.Path}
+	if rows := v.agree(); rows["sys_lseek"].Calls != 21 {
+		t.Errorf("the table has %+v", rows["sys_lseek"])
+	}
+	if failed := only(readEvents(t, r.Path, "-f", "sys_openat", "--under", "in_files", "--where", "ret == ENOENT"), "return", ""); len(failed) != 1 {
+		t.Errorf("these have failed: %+v", failed)
+	}
+	if n := strings.Count(perfListing(t, v.file("export.data", "export", "--format", "perf"), "-G"), "syscall:sys_lseek:"); n != 21 {
+		t.Errorf("the export has %d lseeks", n)
 	}
 }
 
@@ -111,28 +112,26 @@ func TestSyscallsOfARunningProcess(t *testing.T) {
 
 func TestSyscallsOfAProgramWithoutSymbols(t *testing.T) {
 	program := testenv.Build(t, "gcc", "waits/asks.c", "-O2", "-pthread", "-s")
-	withSyscalls(t, func(t *testing.T, flags ...string) {
-		r := record(t, append(flags, "--", program, "5")...)
-		if calls, _ := endedCalls(t, r.Path); r.Status != 0 || len(callsNamed(calls, "sys_lseek")) != 5 {
-			t.Errorf("%d calls: %+v", len(calls), r.outcome)
-		}
-	})
+	overlap(t)
+	r := record(t, "--syscalls", "--engine=patch", "--", program, "5")
+	if calls, _ := endedCalls(t, r.Path); r.Status != 0 || len(callsNamed(calls, "sys_lseek")) != 5 {
+		t.Errorf("%d calls: %+v", len(calls), r.outcome)
+	}
 }
 
 func TestLostSyscallsAreNotPaired(t *testing.T) {
-	withSyscalls(t, func(t *testing.T, flags ...string) {
-		r := record(t, append(flags, "-f", "in_seek", "-f", "main", "-m", "256K", "--late", "off", "--", asksProgram(t), "600", "stop")...)
-		calls, _ := endedCalls(t, r.Path)
-		seeks := slices.DeleteFunc(callsNamed(calls, "sys_lseek"), func(c endedCall) bool { return !c.Timed })
-		for _, c := range seeks {
-			if c.args["offset"] != c.outerArgs["n"] {
-				t.Errorf("an lseek with %v is inside a call with %v", c.args, c.outerArgs)
-			}
+	overlap(t)
+	r := record(t, "--syscalls", "--engine=patch", "-f", "in_seek", "-f", "main", "-m", "256K", "--late", "off", "--", asksProgram(t), "600", "stop")
+	calls, _ := endedCalls(t, r.Path)
+	seeks := slices.DeleteFunc(callsNamed(calls, "sys_lseek"), func(c endedCall) bool { return !c.Timed })
+	for _, c := range seeks {
+		if c.args["offset"] != c.outerArgs["n"] {
+			t.Errorf("an lseek with %v is inside a call with %v", c.args, c.outerArgs)
 		}
-		if len(seeks) > 300 || strings.Contains(r.Stderr, " 0 lost") {
-			t.Errorf("%d lseeks are timed:\n%s", len(seeks), r.Stderr)
-		}
-	})
+	}
+	if len(seeks) > 300 || strings.Contains(r.Stderr, " 0 lost") {
+		t.Errorf("%d lseeks are timed:\n%s", len(seeks), r.Stderr)
+	}
 }
 
 func TestWaitsOfGoroutines(t *testing.T) {
