@@ -115,7 +115,7 @@ func (d *Decoder) finishKept() {
 func (d *Decoder) unpackKept() {
 	k := d.kept
 	for k.reading && len(d.batch.Steps) < batchSize {
-		if k.reading = k.Next(); k.Err() != nil || k.reading && !d.replay(&k.Step) {
+		if k.reading = k.Next(); k.Err() != nil || k.reading && !d.replay(k.Step) {
 			k.reading = false
 			d.keptDamaged()
 		}
@@ -123,7 +123,8 @@ func (d *Decoder) unpackKept() {
 }
 
 // replay passes on one step, and reports whether it makes sense.
-func (d *Decoder) replay(from *kept.Step) bool {
+func (d *Decoder) replay(step kept.Step) bool {
+	from := &step
 	k, kind := d.kept, pair.Kind(min(from.Kind, math.MaxUint8))
 	for _, t := range k.Threads[len(k.threads):] {
 		k.threads = append(k.threads, d.pairer.Named(t.PID, t.TID, t.Comm))
@@ -138,17 +139,21 @@ func (d *Decoder) replay(from *kept.Step) bool {
 			d.describeKept(stack.Loc, f.Linked)
 		}
 	}
+	if from.Flags&kept.Inherited == 0 || kind != pair.KindEnter { // that is entered at the fork, but told of later
+		from.Time = max(from.Time, k.latest)
+	}
 	fn, c := label.fn, k.open[from.Call]
 	switch {
 	case kind > pair.KindWait, kind <= pair.KindLeave && (fn == nil || from.Call == 0), from.End > uint64(pair.EndOpen),
 		kind == pair.KindEnter && c != nil,
-		kind == pair.KindLeave && c != nil && (c.inside > 0 || from.Time < c.entry.Time || from.Time-c.entry.Time < from.Waited):
+		kind == pair.KindLeave && c != nil && (c.inside > 0 || from.Time-c.entry.Time < from.Waited):
 		return false
 	}
 	if from.Flags&(kept.Inherited|kept.Headless) == 0 && kind != pair.KindLost && kind != pair.KindWait {
 		d.batch.countSample()
 	}
 	k.latest = max(k.latest, from.Time)
+	d.pairer.Advance(k.latest, -1)
 
 	var s *pair.Step
 	switch kind {
@@ -217,7 +222,7 @@ func (d *Decoder) leaveKept(from *kept.Step, thread *pair.Thread, c *keptCall) *
 	if !c.entry.Headless && !c.entry.Inherited {
 		s.Timed, s.Folded = from.Flags&kept.Timed != 0, from.Flags&kept.Folded != 0
 		s.Self, s.Overhead, s.SelfOverhead = from.Self, from.Overhead, from.SelfOverhead
-		d.pairer.SetSplit(pair.Split{
+		d.pairer.SetSplit(s, pair.Split{
 			Total: pair.OffCPU{Blocked: from.Blocked, Preempted: from.Preempted, Unknown: from.Unknown},
 			Self:  pair.OffCPU{Blocked: from.SelfBlocked, Preempted: from.SelfPreempted, Unknown: from.SelfUnknown},
 		})

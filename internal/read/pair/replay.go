@@ -11,13 +11,7 @@ func (p *Pairer) Named(pid, tid uint32, comm string) *Thread {
 }
 
 // SetSplit gives the latest step its time off the CPU.
-func (p *Pairer) SetSplit(split Split) {
-	b := &p.batch
-	if more := len(b.Steps) - len(b.Splits); more > 0 {
-		b.Splits = append(b.Splits, make([]Split, more)...)
-	}
-	b.Splits[len(b.Steps)-1], b.Steps[len(b.Steps)-1].HasSplit = split, true
-}
+func (p *Pairer) SetSplit(last *Step, split Split) { p.batch.setSplit(last, split) }
 
 // SetDepth says how many calls are open around a call that is entered, if they are not all in the recording.
 // To keep steps small, it takes the place of Self, which only a call that is left has.

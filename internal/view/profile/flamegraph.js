@@ -29,7 +29,7 @@ function readBoxes(numbers) {
 }
 
 function amount(n) {
-  if (data.weight !== "wall") return `${n.toLocaleString("en")} ${data.weight}`;
+  if (data.weight === "calls" || data.weight === "events") return `${n.toLocaleString("en")} ${data.weight}`;
   const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([size]) => n >= size) ?? [1, "ns"];
   return `${Number((n / size).toPrecision(4))} ${unit}`;
 }

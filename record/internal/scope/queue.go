@@ -1,8 +1,6 @@
 package scope
 
 import (
-	"slices"
-
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/internal/schema/kept"
@@ -62,7 +60,7 @@ type queue struct {
 	// eventsFollow says that an event is kept only with the call around it.
 	eventsFollow bool
 
-	items       []item
+	items       items
 	first       int // the items before it are gone
 	undecoded   int // the values of the items before it do not depend on the mappings any more
 	data, spare []byte
@@ -130,11 +128,10 @@ func (q *queue) push(kind itemKind, time uint64) *item {
 }
 
 func (q *queue) pushBare(kind itemKind, time uint64) *item {
-	if len(q.items) >= q.itemMark || len(q.data) >= q.dataMark {
+	if q.items.len >= q.itemMark || len(q.data) >= q.dataMark {
 		q.tidy()
 	}
-	q.items = append(q.items, item{})
-	it := &q.items[len(q.items)-1]
+	it := q.items.push()
 	it.kind, it.time, it.from, it.to = kind, time, uint32(len(q.data)), uint32(len(q.data))
 	return it
 }
@@ -195,8 +192,8 @@ func (q *queue) addDump() { q.pushBare(dumpItem, q.now) }
 // addSideband takes a record before it takes effect.
 func (q *queue) addSideband(rec *perfdata.Record) {
 	// A pointer to a function is named by what was mapped at the time.
-	for i := max(q.first, q.undecoded); i < len(q.items); i++ {
-		if it := &q.items[i]; it.thread != nil && !q.isLeftOut(it.follows) {
+	for i := max(q.first, q.undecoded); i < q.items.len; i++ {
+		if it := q.items.at(i); it.thread != nil && !q.isLeftOut(it.follows) {
 			from := len(q.data)
 			it.values, q.data = q.batch.AppendStored(q.data, it.values, q.data[it.from:it.to], it.thread)
 			it.from, it.to = uint32(from), uint32(len(q.data))
@@ -204,25 +201,34 @@ func (q *queue) addSideband(rec *perfdata.Record) {
 	}
 	it := q.pushBare(sidebandItem, rec.Time)
 	q.data = append(q.data, rec.Bytes...)
-	it.to, q.undecoded = uint32(len(q.data)), len(q.items)
+	it.to, q.undecoded = uint32(len(q.data)), q.items.len
 }
 
 // dropNewest removes the items at the end that are left out. With one busy thread, that is nearly all.
 func (q *queue) dropNewest() {
 	// It stops at a sideband item at the latest, so their data is at the end too.
-	for n := len(q.items); n > q.first && q.isLeftOut(q.items[n-1].follows); n-- {
-		it := &q.items[n-1]
-		if it.kind == itemKind(report.TypeCall) {
-			q.free = append(q.free, it.call) // all that refers to it came later
+	for ; q.items.len > q.first; q.items.len-- {
+		it := q.items.at(q.items.len - 1)
+		if !q.isLeftOut(it.follows) {
+			return
 		}
-		q.items, q.data = q.items[:n-1], q.data[:it.from]
+		if q.data = q.data[:it.from]; it.kind == itemKind(report.TypeCall) {
+			q.recycle(it.call) // all that refers to it came later
+		}
+	}
+}
+
+func (q *queue) recycle(c *call) {
+	if len(q.free) < leastToTidy {
+		q.free = append(q.free, c)
 	}
 }
 
 // release writes or drops the oldest items, up to the first that must still wait.
 func (q *queue) release() {
-	for q.first < len(q.items) {
-		switch it := &q.items[q.first]; {
+	for q.first < q.items.len {
+		it := q.items.at(q.first)
+		switch {
 		case q.isKept(it.follows):
 			q.writer.write(it, q.data[it.from:it.to])
 		case q.isLeftOut(it.follows):
@@ -231,7 +237,9 @@ func (q *queue) release() {
 		default:
 			return
 		}
-		q.first++
+		if q.first++; it.kind == itemKind(report.TypeReturn) {
+			q.recycle(it.call) // all that refers to it came earlier
+		}
 	}
 }
 
@@ -239,32 +247,32 @@ func (q *queue) release() {
 func (q *queue) tidy() {
 	q.release()
 	q.compact()
-	if len(q.items) > maxItems || len(q.data) > maxData {
-		for q.first < len(q.items)/2+1 && q.first < len(q.items) {
-			q.stopWaiting(q.items[q.first].follows, q.now, true)
+	if q.items.len > maxItems || len(q.data) > maxData {
+		for q.first < (q.items.len+1)/2 {
+			q.stopWaiting(q.items.at(q.first).follows, q.now, true)
 			q.release()
 		}
 		q.compact()
 	}
-	q.itemMark = len(q.items) + min(max(len(q.items), leastToTidy), maxItems/4)
+	q.itemMark = q.items.len + min(max(q.items.len, leastToTidy), maxItems/4)
 	q.dataMark = len(q.data) + min(max(len(q.data), 64*leastToTidy), maxData/4)
-	q.items = slices.Grow(q.items, q.itemMark-len(q.items))
+	q.items.trim(q.itemMark)
 }
 
 func (q *queue) compact() {
-	items, data, undecoded := q.items[:0], q.spare[:0], 0
-	for i := q.first; i < len(q.items); i++ {
-		it := &q.items[i]
+	data, count, undecoded := q.spare[:0], 0, 0
+	for i := q.first; i < q.items.len; i++ {
+		it := q.items.at(i)
 		if q.isLeftOut(it.follows) {
 			continue
 		}
 		from := len(data)
 		data = append(data, q.data[it.from:it.to]...)
 		it.from, it.to = uint32(from), uint32(len(data))
-		if items = append(items, *it); i < q.undecoded {
-			undecoded = len(items)
+		*q.items.at(count) = *it
+		if count++; i < q.undecoded {
+			undecoded = count
 		}
 	}
-	clear(q.items[len(items):])
-	q.items, q.first, q.undecoded, q.data, q.spare = items, 0, undecoded, data, q.data
+	q.items.len, q.first, q.undecoded, q.data, q.spare = count, 0, undecoded, data, q.data
 }

@@ -118,7 +118,7 @@ func (s *Scope) run() (err error) {
 		s.out.Advise("in --trigger, " + doubt)
 	}
 	if n := s.queue.misjudged; n > 0 {
-		s.out.Warn(fmt.Sprintf("%d calls are kept although they do not pass the filter: they went on for too long to be held back", n))
+		s.out.Warn(fmt.Sprintf("the file has calls that do not pass the filter, because they went on for too long to be held back: %d of them", n))
 	}
 	return err
 }

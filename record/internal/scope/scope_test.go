@@ -218,7 +218,7 @@ func TestACallWithTooMuchInsideIsKeptAndSaidToBe(t *testing.T) {
 	warnings := filterFile(t, whole, sink.Options{Output: filtered}, scope.Options{Filter: stream.Filter{Root: []string{"main"}, MinDuration: time.Hour}})
 	got, _, told := countCalls(t, filtered)
 	want, _, _ := countCalls(t, whole)
-	const warning = "1 calls are kept although they do not pass the filter"
+	const warning = "too long to be held back: 1 of them"
 	if fmt.Sprint(got) != fmt.Sprint(want) || len(warnings) != 1 || !strings.Contains(warnings[0], warning) || !strings.Contains(told, warning) {
 		t.Errorf("got %v, want %v; the recorder said %q, and the reader %q", got, want, warnings, told)
 	}
@@ -227,7 +227,7 @@ func TestACallWithTooMuchInsideIsKeptAndSaidToBe(t *testing.T) {
 	var f stream.Filter
 	check(t, f.Where.Set("ret == -12345"))
 	warnings = filterFile(t, whole, sink.Options{Output: filtered}, scope.Options{Filter: f})
-	if got, _, _ := countCalls(t, filtered); len(got) != 0 || strings.Contains(fmt.Sprint(warnings), "although") {
+	if got, _, _ := countCalls(t, filtered); len(got) != 0 || strings.Contains(fmt.Sprint(warnings), "held back") {
 		t.Errorf("got %v and %q", got, warnings)
 	}
 }

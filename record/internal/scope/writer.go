@@ -38,11 +38,23 @@ type writer struct {
 	latest    uint64 // the time of the latest record
 	events    int    // in the block
 
+	// These spare most steps the encoder's maps.
+	thread       kept.Thread
+	threadNumber uint64
+	labels       [1 << 11]recentLabel
+
 	free    []uint64 // numbers for calls
 	numbers uint64
 	calls   uint64 // how many have been written
 	buffer  []byte
 	path    []*unwind.Stack
+}
+
+type recentLabel struct {
+	fn     *report.Func
+	addr   uint64
+	name   string
+	number uint64
 }
 
 func newWriter(s *sink.Sink, b *decode.Batch) *writer {
@@ -95,11 +107,10 @@ func (w *writer) writeStep(it *item, data []byte) {
 	}
 	thread := kept.Thread{Comm: it.comm}
 	thread.PID, thread.TID = it.thread.IDs()
-	label := kept.Label{Addr: it.addr, Event: it.name}
-	if fn := it.fn; fn != nil {
-		label.Func, label.Symbol, label.Object, label.Source = uint64(fn.Index)+1, fn.Symbol, fn.Object, fn.Source
+	if thread != w.thread || w.threadNumber == 0 {
+		w.thread, w.threadNumber = thread, w.encoder.Thread(thread)
 	}
-	s.Thread, s.Label, s.Frame = w.encoder.Thread(thread), w.encoder.Label(label), w.frame(it.stack)
+	s.Thread, s.Label, s.Frame = w.threadNumber, w.label(it), w.frame(it.stack)
 	_, w.buffer = w.batch.AppendStored(w.buffer[:0], it.values, data, it.thread)
 	s.Values = w.buffer
 	if w.encoder.Add(&s); w.encoder.Steps() == 1 {
@@ -109,6 +120,21 @@ func (w *writer) writeStep(it *item, data []byte) {
 	if w.encoder.Len() >= w.limit {
 		w.finishRound()
 	}
+}
+
+// label returns the number of an item's label in this block.
+func (w *writer) label(it *item) uint64 {
+	fn := it.fn
+	if fn == nil {
+		return w.encoder.Label(kept.Label{Addr: it.addr, Event: it.name})
+	}
+	recent := &w.labels[(2*fn.Index+int(it.kind))%len(w.labels)]
+	if recent.fn != fn || recent.addr != it.addr || recent.name != it.name {
+		*recent = recentLabel{fn, it.addr, it.name, w.encoder.Label(kept.Label{
+			Func: uint64(fn.Index) + 1, Addr: it.addr, Symbol: fn.Symbol, Object: fn.Object, Source: fn.Source, Event: it.name,
+		})}
+	}
+	return recent.number
 }
 
 func (w *writer) newNumber() uint64 {
@@ -166,7 +192,8 @@ func (w *writer) finishBlock() {
 		w.sink.Block(w.sample(piece), events)
 	}
 	clear(w.frames)
-	w.events, w.latest = 0, w.firstTime
+	clear(w.labels[:])
+	w.events, w.threadNumber, w.latest = 0, 0, w.firstTime
 }
 
 // finishRound passes all on to the sink.
