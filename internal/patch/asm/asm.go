@@ -91,7 +91,11 @@ func (a *Assembler) LabelAt(offset int) Label {
 }
 
 // Code returns the code so far. All labels that it uses must be bound.
+// Until more is added, further calls change nothing, so several goroutines may make them.
 func (a *Assembler) Code() []byte {
+	if a.uses == nil {
+		return a.code
+	}
 	for _, u := range a.uses {
 		if a.labels[u.label] < 0 {
 			panic("asm: a label was never bound")
