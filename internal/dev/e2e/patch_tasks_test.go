@@ -90,3 +90,15 @@ func TestPatchesBearReusedIDsAndStacks(t *testing.T) {
 		t.Errorf("%d of 40 threads", len(calls))
 	}
 }
+
+// pthread_exit loads libgcc_s. The other thread's exec kills the main one while that is being patched, and takes over its id.
+func TestExecWhileTheMainThreadWaitsForItsLibrary(t *testing.T) {
+	usePatches(t)
+	app := puppet(t, "-DLATE")
+	for _, ms := range []string{"0", "0", "1", "1", "2", "3", "5", "8", "12", "20"} {
+		r := record(t, "-x", app, "-x", "libgcc_s*", "--", app, "call", "1", "abdicate", "sleep", ms, "exec", app, "call", "4")
+		if work := callCounts(readEvents(t, r.Path, "-G"))["work"]; work != 5 || r.Status != 0 || strings.Contains(r.Stderr, "not traced") || strings.Contains(r.Stderr, "ends early") {
+			t.Errorf("after %s ms: %d calls, and %+v", ms, work, r.outcome)
+		}
+	}
+}

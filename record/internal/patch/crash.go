@@ -39,7 +39,7 @@ func (in *installation) watchCrashes(s *process.Stopped) error {
 // unwatchCrashes has a waiting thread take the handler away again.
 func (e *Engine) unwatchCrashes(s *stream, v *view) {
 	handler := v.rights.CrashHandler
-	mem, err := process.OpenMemory(s.tid)
+	mem, err := s.openMemory()
 	if handler == 0 || err != nil {
 		return
 	}
@@ -53,7 +53,7 @@ func (e *Engine) unwatchCrashes(s *stream, v *view) {
 // serveCrash records what the handler has been given: the signal, and the addresses of its siginfo_t and its ucontext_t.
 func (e *Engine) serveCrash(s *stream, asked [4]uint64) {
 	c := output.Crash{Signal: int32(asked[0])}
-	if mem, err := process.OpenMemory(s.tid); err == nil {
+	if mem, err := s.openMemory(); err == nil {
 		defer func() { _ = mem.Close() }()
 		word := func(at uint64) uint64 {
 			var b [8]byte

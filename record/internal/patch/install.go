@@ -26,7 +26,8 @@ import (
 type installation struct {
 	*Engine
 	view
-	task    // a thread through which to look at the process
+	task            // a thread through which to look at the process
+	waiting *stream // that thread's, if it waits in the loader
 	program *program
 	mem     *os.File
 
@@ -114,7 +115,7 @@ func (in *installation) each(step func(*draft) error) (fatal error) {
 		switch err := step(d); {
 		case err == nil:
 			return false
-		case d.set.WatchesSyscalls || d.set.WatchesLoader || !procfs.ReadStatus(in.tid).Alive():
+		case d.set.WatchesSyscalls || d.set.WatchesLoader || !procfs.ReadStatus(in.tid).Alive() || in.waiting != nil && in.waiting.isGone():
 			fatal = fmt.Errorf("%s cannot be patched: %w", names.Escape(d.set.Path()), err)
 		case d.set.Len() > 0:
 			in.warn("%s is not traced: %s; use --engine uprobe", names.Escape(d.set.Path()), names.Escape(err.Error()))

@@ -3,6 +3,7 @@ package patch
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -19,6 +20,23 @@ import (
 
 func describe(pid int) string { return fmt.Sprintf("process %d (%s)", pid, procfs.Comm(pid)) }
 
+// isGone reports whether a thread that is being served has been killed meanwhile. If another thread's
+// exec kills the main one, the id lives on, but stands for a new program.
+func (s *stream) isGone() bool {
+	own := func(inode uint64) bool { return inode == s.memory.program.Inode }
+	return !s.isAlive() || s.tid == s.pid && !hasArena(s.pid, own, true)
+}
+
+// openMemory opens the memory of a thread that is being served, and never that of a new program.
+func (s *stream) openMemory() (*os.File, error) {
+	mem, err := process.OpenMemory(s.tid)
+	if err == nil && s.isGone() {
+		_ = mem.Close()
+		return nil, unix.ESRCH
+	}
+	return mem, err
+}
+
 // serve does what a thread waits for in a routine.
 func (e *Engine) serve(s *stream, r arena.Request) {
 	switch r.Reason {
@@ -27,7 +45,11 @@ func (e *Engine) serve(s *stream, r arena.Request) {
 			return
 		}
 		var err error
-		e.tracer.do(func() { err = e.tracer.followExec(s.tid, s.memory.get().filters) })
+		e.tracer.do(func() {
+			if !s.isGone() {
+				err = e.tracer.followExec(s.tid, s.memory.get().filters)
+			}
+		})
 		if err != nil && !errors.Is(err, unix.ESRCH) {
 			e.drain.expectExec(s, fmt.Sprintf("%s: %v", procfs.Comm(s.pid), explainPtrace(s.pid, false, err)))
 		}
@@ -58,7 +80,7 @@ func (e *Engine) change(s *stream, do func(*view) error) {
 	if e.drain.restrict(m, v.rights); v.rights.MayCall != before.rights.MayCall || v.rights.MayRead != before.rights.MayRead {
 		time.Sleep(20 * time.Millisecond) // a filter may be for all threads, and another may be just before such a call
 	}
-	if err == nil || !procfs.ReadStatus(s.tid).Alive() || errors.Is(err, errClosing) {
+	if err == nil || s.isGone() || errors.Is(err, errClosing) {
 		return
 	}
 	e.warn("the tracing of %s ends early: %s; use --engine uprobe", names.Escape(procfs.Comm(s.pid)), names.Escape(err.Error()))
@@ -75,25 +97,25 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 		e.follower.Waiting(s.tid)
 	}
 	call := func(number uint64, args ...uint64) (uint64, error) { return e.ask(s, number, args) }
-	mem, err := process.OpenMemory(s.tid)
+	mem, err := s.openMemory()
 	if scope, _ := procfs.Sysctl("kernel/yama/ptrace_scope"); err != nil && scope == 1 && v.filters == nil {
 		// Yama lets only its ancestors in, and a daemon has left the recorder's descendants.
 		_, _ = call(unix.SYS_PRCTL, unix.PR_SET_PTRACER, uint64(unix.Getpid()))
-		mem, err = process.OpenMemory(s.tid)
+		mem, err = s.openMemory()
 	}
 	if err != nil {
-		if procfs.ReadStatus(s.tid).Alive() {
+		if !s.isGone() {
 			e.warn("libraries that %s loads are not traced: %v", names.Escape(procfs.Comm(s.tid)), explainPtrace(s.pid, false, err))
 		}
 		return nil
 	}
 	defer func() { _ = mem.Close() }()
 	regions, err := procfs.Memory(s.tid)
-	if err != nil || len(regions) == 0 {
+	if err != nil || s.isGone() {
 		return nil // it has been killed
 	}
 
-	in := &installation{Engine: e, view: *v, task: s.task, program: s.memory.program, mem: mem}
+	in := &installation{Engine: e, view: *v, task: s.task, waiting: s, program: s.memory.program, mem: mem}
 	defer func() { *v = in.view }()
 	before := slices.Clone(in.areas)
 	if err = in.discover(regions.Code(), func(m procfs.Mapping) { e.drain.mapped(s, s.task, m) }); err != nil {
@@ -149,7 +171,7 @@ func (e *Engine) serveConfinement(s *stream, v *view, asked [4]uint64) error {
 		return nil
 	}
 	var filter seccomp.Filter // if it cannot be seen, it may forbid anything
-	if mem, err := process.OpenMemory(s.tid); err == nil {
+	if mem, err := s.openMemory(); err == nil {
 		filter, err = seccomp.Read(mem, asked[3])
 		if _ = mem.Close(); err != nil {
 			return nil // the call will fail, as when a library tries what the kernel offers
