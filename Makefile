@@ -6,7 +6,8 @@ GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/ve
 # Installing packages and the benchmarks of uprobes take root. All else runs as the user.
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
-RACY    := TinyRing|Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile|TestTop|TriggersWrite
+RACY    := TinyRing|Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile|TestTop|TriggersWrite|ExecWhile
+RACY_BUT_SLOW := RepeatedAttachments|ShortThreads|Millions|RestoresLibc|IgnoresCtrlC|HasADuration|GivesNoDuration
 CONCURRENT := ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
 
 .PHONY: all demo deps prepare-tests test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
@@ -45,16 +46,16 @@ test:
 # The packages that start goroutines, less their bulkiest tests, and then the recorder itself on a few real programs.
 # Some recorders run as nobody, and must be able to write their reports.
 test-race:
-	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles|TwoHundredThousand|MemoryDoesNotGrow' $(CONCURRENT)
+	go test -race -skip 'MemoryIsBounded|ManyRuns|FlippedBytes|WrappedRing|LongRuns|CutFiles|TwoHundredThousand|MemoryDoesNotGrow|TooMuchInside|KeepsWhatAView' $(CONCURRENT)
 	rm -rf .cache/race && mkdir -p -m 1777 .cache/race && go build -race -o .cache/race/gouprobe ./cmd/gouprobe
 	GOUPROBE_TEST_BINARY=$(CURDIR)/.cache/race/gouprobe GORACE='halt_on_error=1 atexit_sleep_ms=0 log_path=$(CURDIR)/.cache/race/found' \
-		go test -count=1 -run '$(RACY)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
+		go test -count=1 -run '$(RACY)' -skip '$(RACY_BUT_SLOW)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
 
 test-stress:
-	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run TestPatchedRedis ./internal/dev/e2e
+	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
 	RUN='^Test(Kernel|Guest)' .ci/kernels backports 6.12 6.1
-	RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
+	GOUPROBE_TEST_STRESS=1 RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
 
 test-kernels:
 	.ci/kernels

@@ -57,10 +57,10 @@ TRACED void outer(long ms) {
 	nap(ms * 1000);
 }
 
-static volatile int crowd_ends;
+static _Atomic int rivals_running, crowd_ends;
 
 static void *rival(void *unused) {
-	while (!crowd_ends) {}
+	for (rivals_running++; !crowd_ends;) {}
 	return unused;
 }
 
@@ -72,6 +72,7 @@ static void crowd(long ms) {
 	CPU_SET(sched_getcpu(), &one);
 	EXPECT(sched_getaffinity(0, sizeof all, &all) == 0 && sched_setaffinity(0, sizeof one, &one) == 0);
 	for (int i = 0; i < 2; i++) EXPECT(pthread_create(&rivals[i], NULL, rival, NULL) == 0);
+	while (rivals_running < 2) {}
 	do_crowded(ms);
 	tell("do_crowded");
 	crowd_ends = 1;

@@ -183,7 +183,10 @@ func TestFlowMatrix(t *testing.T) {
 			for l, level := range []string{"-O0", "-O2", "-Os"} {
 				for f, frames := range []string{withFP, withoutFP} {
 					flags := append([]string{level, frames}, links[(c+l+f)%len(links)]...)
-					for _, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
+					for s, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
+						if leftToStress(t, c+2*l+f+s) {
+							continue
+						}
 						t.Run(compiler+strings.Join(flags[:3], "")+"/"+source, func(t *testing.T) {
 							t.Parallel()
 							program := buildFlow(t, compiler, source, flags...)

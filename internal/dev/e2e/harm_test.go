@@ -15,8 +15,11 @@ import (
 // leave and resume frames in ways that no list of hazards would foresee.
 func TestStackSwitchesGetNoUretprobe(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		for _, way := range []string{"LONGJMP", "CONTEXT", "TIMER", "NAMELESS", "LEAVE", "DISTANCE", "HALF"} {
-			for _, flags := range []string{"-O0", "-O2", "-O2 -s"} {
+		for w, way := range []string{"LONGJMP", "CONTEXT", "TIMER", "NAMELESS", "LEAVE", "DISTANCE", "HALF"} {
+			for f, flags := range []string{"-O0", "-O2", "-O2 -s"} {
+				if leftToStress(t, w+f) {
+					continue
+				}
 				t.Run(way+flags, func(t *testing.T) {
 					t.Parallel()
 					app := testenv.Build(t, "gcc", "harm/switches.c", append(strings.Fields(flags), "-D"+way)...)

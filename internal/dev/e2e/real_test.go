@@ -65,12 +65,15 @@ func TestEveryFunctionOfTheSystemLibraries(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		dir := openDir(t)
 		check(t, os.WriteFile(dir+"/words", []byte("pear\napple\nfig\nApple\n"), 0o644))
-		for _, command := range [][]string{
+		for i, command := range [][]string{
 			{"/usr/bin/ls", "-l", dir},
 			{"/usr/bin/sort", dir + "/words"},
 			{testenv.Tool(t, "/usr/bin/python3"), "-IS", "-c", "print(sorted('%.2f' % (n / 7) for n in range(5)), 'é'.upper().encode())"},
 			{testenv.Build(t, "g++", "real/throws.cc", "-O2")},
 		} {
+			if leftToStress(t, i) {
+				continue
+			}
 			t.Run(filepath.Base(command[0]), func(t *testing.T) {
 				flags := []string{"-x", "libc.so*"}
 				if strings.Contains(command[0], "throws") {
