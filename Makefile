@@ -7,7 +7,7 @@ GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/ve
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
 RACY    := TinyRing|Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile|TestTop|TriggersWrite|ExecWhile
-RACY_BUT_SLOW := RepeatedAttachments|ShortThreads|Millions|RestoresLibc|IgnoresCtrlC|HasADuration|GivesNoDuration
+RACY_BUT_SLOW := PatchesReachLate|RepeatedAttachments|ShortThreads|Millions|RestoresLibc|IgnoresCtrlC|HasADuration|GivesNoDuration
 CONCURRENT := ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
 
 .PHONY: all demo deps prepare-tests test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
