@@ -149,6 +149,19 @@ func TestTriggersWriteWhatLedUpToThem(t *testing.T) {
 	})
 }
 
+func TestSignalWritesAFilteredFlightRecorder(t *testing.T) {
+	usePatches(t)
+	j, path := startRecord(t, "--keep-last", "1M", "--trigger", "crash", "--under", "work", "--", puppet(t), "call", "10", "say", "ready", "wait")
+	j.await("ready")
+	eventually(t, "the calls are in the file", func() bool {
+		check(t, j.Process.Signal(syscall.SIGUSR2))
+		return strings.Count(tryGouprobe(t, "script", "-G", "-i", path).Stdout, "work__return") == 10
+	})
+	check(t, j.Process.Signal(syscall.SIGTERM))
+	j.finish()
+	expectWork(t, readEvents(t, path), 10)
+}
+
 func TestFilteredRecordingsKeepTheirBounds(t *testing.T) {
 	usePatches(t)
 	program := testenv.Build(t, "gcc", "bench/tiny.c", "-g", "-O2")
