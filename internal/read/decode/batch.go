@@ -82,9 +82,7 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 }
 
 func (b *Batch) decode(source *valueSource, raw []byte, t *pair.Thread) []value.Value {
-	if source == storedValues {
-		b.values = value.FromStored(b.values[:0], raw)
-	} else if source.given != nil {
+	if source.given != nil {
 		b.values = append(b.values[:0], source.given...)
 	} else if source.decode != nil {
 		b.values = source.decode(b.values[:0], raw)

@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
 	"github.com/gouprobe/gouprobe/internal/schema/kept"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -54,7 +55,7 @@ type keptCall struct {
 }
 
 // storedValues marks the data of a step as values that the recorder has decoded.
-var storedValues = &valueSource{}
+var storedValues = &valueSource{decode: value.FromStored}
 
 // addKept takes a sample of kept.Event.
 func (d *Decoder) addKept(rec *perfdata.Record) {
@@ -123,8 +124,7 @@ func (d *Decoder) unpackKept() {
 }
 
 // replay passes on one step, and reports whether it makes sense.
-func (d *Decoder) replay(step kept.Step) bool {
-	from := &step
+func (d *Decoder) replay(from kept.Step) bool {
 	k, kind := d.kept, pair.Kind(min(from.Kind, math.MaxUint8))
 	for _, t := range k.Threads[len(k.threads):] {
 		k.threads = append(k.threads, d.pairer.Named(t.PID, t.TID, t.Comm))
@@ -158,14 +158,14 @@ func (d *Decoder) replay(step kept.Step) bool {
 	var s *pair.Step
 	switch kind {
 	case pair.KindEnter:
-		s = d.enterKept(from, thread)
+		s = d.enterKept(&from, thread)
 	case pair.KindLeave:
 		if c == nil { // its entry has been dropped
 			entry := kept.Step{Time: from.Time, Call: from.Call, Label: from.Label, Depth: from.Depth, Track: from.Track, Flags: kept.Headless}
 			d.enterKept(&entry, thread)
 			c = k.open[from.Call]
 		}
-		s = d.leaveKept(from, thread, c)
+		s = d.leaveKept(&from, thread, c)
 		s.Label = label.index
 	default:
 		s = d.pairer.Replay(kind, thread)
@@ -222,7 +222,7 @@ func (d *Decoder) leaveKept(from *kept.Step, thread *pair.Thread, c *keptCall) *
 	if !c.entry.Headless && !c.entry.Inherited {
 		s.Timed, s.Folded = from.Flags&kept.Timed != 0, from.Flags&kept.Folded != 0
 		s.Self, s.Overhead, s.SelfOverhead = from.Self, from.Overhead, from.SelfOverhead
-		d.pairer.SetSplit(s, pair.Split{
+		d.batch.SetSplit(s, pair.Split{
 			Total: pair.OffCPU{Blocked: from.Blocked, Preempted: from.Preempted, Unknown: from.Unknown},
 			Self:  pair.OffCPU{Blocked: from.SelfBlocked, Preempted: from.SelfPreempted, Unknown: from.SelfUnknown},
 		})

@@ -10,9 +10,6 @@ func (p *Pairer) Named(pid, tid uint32, comm string) *Thread {
 	return &Thread{tid: tid, comm: comm, process: &process{pid: pid, space: p.unwinder.Process(pid)}}
 }
 
-// SetSplit gives the latest step its time off the CPU.
-func (p *Pairer) SetSplit(last *Step, split Split) { p.batch.setSplit(last, split) }
-
 // SetDepth says how many calls are open around a call that is entered, if they are not all in the recording.
 // To keep steps small, it takes the place of Self, which only a call that is left has.
 func (s *Step) SetDepth(depth int) { s.Self = uint64(depth) }

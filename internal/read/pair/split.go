@@ -86,7 +86,7 @@ func (p *Pairer) endSplit(c *call, step *Step, dur uint64) {
 	counted := own.inside
 	if step.Timed || step.Folded {
 		counted = c.track.off.less(own.before).within(dur)
-		p.batch.setSplit(step, Split{Total: counted, Self: counted.less(own.inside).within(step.Self)})
+		p.batch.SetSplit(step, Split{Total: counted, Self: counted.less(own.inside).within(step.Self)})
 	}
 	if c.parent != nil {
 		outer := p.splitOf(c.parent)
@@ -94,8 +94,8 @@ func (p *Pairer) endSplit(c *call, step *Step, dur uint64) {
 	}
 }
 
-// setSplit gives a split to the batch's last step.
-func (b *Batch) setSplit(last *Step, s Split) {
+// SetSplit gives a split to the batch's last step.
+func (b *Batch) SetSplit(last *Step, s Split) {
 	if s == (Split{}) {
 		return
 	}

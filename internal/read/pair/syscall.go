@@ -120,7 +120,7 @@ func (p *Pairer) LeaveSyscall(h *Hit) *Step {
 		if off = threadOff.less(s.threadOff).within(dur); !sure {
 			off = OffCPU{Unknown: dur}
 		}
-		p.batch.setSplit(step, Split{Total: off, Self: off})
+		p.batch.SetSplit(step, Split{Total: off, Self: off})
 	}
 	if k := c.track; c.parent != nil {
 		c.parent.inside += dur
