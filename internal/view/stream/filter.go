@@ -126,7 +126,7 @@ func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
 		s.undecided.add(e.Stack)
 		return false
 	}
-	return f.Where.root == nil || f.Where.root.eval(f.Where.test(verdicts{}, ^f.Where.results, e.Args())) == yes
+	return f.Where.holdsOfEvent(e)
 }
 
 func (s *selector) noteFunc(fn *report.Func) {

@@ -77,8 +77,7 @@ func (s *Stream) testTriggers(c *Call, e *report.Event) {
 		where := &t.where
 		switch {
 		case e.Type == report.TypeEvent:
-			if t.Func != "" && t.longerThan == 0 && t.funcs.text(e.Name) &&
-				(where.root == nil || where.root.eval(where.test(verdicts{}, ^where.results, e.Args())) == yes) {
+			if t.Func != "" && t.longerThan == 0 && t.funcs.text(e.Name) && where.holdsOfEvent(e) {
 				s.fired(t.Trigger, e, c.innermostSelected())
 			}
 		case t.Func == "" || !t.funcs.Func(e.Func):

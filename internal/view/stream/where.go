@@ -115,6 +115,11 @@ func (w *Where) holds(args verdicts, end *report.Event) bool {
 	return w.root == nil || w.root.eval(args) == yes
 }
 
+// holdsOfEvent is like holds for an event that is no call.
+func (w *Where) holdsOfEvent(e *report.Event) bool {
+	return w.root == nil || w.root.eval(w.test(verdicts{}, ^w.results, e.Args())) == yes
+}
+
 const resultName = "ret"
 
 type comparison struct {
