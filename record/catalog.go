@@ -94,15 +94,19 @@ func (c *catalog) first() (found engine.Initial, openEnded bool, err error) {
 
 	globs := len(c.selector.ObjectGlobs()) > 0
 	openEnded = c.opts.Late != engine.LateOff && c.selector.OpenEnded() && (c.target.All && globs || !c.target.All && (c.loads || c.execs))
-	// A name that matches nothing is a mistake, unless an object is yet to come that may have it.
-	problems := c.problems()
-	if !openEnded || !c.loads && !globs {
-		return found, openEnded, errors.Join(problems...)
+	return found, openEnded, c.refuseUnmatched(c.problems(), openEnded)
+}
+
+// refuseUnmatched returns the errors for names that match nothing. If an object is yet to come that
+// may have them, it only tells the user.
+func (c *catalog) refuseUnmatched(problems []error, openEnded bool) error {
+	if !openEnded || !c.loads && len(c.selector.ObjectGlobs()) == 0 {
+		return errors.Join(problems...)
 	}
 	for _, err := range problems {
 		c.sink.Advise(fmt.Sprintf("so far %v (objects that are loaded later are searched too)", err))
 	}
-	return found, true, nil
+	return nil
 }
 
 // warnOfReplaced tells, once for each, of the user's paths that have come to name another file.

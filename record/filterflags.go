@@ -147,13 +147,8 @@ func (c *catalog) checkScope(openEnded bool) error {
 		if name.flag == "--trigger" {
 			hint = "; " + stream.TriggerExamples
 		}
-		err := fmt.Errorf("%s: no traced function matches %q%s", name.flag, name.glob, cmp.Or(names.Suggest(name.glob, have), hint))
-		if openEnded && (c.loads || len(c.selector.ObjectGlobs()) > 0) {
-			c.sink.Advise(fmt.Sprintf("so far %v (objects that are loaded later are searched too)", err))
-		} else {
-			errs = append(errs, err)
-		}
+		errs = append(errs, fmt.Errorf("%s: no traced function matches %q%s", name.flag, name.glob, cmp.Or(names.Suggest(name.glob, have), hint)))
 	}
 	c.unmatched, c.traced = nil, nil
-	return errors.Join(errs...)
+	return c.refuseUnmatched(errs, openEnded)
 }
