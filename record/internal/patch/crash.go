@@ -39,8 +39,11 @@ func (in *installation) watchCrashes(s *process.Stopped) error {
 // unwatchCrashes has a waiting thread take the handler away again.
 func (e *Engine) unwatchCrashes(s *stream, v *view) {
 	handler := v.rights.CrashHandler
+	if handler == 0 {
+		return
+	}
 	mem, err := s.openMemory()
-	if handler == 0 || err != nil {
+	if err != nil {
 		return
 	}
 	defer func() { _ = mem.Close() }()
