@@ -2,63 +2,62 @@ package main
 
 import (
 	"errors"
-	"io"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gouprobe/gouprobe/internal/view/export"
 	"github.com/gouprobe/gouprobe/internal/view/profile"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
 
-func newExportCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "export [-i FILE] --format FORMAT [-o FILE]",
-		Short: "Write a timeline, a flame graph, folded stacks or a file for perf",
-		Long: `Write a recording in another tool's format:
+// exportFormat is a choice of export's --format.
+type exportFormat struct {
+	name, help, example string
+	weighed             bool // it takes --weight
+	run                 func(*cobra.Command, exportRequest) error
+}
 
-  perfetto     a timeline with arguments, for ui.perfetto.dev
-  flamegraph   one page with zoom and search, for any browser
-  folded       a line for each stack, for speedscope and flamegraph.pl
-  perf         a perf.data with whole call chains and an event for each
-               function, for perf report and Hotspot`,
-		Example: `  gouprobe export --format perfetto -o trace.pftrace
-  gouprobe export --format flamegraph --under parse -o flame.html
-  gouprobe export --format folded --weight calls | flamegraph.pl > calls.svg
-  gouprobe export --format perf -o whole.data && perf report -i whole.data`,
+// exportRequest holds export's other flags.
+type exportRequest struct {
+	src          stream.Source
+	path, weight string
+	fullNames    bool
+}
+
+func newExportCommand() *cobra.Command {
+	formats := slices.Concat(traceFormats, stackFormats)
+	var choices, help, examples []string
+	for _, f := range formats {
+		choices = append(choices, f.name)
+		help = append(help, fmt.Sprintf("  %-12s %s", f.name, f.help))
+		examples = append(examples, "  "+f.example)
 	}
-	var format, weight, path string
-	var fullNames bool
-	addChoice(cmd, &format, "format", "", "write `FORMAT`: %s", []string{"perfetto", "folded", "flamegraph", "perf"})
-	cmd.Flags().StringVarP(&path, "output", "o", "-", "write `FILE`; - is the standard output")
-	addChoice(cmd, &weight, "weight", "", "weigh stacks by `MEASURE`: %s (default: the first that was recorded)", profile.Weights())
-	cmd.Flags().BoolVar(&fullNames, "full-names", false, "do not shorten the flame graph's names")
+	cmd := &cobra.Command{
+		Use:     "export [-i FILE] --format FORMAT [-o FILE]",
+		Short:   "Write a timeline, a flame graph, a table or a trace for another tool",
+		Long:    "Write a recording in another format:\n\n" + strings.Join(help, "\n"),
+		Example: strings.Join(examples, "\n"),
+	}
+	var name string
+	var r exportRequest
+	addChoice(cmd, &name, "format", "", "write `FORMAT`: %s", choices)
+	cmd.Flags().StringVarP(&r.path, "output", "o", "-", "write `FILE`; - is the standard output")
+	addChoice(cmd, &r.weight, "weight", "", "weigh stacks by `MEASURE`: %s (default: the first that was recorded)", profile.Weights())
+	cmd.Flags().BoolVar(&r.fullNames, "full-names", false, "do not shorten the flame graph's names")
 	src := addInputFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c := conversion{path: path}
-		switch format {
-		case "perfetto":
-			src.Options.NoStacks = true
-			c.write, c.next = export.Perfetto, "open %s at ui.perfetto.dev"
-		case "perf":
-			src.Reread = true
-			c.write, c.next = export.Perf, "perf report -i %s"
-		case "folded":
-			c.readable = true
-			c.write = func(w io.Writer, events *stream.Stream) error { return profile.Folded(w, events, weight) }
-		case "flamegraph":
-			c.next = "open %s in a browser"
-			c.write = func(w io.Writer, events *stream.Stream) error {
-				return profile.FlameGraph(w, events, weight, fullNames)
-			}
-		default:
-			return errors.New("choose a --format: perfetto, folded, flamegraph or perf")
+		i := slices.Index(choices, name)
+		if i < 0 {
+			return fmt.Errorf("choose a --format: %s", strings.Join(choices, ", "))
 		}
-		if weight != "" && format != "folded" && format != "flamegraph" {
+		if r.weight != "" && !formats[i].weighed {
 			return errors.New("--weight applies to the formats folded and flamegraph only")
 		}
-		return convert(cmd, *src, c)
+		r.src = *src
+		return formats[i].run(cmd, r)
 	}
 	return cmd
 }
