@@ -47,6 +47,7 @@ type Options struct {
 	Returns   string   // --returns
 	Args      string   // --args
 	StringLen int      // --string-len
+	Deref     int      // --deref
 	DebugDirs []string // --debug-dir
 	OffCPU    bool     // --off-cpu
 	Syscalls  bool     // --syscalls
@@ -134,6 +135,8 @@ func (o *Options) normalize() error {
 		return errors.New("-m must be between one page and 1G")
 	case o.StringLen < 0 || o.StringLen > capture.MaxStringLen:
 		return fmt.Errorf("--string-len must be between 1 and %d", capture.MaxStringLen)
+	case o.Deref < 0 || o.Deref > capture.MaxDeref:
+		return fmt.Errorf("--deref must be between 0 and %d", capture.MaxDeref)
 	}
 	return errors.Join(
 		oneOf("--engine", &o.Engine, EngineAuto, EngineUprobe, EnginePatch),
@@ -157,7 +160,7 @@ func oneOf(flag string, value *string, choices ...string) error {
 func (o *Options) forSelection(limits fetch.Limits) selection.Options {
 	return selection.Options{
 		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
-		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen},
+		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen, Deref: o.Deref},
 	}
 }
 

@@ -61,6 +61,7 @@ func newRecordCommand() *cobra.Command {
 	f.StringVar(&o.Args, "args", "auto", "record arguments and results by `MODE`: auto, regs or none")
 	f.Var((*lengthFlag)(&o.StringLen), "string-len", fmt.Sprintf("record up to `BYTES` of each string (default %d, and %d with :string)",
 		capture.DefaultStringLen, capture.MaxStringLen))
+	f.IntVar(&o.Deref, "deref", 0, fmt.Sprintf("follow pointers and references to structs `N` levels deep, at most %d", capture.MaxDeref))
 	f.StringVar(&o.Attach, "attach", "tracefs", "attach probes by `MODE`: tracefs, or bpf (experimental, for many thousands)")
 	f.StringArrayVar(&o.Triggers, "trigger", nil, "write what --keep-last holds `WHEN`: 'handle>50ms', 'handle if ret < 0' or crash")
 	f.Var(&sizeFlag{&o.MaxSize, 1}, "max-size", "stop when the file has `SIZE`, such as 500M")

@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/choose/prototype"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
@@ -32,6 +33,9 @@ const (
 	MaxStringLen     = 1024
 )
 
+// MaxDeref is the most that Options.Deref may be.
+const MaxDeref = 4
+
 // blockType is the only fetch type besides fetch.Word that Params and Results use, XMM registers aside.
 var blockType = fetch.Words(blockBytes / 8)
 
@@ -48,6 +52,10 @@ type Options struct {
 	// UnboundedStrings makes :string one fetch of that type, in place of blocks. It is for
 	// probes that are read without a layout, where a block could not be told from text.
 	UnboundedStrings bool
+	// Deref is how many levels of pointers to structs are followed.
+	Deref int
+	// Prototypes describe the functions of libraries.
+	Prototypes *prototype.Set
 }
 
 // Capture is what one probe fetches, and how to read it.

@@ -19,6 +19,10 @@ const (
 	// FromVector is the XMM register with the number Arg.Reg. There are no Derefs,
 	// and the type is Word for its low half or Words(2) for all of it.
 	FromVector
+	// FromErrno is the thread's errno, in the low half of a Word. There are no Derefs.
+	FromErrno
+	// FromEntry is for the results of a library call: the value that Arg.Reg had at the call's entry.
+	FromEntry
 )
 
 // Arg is one fetch.
@@ -58,6 +62,10 @@ func (a Arg) String() string {
 		s = `\` + strconv.FormatUint(a.Const, 10)
 	case FromVector:
 		s = "%xmm" + strconv.Itoa(int(a.Reg))
+	case FromErrno:
+		s = "$errno"
+	case FromEntry:
+		s = "$entry(" + s + ")"
 	}
 	for _, offset := range a.Derefs {
 		s = fmt.Sprintf("%+d(%s)", offset, s)

@@ -16,6 +16,9 @@ const (
 	// A string runs up to its NUL, so its size has no bound. UserString says that it is in user space.
 	String
 	UserString
+	// Outcome is not the memory itself, but a word that says whether it could be read: see value.ReadAll.
+	// The read is that of the other fetches of the site that touch the address.
+	Outcome
 )
 
 // Type is what a fetch yields. The zero Type stands for none.
@@ -47,6 +50,8 @@ func (t Type) String() string {
 		return "string"
 	case t.Kind == UserString:
 		return "ustring"
+	case t.Kind == Outcome:
+		return "outcome"
 	case t.Width > 0:
 		return fmt.Sprintf("b%d@%d/%d", t.Width, t.Shift, 8*t.Size)
 	}

@@ -30,7 +30,7 @@ const (
 
 func check(a fetch.Arg) error {
 	switch {
-	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded():
+	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded(), a.From == fetch.FromErrno, a.From == fetch.FromEntry, a.Type.Kind == fetch.Outcome:
 		return errors.New("the patch engine has no such fetch")
 	case len(a.Derefs) > maxDerefs || slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < -maxOffset || d > maxOffset }):
 		return errors.New("it lies too far behind its pointer")
