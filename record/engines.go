@@ -80,7 +80,10 @@ func (o *Options) uprobeFlag() string {
 
 // newSelector returns the selector for the options. It refuses kernel events that this process may not record.
 func (p pick) newSelector(o *Options) (*selection.Selector, error) {
-	wanted := o.forSelection(p.Limits)
+	wanted, err := o.forSelection(p.Limits)
+	if err != nil {
+		return nil, err
+	}
 	wanted.Kprobes = uprobe.Kind.Limits
 	s, err := selection.New(wanted)
 	if err != nil || p.name != EnginePatch || len(s.KernelEvents()) == 0 {

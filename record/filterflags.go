@@ -18,13 +18,7 @@ import (
 
 // scopeFlags returns the options that filter the recording as flags, or nil if there are none.
 func (o *Options) scopeFlags() *probetab.Scope {
-	flags := func(name string, values ...string) (list []string) {
-		for _, v := range values {
-			list = append(list, name, names.ShellWord(v))
-		}
-		return list
-	}
-	filter := slices.Concat(flags("--under", o.Under...), flags("--root", o.Root...), flags("--where", o.Where...))
+	filter := slices.Concat(flagWords("--under", o.Under), flagWords("--root", o.Root), flagWords("--where", o.Where))
 	if o.Depth != 0 {
 		filter = append(filter, "--depth", strconv.Itoa(o.Depth))
 	}
@@ -34,7 +28,7 @@ func (o *Options) scopeFlags() *probetab.Scope {
 	if len(filter)+len(o.Triggers) == 0 {
 		return nil
 	}
-	return &probetab.Scope{Filter: strings.Join(filter, " "), Triggers: strings.Join(flags("--trigger", o.Triggers...), " ")}
+	return &probetab.Scope{Filter: strings.Join(filter, " "), Triggers: strings.Join(flagWords("--trigger", o.Triggers), " ")}
 }
 
 // forScope checks those options. It returns nil if there are none.

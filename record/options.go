@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/choose/prototype"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/units"
@@ -42,6 +44,9 @@ type Options struct {
 	Objects []string // -x
 	Late    string   // --late
 	Attach  string   // --attach
+
+	LibCalls   bool     // --libcalls
+	Prototypes []string // --prototypes
 
 	CallGraph string   // --call-graph
 	Returns   string   // --returns
@@ -157,11 +162,32 @@ func oneOf(flag string, value *string, choices ...string) error {
 	return nil
 }
 
-func (o *Options) forSelection(limits fetch.Limits) selection.Options {
+func (o *Options) forSelection(limits fetch.Limits) (selection.Options, error) {
+	prototypes, err := prototype.Load(o.Prototypes)
 	return selection.Options{
-		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
-		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen, Deref: o.Deref},
+		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects, LibCalls: o.LibCalls,
+		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen, Deref: o.Deref, Prototypes: prototypes},
+	}, err
+}
+
+// selectionFlags returns the options that choose what is traced, as a shell would take them.
+func (o *Options) selectionFlags() string {
+	words := slices.Concat(flagWords("-f", o.Funcs), flagWords("--exclude", o.Exclude), flagWords("-e", o.Events), flagWords("-x", o.Objects))
+	if o.Own {
+		words = append(words, "--own")
 	}
+	if o.LibCalls {
+		words = append(words, "--libcalls")
+	}
+	return strings.Join(words, " ")
+}
+
+// flagWords repeats a flag for each of its values.
+func flagWords(flag string, values []string) (words []string) {
+	for _, v := range values {
+		words = append(words, flag, names.ShellWord(v))
+	}
+	return words
 }
 
 func (o *Options) forTarget() target.Options {
@@ -210,7 +236,7 @@ func (o *Options) session(engineName string) *probetab.Session {
 	s := &probetab.Session{
 		Tool: "gouprobe " + version.String(), Command: o.Command, DebugDirs: o.DebugDirs,
 		Attached: o.attaches(), Partial: o.KeepLast > 0, NoStacks: o.CallGraph == "none",
-		OffCPU: o.OffCPU, Syscalls: o.Syscalls, Scope: o.scopeFlags(),
+		OffCPU: o.OffCPU, Syscalls: o.Syscalls, Selection: o.selectionFlags(), Scope: o.scopeFlags(),
 	}
 	if engineName != EngineUprobe {
 		s.Engine = engineName

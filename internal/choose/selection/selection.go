@@ -20,7 +20,9 @@ type Options struct {
 	Own     bool     // leave out the standard libraries of C++, Go and Rust
 	Events  []string // in perf probe's syntax
 	Objects []string // paths and globs; with none, the user's own code
-	Values  capture.Options
+	// LibCalls asks for the calls that the objects make into other libraries.
+	LibCalls bool
+	Values   capture.Options
 	// Kprobes are what a kprobe can fetch, whichever engine Values is for.
 	Kprobes fetch.Limits
 }

@@ -194,6 +194,8 @@ type Session struct {
 	// OffCPU and Syscalls are set for the flags of those names.
 	OffCPU   bool `json:"off_cpu,omitempty"`
 	Syscalls bool `json:"syscalls,omitempty"`
+	// Selection is the flags that chose what to trace, as a shell would take them.
+	Selection string `json:"selection,omitempty"`
 	// Scope is set where the recorder has paired the calls, and kept only some.
 	Scope *Scope `json:"scope,omitempty"`
 }
