@@ -16,8 +16,8 @@ const (
 	// A string runs up to its NUL, so its size has no bound. UserString says that it is in user space.
 	String
 	UserString
-	// Outcome is not the memory itself, but a word that says whether it could be read: see value.ReadAll.
-	// The read is that of the other fetches of the site that touch the address.
+	// Outcome is not the memory itself, but a word that says what could be read of the site's other
+	// fetches there: the low half of the first such address, and in its high half the number of bytes.
 	Outcome
 )
 

@@ -14,10 +14,10 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
-// Limits are what a routine can fetch. The budgets are the uprobe engine's, so that both show the same values.
+// Limits are what a routine can fetch. The budgets keep each read below the size of a page.
 var Limits = fetch.Limits{
-	Params:  fetch.Budget{Fetches: 96, Bytes: 1408},
-	Results: fetch.Budget{Fetches: 24, Bytes: 1216},
+	Params:  fetch.Budget{Fetches: 320, Bytes: 4032},
+	Results: fetch.Budget{Fetches: 256, Bytes: 3072},
 	Derefs:  maxDerefs,
 	Vectors: true,
 	Check:   check,
@@ -30,7 +30,7 @@ const (
 
 func check(a fetch.Arg) error {
 	switch {
-	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded(), a.From == fetch.FromErrno, a.From == fetch.FromEntry, a.Type.Kind == fetch.Outcome:
+	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded(), a.From == fetch.FromErrno, a.From == fetch.FromEntry:
 		return errors.New("the patch engine has no such fetch")
 	case len(a.Derefs) > maxDerefs || slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < -maxOffset || d > maxOffset }):
 		return errors.New("it lies too far behind its pointer")
@@ -56,6 +56,7 @@ func (d Data) ReadsPointers() bool { return len(d.reads) > 0 }
 type piece struct {
 	fetch.Arg
 	at, size int
+	outcome  int // where in the data it says what could be read, or 0
 }
 
 func (p piece) offset() int { return int(p.Derefs[len(p.Derefs)-1]) }
@@ -78,13 +79,15 @@ func Lay(args []fetch.Arg, from Source) Data {
 		from.Site = 0 // so that sites can share a routine
 	}
 	d := Data{Spans: make([]probetab.Span, len(args)), Source: from, key: fmt.Sprint(from)}
-	var indirect []int
+	var indirect, outcomes []int
 	for i, arg := range args {
 		switch direct := len(arg.Derefs) == 0 || len(arg.Derefs) == 1 && arg.Reg == x86.SP && from.ByABI; {
 		case check(arg) != nil:
+		case arg.Type.Kind == fetch.Outcome:
+			outcomes = append(outcomes, i)
 		case direct:
 			d.Spans[i] = probetab.Span{Offset: d.Size, Size: bytesOf(arg)}
-			d.copies = append(d.copies, piece{arg, d.Size, wholeWords(bytesOf(arg))})
+			d.copies = append(d.copies, piece{Arg: arg, at: d.Size, size: wholeWords(bytesOf(arg))})
 			d.Size += wholeWords(bytesOf(arg))
 		case !from.NoPointers:
 			indirect = append(indirect, i)
@@ -105,13 +108,49 @@ func Lay(args []fetch.Arg, from Source) Data {
 		read.size = max(read.size, wholeWords(within+bytesOf(next.Arg)))
 		d.Spans[i], d.Size = probetab.Span{Offset: read.at + within, Size: bytesOf(next.Arg)}, read.at+read.size
 	}
+	for _, i := range outcomes {
+		read := d.readOf(args[i], 1)
+		if read == nil {
+			continue
+		}
+		if read.outcome == 0 {
+			read.outcome, d.Size = d.Size, d.Size+8
+		}
+		d.Spans[i] = probetab.Span{Offset: read.outcome, Size: 8}
+	}
 	if from.Goroutine {
 		d.Size += probetab.GoContextSize
 	}
 	for _, p := range slices.Concat(d.copies, d.reads) {
-		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, p.Type.Shift, p.Type.Width, ";")
+		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, p.Type.Shift, p.Type.Width, p.outcome, ";")
 	}
 	return d
+}
+
+// readOf returns the read that has the first bytes of a fetch, or nil.
+func (d Data) readOf(a fetch.Arg, bytes int) *piece {
+	for i := range d.reads {
+		p := &d.reads[i]
+		if len(a.Derefs) > 0 && p.Type.Width == 0 && comparePointers(p.Arg, a) == 0 {
+			if within := (piece{Arg: a}).offset() - p.offset(); within >= 0 && within+bytes <= p.size {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+// pointerOf finds the last of a read's pointers that an earlier read has stored. It returns that
+// pointer's place in the data and how many of the Derefs lead to it, or 0.
+func (d Data) pointerOf(p piece) (at, followed int) {
+	for followed = len(p.Derefs) - 1; followed > 0; followed-- {
+		pointer := piece{Arg: p.Arg}
+		pointer.Derefs = p.Derefs[:followed]
+		if read := d.readOf(pointer.Arg, 8); read != nil {
+			return read.at + pointer.offset() - read.offset(), followed
+		}
+	}
+	return 0, 0
 }
 
 // comparePointers orders fetches of memory by the last pointer that they follow.
@@ -142,22 +181,7 @@ func (f *frame) storeData(d Data, at int) {
 		}
 	}
 	for _, p := range d.reads {
-		to, base := f.field(at+p.at), f.fetched(d, p.Arg, asm.SI)
-		for i, offset := range p.Derefs {
-			if i == 0 && p.Reg == x86.SP && d.ByABI {
-				f.Mov(asm.SI, f.stack(int(offset)))
-				continue
-			}
-			f.Lea(asm.SI, asm.At(base, int(offset)))
-			f.Lea(asm.DI, to)
-			if i == len(p.Derefs)-1 {
-				f.read(p.size)
-				break
-			}
-			f.read(8) // the next pointer
-			f.Mov(asm.SI, to)
-			base = asm.SI
-		}
+		f.storeRead(d, p, at)
 	}
 	for _, p := range slices.Concat(d.copies, d.reads) {
 		if t := p.Type; t.Width > 0 { // a bit-field
@@ -175,6 +199,35 @@ func (f *frame) storeData(d Data, at int) {
 		f.Mov(asm.AX, asm.At(asm.R14, goStackTop))
 		f.Bind(none)
 		f.Store(f.field(context+8), asm.AX)
+	}
+}
+
+// storeRead follows the pointers of one read, and copies the memory at their end.
+func (f *frame) storeRead(d Data, p piece, at int) {
+	to, base := f.field(at+p.at), asm.SI
+	stored, followed := d.pointerOf(p)
+	switch {
+	case followed > 0:
+		f.Mov(asm.SI, f.field(at+stored))
+	case p.From == fetch.FromReg && p.Reg == x86.SP && d.ByABI:
+		f.Mov(asm.SI, f.stack(int(p.Derefs[0])))
+		followed = 1
+	default:
+		base = f.fetched(d, p.Arg, asm.SI)
+	}
+	for _, offset := range p.Derefs[followed : len(p.Derefs)-1] {
+		f.Lea(asm.SI, asm.At(base, int(offset)))
+		f.Lea(asm.DI, to)
+		f.read(8) // the next pointer
+		f.Mov(asm.SI, to)
+		base = asm.SI
+	}
+	f.Lea(asm.SI, asm.At(base, p.offset()))
+	f.Lea(asm.DI, to)
+	if p.outcome > 0 {
+		f.readAndTell(p.size, f.tellOutcome(at+p.outcome))
+	} else {
+		f.read(p.size)
 	}
 }
 

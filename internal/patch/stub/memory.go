@@ -11,8 +11,20 @@ import (
 const pageSize = 4096
 
 // read copies size bytes, which are whole words and less than a page. What cannot be read becomes zeros.
-func (f *frame) read(size int) {
-	byKernel, done := f.NewLabel(), f.NewLabel()
+func (f *frame) read(size int) { f.readAndTell(size, func(asm.Operand) {}) }
+
+// tellOutcome returns a function for readAndTell that stores the word of a fetch.Outcome.
+func (f *frame) tellOutcome(at int) func(asm.Operand) {
+	return func(start asm.Operand) {
+		f.Store32(f.field(at+4), asm.AX)
+		f.Mov(asm.AX, start)
+		f.Store32(f.field(at), asm.AX)
+	}
+}
+
+// readAndTell is read. It runs the code of tell with the address of the bytes that it could read, and their number in rax.
+func (f *frame) readAndTell(size int, tell func(start asm.Operand)) {
+	byKernel, nothing, copied, done := f.NewLabel(), f.NewLabel(), f.NewLabel(), f.NewLabel()
 
 	// The bytes are sure to be there if they lie on the thread's own stack, above rsp.
 	f.Lea(asm.DX, f.stack(0))
@@ -24,6 +36,8 @@ func (f *frame) read(size int) {
 	f.JumpIf(asm.Below, byKernel)
 	f.DoNumber(asm.Cmp, asm.AX, size)
 	f.JumpIf(asm.Below, byKernel)
+	f.Set(asm.AX, size)
+	tell(asm.SI)
 	f.eachWord(size, func() {
 		f.Mov(asm.AX, asm.At(asm.SI, 0))
 		f.Store(asm.At(asm.DI, 0), asm.AX)
@@ -37,11 +51,11 @@ func (f *frame) read(size int) {
 	f.Mov(asm.AX, f.scratch(scratchRemote))
 	f.DoNumber(asm.Add, asm.AX, size)
 	f.DoNumber(asm.Cmp, asm.AX, 2*pageSize) // at or around a null pointer
-	f.JumpIf(asm.Below, done)
+	f.JumpIf(asm.Below, nothing)
 	try := f.Here()
 	f.readByKernel()
 	f.DoNumber(asm.Cmp, asm.AX, 0)
-	f.JumpIf(asm.NotEqual, done)
+	f.JumpIf(asm.NotEqual, copied)
 
 	// The first page is not there, but the second may be.
 	f.Mov(asm.AX, f.scratch(scratchRemote))
@@ -53,6 +67,10 @@ func (f *frame) read(size int) {
 		f.DoTo(asm.Sub, f.scratch(vector+8), asm.CX)
 	}
 	f.JumpIf(asm.Above, try)
+	f.Bind(nothing)
+	f.Set(asm.AX, 0)
+	f.Bind(copied)
+	tell(f.scratch(scratchRemote))
 	f.Bind(done)
 }
 

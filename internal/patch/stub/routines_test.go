@@ -165,6 +165,31 @@ func (m *machine) plantPointers(args []fetch.Arg) {
 	}
 }
 
+func TestOutcomes(t *testing.T) {
+	m := newMachine(t)
+	block := fetch.Arg{Reg: x86.DI, Derefs: []int64{0}, Type: fetch.Words(8)}
+	outcome := fetch.Arg{Reg: x86.DI, Derefs: []int64{8}, Type: fetch.Type{Kind: fetch.Outcome, Size: 8}}
+	stray := outcome
+	stray.Reg = x86.SI
+	data := Lay([]fetch.Arg{outcome, block, stray}, byABI)
+	if data.Spans[2].Size != 0 {
+		t.Error("there is an outcome of what is not read")
+	}
+	m.loadShape(Shape{Kind: Exit, Data: data}, true)
+	heap, above := remote(m, &m.heap), remote(m, &m.aboveHeap)
+	for _, c := range []struct{ pointer, start, count uint64 }{
+		{m.sp() + 64, m.sp() + 64, 64}, {heap + 8, heap + 8, 64}, {heap - 24, heap, 40}, {above - 16, above - 16, 16},
+		{above + 8, 0, 0}, {0, 0, 0}, {1 << 63, 0, 0},
+	} {
+		m.reset()
+		*m.before.reg(x86.DI) = c.pointer
+		got := m.run()[Exit.HeaderSize():].word(data.Spans[0].Offset)
+		if got>>32 != c.count || c.count > 0 && uint32(got) != uint32(c.start) {
+			t.Errorf("at %#x the outcome is %#x; want %d bytes from %#x", c.pointer, got, c.count, c.start)
+		}
+	}
+}
+
 func TestWithoutSystemCalls(t *testing.T) {
 	m := newMachine(t)
 	args := []fetch.Arg{fetch.Memory(x86.DI, 0), fetch.Memory(x86.SI, 0)}
