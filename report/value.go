@@ -10,11 +10,12 @@ import "github.com/gouprobe/gouprobe/internal/schema/value"
 //	Int64() (int64, bool)     // an integer, boolean, character, enumerator or address that fits
 //	Uint64() (uint64, bool)   // the same, if it is not negative
 //	Float64() (float64, bool) // any number, rounded if need be
-//	Text() string             // a string's bytes, an enumerator's name, or the function that a pointer names; not escaped
-//	Fields() []Value          // the members of a struct, or the items of a list
+//	Text() string             // a string's bytes, the name of an enumerator or a variant, or the function that a pointer names; not escaped
+//	Fields() []Value          // the members of a struct or a variant, the items of a list, or the target of a pointer that was followed
 //	Cut() bool                // a string or a list may go on beyond what was captured
+//	Pretty() Value            // the form that listings show: a list, say, where the value is the pointers of a std::vector
 //
-//	AppendText([]byte) []byte // appends it as listings show it, safe for a terminal
+//	AppendText([]byte) []byte // appends its pretty form as listings show it, safe for a terminal
 //	AppendJSON([]byte) []byte // appends it as JSON
 //	Clone() Value             // a copy that stays valid after the Reader has moved on
 type Value = value.Value
@@ -36,4 +37,5 @@ const (
 	KindUnreadable Kind = value.KindUnreadable // contents behind an address, NULL included, that could not be read
 	KindStruct     Kind = value.KindStruct     // Fields with names
 	KindList       Kind = value.KindList       // Fields without names
+	KindVariant    Kind = value.KindVariant    // the case that Text names, such as Some or a Go type, with any Fields
 )

@@ -4,10 +4,11 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"time"
 )
 
 // maxDepth bounds the nesting of a damaged layout.
-const maxDepth = 16
+const maxDepth = 48
 
 // Decode appends the values of one sample to dst. fetched[i] holds the bytes of the probe's fetch
 // i. For the kernel's type "string", the bytes end in a NUL only if the kernel has cut the string,
@@ -36,6 +37,9 @@ func (d *decoder) appendAll(dst []Value, nodes []Node, depth int) []Value {
 		v := &dst[len(dst)-1]
 		d.decode(v, &nodes[i], depth)
 		v.Name = nodes[i].Name
+		if pretty := nodes[i].Pretty; pretty != nil {
+			d.addPretty(v, pretty, depth)
+		}
 	}
 	return dst
 }
@@ -67,11 +71,31 @@ func (d *decoder) decode(v *Value, n *Node, depth int) {
 		*v = d.chars(n)
 	case FormKString:
 		*v = d.kernelString(n)
+	case FormVariant:
+		v.kind, v.text, v.fields = KindVariant, n.Label, d.appendAll(nil, n.Nodes, depth+1)
 	default:
 		if num, ok := d.number(n.Bits); ok {
-			d.fromNumber(v, n, num)
+			d.fromNumber(v, n, num, depth)
 		}
 	}
+}
+
+// addPretty gives v its pretty form, unless that is unknown.
+func (d *decoder) addPretty(v *Value, n *Node, depth int) {
+	pretty := new(Value)
+	if d.decode(pretty, n, depth+1); pretty.kind != KindUnknown {
+		v.pretty = pretty
+	}
+}
+
+func (d *decoder) choose(v *Value, n *Node, num number, depth int) {
+	for i := range n.Nodes {
+		if when := n.Nodes[i].When; when == nil || num.high == 0 && when[0] <= num.low && num.low <= when[1] {
+			d.decode(v, &n.Nodes[i], depth+1)
+			return
+		}
+	}
+	*v = invalid()
 }
 
 // number is an integer of up to 128 bits.
@@ -80,12 +104,18 @@ type number struct {
 	width     int
 }
 
-func (d *decoder) fromNumber(v *Value, n *Node, num number) {
+func (d *decoder) fromNumber(v *Value, n *Node, num number, depth int) {
 	switch n.Form {
 	case FormCString:
 		*v = d.cString(n, num.low)
-	case FormString, FormBytes, FormSlice:
-		*v = d.counted(n, num.low)
+	case FormString, FormBytes, FormSlice, FormItems, FormBits:
+		*v = d.counted(n, num.low, depth)
+	case FormTarget, FormFollowed:
+		*v = d.target(n, num.low, depth)
+	case FormChoice:
+		d.choose(v, n, num, depth)
+	case FormInterface:
+		*v = d.goInterface(n, num.low)
 	default:
 		d.scalar(v, n, num)
 	}
@@ -122,6 +152,9 @@ func (d *decoder) scalar(v *Value, n *Node, num number) {
 		}
 	case FormChar:
 		v.kind, v.num = KindChar, num.signExtended().low
+	case FormDuration:
+		ns := int64(num.signExtended().low)
+		*v = Enum("", ns, time.Duration(ns).String())
 	case FormFloat:
 		*v = float(num)
 	case FormPointer, FormFunc:

@@ -10,9 +10,12 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 )
 
-// AppendText appends the value, without its name, as listings show it. The
+// AppendText appends the value, without its name, as listings show it: in its pretty form. The
 // result is safe to print on a terminal.
 func (v Value) AppendText(dst []byte) []byte {
+	if v.pretty != nil {
+		return v.pretty.AppendText(dst)
+	}
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindFloat:
 		if v.flags&flagHex != 0 {
@@ -38,18 +41,40 @@ func (v Value) AppendText(dst []byte) []byte {
 		return append(v.appendFields(append(dst, '{')), '}')
 	case KindList:
 		return append(v.appendFields(append(dst, '[')), ']')
+	case KindVariant:
+		return v.appendVariant(dst)
 	}
 	return append(dst, '?')
 }
 
-func (v Value) null() bool { return v.num == 0 && v.flags&flagVia == 0 }
+// named reports whether the fields have names.
+func (v *Value) named() bool {
+	return v.kind == KindStruct || v.kind == KindVariant && len(v.fields) > 0 && v.fields[0].Name != ""
+}
+
+func (v *Value) appendVariant(dst []byte) []byte {
+	switch dst = names.AppendEscaped(dst, v.text); {
+	case v.named():
+		return append(v.appendFields(append(dst, '{')), '}')
+	case len(v.fields) > 0 || v.Cut():
+		return append(v.appendFields(append(dst, '(')), ')')
+	}
+	return dst
+}
+
+func (v Value) null() bool { return v.num == 0 && v.flags&(flagVia|flagInvalid) == 0 }
 
 func (v Value) appendAddress(dst []byte) []byte {
 	if v.null() {
 		return append(dst, "NULL"...)
 	}
+	if v.flags&flagInvalid != 0 {
+		return append(dst, "<invalid>"...)
+	}
 	dst = appendHex(dst, v.num)
 	switch {
+	case len(v.fields) > 0:
+		return v.fields[0].AppendText(append(dst, "->"...))
 	case v.flags&flagZeros != 0:
 		return append(dst, "<empty or unreadable>"...)
 	case v.kind == KindUnreadable:
@@ -65,7 +90,7 @@ func (v Value) appendFields(dst []byte) []byte {
 		if i > 0 {
 			dst = append(dst, ", "...)
 		}
-		if v.kind == KindStruct {
+		if v.named() {
 			dst = append(names.AppendEscaped(dst, v.fields[i].Name), '=')
 		}
 		dst = v.fields[i].AppendText(dst)
@@ -122,6 +147,7 @@ func appendQuoted(dst []byte, s string) []byte {
 
 // AppendJSON appends the value, without its name, as JSON. A string of the traced program is a JSON
 // string only if it is whole and valid UTF-8; otherwise it is an object that says what is wrong with it.
+// It is not the pretty form: call [Value.Pretty] for that.
 func (v Value) AppendJSON(dst []byte) []byte {
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindChar:
@@ -133,13 +159,22 @@ func (v Value) AppendJSON(dst []byte) []byte {
 		return v.appendNumber(dst)
 	case KindEnum:
 		return AppendJSONString(dst, v.text)
+	case KindVariant:
+		return v.appendVariantJSON(dst)
 	case KindPointer:
+		if len(v.fields) > 0 {
+			dst = append(appendHex(append(dst, `{"ptr":"`...), v.num), `","value":`...)
+			return append(v.fields[0].AppendJSON(dst), '}')
+		}
 		dst = appendHex(append(dst, '"'), v.num)
 		if v.text != "" {
 			dst = append(appendJSONChars(append(dst, '<'), v.text), '>')
 		}
 		return append(dst, '"')
 	case KindUnreadable:
+		if v.flags&flagInvalid != 0 {
+			return append(dst, `{"invalid":true}`...)
+		}
 		dst = appendHex(append(dst, `{"ptr":"`...), v.num)
 		switch {
 		case v.null():
@@ -159,6 +194,18 @@ func (v Value) AppendJSON(dst []byte) []byte {
 		return append(v.appendFieldsJSON(append(dst, '[')), ']')
 	}
 	return append(dst, "null"...)
+}
+
+func (v *Value) appendVariantJSON(dst []byte) []byte {
+	switch dst = AppendJSONString(append(dst, `{"tag":`...), v.text); {
+	case v.named():
+		dst = append(v.appendFieldsJSON(append(dst, `,"value":{`...)), '}')
+	case len(v.fields) == 1:
+		dst = v.appendFieldsJSON(append(dst, `,"value":`...))
+	case len(v.fields) > 1:
+		dst = append(v.appendFieldsJSON(append(dst, `,"value":[`...)), ']')
+	}
+	return v.closeJSON(dst)
 }
 
 func (v Value) appendStringJSON(dst []byte) []byte {
@@ -189,7 +236,7 @@ func (v Value) appendFieldsJSON(dst []byte) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if v.kind == KindStruct {
+		if v.named() {
 			dst = append(AppendJSONString(dst, v.fields[i].Name), ':')
 		}
 		dst = v.fields[i].AppendJSON(dst)

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// The kernel does not report a failed read of user memory: it stores zeros (probe_mem_read). So
-// zeros count as real data only if another byte of the same page is not zero.
+// The kernel does not report a uprobe's failed read of user memory: it stores zeros (probe_mem_read). So
+// zeros count as real data only if another byte of the same page is not zero. A patch says what it could read.
 const pageSize = 4096
 
 // plausible reports whether a process could have memory at the address: above
@@ -20,12 +20,15 @@ func emptyOrUnreadable(address uint64) Value {
 	return Value{kind: KindUnreadable, flags: flagZeros, num: address}
 }
 
+func invalid() Value { return Value{kind: KindUnreadable, flags: flagInvalid} }
+
 // window is the memory that was fetched around a pointer.
 type window struct {
 	address       uint64
 	before, after []byte // a word each, or nil
 	data          []byte
-	limit         int // how much of data may be shown; after starts there
+	limit         int    // how much of data may be shown; after starts there
+	outcome       []byte // a word as fetch.Outcome describes it, or nil
 }
 
 // scratch has room for a string of the default length.
@@ -33,17 +36,46 @@ type scratch [128]byte
 
 func (d *decoder) window(n *Node, address uint64, buf []byte) window {
 	for _, i := range n.Data[:min(len(n.Data), 128)] {
+		if d.fetch(i) == nil {
+			break
+		}
 		buf = append(buf, d.fetch(i)...)
 	}
-	w := window{address: address, data: buf, limit: max(0, min(n.Len, len(buf)))}
+	w := window{address: address, data: buf, limit: max(0, min(n.Len, len(buf))), outcome: d.fetch(n.Outcome - 1)}
 	if len(n.Around) == 2 && w.limit == n.Len {
 		w.before, w.after = d.fetch(n.Around[0]), d.fetch(n.Around[1])
 	}
 	return w
 }
 
-// readable reports whether the page that holds byte i is known to be readable.
+// exact reports whether the engine has said what it could read.
+func (w *window) exact() bool { return len(w.outcome) == 8 }
+
+// failure returns the value of what is not known to be readable.
+func (w *window) failure() Value {
+	if w.exact() {
+		return unreadable(w.address)
+	}
+	return emptyOrUnreadable(w.address)
+}
+
+// proven returns how many of the first n bytes are known to have been read.
+func (w *window) proven(n int) int {
+	switch {
+	case n == 0 || !w.readable(0):
+		return 0
+	case w.readable(n - 1):
+		return n
+	}
+	return min(n-1, int(pageSize-w.address%pageSize))
+}
+
+// readable reports whether byte i is known to have been read.
 func (w *window) readable(i int) bool {
+	if w.exact() {
+		start, count := binary.LittleEndian.Uint32(w.outcome), binary.LittleEndian.Uint32(w.outcome[4:])
+		return uint32(w.address)+uint32(i)-start < count
+	}
 	page := (w.address + uint64(i)) / pageSize
 	proves := func(data []byte, start uint64) bool {
 		for j, c := range data {
@@ -77,7 +109,7 @@ func (d *decoder) cString(n *Node, address uint64) Value {
 	case w.readable(end):
 		return String("", string(w.data[:end]))
 	case end == 0:
-		return emptyOrUnreadable(address)
+		return w.failure()
 	}
 	// The text reaches the end of a page, and the next may not exist.
 	return cutString(w.data[:end], 0)
@@ -96,61 +128,30 @@ func cutString(data []byte, length uint64) Value {
 	return Value{kind: KindString, flags: flagCut, num: length, text: string(data)}
 }
 
-// counted decodes a string or a slice that has a length of its own.
-func (d *decoder) counted(n *Node, address uint64) Value {
-	if len(n.Nodes) == 0 {
-		return Value{}
+// target decodes the value behind a pointer.
+func (d *decoder) target(n *Node, address uint64, depth int) (v Value) {
+	if address == 0 && n.Form == FormFollowed {
+		return Pointer("", 0, "")
 	}
-	count, ok := d.number(n.Nodes[0].Bits)
-	length := count.low
-	if !ok {
-		return Value{}
-	}
-	if length > 0 && (!plausible(address) || length >= 1<<56) {
+	if !plausible(address) {
 		return unreadable(address)
 	}
 	var buf scratch
 	w := d.window(n, address, buf[:0])
-	if n.Form == FormSlice {
-		return d.slice(n, w.data[:w.limit], length)
+	switch {
+	case len(n.Nodes) != 1 || w.limit < n.Len:
+		return v
+	case w.proven(n.Len) < n.Len:
+		return w.failure()
 	}
-	end := int(min(length, uint64(w.limit)))
-	if n.Form == FormString && end > 0 {
-		if !w.readable(0) {
-			return emptyOrUnreadable(address)
-		}
-		if !w.readable(end - 1) {
-			end = min(end, int(pageSize-address%pageSize))
-		}
-	}
-	if uint64(end) < length {
-		return cutString(w.data[:end], length)
-	}
-	return String("", string(w.data[:end]))
-}
-
-func (d *decoder) slice(n *Node, data []byte, length uint64) Value {
-	if len(n.Nodes) < 2 || len(n.Nodes[1].Bits) != 1 {
-		return Value{}
-	}
-	item := &n.Nodes[1]
-	width := item.Bits[0].Width
-	if width < 8 || width > 64 {
-		return Value{}
-	}
-	items := make([]Value, min(length, uint64(8*len(data)/width)))
-	for i := range items {
-		x, _ := extract(data, i*width, width)
-		d.scalar(&items[i], item, number{low: x, width: width})
-	}
-	v := List("", items)
-	if uint64(len(items)) < length {
-		v.flags, v.num = flagCut, length
+	d.decode(&v, &n.Nodes[0], depth+1)
+	if n.Form == FormFollowed && v.kind != KindUnknown {
+		return Value{kind: KindPointer, num: address, fields: []Value{v}}
 	}
 	return v
 }
 
-// chars decodes a char array, up to its first NUL.
+// chars decodes a char array, up to its length or else its first NUL.
 func (d *decoder) chars(n *Node) Value {
 	var buf scratch
 	data := buf[:0]
@@ -161,6 +162,9 @@ func (d *decoder) chars(n *Node) Value {
 		}
 		data = binary.LittleEndian.AppendUint64(data, x)[:len(data)+n.Bits[i].Width/8]
 	}
+	if len(n.Nodes) > 0 {
+		return d.countedChars(n, data)
+	}
 	if end := bytes.IndexByte(data, 0); end >= 0 {
 		return String("", string(data[:end]))
 	}
@@ -168,6 +172,19 @@ func (d *decoder) chars(n *Node) Value {
 		return cutString(data, 0)
 	}
 	return String("", string(data))
+}
+
+func (d *decoder) countedChars(n *Node, data []byte) Value {
+	switch length, ok := d.number(n.Nodes[0].Bits); {
+	case !ok:
+		return Value{}
+	case length.low > uint64(n.Len):
+		return invalid()
+	case length.low > uint64(len(data)):
+		return cutString(data, length.low)
+	default:
+		return String("", string(data[:length.low]))
+	}
 }
 
 func (d *decoder) kernelString(n *Node) Value {

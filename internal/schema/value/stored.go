@@ -4,15 +4,27 @@ import "encoding/binary"
 
 // A recorder that filters calls stores their values decoded. docs/format.md specifies the layout.
 
+// hasPretty is added to the kind of a value after whose fields comes its pretty form.
+const hasPretty = 0x80
+
 // AppendStored appends values in the form that [FromStored] reads. No values take no bytes.
 func AppendStored(b []byte, values []Value) []byte {
 	for i := range values {
-		v := &values[i]
-		b = append(b, byte(v.kind), byte(v.flags))
-		for _, n := range [...]uint64{v.num, v.high, uint64(len(v.Name)), uint64(len(v.text)), uint64(len(v.fields))} {
-			b = binary.AppendUvarint(b, n)
-		}
-		b = AppendStored(append(append(b, v.Name...), v.text...), v.fields)
+		b = values[i].appendStored(b)
+	}
+	return b
+}
+
+func (v *Value) appendStored(b []byte) []byte {
+	start := len(b)
+	b = append(b, byte(v.kind), byte(v.flags))
+	for _, n := range [...]uint64{v.num, v.high, uint64(len(v.Name)), uint64(len(v.text)), uint64(len(v.fields))} {
+		b = binary.AppendUvarint(b, n)
+	}
+	b = AppendStored(append(append(b, v.Name...), v.text...), v.fields)
+	if v.pretty != nil {
+		b[start] |= hasPretty
+		b = v.pretty.appendStored(b)
 	}
 	return b
 }
@@ -31,10 +43,11 @@ func FromStored(dst []Value, b []byte) []Value {
 
 func fromStored(b []byte, depth int) (v Value, rest []byte, ok bool) {
 	const maxDepth = 256
-	if len(b) < 2 || depth > maxDepth || Kind(b[0]) > KindList {
+	if len(b) < 2 || depth > maxDepth || Kind(b[0]&^hasPretty) > KindVariant {
 		return v, nil, false
 	}
-	v.kind, v.flags, b = Kind(b[0]), flags(b[1]), b[2:]
+	withPretty := b[0]&hasPretty != 0
+	v.kind, v.flags, b = Kind(b[0]&^hasPretty), flags(b[1]), b[2:]
 	var name, text, fields uint64
 	for _, n := range [...]*uint64{&v.num, &v.high, &name, &text, &fields} {
 		size := 0
@@ -53,6 +66,11 @@ func fromStored(b []byte, depth int) (v Value, rest []byte, ok bool) {
 			return v, nil, false
 		}
 		v.fields = append(v.fields, field)
+	}
+	if withPretty {
+		v.pretty = new(Value)
+		*v.pretty, b, ok = fromStored(b, depth+1)
+		return v, b, ok
 	}
 	return v, b, true
 }

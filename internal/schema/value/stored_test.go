@@ -10,11 +10,12 @@ func TestStoredValuesAreWhole(t *testing.T) {
 	values := []Value{
 		Unknown("a"), Struct("b", []Value{List("c", []Value{Int("", -1), CutString("", []byte("\xff\x00"))}), Enum("d", 3, "THREE")}),
 		{Name: "e", kind: KindFloat, flags: flagExtended, num: 1 << 63, high: 0x3fff},
+		{Name: "f", kind: KindStruct, fields: []Value{Hex("tab", 8)}, pretty: new(Variant("", "Some", []Value{Int("", 7)}))},
 	}
 	if got := FromStored(nil, AppendStored(nil, values)); !reflect.DeepEqual(got, values) {
 		t.Errorf("got %+v", got)
 	}
-	if members := reflect.TypeFor[Value]().NumField(); members != 7 {
+	if members := reflect.TypeFor[Value]().NumField(); members != 8 {
 		t.Errorf("a Value has %d members; AppendStored must store the new ones", members)
 	}
 }

@@ -23,6 +23,7 @@ const (
 	KindUnreadable             // contents behind an address, NULL included, that could not be read
 	KindStruct                 // named Fields
 	KindList                   // unnamed Fields
+	KindVariant                // one of several cases, named by Text, with any Fields
 )
 
 type flags uint8
@@ -35,6 +36,7 @@ const (
 	flagZeros                      // unreadable, or all zeros: the kernel reports both alike
 	flagVia                        // the address is not the value, but a pointer on the way to it
 	flagExtended                   // a float has the x87's format, in num and high
+	flagInvalid                    // the bytes were read, but no value of the type has them
 )
 
 // Value is an argument, a result, or a part of one. The zero Value is unknown.
@@ -47,6 +49,7 @@ type Value struct {
 	high   uint64
 	text   string
 	fields []Value
+	pretty *Value // it has no name, and no part of it has a pretty form of its own
 }
 
 // Unknown returns a value that could not be captured.
@@ -100,6 +103,11 @@ func Struct(name string, fields []Value) Value {
 	return Value{Name: name, kind: KindStruct, fields: fields}
 }
 
+// Variant returns one case of a type that has several. It keeps fields, which have either all names or none.
+func Variant(name, label string, fields []Value) Value {
+	return Value{Name: name, kind: KindVariant, text: label, fields: fields}
+}
+
 // Kind returns what v holds.
 func (v Value) Kind() Kind { return v.kind }
 
@@ -108,7 +116,7 @@ func (v Value) signed() bool { return v.kind == KindInt || v.kind == KindChar ||
 func (v Value) integral() bool {
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindChar, KindEnum, KindPointer, KindUnreadable:
-		return v.flags&(flagWide|flagVia) == 0
+		return v.flags&(flagWide|flagVia|flagInvalid) == 0
 	}
 	return false
 }
@@ -138,14 +146,14 @@ func (v Value) Float64() (float64, bool) {
 	return float64(v.num), v.integral()
 }
 
-// Text returns the bytes of a string, the name of an enumerator, or the
+// Text returns the bytes of a string, the name of an enumerator or a variant, or the
 // function that a pointer names. It is not escaped.
 func (v Value) Text() string { return v.text }
 
 // Cut reports whether a string or a list may go on beyond what was captured.
 func (v Value) Cut() bool { return v.flags&flagCut != 0 }
 
-// Fields returns the members of a struct or the items of a list.
+// Fields returns the members of a struct or a variant, the items of a list, or the target of a pointer that was followed.
 func (v Value) Fields() []Value { return v.fields }
 
 // Clone returns a copy that shares no reusable memory with v.
@@ -155,4 +163,37 @@ func (v Value) Clone() Value {
 		v.fields[i] = f.Clone()
 	}
 	return v
+}
+
+// Pretty returns v as listings show it. There a std::vector is a list and a Go error has its message,
+// whereas v has the pointers that they are made of. Most values are the same in both forms.
+func (v Value) Pretty() Value {
+	if v.pretty != nil {
+		pretty := *v.pretty
+		pretty.Name = v.Name
+		return pretty
+	}
+	if AnyPretty(v.fields) {
+		v.fields = AllPretty(v.fields)
+	}
+	return v
+}
+
+// AnyPretty reports whether [Value.Pretty] changes any of some values.
+func AnyPretty(values []Value) bool {
+	for i := range values {
+		if v := &values[i]; v.pretty != nil || len(v.fields) > 0 && AnyPretty(v.fields) {
+			return true
+		}
+	}
+	return false
+}
+
+// AllPretty returns the pretty forms of some values.
+func AllPretty(values []Value) []Value {
+	pretty := make([]Value, len(values))
+	for i := range values {
+		pretty[i] = values[i].Pretty()
+	}
+	return pretty
 }
