@@ -32,6 +32,17 @@ func TestShareOfLosses(t *testing.T) {
 	}
 }
 
+func TestLossesCountAgainstAllEventsNotJustTheKeptOnes(t *testing.T) {
+	stats := record.Stats{Lost: 100, Seen: 900, Samples: 10}
+	var summary strings.Builder
+	summarize(newScreen(&summary), record.Options{}, stats, true)
+	for _, text := range []string{summary.String(), new(display).heading(stats, time.Second)} {
+		if !strings.Contains(text, "(10.0%)") {
+			t.Errorf("100 of 1,000 events were lost: %q", text)
+		}
+	}
+}
+
 func TestPatchesAreSuggestedOnlyWhereTheyWouldHelp(t *testing.T) {
 	for s, want := range map[record.Stats]bool{
 		{CanPatch: true, ProbeTime: time.Second, Elapsed: 2 * time.Second}:       true,

@@ -26,7 +26,7 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 			waiting = " --on-full wait,"
 		}
 		screen.say(fmt.Sprintf("warning: %s lost (%s); try larger rings (-m %dM),%s fewer functions, or --call-graph none",
-			counted(s.Lost, "event"), share(s.Lost, s.Lost+max(s.Seen, s.Samples+s.Omitted)), max(4*s.RingSize>>20, 1), waiting))
+			counted(s.Lost, "event"), lostShare(s), max(4*s.RingSize>>20, 1), waiting))
 	}
 	if s.Reason == record.FileIsFull {
 		screen.say("the recording ended at --max-size")
@@ -94,6 +94,9 @@ func inputFlag(path string) string {
 	}
 	return " -i " + names.ShellWord(path)
 }
+
+// lostShare returns the share of the lost events in all, whether or not a filter or a limit has kept the others.
+func lostShare(s record.Stats) string { return share(s.Lost, s.Lost+max(s.Seen, s.Samples+s.Omitted)) }
 
 // share returns a percentage that is never rounded to zero.
 func share(part, whole uint64) string {

@@ -186,7 +186,7 @@ func (d *display) heading(s record.Stats, precision time.Duration) string {
 		text += " since the reset"
 	}
 	if s.Lost > 0 && s.Elapsed == 0 { // the whole table has a warning of its own
-		text = fmt.Sprintf("%s LOST (%s), figures too low; %s", counted(s.Lost, "event"), share(s.Lost, s.Lost+s.Samples), text)
+		text = fmt.Sprintf("%s LOST (%s), figures too low; %s", counted(s.Lost, "event"), lostShare(s), text)
 	}
 	return fmt.Sprintf("%s, %s, by %s", text, scope(s), d.Table.Sort)
 }
