@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
@@ -78,6 +79,12 @@ func (c *catalog) first() (found engine.Initial, openEnded bool, err error) {
 			found.NoPtrace = cmp.Or(im.NoPtrace(), found.NoPtrace)
 		}
 		sites, err := c.plan(im)
+		if found.Sites = append(found.Sites, sites...); err != nil {
+			return found, false, err
+		}
+	}
+	for _, im := range images {
+		sites, err := c.widen(im)
 		if found.Sites = append(found.Sites, sites...); err != nil {
 			return found, false, err
 		}
@@ -220,7 +227,7 @@ func (c *catalog) observe(program *survey.Program) {
 }
 
 // plan returns the sites of the image's selected objects that have none yet.
-func (c *catalog) plan(im *target.Image) (all []engine.Sites, err error) {
+func (c *catalog) plan(im *target.Image) ([]engine.Sites, error) {
 	var wanted []*objfile.File
 	for _, f := range im.Objects {
 		// Wants is asked in any case, so that it sees its globs match.
@@ -231,6 +238,28 @@ func (c *catalog) plan(im *target.Image) (all []engine.Sites, err error) {
 	if len(wanted) > 0 && im.Incomplete != nil {
 		c.sink.Advise(names.Escape(im.Incomplete.Error()) + "; libraries may be missing from the trace")
 	}
+	return c.planAll(wanted, im)
+}
+
+// widen returns the sites of the image's system libraries, for the markers and the functions that only those have.
+func (c *catalog) widen(im *target.Image) ([]engine.Sites, error) {
+	var wanted []*objfile.File
+	for _, f := range im.Objects {
+		if c.planned[f] || f == im.Main {
+			continue
+		}
+		globs, selected := c.selector.Widen(f)
+		if selected {
+			wanted = append(wanted, f)
+		}
+		if len(globs) > 0 {
+			c.opts.Inform(names.Escape(fmt.Sprintf("the program has no match for %s, so it is traced in %s", strings.Join(flagWords("-f", globs), " "), f.Path)))
+		}
+	}
+	return c.planAll(wanted, im)
+}
+
+func (c *catalog) planAll(wanted []*objfile.File, im *target.Image) (all []engine.Sites, err error) {
 	for _, f := range wanted {
 		sites, err := c.planObject(f, im)
 		if err != nil {

@@ -76,6 +76,11 @@ func (l *lateObjects) attachTo(tid int, withoutLibraries bool) {
 // attach attaches to what is new and selected in an image, and returns that.
 func (l *lateObjects) attach(im *target.Image) []engine.Sites {
 	sites, err := l.catalog.plan(im)
+	if err == nil {
+		var more []engine.Sites
+		more, err = l.catalog.widen(im)
+		sites = append(sites, more...)
+	}
 	if len(sites) > 0 && !l.stopped {
 		err = errors.Join(err, l.catalog.engine.Attach(sites))
 	}

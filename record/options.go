@@ -84,8 +84,8 @@ type Options struct {
 	Warn, Explain func(string)
 	// Listing makes Explain also get each function's patch as assembly (-vv).
 	Listing bool
-	// Inform is told, during Start, if the patch engine takes the place of uprobes. Later it is told of the
-	// first few triggers, from another goroutine.
+	// Inform is told, during Start, if the patch engine takes the place of uprobes. It is also told of functions
+	// that are traced in a system library, and of the first few triggers, from any goroutine.
 	Inform func(string)
 }
 

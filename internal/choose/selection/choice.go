@@ -67,9 +67,7 @@ func (s *Selector) Choose(code *flow.Object) (*Choice, error) {
 		Finder: place.NewFinder(code, s.opts.Values), selector: s,
 		WholeProgram: len(s.opts.Objects) == 0 && slices.Contains(s.opts.Funcs, everything) && !s.opts.Own,
 	}
-	if !s.events.markersOnly[c.File] {
-		c.Funcs, c.skipped = s.match(code)
-	}
+	c.Funcs, c.skipped = s.match(code)
 	var err error
 	c.Requests, err = s.events.find(c.Finder, s.exclude)
 	return c, err

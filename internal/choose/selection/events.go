@@ -18,7 +18,7 @@ type events struct {
 	kernel []KernelEvent
 	// owners says whose each event name is, so that no two specs share one.
 	owners map[string]*spec.Spec
-	// markersOnly holds the system libraries that are searched for nothing but markers.
+	// markersOnly holds the system libraries in which no spec is looked for but a marker.
 	markersOnly map[*objfile.File]bool
 }
 

@@ -18,7 +18,7 @@ const everything = "*"
 
 // match returns the functions that the globs select.
 func (s *Selector) match(code *flow.Object) (chosen []*Func, skipped []Skip) {
-	if len(s.funcs) == 0 {
+	if len(s.patternsFor(code.File())) == 0 {
 		return nil, nil
 	}
 	var resolvers []*Func
@@ -55,7 +55,7 @@ func (s *Selector) match(code *flow.Object) (chosen []*Func, skipped []Skip) {
 }
 
 func (s *Selector) choose(f *objfile.File, fn *objfile.Func) (symbol string, ok bool) {
-	for _, p := range s.funcs {
+	for _, p := range s.patternsFor(f) {
 		name, matched := p.name(fn)
 		if !matched || p.text == everything && survey.Boilerplate(f, fn) {
 			continue
@@ -64,7 +64,7 @@ func (s *Selector) choose(f *objfile.File, fn *objfile.Func) (symbol string, ok 
 			p.standard = name
 			continue
 		}
-		p.matched = true
+		p.matched, p.atHome = true, p.atHome || !s.events.markersOnly[f]
 		if !ok {
 			symbol, ok = name, true
 		}
@@ -126,10 +126,7 @@ func (s *Selector) noFunction(p *pattern, mapped []*objfile.File) error {
 	searched := slices.DeleteFunc(slices.Clone(s.seen), func(f *objfile.File) bool { return s.events.markersOnly[f] })
 	text := fmt.Sprintf("no function matches %q in %s", p.text, listPaths(searched))
 	for _, f := range mapped {
-		if !slices.Contains(searched, f) && slices.ContainsFunc(f.Funcs(), func(fn *objfile.Func) bool {
-			_, ok := p.name(fn)
-			return ok
-		}) {
+		if !slices.Contains(searched, f) && p.matchesIn(f) {
 			return fmt.Errorf("%s; it is in another object: add -x %s", text, names.Escape(f.Path))
 		}
 	}

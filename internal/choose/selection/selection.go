@@ -36,6 +36,8 @@ type Selector struct {
 	paths   []string
 	seen    []*objfile.File // the objects searched so far, for suggestions
 	events  events
+	// widened has, for each system library that [Selector.Widen] has searched, the globs that apply to it.
+	widened map[*objfile.File][]*pattern
 }
 
 // pattern is a glob that remembers whether it was of use.
@@ -43,6 +45,7 @@ type pattern struct {
 	*names.Pattern
 	text    string
 	matched bool
+	atHome  bool // it has matched in an object that was selected in any case
 	// standard is a function that it matches, but that Options.Own leaves out.
 	standard string
 }
@@ -60,7 +63,7 @@ func New(o Options) (*Selector, error) {
 	if len(o.Funcs) == 0 && len(o.Events) == 0 {
 		o.Funcs = []string{everything}
 	}
-	s := &Selector{opts: o, funcs: patterns(o.Funcs), exclude: patterns(o.Exclude)}
+	s := &Selector{opts: o, funcs: patterns(o.Funcs), exclude: patterns(o.Exclude), widened: map[*objfile.File][]*pattern{}}
 	var globs []string
 	for _, object := range o.Objects {
 		st, err := os.Stat(object)
@@ -105,13 +108,13 @@ const (
 	Execed              // a program that a traced process starts
 )
 
-// Wants reports whether a mapped object is among those to search.
+// Wants reports whether a mapped object is among those to search. [Selector.Widen] may add others.
 func (s *Selector) Wants(f *objfile.File, role Role) bool {
 	if !s.NeedsObjects() {
 		return false
 	}
 	if len(s.opts.Objects) == 0 {
-		return role == Main || role == Library && (!System(f.Path) || s.events.reachesSystem(f))
+		return role == Main || role == Library && !System(f.Path)
 	}
 	wanted := false
 	for _, p := range s.objects {

@@ -256,7 +256,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 			"x86-64":                           {foreign},
 			"32-bit":                           {narrow},
 			"not found":                        {"no-such-program"},
-			"add -x ":                          {"-f", "getenv", app},
+			"add -x ":                          {"-x", app, "-f", "getenv", app},
 			`no object matches "libnone*"`:     {"-x", "libnone*", app},
 			"no such file":                     {"-x", "/no/such/lib.so", app},
 			"all that matches is excluded":     {"--exclude", "*", app},
