@@ -25,6 +25,8 @@ type catalog struct {
 	events   []*Event
 	info     Info
 	buildIDs map[string]string
+	// attachments are described in package attachment.
+	attachments [][]byte
 	// byWriter is set once a note shows that a Writer made the file, which allows stricter checks.
 	byWriter bool
 

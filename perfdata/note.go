@@ -30,6 +30,7 @@ const (
 	noteFeature              // a feature's number and contents
 	noteEnd                  // the last record of a pipe
 	noteLossless             // the last record of a file that has no LOST record
+	noteAttachment           // see package attachment
 )
 
 // noteRecords returns the records that hold a note.
@@ -51,6 +52,8 @@ func paddedNote(kind noteKind, note []byte, minSize int) []byte {
 func hasNoteMagic(record []byte) bool {
 	return len(record) >= noteHeaderSize && string(record[headerSize:noteCRCAt]) == noteMagic
 }
+
+func kindOfNote(record []byte) noteKind { return noteKind(le.Uint32(record[noteCRCAt+4:])) }
 
 func noteIntact(record []byte) bool {
 	return le.Uint32(record[noteCRCAt:]) == crc32.ChecksumIEEE(record[noteCRCAt+4:])
@@ -111,6 +114,10 @@ func idsNote(e *Event) []byte {
 func (c *catalog) addNote(kind noteKind, note []byte, offset int64) error {
 	in := wire.Cursor{Rest: note}
 	switch kind {
+	case noteAttachment:
+		if c.reserve(len(note) + costPerEvent) {
+			c.attachments = append(c.attachments, note)
+		}
 	case noteFeature:
 		c.addFeature(splitFeature(note), offset)
 	case noteIDs:

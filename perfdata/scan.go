@@ -265,7 +265,7 @@ func (s *scanner) note() (deliver bool, err error) {
 	if !hasNoteMagic(s.bytes) {
 		return false, nil // a tracepoint's name, from perf before 3.11
 	}
-	s.byWriter = true
+	s.byWriter = s.byWriter || kindOfNote(s.bytes) != noteAttachment // perf's files can be given those too
 	whole, err := s.notes.add(s.bytes)
 	if !whole {
 		return false, err

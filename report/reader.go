@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"math"
 
-	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/read/pair"
 )
@@ -60,17 +59,9 @@ func newReader(d *decode.Decoder, err error) (*Reader, error) {
 	return &Reader{decoder: d, batch: d.Batch(), calls: []*Call{nil}}, nil
 }
 
-// forDecoder returns the options with a Warn that passes each text on once, escaped.
 func (o Options) forDecoder() decode.Options {
-	const maxWarnings = 1000
-	warned := map[string]bool{}
 	converted := decode.Options(o)
-	converted.Warn = func(text string) {
-		if o.Warn != nil && !warned[text] && len(warned) < maxWarnings {
-			warned[text] = true
-			o.Warn(names.Escape(text))
-		}
-	}
+	converted.Warn = decode.WarnOnce(o.Warn)
 	return converted
 }
 
@@ -184,6 +175,10 @@ func (r *Reader) Engine() string {
 
 // HasOffCPU reports whether the recording tells when its threads were off the CPU. It is false before the first event.
 func (r *Reader) HasOffCPU() bool { return r.decoder.Session != nil && r.decoder.Session.OffCPU }
+
+// Host returns the name of the machine that made the recording, or "" if that does not say. For a pipe it
+// is "" before the first event.
+func (r *Reader) Host() string { return r.decoder.Info().Hostname }
 
 // Command returns the command that was traced, or nil if the recording has not named one.
 func (r *Reader) Command() []string {

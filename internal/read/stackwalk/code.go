@@ -7,6 +7,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/cfi"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/schema/excerpt"
 )
 
 // code is what is known about one address in an object, whichever process maps it. Each part is
@@ -88,7 +89,7 @@ func (c *code) readRule() {
 	if !c.isReturn {
 		c.prologue = prologueOf(f.Bytes(v, 4))
 	}
-	rule, _ := f.CFI().Rule(pc)
+	rule := f.Rule(pc)
 	switch fn := goFuncAt(f, pc); {
 	case fn != nil:
 		rule = c.goRule(f, fn, v, rule)
@@ -96,7 +97,7 @@ func (c *code) readRule() {
 		c.kind = signalFrame
 	case c.isReturn && !followsCall(f, v):
 		rule, c.kind = nil, notCalled
-		if fde, ok := f.CFI().FDE(v); ok && fde.Start == v {
+		if f.StartsFDE(v) {
 			c.kind = fiberRoot
 		}
 	}
@@ -129,7 +130,7 @@ func prologueOf(insn []byte) prologue {
 	return noPrologue
 }
 
-func goFuncAt(f *objfile.File, pc addr.Virt) *objfile.Func {
+func goFuncAt(f excerpt.Binary, pc addr.Virt) *objfile.Func {
 	if f.IsGo() {
 		if fn := f.FuncAt(pc); fn != nil && fn.Go {
 			return fn
@@ -140,7 +141,7 @@ func goFuncAt(f *objfile.File, pc addr.Virt) *objfile.Func {
 
 // goRule completes the rule of a Go frame. Go's CFI does not mention rbp, and
 // is gone from a stripped binary, but every Go frame starts with the saved rbp.
-func (c *code) goRule(f *objfile.File, fn *objfile.Func, v addr.Virt, rule *cfi.Rule) *cfi.Rule {
+func (c *code) goRule(f excerpt.Binary, fn *objfile.Func, v addr.Virt, rule *cfi.Rule) *cfi.Rule {
 	c.isGo = true
 	switch strings.TrimSuffix(fn.Symbol, ".abi0") {
 	case "runtime.goexit", "runtime.mstart", "runtime.rt0_go":
@@ -165,7 +166,7 @@ func (c *code) goRule(f *objfile.File, fn *objfile.Func, v addr.Virt, rule *cfi.
 }
 
 // followsCall reports whether the bytes before v can be a call instruction.
-func followsCall(f *objfile.File, v addr.Virt) bool {
+func followsCall(f excerpt.Binary, v addr.Virt) bool {
 	if _, ok := directCallBefore(f, v); ok {
 		return true
 	}
@@ -181,7 +182,7 @@ func followsCall(f *objfile.File, v addr.Virt) bool {
 const directCallSize = 5
 
 // directCallBefore returns the target of the "call rel32" that ends at v.
-func directCallBefore(f *objfile.File, v addr.Virt) (target addr.Virt, ok bool) {
+func directCallBefore(f excerpt.Binary, v addr.Virt) (target addr.Virt, ok bool) {
 	b := f.Bytes(v-directCallSize, directCallSize)
 	if len(b) < directCallSize || b[0] != 0xe8 {
 		return 0, false

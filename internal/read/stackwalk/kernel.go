@@ -48,7 +48,12 @@ func (u *Unwinder) kernelLocation(at codeAddr) *Location {
 	if k.mapping == nil {
 		k.buildID = cmp.Or(k.buildID, u.reader.BuildIDs()[kernelPath])
 		k.mapping = &Mapping{Start: 1 << 63, End: 1<<64 - 1, Offset: 1 << 63, Path: kernelPath, BuildID: k.buildID}
-		u.bind(k.mapping).described = u.kernelSymbols()
+		o := u.bind(k.mapping)
+		if archived := o.archived(); archived != nil {
+			o.described = archived.Symbols
+		} else {
+			o.described = u.kernelSymbols()
+		}
 	}
 	return u.location(k.mapping, at)
 }
@@ -87,7 +92,13 @@ func buildIDInNotes(notes []byte) string {
 // build at the recorded address.
 func (u *Unwinder) kernelSymbols() []Symbol {
 	k := &u.kernel
-	if k.anchorAt == 0 || !u.sameKernel() {
+	if k.anchorAt == 0 {
+		return nil
+	}
+	if !u.sameKernel() {
+		if u.collection != nil {
+			u.warnf("the archive lacks the names of kernel frames, because %v", errOtherKernel)
+		}
 		return nil
 	}
 	// Modules move at each boot, so their symbols are valid only in the recorded boot. A matching

@@ -48,7 +48,7 @@ func (c *code) findSymbol() Frame {
 	var name string
 	var into uint64
 	if v, ok := o.virt(c.offset - back); !ok {
-		name, into = o.describedAt(c.offset - back)
+		name, into = o.describedName(c.offset - back)
 	} else if fn := o.file.FuncAt(v); fn != nil {
 		name, into = fn.Symbol, uint64(v-fn.Entry())
 		for _, cold := range fn.Ranges[1:] {
@@ -57,7 +57,7 @@ func (c *code) findSymbol() Frame {
 				name += ".cold"
 			}
 		}
-		if traced, at := o.describedAt(c.offset - back); traced != "" && at == into && name == fn.Symbol {
+		if traced, at := o.describedName(c.offset - back); traced != "" && at == into && name == fn.Symbol {
 			name = traced // of several aliases, the one that the events use
 		}
 	}
@@ -74,7 +74,7 @@ func (l *Location) findFrames() []Frame {
 		return []Frame{symbol}
 	}
 	var frames []Frame
-	for _, f := range o.debugInfo().Frames(v) {
+	for _, f := range o.file.Frames(v) {
 		if !f.Inlined {
 			symbol.File, symbol.Line = f.File, f.Line
 			break

@@ -3,16 +3,13 @@ package stackwalk
 import (
 	"cmp"
 	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
-	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/schema/excerpt"
 )
 
 // Identity tells an object from a rebuilt one. Fields that are not known are zero.
@@ -23,10 +20,7 @@ type Identity struct {
 }
 
 // Symbol is a range of a function's code, in link-time addresses.
-type Symbol struct {
-	Name       string // as in the ELF file
-	Start, End uint64
-}
+type Symbol = excerpt.Symbol
 
 // Expect says which file the recording means by path. Another file at that path is not used. After
 // an upgrade or in containers, one path can mean different files to different processes. So if
@@ -62,10 +56,12 @@ type object struct {
 	objectKey
 	codes map[codeAddr]*code // by file offset
 
-	tried bool
-	file  *objfile.File // nil if it is missing or not the recorded one
-	info  *debuginfo.Info
-	calls map[[2]addr.Virt][]addr.Virt // the results of callsIn
+	tried       bool
+	file        excerpt.Binary               // nil if it is missing or not the recorded one
+	fromArchive bool                         // file is an excerpt
+	elf         *objfile.File                // what is to be closed, or nil
+	err         error                        // why elf could not be opened
+	calls       map[[2]addr.Virt][]addr.Virt // the results of callsIn
 
 	described     []Symbol
 	describedFrom []*Symbol // identify the slices that described came from
@@ -107,87 +103,84 @@ const (
 	maxMissing = 3
 )
 
-// open returns the object's file, or nil if it is missing or not the recorded one.
-func (o *object) open() *objfile.File {
+// open returns the object's binary, or nil if it is missing or not the recorded one.
+func (o *object) open() excerpt.Binary {
 	if !o.tried && !o.u.closed {
-		o.tried = true
-		switch {
-		case !o.u.native():
-		case o.path == vdsoPath:
-			o.file = o.openVDSO()
-		case filepath.IsAbs(o.path) && !strings.HasPrefix(o.path, "//") && !strings.HasPrefix(o.path, "/memfd:"):
-			o.file = o.openFile()
+		if o.tried = true; o.u.native() && o.hasFile() {
+			o.load()
 		}
 	}
 	return o.file
 }
 
-func (o *object) openFile() *objfile.File {
-	u, path := o.u, o.path
-	if o.id != (Identity{}) {
-		path = strings.TrimSuffix(path, deletedSuffix)
+// load prefers an archive's excerpt, so that the views are the same on any machine. But the user may have said
+// where to look, to add the lines that the archive lacks.
+func (o *object) load() {
+	u, archived := o.u, o.archived()
+	var path string
+	if archived == nil || u.directed && o.id != (Identity{}) {
+		o.elf, path, o.err = o.openFile()
 	}
-	full := filepath.Join(u.opts.Symfs, filepath.Clean(path))
-	if u.findFile != nil {
-		full = cmp.Or(u.findFile(path, o.id.BuildID), full)
-	}
-	st, err := os.Stat(full)
-	if err == nil && !st.Mode().IsRegular() {
-		return nil
-	}
-	var f *objfile.File
-	if err == nil {
-		f, err = objfile.OpenWith(full, objfile.Options{Name: path, Root: u.opts.Symfs, DebugDirs: u.opts.DebugDirs, Debuginfod: true})
-	}
-	if err != nil {
-		o.warnMissing(full, err)
-		return nil
-	}
-	if !o.id.matches(f.BuildID(), st) {
-		u.warnf("%s has changed since the recording, so it is not used for names or stacks; "+
-			"give --symfs a folder that holds the old one", names.Escape(full))
-		_ = f.Close()
-		return nil
-	}
-	return f
-}
-
-func (o *object) warnMissing(path string, err error) {
-	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
-		err = pathErr.Err
-	}
-	switch o.u.missing++; {
-	case o.u.missing <= maxMissing:
-		o.u.warnf("cannot read %s (%s), so names and frames in it may be missing; give --symfs a folder that holds it",
-			names.Escape(path), names.Escape(err.Error()))
-	case o.u.missing == maxMissing+1:
-		o.u.warnf("more of the recorded binaries cannot be read")
+	switch c := u.collection; {
+	case archived != nil && (o.elf == nil || o.elf.Debug() == nil):
+		_ = o.close()
+		o.useArchived(archived)
+	case o.elf != nil && c != nil:
+		o.file = c.through(o.objectKey, &elfFile{File: o.elf})
+	case o.elf != nil:
+		o.file = &elfFile{File: o.elf}
+	case c != nil:
+		c.missing[o.objectKey] = o.err
+		u.warnf("cannot use %s (%s), so the archive lacks its names and frames; %s", names.Escape(path), names.Escape(o.err.Error()), o.remedy())
+	case u.mapped == nil:
+		o.warnMissing(path)
 	}
 }
 
-func (id Identity) matches(buildID string, st fs.FileInfo) bool {
-	if id.BuildID != "" {
-		return sameBuildID(id.BuildID, buildID)
+// remedy says how to get at an object that could not be opened.
+func (o *object) remedy() string {
+	switch {
+	case errors.Is(o.err, errOtherKernel):
+		return "archive the recording on the machine that made it"
+	case errors.Is(o.err, errChanged):
+		return "give --symfs a folder that holds the old one"
 	}
-	return id == Identity{} || id.Size == st.Size() && id.ModTime == st.ModTime().UnixNano()
+	return "give --symfs a folder that holds it"
 }
 
-// sameBuildID allows for perf's table, which pads or cuts an id to 20 bytes.
-func sameBuildID(recorded, actual string) bool {
-	const digits = 40
-	fit := func(id string) string { return (id + strings.Repeat("0", digits))[:digits] }
-	return actual != "" && fit(recorded) == fit(actual)
-}
-
-func (o *object) debugInfo() *debuginfo.Info {
-	if o.info == nil {
-		o.info = debuginfo.Open(o.file)
+func (o *object) warnMissing(path string) {
+	if errors.Is(o.err, errNotRegular) || errors.Is(o.err, errOtherKernel) {
+		return
 	}
-	return o.info
+	u, remedy := o.u, o.remedy()
+	switch entry := o.entry(); {
+	case entry != nil && entry.Missing != "":
+		remedy = "the archive was made without it, so " + remedy
+	case u.findFile == nil: // it is not the recorder that reads
+		remedy += `, or run "gouprobe export --format archive" on a machine that has it`
+	}
+	if errors.Is(o.err, errChanged) {
+		u.warnf("%s has changed since the recording, so it is not used for names or stacks; %s", names.Escape(path), remedy)
+		return
+	}
+	switch u.missing++; {
+	case u.missing <= maxMissing:
+		u.warnf("cannot read %s (%s), so names and frames in it may be missing; %s", names.Escape(path), names.Escape(o.err.Error()), remedy)
+	case u.missing == maxMissing+1:
+		u.warnf(`more of the recorded binaries cannot be read; "gouprobe info" lists them`)
+	}
 }
 
-// describedAt returns the described symbol that holds a file offset, and where in it.
-func (o *object) describedAt(offset uint64) (name string, into uint64) {
+// describedName returns the name of the described symbol that holds a file offset, and where in it.
+func (o *object) describedName(offset uint64) (name string, into uint64) {
+	if s := o.describedAt(offset); s != nil {
+		return s.Name, offset + o.linkShift - s.Start
+	}
+	return "", 0
+}
+
+// describedAt returns the described symbol that holds a file offset, or nil.
+func (o *object) describedAt(offset uint64) *Symbol {
 	if !o.sorted {
 		slices.SortStableFunc(o.described, func(a, b Symbol) int { return cmp.Compare(a.Start, b.Start) })
 		o.described = slices.CompactFunc(o.described, func(a, b Symbol) bool { return a.Start == b.Start })
@@ -199,9 +192,9 @@ func (o *object) describedAt(offset uint64) (name string, into uint64) {
 		i--
 	}
 	if i < 0 || !found && v >= o.described[i].End {
-		return "", 0
+		return nil
 	}
-	return o.described[i].Name, v - o.described[i].Start
+	return &o.described[i]
 }
 
 func (o *object) virt(offset uint64) (addr.Virt, bool) {
@@ -212,8 +205,8 @@ func (o *object) virt(offset uint64) (addr.Virt, bool) {
 }
 
 func (o *object) close() error {
-	f := o.file
-	o.file, o.info = nil, nil
+	f := o.elf
+	o.file, o.elf = nil, nil
 	if f == nil {
 		return nil
 	}

@@ -35,6 +35,11 @@ type Unwinder struct {
 	missing  int                               // how many objects could not be opened
 	closed   bool
 
+	archive    archive
+	directed   bool                // the options say where to look for binaries
+	collection *Collection         // or nil
+	mapped     map[mappedFile]bool // nil unless an inventory is taken
+
 	recent [1 << 13]recentLocation
 	stacks stackTable
 	// entryWord says, for each kind of prologue, whether the kernel adds the word on top of the
@@ -49,7 +54,7 @@ type Unwinder struct {
 // recording's architecture and build ids but does not read.
 func New(src *perfdata.Reader, o Options) *Unwinder {
 	return &Unwinder{
-		opts: o, reader: src,
+		opts: o, reader: src, directed: o.Symfs != "" || len(o.DebugDirs) > 0,
 		processes: map[uint32]*Process{},
 		syscalls:  map[kept.Frame]*Location{},
 		expected:  map[fileName]Identity{},
@@ -66,6 +71,7 @@ func (u *Unwinder) Apply(rec *perfdata.Record) {
 			u.mapKernel(&rec.Mmap)
 		} else {
 			u.Process(rec.Mmap.PID).mmap(&rec.Mmap)
+			u.noteMapped(&rec.Mmap)
 		}
 	case perfdata.RecordComm:
 		if rec.Comm.Exec {
