@@ -37,8 +37,7 @@ type ChosenCall struct {
 //	events, err := stream.Open(src)
 //	defer events.Close() // not earlier: that removes the copy of a pipe
 //	… calls = append(calls, ChosenCall{IDOf(e.Call), heading}) …
-//	src.Path = events.Path
-//	err = Subtrees(w, src, calls, Options{Terminal: terminal})
+//	err = Subtrees(w, events.Source(), calls, Options{Terminal: terminal})
 func Subtrees(w io.Writer, src stream.Source, calls []ChosenCall, o Options) error {
 	if len(calls) == 0 {
 		return nil

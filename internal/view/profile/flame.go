@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -137,13 +138,28 @@ func shorten(full []string) {
 	}
 }
 
+// title names the first command, and says how many recordings there are.
+func title(events *stream.Stream) (text string) {
+	commands := events.Commands()
+	if len(commands) > 0 {
+		text = names.Escape(commands[0])
+	}
+	if len(commands) > 1 {
+		text += " and other commands"
+	}
+	if events.Several() {
+		text = strings.TrimSpace(fmt.Sprintf("%s (%d recordings)", text, len(events.Recordings())))
+	}
+	return text
+}
+
 // FlameGraph writes a page that needs no other file. The weight is as for [Folded].
 func FlameGraph(w io.Writer, events *stream.Stream, weight string, fullNames bool) error {
 	root, weight, err := flames(events, weight)
 	if err != nil {
 		return err
 	}
-	data := flameData{Title: names.Escape(strings.Join(events.Command(), " ")), Weight: weight, Notes: events.Gaps()}
+	data := flameData{Title: title(events), Weight: weight, Notes: events.Gaps()}
 	index := map[string]int{}
 	root.walk(0, func(f *flame, depth int) {
 		if _, ok := index[f.name]; !ok {

@@ -26,11 +26,11 @@ func Pprof(w io.Writer, events *stream.Stream) error {
 		return err
 	}
 	b := pprofBuilder{
-		Profile:  &pprof.Profile{DefaultSampleType: s.defaultMeasure(), DurationNanos: int64(s.last - min(s.first, s.last))},
+		Profile:  &pprof.Profile{DefaultSampleType: s.defaultMeasure(), DurationNanos: int64(s.duration)},
 		mappings: map[mappingKey]*pprof.Mapping{}, functions: map[pprof.Function]*pprof.Function{},
 	}
-	if command := events.Command(); len(command) > 0 {
-		b.Comments = []string{"Command: " + names.Escape(strings.Join(command, " "))}
+	for _, command := range events.Commands() {
+		b.Comments = append(b.Comments, "Command: "+names.Escape(command))
 	}
 	b.Comments = append(b.Comments, events.Gaps()...)
 	b.addLocations(s.locations)
@@ -41,7 +41,7 @@ func Pprof(w io.Writer, events *stream.Stream) error {
 	}
 	events.Close()                                 // frees the objects' memory for the compressor
 	z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // only a bad level fails
-	samples := sampleWriter{out: output.NewBuffer(z), measures: measures, periods: periods}
+	samples := sampleWriter{out: output.NewBuffer(z), measures: measures, periods: periods, several: events.Several()}
 	samples.write(head.Bytes(), s.samples)
 	return cmp.Or(samples.out.Close(), z.Close())
 }
@@ -49,6 +49,13 @@ func Pprof(w io.Writer, events *stream.Stream) error {
 type mappingKey struct {
 	start, end, offset uint64
 	path, buildID      string
+}
+
+func keyOfMapping(m *unwind.Mapping) mappingKey {
+	if m == nil {
+		return mappingKey{}
+	}
+	return mappingKey{m.Start, m.End, m.Offset, m.Path, m.BuildID}
 }
 
 type pprofBuilder struct {
@@ -59,10 +66,7 @@ type pprofBuilder struct {
 
 func (b *pprofBuilder) addLocations(locations []*location) {
 	for _, p := range locations {
-		loc := &pprof.Location{ID: p.id()}
-		if p.loc != nil {
-			loc.Address, loc.Mapping = p.loc.Addr, b.mapping(p.loc.Mapping)
-		}
+		loc := &pprof.Location{ID: p.id(), Address: p.addr, Mapping: b.mapping(p.mapping)}
 		for _, f := range p.frames {
 			loc.Line = append(loc.Line, pprof.Line{Function: b.function(f), Line: int64(f.Line)})
 		}
@@ -79,15 +83,14 @@ func libraryRank(m *pprof.Mapping) int {
 	return 0
 }
 
-func (b *pprofBuilder) mapping(m *unwind.Mapping) *pprof.Mapping {
-	if m == nil {
+func (b *pprofBuilder) mapping(key mappingKey) *pprof.Mapping {
+	if key == (mappingKey{}) {
 		return nil
 	}
-	key := mappingKey{m.Start, m.End, m.Offset, m.Path, m.BuildID}
 	if b.mappings[key] == nil {
 		b.mappings[key] = &pprof.Mapping{
-			ID: uint64(len(b.Mapping) + 1), Start: m.Start, Limit: m.End, Offset: m.Offset,
-			File: names.Escape(m.Path), BuildID: names.Escape(m.BuildID),
+			ID: uint64(len(b.Mapping) + 1), Start: key.start, Limit: key.end, Offset: key.offset,
+			File: names.Escape(key.path), BuildID: names.Escape(key.buildID),
 			HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true,
 		}
 		b.Mapping = append(b.Mapping, b.mappings[key])

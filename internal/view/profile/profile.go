@@ -10,6 +10,7 @@ import (
 type labels struct {
 	pid, tid    int
 	comm, event string
+	recording   *stream.Recording
 }
 
 type sampleKey struct {
@@ -29,12 +30,13 @@ type openCall struct {
 	innerSplit split
 }
 
-// summary is the sums of one recording.
+// summary is the sums of a stream.
 type summary struct {
 	tree
 	samples             []*sample
 	calls, wall, events uint64
-	first, last         uint64 // times
+	last                uint64 // the latest time in the present recording
+	duration            uint64 // of the recordings that have ended, together
 	split               split
 	isSplit             bool // the recording has the time off the CPU
 
@@ -56,10 +58,16 @@ func summarize(events *stream.Stream, detail bool) (*summary, error) {
 		s.byName = map[string]*location{}
 	}
 	events.Opened = func(c *stream.Call) { *s.open.Of(c), s.isSplit = openCall{}, events.HasOffCPU() }
+	events.Ended = func() {
+		s.duration, s.last = s.duration+s.last-min(events.Start, s.last), 0
+		s.forgetStacks()
+	}
 	if err := events.Each(s.add); err != nil {
 		return nil, err
 	}
-	s.first = events.Start
+	if !events.HasOffCPU() {
+		s.dropSplit()
+	}
 	events.WarnOfGaps()
 	s.warnOfUnknown(events)
 	return s, nil
@@ -129,7 +137,7 @@ func (s *summary) nodeIn(outer *stream.Call, at position, e *stream.Event) *node
 }
 
 func (s *summary) labelsOf(e *stream.Event, event string) *labels {
-	key := labels{e.PID, e.TID, e.Comm, event}
+	key := labels{e.PID, e.TID, e.Comm, event, e.Recording}
 	if s.labelled && *s.recentLabels != key {
 		if s.recentLabels = s.labels[key]; s.recentLabels == nil {
 			s.recentLabels = new(key)

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 )
 
@@ -27,6 +28,7 @@ const (
 type sampleWriter struct {
 	out               *output.Buffer
 	measures, periods []string // the sample types
+	several           bool     // there is more than one recording
 	strings           uint64   // how many the profile has so far
 }
 
@@ -75,6 +77,12 @@ func (w *sampleWriter) labels(l *labels) output.Message {
 	}
 	m := slices.Concat(
 		label("pid", labelNumber, uint64(l.pid)), label("tid", labelNumber, uint64(l.tid)), label("comm", labelText, w.addString(l.comm)))
+	if host := l.recording.Host; host != "" {
+		m = append(m, label("host", labelText, w.addString(names.Escape(host)))...)
+	}
+	if w.several {
+		m = append(m, label("recording", labelText, w.addString(names.Escape(l.recording.Path)))...)
+	}
 	if l.event != "" {
 		m = append(m, label("event", labelText, w.addString(l.event))...)
 	}

@@ -78,6 +78,14 @@ func (s *summary) credit(to *sample, more split) {
 	s.split.add(more)
 }
 
+// dropSplit forgets the parts of the time, which only some of the recordings may have had.
+func (s *summary) dropSplit() {
+	s.isSplit, s.split = false, split{}
+	for _, sample := range s.samples {
+		sample.split = nil
+	}
+}
+
 // splitMeasures returns those that the recording has.
 func (s *summary) splitMeasures() []string {
 	if !s.isSplit {

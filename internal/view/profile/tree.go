@@ -33,9 +33,10 @@ type locationKey struct {
 
 // location is one machine frame.
 type location struct {
-	index  int
-	loc    *unwind.Location // may be nil
-	frames []unwind.Frame   // innermost first, all named
+	index   int
+	addr    uint64
+	mapping mappingKey     // zero if there is none
+	frames  []unwind.Frame // innermost first, all named
 }
 
 // id is the location's number in a profile, where 0 is reserved.
@@ -84,7 +85,10 @@ func (t *tree) location(key locationKey) *location {
 	if p := t.byKey[key]; p != nil {
 		return p
 	}
-	p := &location{index: len(t.locations), loc: key.loc, frames: framesOf(key)}
+	p := &location{index: len(t.locations), frames: framesOf(key)}
+	if key.loc != nil {
+		p.addr, p.mapping = key.loc.Addr, keyOfMapping(key.loc.Mapping)
+	}
 	if t.byName != nil {
 		var name strings.Builder
 		for _, f := range p.frames {
@@ -98,6 +102,11 @@ func (t *tree) location(key locationKey) *location {
 	}
 	t.byKey[key] = p
 	return p
+}
+
+// forgetStacks lets go of all that refers to a recording which has ended, so that its memory is freed.
+func (t *tree) forgetStacks() {
+	t.byKey, t.cache, t.recent, t.scratch = map[locationKey]*location{}, map[position]*node{}, nil, nil
 }
 
 func framesOf(key locationKey) []unwind.Frame {

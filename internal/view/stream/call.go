@@ -65,6 +65,9 @@ func (s *Stream) openCall(call *report.Call, e *report.Event) *Call {
 	if parent == nil && call.Parent != nil {
 		parent = s.openCall(call.Parent, e)
 	}
+	if s.merger != nil {
+		call.Func, call.Track = s.merger.funcs.of(call.Func), call.Track+s.index<<32
+	}
 	if len(s.free) == 0 {
 		s.free = append(s.free, &Call{Slot: s.slots})
 		s.slots++

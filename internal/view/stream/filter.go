@@ -26,6 +26,9 @@ type Filter struct {
 	Where          Where
 }
 
+// Empty reports whether the filter selects everything.
+func (f *Filter) Empty() bool { return reflect.ValueOf(*f).IsZero() }
+
 func (f *Filter) needsReturn() bool { return f.MinDuration > 0 || f.Where.results != 0 }
 
 // selector applies a Filter to one pass over a recording.
@@ -43,7 +46,7 @@ type selector struct {
 
 func newSelector(f Filter) selector {
 	s := selector{
-		filter: f, all: reflect.ValueOf(f).IsZero(),
+		filter: f, all: f.Empty(),
 		funcs: NewMatcher(f.Funcs...), exclude: NewMatcher(f.Exclude...),
 		under: NewMatcher(f.Under...), root: NewMatcher(f.Root...), comms: NewMatcher(f.Comms...),
 		underLocations: map[*unwind.Location]bool{},

@@ -12,7 +12,8 @@ import (
 // A call that is judged by its duration or its result is selected for the time being, with all that depends on
 // it; see Call.Pending. A crash is always selected.
 func OpenOnce(in io.Reader, src Source, triggers []*Trigger, fired Fired) (_ *Stream, err error) {
-	s := &Stream{selector: newSelector(src.Filter), warn: src.Options.Warn, pass: onlyPass, fired: fired}
+	s := newStream(src)
+	s.pass, s.fired = onlyPass, fired
 	for _, t := range triggers {
 		s.triggers = append(s.triggers, trigger{Trigger: t, funcs: NewMatcher(t.Func)})
 	}

@@ -1,9 +1,11 @@
 package stream
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
@@ -12,20 +14,31 @@ import (
 
 // Source says what to read.
 type Source struct {
-	Path    string // "-" is the standard input
+	Path    string   // "-" is the standard input
+	More    []string // further recordings, which only a view that sets Merges can read
 	Options report.Options
 	Filter  Filter
 	Reread  bool // the view opens Stream.Path itself, so a pipe must be copied
+	Merges  bool // the view sums calls up, and needs neither one clock nor one set of processes
+
+	copies map[string]string // where each pipe has been copied to
 }
 
-// Live reports whether the recording is a pipe, which may still be written to and can be read only once.
-func (s Source) Live() bool {
-	if s.Path == "-" {
+// Paths returns all recordings.
+func (s Source) Paths() []string { return slices.Concat([]string{s.Path}, s.More) }
+
+// Live reports whether a recording is a pipe, which may still be written to and can be read only once.
+func (s Source) Live() bool { return slices.ContainsFunc(s.Paths(), isPipe) }
+
+func isPipe(path string) bool {
+	if path == "-" {
 		return true
 	}
-	info, err := os.Stat(s.Path)
+	info, err := os.Stat(path)
 	return err == nil && info.Mode()&os.ModeNamedPipe != 0
 }
+
+func (s Source) readPath(path string) string { return cmp.Or(s.copies[path], path) }
 
 // EarlyFuncs returns the functions in as much of a recording as can be read
 // while a user waits for a shell's completion.
@@ -54,11 +67,30 @@ func (s Source) EarlyFuncs() []string {
 	return list
 }
 
+// copyPipes makes each recording one that can be read again.
+func (s *Stream) copyPipes() error {
+	for _, r := range s.recordings {
+		if !isPipe(r.Path) || s.source.copies[r.Path] != "" {
+			continue
+		}
+		if s.source.copies == nil {
+			s.Warn("this needs two passes, so nothing is shown before the input ends")
+			s.source.copies = map[string]string{}
+		}
+		f, err := copyPipe(r.Path)
+		if err != nil {
+			return err
+		}
+		s.spools, s.source.copies[r.Path] = append(s.spools, f), fmt.Sprintf("/proc/self/fd/%d", f.Fd())
+	}
+	return nil
+}
+
 // copyPipe returns a scratch file with all of a live recording.
-func (s Source) copyPipe() (_ *os.File, err error) {
+func copyPipe(path string) (_ *os.File, err error) {
 	pipe := os.Stdin
-	if s.Path != "-" {
-		if pipe, err = os.Open(s.Path); err != nil {
+	if path != "-" {
+		if pipe, err = os.Open(path); err != nil {
 			return nil, err
 		}
 		defer func() { _ = pipe.Close() }()
@@ -74,9 +106,12 @@ func (s Source) copyPipe() (_ *os.File, err error) {
 	return f, nil
 }
 
-// Again opens the same events once more, without stacks and without warnings. It needs Source.Reread.
+// Source returns what reads the same events once more, until the stream is closed. It needs Source.Reread.
+func (s *Stream) Source() Source { return s.source }
+
+// Again opens [Stream.Source], without stacks and without warnings.
 func (s *Stream) Again() (*Stream, error) {
 	src := s.source
-	src.Path, src.Options.NoStacks, src.Options.Warn, src.Options.Idle = s.Path, true, nil, nil
+	src.Options.NoStacks, src.Options.Warn, src.Options.Idle = true, nil, nil
 	return Open(src)
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/report"
@@ -19,29 +21,42 @@ type Event struct {
 	// Selected is the call of a call or a return event. For other events it is
 	// the innermost selected call around them, or nil.
 	Selected *Call
+	// Recording is the one that the event is from.
+	Recording *Recording
+
+	merger *merger // or nil
 }
 
 // Plain tells a counter's sample from a probe's or a tracepoint's.
 func (e *Event) Plain() bool { return e.Type == report.TypeEvent && e.Count > 0 }
 
-// Stream is the selected events of one recording.
+// Stream is the selected events of one recording, or of several in turn.
 type Stream struct {
-	// Path is where the recording can be read again, with Source.Reread.
+	// Path is where the first recording can be read again, with Source.Reread.
 	Path string
-	// Start is the time of the recording's first event, selected or not.
+	// Start is the time of the present recording's first event, selected or not.
 	Start uint64
 	// Opened, if set, is told of each selected call before any event refers to
 	// it. That includes the calls that have no call event.
 	Opened func(*Call)
 	// Waited, if set, is told of each wait for the recorder inside a selected call.
 	Waited func(*Event)
+	// Ended, if set, is told of the end of each recording. Names that are not looked up by then stay unknown.
+	Ended func()
 
-	source Source
-	reader *report.Reader
+	source       Source
+	options      report.Options
+	recordings   []*Recording
+	index        int     // of the present one
+	merger       *merger // nil if there is only one
+	samples      uint64  // in those that have ended
+	lackedOffCPU bool    // one of those has no time off the CPU
+	reader       *report.Reader
 	selector
 	started bool
+	matched bool // some event has been selected
 	warn    func(string)
-	spool   *os.File
+	spools  []*os.File
 	free    []*Call
 	slots   int
 
@@ -63,32 +78,43 @@ const (
 	onlyPass              // see [OpenOnce]
 )
 
-// Open opens a recording. If the filter needs durations or results, it reads it through once.
+// Open opens a source. If the filter needs durations or results, it reads it through once.
 func Open(src Source) (*Stream, error) {
-	s := &Stream{Path: src.Path, source: src, selector: newSelector(src.Filter), warn: src.Options.Warn}
-	if len(src.Filter.Under) > 0 {
-		src.Options.NoStacks = false
+	paths, err := src.distinctPaths()
+	if err != nil {
+		return nil, err
 	}
-	src.Options.Waits = true
-	var err error
-	if src.Live() && (src.Reread || src.Filter.needsReturn()) {
-		s.Warn("this needs two passes, so nothing is shown before the input ends")
-		if s.spool, err = src.copyPipe(); err != nil {
-			return nil, err
-		}
-		s.Path = fmt.Sprintf("/proc/self/fd/%d", s.spool.Fd())
+	src.Path, src.More = paths[0], paths[1:]
+	s := newStream(src)
+	if src.Reread || src.Filter.needsReturn() {
+		err = s.copyPipes()
 	}
-	if src.Filter.needsReturn() {
-		err = s.readAhead(src)
+	if s.Path = s.source.readPath(src.Path); err == nil && src.Filter.needsReturn() {
+		err = s.readAhead()
 	}
 	if err == nil {
-		s.reader, err = report.Open(s.Path, src.Options)
+		err = s.openRecording(0)
 	}
 	if err != nil {
 		s.Close()
-		return nil, explainOpen(src.Path, err)
+		return nil, err
 	}
 	return s, nil
+}
+
+func newStream(src Source) *Stream {
+	s := &Stream{source: src, options: src.Options, selector: newSelector(src.Filter), warn: src.Options.Warn}
+	s.options.Waits = true
+	if len(src.Filter.Under) > 0 {
+		s.options.NoStacks = false
+	}
+	for _, path := range src.Paths() {
+		s.recordings = append(s.recordings, &Recording{Path: path})
+	}
+	if len(src.More) > 0 {
+		s.merger = newMerger()
+	}
+	return s
 }
 
 // explainOpen adds advice where it is the recording itself that cannot be opened.
@@ -104,10 +130,12 @@ func explainOpen(path string, err error) error {
 }
 
 // readAhead makes the first pass.
-func (s *Stream) readAhead(src Source) (err error) {
+func (s *Stream) readAhead() error {
+	src := s.source
 	src.Options.Warn, src.Options.Idle = nil, nil
-	first := &Stream{selector: newSelector(src.Filter), pass: firstPass}
-	if first.reader, err = report.Open(s.Path, src.Options); err != nil {
+	first := newStream(src)
+	first.pass = firstPass
+	if err := first.openRecording(0); err != nil {
 		return err
 	}
 	defer first.Close()
@@ -123,31 +151,48 @@ func (s *Stream) Close() {
 	if s.reader != nil {
 		_ = s.reader.Close()
 	}
-	if s.spool != nil {
-		_ = s.spool.Close()
+	for _, f := range s.spools {
+		_ = f.Close()
 	}
 }
 
 // Each calls f for each selected event, in time order, until f fails. A call and its return are
 // selected together. Events for lost samples are always selected.
 func (s *Stream) Each(f func(*Event) error) error {
-	var out Event
-	matched := false
+	for more := true; more; {
+		err := s.eachOfRecording(f)
+		if err == nil {
+			more, err = s.endRecording()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if s.Several() {
+		s.warnOfMerging()
+	}
+	s.warnIfEmpty()
+	for _, text := range s.undecidedWarnings() {
+		s.Warn(text)
+	}
+	return nil
+}
+
+func (s *Stream) eachOfRecording(f func(*Event) error) error {
+	out := Event{Recording: s.recordings[s.index], merger: s.merger}
 	for {
 		e, err := s.reader.Next()
+		if err == nil && !s.started {
+			err = s.begin(e)
+		}
 		if err != nil {
 			if errors.Is(err, io.EOF) {
-				s.warnIfEmpty(matched)
-				for _, text := range s.undecidedWarnings() {
-					s.Warn(text)
-				}
 				return nil
 			}
 			return err
 		}
-		if !s.started && e.Time != 0 {
-			s.started, s.Start = true, e.Time
-			s.setStart(e.Time)
+		if s.merger != nil {
+			e.Func = s.merger.funcs.of(e.Func)
 		}
 		c := stateOf(e.Call)
 		if c == nil && e.Call != nil {
@@ -176,7 +221,7 @@ func (s *Stream) Each(f func(*Event) error) error {
 			continue
 		}
 		if selected {
-			matched = matched || e.Type != report.TypeLost
+			s.matched = s.matched || e.Type != report.TypeLost
 			out.Event, out.Selected = e, c.innermostSelected()
 			if err := f(&out); err != nil {
 				return err
@@ -191,11 +236,10 @@ func (s *Stream) Each(f func(*Event) error) error {
 	}
 }
 
-func (s *Stream) warnIfEmpty(matched bool) {
+func (s *Stream) warnIfEmpty() {
 	switch {
-	case s.reader.Samples() == 0:
-		s.Warn("the recording has no samples")
-	case !matched:
+	case s.samples == 0: // each recording has said so
+	case !s.matched:
 		s.Warn("nothing matches the filters" + s.hint())
 	default:
 		for _, doubt := range s.filter.Where.doubts() {
@@ -204,31 +248,49 @@ func (s *Stream) warnIfEmpty(matched bool) {
 	}
 }
 
-// Command returns the command that was traced, or nil.
-func (s *Stream) Command() []string { return s.reader.Command() }
+// Commands returns the commands that were traced, each once.
+func (s *Stream) Commands() (list []string) {
+	for _, r := range s.soFar() {
+		if command := strings.Join(r.command, " "); command != "" && !slices.Contains(list, command) {
+			list = append(list, command)
+		}
+	}
+	return list
+}
 
-// HasOffCPU reports whether the calls have their time off the CPU. It is false before the first event.
-func (s *Stream) HasOffCPU() bool { return s.reader.HasOffCPU() }
+// HasOffCPU reports whether the calls of all recordings so far have their time off the CPU. It is false before the first event.
+func (s *Stream) HasOffCPU() bool { return s.reader.HasOffCPU() && !s.lackedOffCPU }
 
 // Lost returns how many samples the kernel has dropped so far.
-func (s *Stream) Lost() uint64 { return s.reader.Lost() }
+func (s *Stream) Lost() (n uint64) {
+	for _, r := range s.soFar() {
+		n += r.Lost
+	}
+	return n
+}
 
 // Dropped returns how many returns so far were past the kernel's limit on pending uretprobes
 // (prepare_uretprobe).
-func (s *Stream) Dropped() uint64 { return s.reader.Dropped() }
+func (s *Stream) Dropped() (n uint64) {
+	for _, r := range s.soFar() {
+		n += r.Dropped
+	}
+	return n
+}
 
 // Gaps returns warnings about missing samples, for a view that shows counts or totals.
-func (s *Stream) Gaps() []string {
-	var notes []string
-	if n := s.Lost(); n > 0 {
-		remedy := "record with a larger -m or fewer functions"
-		if s.reader.Engine() == probetab.EnginePatch {
-			remedy = "they did not fit in --max-size or --keep-last, or a ring was full without --on-full wait"
+func (s *Stream) Gaps() (notes []string) {
+	for _, r := range s.soFar() {
+		if r.Lost > 0 {
+			remedy := "record with a larger -m or fewer functions"
+			if r.engine == probetab.EnginePatch {
+				remedy = "they did not fit in --max-size or --keep-last, or a ring was full without --on-full wait"
+			}
+			notes = append(notes, s.about(r, fmt.Sprintf("%d samples were lost, so counts and totals are too low; %s", r.Lost, remedy)))
 		}
-		notes = append(notes, fmt.Sprintf("%d samples were lost, so counts and totals are too low; %s", n, remedy))
-	}
-	if n := s.Dropped(); n > 0 {
-		notes = append(notes, fmt.Sprintf("the kernel dropped %d returns nested deeper than 64; record with --returns insn", n))
+		if r.Dropped > 0 {
+			notes = append(notes, s.about(r, fmt.Sprintf("the kernel dropped %d returns nested deeper than 64; record with --returns insn", r.Dropped)))
+		}
 	}
 	return notes
 }

@@ -44,6 +44,9 @@ func (w *Window) String() string { return w.text }
 // Type names the value in a command's help.
 func (w *Window) Type() string { return "START,END" }
 
+// absolute reports whether an end of the window is a reading of the clock.
+func (w *Window) absolute() bool { return w.from.set && !w.from.relative || w.to.set && !w.to.relative }
+
 func parseInstant(text string) (instant, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return instant{}, nil

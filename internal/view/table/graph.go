@@ -65,10 +65,11 @@ func graph(w io.Writer, src stream.Source, limit int, o Options) error {
 	}
 	roots := tree.branches(t, most, o)
 	data := struct {
-		Lost    uint64    `json:"lost"`
-		Dropped uint64    `json:"dropped_returns"`
-		Graph   []*branch `json:"graph"`
-	}{t.Lost, t.Dropped, roots}
+		Lost       uint64              `json:"lost"`
+		Dropped    uint64              `json:"dropped_returns"`
+		Graph      []*branch           `json:"graph"`
+		Recordings []*stream.Recording `json:"recordings,omitempty"`
+	}{t.Lost, t.Dropped, roots, t.Recordings}
 	return write(w, o, data, func(p *page) { p.graph(roots, t, o) })
 }
 

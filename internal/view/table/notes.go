@@ -8,6 +8,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
 )
 
@@ -22,7 +23,7 @@ func (p *page) notes(t *tally, own ...string) {
 
 // remarks adds the gaps of t, then each note that is not empty.
 func (p *page) remarks(t *tally, notes ...string) {
-	notes = slices.DeleteFunc(notes, func(s string) bool { return s == "" })
+	notes = slices.DeleteFunc(slices.Insert(notes, 0, t.recordingsNote()), func(s string) bool { return s == "" })
 	if len(notes)+len(t.gaps) > 0 {
 		p.blankLine()
 	}
@@ -36,6 +37,17 @@ func (p *page) gaps(where string, t *tally) {
 	for _, gap := range t.gaps {
 		p.paragraph(output.Red, "Warning: "+where+gap+".")
 	}
+}
+
+func (t *tally) recordingsNote() string {
+	if t.Recordings == nil {
+		return ""
+	}
+	hosts := groupBy(t.Recordings, func(r *stream.Recording) string { return r.Host })
+	if len(hosts) == 1 {
+		return fmt.Sprintf("This covers %d recordings.", len(t.Recordings))
+	}
+	return fmt.Sprintf("This covers %d recordings from %d hosts.", len(t.Recordings), len(hosts))
 }
 
 func (t *tally) untimedNote() string {

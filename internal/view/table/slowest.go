@@ -18,17 +18,18 @@ import (
 
 // slowCall is one call. Its exported members are the JSON, named as in the listing's.
 type slowCall struct {
-	Time     uint64 `json:"time"`
-	PID      int    `json:"pid"`
-	TID      int    `json:"tid"`
-	Comm     string `json:"comm"`
-	Func     string `json:"func"`
-	Symbol   string `json:"symbol"`
-	Object   string `json:"object"`
-	Source   string `json:"source,omitempty"`
-	Dur      uint64 `json:"dur"`
-	End      string `json:"end"`
-	Overhead uint64 `json:"overhead_ns"`
+	*slowSource        // nil if there is only one recording
+	Time        uint64 `json:"time"`
+	PID         int    `json:"pid"`
+	TID         int    `json:"tid"`
+	Comm        string `json:"comm"`
+	Func        string `json:"func"`
+	Symbol      string `json:"symbol"`
+	Object      string `json:"object"`
+	Source      string `json:"source,omitempty"`
+	Dur         uint64 `json:"dur"`
+	End         string `json:"end"`
+	Overhead    uint64 `json:"overhead_ns"`
 	*offCPU
 	Args      json.RawMessage `json:"args"`
 	Ret       json.RawMessage `json:"ret,omitempty"`
@@ -41,10 +42,17 @@ type slowCall struct {
 	id            listing.CallID
 }
 
+// slowSource says whose clock and ids those of a call are.
+type slowSource struct {
+	Recording string `json:"recording"`
+	Host      string `json:"host"`
+}
+
 // slowest keeps the longest calls so far.
 type slowest struct {
 	limit     int
 	onlyRoots bool
+	several   bool // there is more than one recording
 	calls     []*slowCall
 	threshold uint64 // what a call must last to be kept
 	open      stream.Slots[entry]
@@ -60,6 +68,7 @@ type entry struct {
 // readSlowest finds the n longest calls. With --root and no -f, only the calls that --root has chosen compete.
 func readSlowest(events *stream.Stream, filter *stream.Filter, n int) (*tally, []*slowCall, error) {
 	t, s := newTally(), &slowest{limit: n, calls: []*slowCall{}, onlyRoots: len(filter.Root) > 0 && len(filter.Funcs) == 0}
+	s.several, events.Ended = events.Several(), s.nameFrames
 	if err := t.scan(events, t.funcRow, s.add); err != nil {
 		return nil, nil, err
 	}
@@ -89,8 +98,7 @@ func SlowestTrees(w io.Writer, src stream.Source, n int, o listing.Options) erro
 			chosen[i].Heading += "; " + c.describe(c.Dur)
 		}
 	}
-	src.Path = events.Path
-	if err := listing.Subtrees(w, src, chosen, o); err != nil {
+	if err := listing.Subtrees(w, events.Source(), chosen, o); err != nil {
 		return err
 	}
 	p := &page{Terminal: o.Terminal}
@@ -112,10 +120,11 @@ func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
 		return err
 	}
 	data := struct {
-		Lost    uint64      `json:"lost"`
-		Dropped uint64      `json:"dropped_returns"`
-		Calls   []*slowCall `json:"slowest"`
-	}{t.Lost, t.Dropped, calls}
+		Lost       uint64              `json:"lost"`
+		Dropped    uint64              `json:"dropped_returns"`
+		Calls      []*slowCall         `json:"slowest"`
+		Recordings []*stream.Recording `json:"recordings,omitempty"`
+	}{t.Lost, t.Dropped, calls, t.Recordings}
 	return write(w, o, data, func(p *page) {
 		shown := o.briefNames(cells(calls, func(c *slowCall) string { return c.Func }))
 		titles := p.fitted(labels{texts: cells(calls, func(c *slowCall) string { return names.Escape(shown[c.Func]) })}, 2*p.Width/3)
@@ -140,6 +149,9 @@ func (s *slowest) add(e *stream.Event) {
 			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object, Source: c.Func.Source,
 			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack, off: c.OffCPU, id: listing.IDOf(c.Call),
 		}
+		if s.several {
+			call.slowSource = &slowSource{e.Recording.Path, e.Recording.Host}
+		}
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {
 			s.trim()
 			s.threshold = s.calls[s.limit-1].Dur + 1
@@ -147,8 +159,18 @@ func (s *slowest) add(e *stream.Event) {
 	}
 }
 
+// nameFrames looks up the stacks of the calls so far, which needs their recording open.
+func (s *slowest) nameFrames() {
+	s.trim()
+	for _, c := range s.calls {
+		if c.stack != nil && c.Stack == nil {
+			c.Stack, c.Truncated = listing.AppendJSONStack(nil, c.stack), c.stack.Truncated
+		}
+	}
+}
+
 // finish makes the JSON of the calls that are left. In deep recursion each return is the longest so far, so
-// doing that for each would take quadratic time. It looks up names, which needs the recording open.
+// doing that for each would take quadratic time.
 func (s *slowest) finish(hasOffCPU bool) {
 	s.trim()
 	for _, c := range s.calls {
@@ -158,9 +180,6 @@ func (s *slowest) finish(hasOffCPU bool) {
 		}
 		if len(c.results) > 0 {
 			c.Ret = listing.AppendJSONResults(nil, c.results)
-		}
-		if c.stack != nil {
-			c.Stack, c.Truncated = listing.AppendJSONStack(nil, c.stack), c.stack.Truncated
 		}
 	}
 }
@@ -180,6 +199,12 @@ func (s *slowest) trim() {
 // origin says where and when a call was made, and how much of it is the probes' if that matters.
 func (c *slowCall) origin() string {
 	text := fmt.Sprintf("%s, pid %d, tid %d, at %d.%06d", names.Escape(c.Comm), c.PID, c.TID, c.Time/1e9, c.Time%1e9/1e3)
+	if from := c.slowSource; from != nil {
+		text += ", in " + names.Escape(from.Recording)
+		if from.Host != "" {
+			text += " from " + names.Escape(from.Host)
+		}
+	}
 	if c.Overhead > 0 && c.Overhead >= c.Dur/100 {
 		text += "; about " + percent(c.Overhead, c.Dur, 0) + " is the probes'"
 	}

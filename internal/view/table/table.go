@@ -3,15 +3,11 @@ package table
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"io"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/view/output"
@@ -67,7 +63,7 @@ func functionLabels(rows []*row) labels {
 func write(w io.Writer, o Options, data any, draw func(*page)) (err error) {
 	p := newPage(o)
 	if o.JSON {
-		p.text, err = marshal(data)
+		p.text, err = output.MarshalJSON(data)
 	} else {
 		draw(p)
 	}
@@ -75,22 +71,6 @@ func write(w io.Writer, o Options, data any, draw func(*page)) (err error) {
 		_, err = w.Write(p.text)
 	}
 	return err
-}
-
-// marshal returns a line of JSON that is safe on a terminal: encoding/json lets some control characters pass.
-func marshal(data any) ([]byte, error) {
-	text, err := json.Marshal(data)
-	safe := make([]byte, 0, len(text)+1)
-	for _, r := range string(text) {
-		if unicode.IsPrint(r) {
-			safe = append(safe, string(r)...)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			safe = fmt.Appendf(safe, `\u%04x`, unit)
-		}
-	}
-	return append(safe, '\n'), err
 }
 
 func (p *page) figures(rows []*row, o Options, l labels) {

@@ -85,7 +85,7 @@ func TestTableFitsAndKeepsItsSortColumn(t *testing.T) {
 
 func TestJSONIsSafeOnATerminal(t *testing.T) {
 	const name = "a\x1b\x7f\u009b\u202e\U000e0001é"
-	text, err := marshal(name)
+	text, err := output.MarshalJSON(name)
 	var back string
 	if err != nil || json.Unmarshal(text, &back) != nil || back != name ||
 		strings.ContainsFunc(strings.TrimSpace(string(text)), func(r rune) bool { return !unicode.IsPrint(r) }) {

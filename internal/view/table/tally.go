@@ -72,12 +72,13 @@ type openCall struct {
 	entered bool
 }
 
-// tally sums up one recording. Its exported members are the JSON.
+// tally sums up a stream. Its exported members are the JSON.
 type tally struct {
-	Lost      uint64      `json:"lost"`
-	Dropped   uint64      `json:"dropped_returns"`
-	Functions []*row      `json:"functions"`
-	Events    []*eventRow `json:"events,omitempty"`
+	Lost       uint64              `json:"lost"`
+	Dropped    uint64              `json:"dropped_returns"`
+	Functions  []*row              `json:"functions"`
+	Events     []*eventRow         `json:"events,omitempty"`
+	Recordings []*stream.Recording `json:"recordings,omitempty"` // nil if there is only one
 
 	hasOffCPU bool
 	gaps      []string
@@ -126,6 +127,9 @@ func (t *tally) add(e *stream.Event) {
 // conclude works out the figures that are not kept up to date.
 func (t *tally) conclude(events *stream.Stream) {
 	t.Lost, t.Dropped, t.gaps, t.hasOffCPU = events.Lost(), events.Dropped(), events.Gaps(), events.HasOffCPU()
+	if events.Several() {
+		t.Recordings = events.Recordings()
+	}
 	for _, r := range t.Functions {
 		r.conclude(t.hasOffCPU)
 	}
@@ -228,8 +232,8 @@ func (r *row) setInnermost(track int, call *openCall) (old *openCall) {
 
 func keyOfEvent(e *stream.Event) eventKey {
 	key := eventKey{name: e.Name, fn: e.Func}
-	if e.Func == nil && e.Stack != nil && e.Stack.Loc.Mapping != nil {
-		key.object = e.Stack.Loc.Mapping.Path
+	if e.Func == nil {
+		key.object = e.Object()
 	}
 	return key
 }
