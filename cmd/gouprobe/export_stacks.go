@@ -16,6 +16,7 @@ var stackFormats = []exportFormat{{
 	example: "gouprobe export --format flamegraph --under parse -o flame.html",
 	weighed: true,
 	run: func(cmd *cobra.Command, r exportRequest) error {
+		r.src.Merges = true
 		write := func(w io.Writer, events *stream.Stream) error {
 			return profile.FlameGraph(w, events, r.weight, r.fullNames)
 		}
@@ -27,6 +28,7 @@ var stackFormats = []exportFormat{{
 	example: "gouprobe export --format folded --weight calls | flamegraph.pl > calls.svg",
 	weighed: true,
 	run: func(cmd *cobra.Command, r exportRequest) error {
+		r.src.Merges = true
 		write := func(w io.Writer, events *stream.Stream) error { return profile.Folded(w, events, r.weight) }
 		return convert(cmd, r.src, conversion{path: r.path, write: write, readable: true})
 	},

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,8 +15,7 @@ import (
 func addInputFlags(cmd *cobra.Command) *stream.Source {
 	src := &stream.Source{}
 	flags, filter := cmd.Flags(), &src.Filter
-	flags.SortFlags = false
-	flags.StringVarP(&src.Path, "input", "i", "perf.data", "read `FILE`; - is the standard input")
+	addRecordingFlags(cmd, src)
 	flags.StringArrayVarP(&filter.Funcs, "func", "f", nil, "only functions and events that match `GLOB`; repeatable")
 	flags.StringArrayVar(&filter.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
 	flags.StringArrayVar(&filter.Under, "under", nil, "only `FUNC` and what runs inside it; repeatable")
@@ -28,26 +28,69 @@ func addInputFlags(cmd *cobra.Command) *stream.Source {
 	flags.IntVar(&filter.Depth, "depth", 0, "only the outer `N` levels of calls")
 	flags.Var((*durationFlag)(&filter.MinDuration), "min-duration", "only calls that took at least `TIME`, such as 1ms")
 	flags.Var(&filter.Where, "where", "only calls and events with such values, as in 'len > 100 && ret != 0'")
-	flags.StringVar(&src.Options.Symfs, "symfs", "", "look for the recorded binaries under `DIR`")
-	addDebugDirFlag(cmd, &src.Options.DebugDirs)
 	flags.BoolVar(&src.Options.NoDemangle, "no-demangle", false, "show names as they are in the ELF files")
-	_ = cmd.MarkFlagFilename("input")
-	_ = cmd.MarkFlagDirname("symfs")
 	for _, name := range []string{"pid", "tid", "comm", "time", "depth", "min-duration", "where"} {
 		completeWith(cmd, name)
 	}
 	completeFuncs(cmd, src, "func", "exclude", "under", "root")
-	src.Options.Warn = warnTo(cmd)
+	return src
+}
 
-	cmd.Args = noArgs("name a recording with -i FILE")
+// addRecordingFlags gives cmd the flags that say where recordings and their binaries are.
+func addRecordingFlags(cmd *cobra.Command, src *stream.Source) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	src.Path, src.Options.Warn = "perf.data", warnTo(cmd)
+	flags.VarP(&inputFlag{src: src}, "input", "i", "read `FILE`; - is the standard input")
+	flags.StringVar(&src.Options.Symfs, "symfs", "", "look for the recorded binaries under `DIR`")
+	addDebugDirFlag(cmd, &src.Options.DebugDirs)
+	_ = cmd.MarkFlagFilename("input")
+	_ = cmd.MarkFlagDirname("symfs")
+
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		// A shell turns "-i *.data" into one value and many arguments.
+		for ; len(args) > 0 && flags.Changed("input"); args = args[1:] {
+			if _, err := os.Lstat(args[0]); err != nil {
+				break
+			}
+			src.More = append(src.More, args[0])
+		}
+		if flags.Changed("input") {
+			return noArgs("it is no flag, and no file to add to those of -i")(cmd, args)
+		}
+		return noArgs("name a recording with -i FILE")(cmd, args)
+	}
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if src.Path == "-" && output.Describe(os.Stdin).Width > 0 {
+		if slices.Contains(src.Paths(), "-") && output.Describe(os.Stdin).Width > 0 {
 			return errors.New("the standard input is a terminal; pipe a recording into -i -")
 		}
 		return refuseNegative(flags)
 	}
-	return src
+}
+
+// inputFlag is -i, which may be repeated.
+type inputFlag struct {
+	src   *stream.Source
+	given bool
+}
+
+func (f *inputFlag) Set(path string) error {
+	if f.given {
+		f.src.More = append(f.src.More, path)
+	} else {
+		f.src.Path, f.given = path, true
+	}
+	return nil
+}
+
+func (f *inputFlag) String() string { return f.src.Path }
+func (*inputFlag) Type() string     { return "stringArray" } // so that shells go on offering the flag
+
+// takeSeveral says in the help of cmd that -i may be repeated.
+func takeSeveral(cmd *cobra.Command, src *stream.Source) {
+	src.Merges = true
+	cmd.Flags().Lookup("input").Usage += "; repeatable"
 }
 
 // completeFuncs makes the shell offer the recording's functions for each flag.

@@ -49,7 +49,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("gouprobe {{.Version}}\n")
 	root.AddCommand(newRecordCommand(), newScriptCommand(), newReportCommand(), newTopCommand(), newPprofCommand(),
-		newExportCommand(), newProbeCommand(), newDoctorCommand())
+		newExportCommand(), newInfoCommand(), newProbeCommand(), newDoctorCommand())
 	root.AddCommand(buildCommands...)
 	groupFlags(root)
 	return root

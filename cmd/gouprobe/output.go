@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,8 +22,8 @@ func warnTo(cmd *cobra.Command) func(string) {
 }
 
 // show runs a view that writes text to the standard output.
-func show(cmd *cobra.Command, input string, paged bool, view func(io.Writer, output.Terminal) error) error {
-	if err := refuseOverwrite(cmd, input, "-"); err != nil {
+func show(cmd *cobra.Command, src stream.Source, paged bool, view func(io.Writer, output.Terminal) error) error {
+	if err := refuseOverwriteOfAny(cmd, src, "-"); err != nil {
 		return err
 	}
 	w := cmd.OutOrStdout()
@@ -54,7 +55,7 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 	if c.path == "-" && !c.readable && output.Describe(cmd.OutOrStdout()).Width > 0 {
 		return errors.New("this output is not for a terminal; name a file with -o")
 	}
-	if err := refuseOverwrite(cmd, src.Path, c.path); err != nil {
+	if err := refuseOverwriteOfAny(cmd, src, c.path); err != nil {
 		return err
 	}
 	events, err := stream.Open(src)
@@ -83,6 +84,13 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 		console.Say(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s; next: %s", c.path, fmt.Sprintf(c.next, names.ShellWord(c.path))))
 	}
 	return nil
+}
+
+func refuseOverwriteOfAny(cmd *cobra.Command, src stream.Source, path string) (err error) {
+	for _, input := range src.Paths() {
+		err = cmp.Or(err, refuseOverwrite(cmd, input, path))
+	}
+	return err
 }
 
 // refuseOverwrite returns an error if an output is the recording that is read. Either path may be "-".

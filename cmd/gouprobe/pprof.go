@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,15 +17,16 @@ import (
 
 func newPprofCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "pprof [-i FILE] [-o FILE | --http[=HOST:PORT]]",
+		Use:   "pprof [-i FILE...] [-o FILE | --http[=HOST:PORT]]",
 		Short: "Write a pprof profile, or open it in pprof's viewer",
 		Long: `Write a pprof profile that needs no binaries. Its sample types are calls and
 wall; flat is self time and cum is inclusive time. A recording with --off-cpu
-also has running, off-cpu, blocked and preempted. Samples have the labels pid,
-tid and comm, and event if they are not calls.`,
+also has running, off-cpu, blocked and preempted. Samples have the labels host,
+pid, tid and comm; event if they are not calls; recording if there are several.`,
 		Example: `  gouprobe pprof && go tool pprof -top profile.pb.gz
   go tool pprof -sample_index=calls -list parse profile.pb.gz
   go tool pprof -sample_index=off-cpu -top profile.pb.gz
+  gouprobe pprof -i hosts/*.data && go tool pprof -tags profile.pb.gz
   gouprobe pprof --http            open the viewer in a browser
   gouprobe pprof --http=:8080      the same, on a port of your choice`,
 	}
@@ -34,12 +36,15 @@ tid and comm, and event if they are not calls.`,
 	flags.StringVar(&address, "http", "", "serve pprof's viewer at `HOST:PORT` instead")
 	flags.Lookup("http").NoOptDefVal = "localhost:0"
 	src := addInputFlags(cmd)
+	takeSeveral(cmd, src)
 
 	// pprof's own spelling is "--http :8080", which the flag parser takes for an argument.
 	others := cmd.Args
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 1 && address == flags.Lookup("http").NoOptDefVal && strings.Contains(args[0], ":") {
-			address, args = args[0], nil
+		if address == flags.Lookup("http").NoOptDefVal {
+			if i := slices.IndexFunc(args, isAddress); i >= 0 {
+				address, args = args[i], slices.Concat(args[:i], args[i+1:])
+			}
 		}
 		return others(cmd, args)
 	}
@@ -53,6 +58,12 @@ tid and comm, and event if they are not calls.`,
 		return convert(cmd, *src, conversion{path: path, write: profile.Pprof, next: "go tool pprof -top %s"})
 	}
 	return cmd
+}
+
+// isAddress tells an argument that is meant for --http from one that is a further recording.
+func isAddress(arg string) bool {
+	_, err := os.Lstat(arg)
+	return err != nil && strings.Contains(arg, ":")
 }
 
 func servePprof(cmd *cobra.Command, src stream.Source, address string) error {

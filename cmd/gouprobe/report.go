@@ -15,7 +15,7 @@ import (
 
 func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "report [-i FILE] [--by NAME | --graph | --hist FUNC | --slowest N | --callers FUNC | --diff FILE] [--json]",
+		Use:   "report [-i FILE...] [--by NAME | --graph | --hist FUNC | --slowest N | --callers FUNC | --diff FILE] [--json]",
 		Short: "Show a table of calls and times per function",
 		Long: `Show each function's calls, its total and self time, and the spread of its
 durations. Time in recursive calls counts once. Other events get a count for
@@ -27,7 +27,8 @@ each function that they occurred in.`,
   gouprobe report --slowest 5 -f parse    the worst ones, with arguments
   gouprobe report --slowest 3 --tree      the worst calls, with all inside them
   gouprobe report --callers malloc
-  gouprobe report --diff perf.data.old    what changed since the last run`,
+  gouprobe report --diff perf.data.old    what changed since the last run
+  gouprobe report -i hosts/*.data         many recordings in one table`,
 	}
 	var (
 		hist, callers, diff  string
@@ -53,6 +54,7 @@ each function that they occurred in.`,
 	flags.BoolVar(&o.JSON, "json", false, "write JSON")
 	flags.BoolVar(&noPager, "no-pager", false, "do not use a pager on a terminal")
 	src := addInputFlags(cmd)
+	takeSeveral(cmd, src)
 	completeFuncs(cmd, src, "hist", "callers")
 	for _, name := range []string{"slowest", "by", "rows"} {
 		completeWith(cmd, name)
@@ -62,10 +64,13 @@ each function that they occurred in.`,
 		if err := checkReportFlags(flags); err != nil {
 			return err
 		}
+		if flags.Changed("diff") && len(src.More) > 0 {
+			return errors.New("--diff compares one recording with one other; give -i once")
+		}
 		if diff == "-" && src.Path == "-" {
 			return errors.New("only one of the two recordings can be the standard input")
 		}
-		return show(cmd, src.Path, !noPager && !o.JSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
+		return show(cmd, *src, !noPager && !o.JSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
 			o.Terminal = t
 			switch {
 			case by != nil:

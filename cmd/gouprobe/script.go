@@ -9,6 +9,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
 
 func newScriptCommand() *cobra.Command {
@@ -24,7 +25,7 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
   gouprobe script --json --calls | jq 'select(.dur > 1e6) | .args'
   gouprobe record -o - -p 1234 | gouprobe script -i -     a live view`,
 	}
-	var tree, asJSON, calls, noPager bool
+	var tree, asJSON, calls, header, noPager bool
 	o := listing.Options{Fields: listing.DefaultFields}
 	flags := cmd.Flags()
 	flags.BoolVar(&tree, "tree", false, "show an indented call tree for each thread")
@@ -34,6 +35,7 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 	flags.BoolVar(&o.FullNames, "full-names", false, "do not shorten the tree's names and values")
 	flags.BoolVar(&asJSON, "json", false, "write one JSON object a line")
 	flags.BoolVar(&calls, "calls", false, "with --json, write one object for each call, with its arguments, result and duration")
+	flags.BoolVar(&header, "header", false, "start with what \"gouprobe info\" shows")
 	flags.VarP(wordList{&o.Fields}, "fields", "F", "show the columns in `LIST`, or change them as in +pid,+srcline,-cpu")
 	flags.Lookup("fields").DefValue = "" // too long for the help
 	flags.BoolVarP(&o.HideStacks, "hide-call-graph", "G", false, "leave out the stacks")
@@ -59,12 +61,43 @@ perf script; or as a call tree for each thread; or as JSON, one object a line.`,
 		case asJSON:
 			view = listing.JSON
 		}
-		return show(cmd, src.Path, !noPager && !asJSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
+		if header {
+			view = withHeader(view, asJSON)
+		}
+		return show(cmd, *src, !noPager && !asJSON && !src.Live(), func(w io.Writer, t output.Terminal) error {
 			o.Terminal = t
 			return view(w, *src, o)
 		})
 	}
 	return cmd
+}
+
+type listingView = func(io.Writer, stream.Source, listing.Options) error
+
+// withHeader returns a listing that starts with the description of its recording.
+func withHeader(view listingView, asJSON bool) listingView {
+	return func(w io.Writer, src stream.Source, o listing.Options) error {
+		whole := src
+		whole.Filter, whole.Options.Warn = stream.Filter{}, nil // the listing gives the warnings
+		if src.Live() {
+			src.Options.Warn("--header needs the whole recording, so nothing is shown before the input ends")
+		}
+		d, events, err := describe(whole)
+		if err != nil {
+			return err
+		}
+		defer events.Close()
+		if asJSON {
+			err = d.WriteJSON(w)
+		} else {
+			err = d.WriteText(w, "# ")
+		}
+		if err != nil {
+			return err
+		}
+		src.Path = events.Path
+		return view(w, src, o)
+	}
 }
 
 func checkScriptFlags(flags *pflag.FlagSet) error {
