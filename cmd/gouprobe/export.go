@@ -27,7 +27,7 @@ type exportRequest struct {
 }
 
 func newExportCommand() *cobra.Command {
-	formats := slices.Concat(traceFormats, stackFormats)
+	formats := slices.Concat(traceFormats, stackFormats, archiveFormats)
 	var choices, help, examples []string
 	for _, f := range formats {
 		choices = append(choices, f.name)
