@@ -59,6 +59,9 @@ func (v *Value) float64() float64 {
 	return math.Float64frombits(v.num)
 }
 
+// IsLongDouble reports whether v is a float that [Value.Float64] may have to round.
+func IsLongDouble(v *Value) bool { return v.flags&flagExtended != 0 }
+
 // finite reports whether a float is neither infinite nor NaN.
 func (v *Value) finite() bool {
 	f := math.Float64frombits(v.num)
