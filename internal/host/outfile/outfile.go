@@ -177,10 +177,14 @@ func createNew(dir int, name string, how int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
+	giveToCaller(fd)
+	return fd, nil
+}
+
+func giveToCaller(fd int) {
 	if uid, gid := caller(); uid != os.Geteuid() {
 		_ = unix.Fchown(fd, uid, gid) // some file systems have no owners, and the file is still usable
 	}
-	return fd, nil
 }
 
 func onProc(dir int) bool {

@@ -103,8 +103,8 @@ func TestPerfHasEachSampleWithItsWholeChain(t *testing.T) {
 	})
 }
 
-// field returns the last value of a field of a protocol buffer: a number or bytes.
-func field(m []byte, want protowire.Number) (number uint64, data []byte) {
+// wireField returns the last value of a field of a protocol buffer: a number or bytes.
+func wireField(m []byte, want protowire.Number) (number uint64, data []byte) {
 	for len(m) > 0 {
 		have, kind, size := protowire.ConsumeField(m)
 		_, _, tag := protowire.ConsumeTag(m)
@@ -123,17 +123,17 @@ func timelineOf(trace []byte) (lines []string) {
 	names := map[uint64][]byte{}
 	for len(trace) > 0 {
 		_, _, size := protowire.ConsumeField(trace)
-		_, packet := field(trace[:size], tracePacket)
+		_, packet := wireField(trace[:size], tracePacket)
 		trace = trace[size:]
-		_, interned := field(packet, packetInternedData)
-		if _, entry := field(interned, internedEventNames); entry != nil {
-			id, _ := field(entry, eventNameID)
-			_, names[id] = field(entry, eventNameName)
+		_, interned := wireField(packet, packetInternedData)
+		if _, entry := wireField(interned, internedEventNames); entry != nil {
+			id, _ := wireField(entry, eventNameID)
+			_, names[id] = wireField(entry, eventNameName)
 		}
-		if _, event := field(packet, packetTrackEvent); event != nil {
-			time, _ := field(packet, packetTimestamp)
-			kind, _ := field(event, eventType)
-			name, _ := field(event, eventNameRef)
+		if _, event := wireField(packet, packetTrackEvent); event != nil {
+			time, _ := wireField(packet, packetTimestamp)
+			kind, _ := wireField(event, eventType)
+			name, _ := wireField(event, eventNameRef)
 			lines = append(lines, fmt.Sprintf("%d %d %s", time, kind, names[name]))
 		}
 	}
@@ -177,10 +177,11 @@ func TestPerfettoFollowsTheFilter(t *testing.T) {
 }
 
 func TestWriteErrorsAreReturned(t *testing.T) {
+	ctfEvents := func(w io.Writer, events *stream.Stream) error { return CTF(w, io.Discard, io.Discard, events) }
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	check(t, err)
 	defer func() { _ = full.Close() }()
-	for name, format := range map[string]func(io.Writer, *stream.Stream) error{"perf": Perf, "perfetto": Perfetto} {
+	for name, format := range map[string]func(io.Writer, *stream.Stream) error{"perf": Perf, "perfetto": Perfetto, "parquet": Parquet, "ctf": ctfEvents} {
 		if err := write(t, format, full, testenv.Testdata("recordings/v1/demo.data"), stream.Filter{}); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("%s: %v", name, err)
 		}

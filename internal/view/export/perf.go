@@ -2,7 +2,6 @@ package export
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"io"
 	"maps"
@@ -13,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
@@ -25,14 +23,10 @@ const (
 	sampleType = perfdata.SampleIdentifier | perfdata.SampleIP | perfdata.SampleTID | perfdata.SampleTime |
 		perfdata.SamplePeriod | perfdata.SampleCallchain
 
-	// A record has 64 KiB for its call chain and its text.
-	maxChain = 4096
-	maxText  = 16 << 10
-
+	maxChain     = 4096    // half of a record
 	roundSamples = 1 << 14 // perf holds two rounds in memory
 	maxCPUs      = 1 << 16 // a higher number stands for no CPU
 	sidebandID   = 1
-	textField    = 8 // the offset of the one field, after the common ones
 )
 
 // perfFile is the state of [Perf].
@@ -41,11 +35,13 @@ type perfFile struct {
 	// sideband supplies the records of mappings, names, forks and exits, which the event stream
 	// does not carry.
 	sideband *perfdata.Reader
+	events   *stream.Stream
 	pending  *perfdata.Record
-	ids      map[string]uint64 // by event name
+	fields   *perfFields
+	declared uint64 // how many events are
 	// ahead holds the events to declare before the first sample. perf 7.3 may crash on a pipe that
 	// declares a tracepoint later.
-	ahead []perfEvent
+	ahead []*perfEvent
 	// userOnly is perfdata.FlagExcludeKernel until the kernel's mapping has been seen. Without the
 	// flag, perf warns that the mapping is missing (report__warn_kptr_restrict).
 	userOnly   uint64
@@ -55,9 +51,9 @@ type perfFile struct {
 }
 
 // Perf writes a perf.data with an event for each function's calls and one for
-// its returns, and with whole call chains. The stream must have Source.Reread.
+// its returns, with typed fields and whole call chains. The stream must have Source.Reread.
 func Perf(w io.Writer, events *stream.Stream) (err error) {
-	f := &perfFile{ids: map[string]uint64{}, userOnly: perfdata.FlagExcludeKernel}
+	f := &perfFile{events: events, fields: newPerfFields(), userOnly: perfdata.FlagExcludeKernel}
 	if f.sideband, err = perfdata.Open(events.Path, perfdata.ReaderOptions{Skim: true}); err != nil {
 		return err
 	}
@@ -65,10 +61,14 @@ func Perf(w io.Writer, events *stream.Stream) (err error) {
 	f.advance() // a pipe's description comes before its first record
 	options := perfdata.WriterOptions{Info: f.sideband.Info()}
 	options.Info.CPUs = max(options.Info.CPUs, cpusInUse(events.Path))
+	if err := f.fields.survey(events); err != nil {
+		return err
+	}
 	if file := emptyFile(w); file != nil {
 		f.w, err = perfdata.NewWriter(file, options)
-	} else if f.w, err = perfdata.NewPipeWriter(w, options); err == nil {
-		f.ahead, err = firstOfEachName(events)
+	} else {
+		f.w, err = perfdata.NewPipeWriter(w, options)
+		f.ahead = f.fields.events
 	}
 	if err != nil {
 		return err
@@ -122,28 +122,6 @@ func cpusInUse(path string) (cpus int) {
 	return cpus
 }
 
-// perfEvent is what the declaration of an event depends on.
-type perfEvent struct {
-	name  string
-	plain bool
-}
-
-// firstOfEachName returns the events that the export will have.
-func firstOfEachName(events *stream.Stream) (list []perfEvent, err error) {
-	if events, err = events.Again(); err != nil {
-		return nil, err
-	}
-	defer events.Close()
-	seen := map[string]bool{}
-	_ = events.Each(func(e *stream.Event) error { // the export itself reports damage, after what precedes it
-		if hasSample(e) && !seen[e.Name] {
-			seen[e.Name], list = true, append(list, perfEvent{e.Name, e.Plain()})
-		}
-		return nil
-	})
-	return list, nil
-}
-
 // hasSample reports whether e becomes a sample. Nothing happened at the time of a return that was not seen.
 func hasSample(e *stream.Event) bool {
 	if e.Type == report.TypeReturn {
@@ -183,7 +161,7 @@ func (f *perfFile) copySideband(time uint64) (err error) {
 	return err
 }
 
-func (f *perfFile) add(e *stream.Event) (err error) {
+func (f *perfFile) add(e *stream.Event) error {
 	if f.sampleType == 0 {
 		hasCPU := func(e *perfdata.Event) bool { return e.Attr.SampleType&perfdata.SampleCPU != 0 }
 		if err := f.addSidebandEvent(e.CPU >= 0 || slices.ContainsFunc(f.sideband.Events(), hasCPU)); err != nil {
@@ -195,7 +173,7 @@ func (f *perfFile) add(e *stream.Event) (err error) {
 		return err
 	}
 	for ; len(f.ahead) > 0; f.ahead = f.ahead[1:] {
-		if _, err := f.eventID(f.ahead[0]); err != nil {
+		if err := f.declare(f.ahead[0]); err != nil {
 			return err
 		}
 	}
@@ -208,11 +186,13 @@ func (f *perfFile) add(e *stream.Event) (err error) {
 	case e.Type == report.TypeReturn:
 		stack = e.Call.Stack
 	}
-	if origin.ID, err = f.eventID(perfEvent{e.Name, e.Plain()}); err != nil {
+	shape := f.fields.take(e, f.events.HasOffCPU())
+	if err := f.declare(shape.event); err != nil {
 		return err
 	}
+	origin.ID = shape.event.id
 	s := &f.sample
-	s.IP, s.Period, s.Raw = e.Addr, max(e.Count, 1), appendRaw(s.Raw[:0], origin.ID, e)
+	s.IP, s.Period, s.Raw = e.Addr, max(e.Count, 1), f.fields.appendRaw(s.Raw[:0], shape, e)
 	if stack == nil {
 		stack = &unwind.Stack{Loc: &unwind.Location{Addr: e.Addr}}
 	}
@@ -248,35 +228,19 @@ func appendChain(chain []uint64, s *unwind.Stack) []uint64 {
 	return chain
 }
 
-// appendRaw appends a tracepoint's data. Its one field is the listing's text,
-// because a number could not say that a value is unknown.
-func appendRaw(b []byte, id uint64, e *stream.Event) []byte {
-	b = binary.LittleEndian.AppendUint32(b, uint32(id))
-	b = binary.LittleEndian.AppendUint32(b, uint32(e.TID))
-	b = binary.LittleEndian.AppendUint32(b, 0)
-	start := len(b)
-	b = listing.AppendTrace(b, e)
-	if len(b)-start > maxText {
-		b = append(b[:start+maxText], "..."...)
-	}
-	b = append(b, 0)
-	binary.LittleEndian.PutUint32(b[textField:], uint32((len(b)-start)<<16|start))
-	return b
-}
-
 var notInIdentifier = regexp.MustCompile(`\W|^\d|^$`)
 
-// eventID returns the id of an event, which it declares if need be. The event's tracepoint has the
-// same id.
-func (f *perfFile) eventID(e perfEvent) (uint64, error) {
-	if id, ok := f.ids[e.name]; ok {
-		return id, nil
+// declare gives an event its id, if it has none yet. The event's tracepoint has the same id.
+func (f *perfFile) declare(e *perfEvent) error {
+	if e.id != 0 {
+		return nil
 	}
-	id := uint64(sidebandID + 1 + len(f.ids))
+	f.declared++
+	id := sidebandID + f.declared
 	if id > math.MaxUint16 {
-		return 0, errors.New("a perf.data holds at most 65534 events; choose fewer functions with -f or --exclude")
+		return errors.New("a perf.data holds at most 65534 events; choose fewer functions with -f or --exclude")
 	}
-	f.ids[e.name] = id
+	e.id = id
 	event := perfdata.Event{Name: names.Escape(e.name), IDs: []uint64{id}, Attr: perfdata.Attr{
 		Type: perfdata.TypeSoftware, SamplePeriod: 1, SampleType: f.sampleType, Flags: perfdata.FlagSampleIDAll | f.userOnly,
 	}}
@@ -285,11 +249,9 @@ func (f *perfFile) eventID(e perfEvent) (uint64, error) {
 		event.Attr.Type, event.Attr.Config, event.Attr.SampleType = perfdata.TypeTracepoint, id, f.sampleType|perfdata.SampleRaw
 		event.Format = &tracepoint.Format{
 			System: notInIdentifier.ReplaceAllString(system, "_"), Name: notInIdentifier.ReplaceAllString(name, "_"), ID: id,
-			Fields: append(tracepoint.CommonFields(),
-				tracepoint.Field{Name: "text", Type: "char", Kind: tracepoint.DataLoc, Offset: textField, Size: 4, Signed: true}),
-			Print: `"%s", __get_str(text)`,
+			Fields: e.formatFields(), Print: `"%s", __get_str(text)`,
 		}
 	}
 	_, err := f.w.AddEvent(event)
-	return id, err
+	return err
 }
