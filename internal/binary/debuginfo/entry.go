@@ -20,6 +20,7 @@ const (
 	attrGNUAllCallSites dwarf.Attr = 0x2117
 	attrGNUAnnotation   dwarf.Attr = 0x2139
 	attrGoKind          dwarf.Attr = 0x2900
+	attrGoRuntimeType   dwarf.Attr = 0x2904
 	attrGoLast          dwarf.Attr = 0x29ff
 )
 

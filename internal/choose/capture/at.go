@@ -260,7 +260,7 @@ func (b *builder) namedString(r request, array bool) value.Node {
 		i, fits := b.addNamed(name, block)
 		n.Data, ok = append(n.Data, i), ok && fits
 	}
-	if !b.addAround(&n, text) || !ok {
+	if n.Outcome = b.outcome(text) + 1; !b.addAround(&n, text) || !ok {
 		return value.Node{}
 	}
 	return n

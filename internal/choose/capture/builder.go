@@ -16,6 +16,7 @@ type detail struct {
 	stringLen int  // 0: strings are shown as pointers
 	namedLen  int  // of the strings that the user asks for with :string
 	nested    bool // also for the members of structs
+	richness  int  // of pretty forms, from 0 for none up to maxRichness
 }
 
 // builder collects the fetches of one probe.
@@ -24,6 +25,7 @@ type builder struct {
 	detail
 	left     fetch.Budget
 	overflow bool // a fetch did not fit
+	enriched bool // a pretty form was planned
 	args     []fetch.Arg
 	names    []string // of args, where the user's expressions name them
 	index    map[string]int
@@ -37,7 +39,11 @@ func (o *object) fit(limit fetch.Budget, plan func(*builder) []value.Node) Captu
 }
 
 func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) (Capture, []string) {
-	for d := (detail{o.opts.StringLen, o.namedLimit, true}); ; {
+	d := detail{o.opts.StringLen, o.namedLimit, true, maxRichness}
+	if o.opts.UnboundedStrings {
+		d.richness = 0
+	}
+	for {
 		b := builder{object: o, detail: d, left: limit, index: map[string]int{}}
 		nodes := plan(&b)
 		switch {
@@ -45,6 +51,8 @@ func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) 
 			return Capture{}, nil
 		case !b.overflow || d.stringLen == 0:
 			return Capture{Args: b.args, Layout: &value.Layout{Nodes: distinct(nodes)}}, b.names
+		case b.enriched:
+			d.richness--
 		case d.namedLen > blockBytes:
 			d.namedLen = max(blockBytes, d.namedLen/2)
 			d.stringLen = min(d.stringLen, d.namedLen)
@@ -105,8 +113,25 @@ func (b *builder) number(e expr, shift, width int) (value.Bits, bool) {
 	if e.upper {
 		typ, shift = fetch.Words(2), shift+64
 	}
-	i, ok := b.add(e.arg(typ))
-	return value.Bits{Fetch: i, Shift: shift, Width: width, Add: uint64(e.offset)}, ok
+	i, within, ok := b.blockWith(e.arg(typ))
+	if !ok {
+		i, ok = b.add(e.arg(typ))
+	}
+	return value.Bits{Fetch: i, Shift: 8*within + shift, Width: width, Add: uint64(e.offset)}, ok
+}
+
+// blockWith looks for a block that is fetched already and contains a word, and returns the word's offset in it.
+func (b *builder) blockWith(word fetch.Arg) (index, offset int, ok bool) {
+	last := len(word.Derefs) - 1
+	for i, a := range b.args {
+		if a.Type != blockType || len(a.Derefs) != last+1 || a.From != word.From || a.Reg != word.Reg || a.Const != word.Const {
+			continue
+		}
+		if within := word.Derefs[last] - a.Derefs[last]; within >= 0 && within <= blockBytes-8 && slices.Equal(a.Derefs[:last], word.Derefs[:last]) {
+			return i, int(within), true
+		}
+	}
+	return 0, 0, false
 }
 
 // read adds to n the fetches for width bits of st, from bit start on. It reports whether all those
@@ -154,35 +179,4 @@ func (b *builder) scalar(name string, form value.Form, st storage, start, width 
 		return value.Node{Name: name}
 	}
 	return n
-}
-
-// contents returns the node of what the pointer at byte i of st leads to, in one of the forms that
-// have Data.
-//
-// A fetch of type string cannot be used: it has no bound, and so could exceed any budget. Blocks of
-// words have a fixed size, but read as zeros where the memory is not readable. The words on either
-// side help to tell that from real zeros.
-func (b *builder) contents(form value.Form, st storage, i int64) (value.Node, bool) {
-	pointer, ok := st.word(i)
-	n := b.scalar("", form, st, 8*i, 64)
-	if !ok || b.stringLen == 0 || n.Form != form {
-		return n, false
-	}
-	n.Len = b.stringLen
-	for offset := 0; offset < n.Len; offset += blockBytes {
-		index, fits := b.add(pointer.plus(int64(offset)).load().arg(blockType))
-		n.Data, ok = append(n.Data, index), ok && fits
-	}
-	if form == value.FormCString || form == value.FormString {
-		ok = b.addAround(&n, pointer) && ok
-	}
-	return n, ok
-}
-
-// addAround adds the words on either side of the text at pointer.
-func (b *builder) addAround(n *value.Node, pointer expr) bool {
-	before, ok1 := b.add(pointer.plus(-8).load().arg(fetch.Word))
-	after, ok2 := b.add(pointer.plus(int64(n.Len)).load().arg(fetch.Word))
-	n.Around = []int{before, after}
-	return ok1 && ok2
 }

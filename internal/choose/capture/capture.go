@@ -82,6 +82,7 @@ type object struct {
 	types      value.Types
 	enums      map[enumKey]int
 	refs       *references // lazy
+	goTypes    *goTypes    // lazy
 }
 
 // New returns a planner for f. With a nil f, only At works, on raw fetches.

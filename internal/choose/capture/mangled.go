@@ -295,16 +295,27 @@ func (sig *mangledSignature) nodes(b *builder) (nodes []value.Node) {
 }
 
 func (param mangledParam) node(b *builder, reg expr) value.Node {
-	st := computed(reg)
-	if param.reference {
-		st = inMemory(reg.markUntrusted())
+	if !param.reference {
+		return param.at(b, computed(reg))
 	}
+	size := param.width / 8
+	if param.form == value.FormString {
+		size = sequenceBytes
+	}
+	if n := b.referent(computed(reg), 0, size, param.form == value.FormString, func(st storage) value.Node { return param.at(b, st) }); known(n) {
+		return n
+	}
+	return b.scalar("", value.FormPointer, computed(reg), 0, 64)
+}
+
+// at returns the node of the value itself, and not of a reference to it.
+func (param mangledParam) at(b *builder, st storage) value.Node {
 	switch param.form {
 	case value.FormString:
 		if n, ok := b.counted(param.text, st, 0); ok {
 			return n
 		}
-		return b.scalar("", value.FormPointer, computed(reg), 0, 64)
+		return value.Node{}
 	case value.FormCString:
 		if n, ok := b.contents(param.form, st, 0); ok {
 			return n

@@ -1,9 +1,7 @@
 package capture
 
 import (
-	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
@@ -24,6 +22,9 @@ type nodeBuilder struct {
 	nodesLeft *int
 	depth     int
 	inUnion   bool // the member may not be the live one, so its pointers are not followed
+	forms     forms
+	followed  int // the pointers to structs on the way here
+	lists     int // the sequences that this is an item of
 }
 
 func (b *builder) nodes(vars []variable) []value.Node {
@@ -51,6 +52,14 @@ func (nb nodeBuilder) build(declared *debuginfo.Type, offset int64) value.Node {
 	if t.Opaque {
 		return value.Node{}
 	}
+	if pretty := nb.prettifier(declared); pretty != nil {
+		return nb.withPretty(t, offset, pretty)
+	}
+	return nb.raw(t, offset)
+}
+
+// raw returns the node of a stripped type as the debug data describes it.
+func (nb nodeBuilder) raw(t *debuginfo.Type, offset int64) value.Node {
 	switch t.Kind {
 	case debuginfo.Pointer:
 		if isChar(t.Elem()) && nb.followsPointers() {
@@ -106,19 +115,6 @@ func (nb nodeBuilder) ordered(t *debuginfo.Type, form value.Form, start, width i
 		}
 	}
 	return n
-}
-
-// referent shows a reference to a number, a pointer or a string as that value.
-func (nb nodeBuilder) referent(t *debuginfo.Type, offset int64) value.Node {
-	address, ok := nb.storage.word(offset)
-	if _, isSequence := sequenceOf(t); !ok || !nb.followsPointers() || !isSequence && !isScalar(t) {
-		return value.Node{}
-	}
-	nb.storage = inMemory(address.markUntrusted())
-	if n := nb.build(t, 0); n.Form != value.FormStruct {
-		return n
-	}
-	return value.Node{}
 }
 
 // isChar reports whether t is the type of C's strings. Signed and unsigned
@@ -243,7 +239,7 @@ func (nb nodeBuilder) structure(t *debuginfo.Type, offset int64) value.Node {
 }
 
 func (nb nodeBuilder) array(t *debuginfo.Type, offset int64) value.Node {
-	size := t.Elem().Size()
+	size := sizeOf(t.Elem())
 	if t.Count < 0 || size < 0 || size > whole {
 		return value.Node{}
 	}
@@ -260,104 +256,4 @@ func (nb nodeBuilder) array(t *debuginfo.Type, offset int64) value.Node {
 		n.Nodes = append(n.Nodes, nb.build(t.Elem(), offset+i*size))
 	}
 	return n
-}
-
-// sequenceType describes a struct that is a pointer and a count.
-type sequenceType struct {
-	form            value.Form
-	pointer, length int64
-	item            *debuginfo.Type // of a FormSlice
-}
-
-// stdStrings holds the C++ strings. They are recognised by name, since compilers often only declare
-// them. Their layout is part of their library's ABI.
-var stdStrings = []struct {
-	prefix          string
-	pointer, length int64
-}{
-	{"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>", 0, 8},
-	{"std::basic_string_view<char,", 8, 0},
-	{"std::__1::basic_string_view<char,", 0, 8},
-}
-
-func stdString(name string) (sequenceType, bool) {
-	for _, s := range stdStrings {
-		if rest, ok := strings.CutPrefix(name, s.prefix); ok && !strings.Contains(rest, ">::") {
-			return sequenceType{form: value.FormString, pointer: s.pointer, length: s.length}, true
-		}
-	}
-	return sequenceType{}, false
-}
-
-func sequenceOf(t *debuginfo.Type) (seq sequenceType, ok bool) {
-	if t.Kind != debuginfo.Struct {
-		return seq, false
-	}
-	if t.Language != debuginfo.LangGo && t.Language != debuginfo.LangRust {
-		return stdString(t.Name)
-	}
-	if t.Name == "alloc::string::String" {
-		return rustString(t)
-	}
-	members := t.Members()
-	if len(members) < 2 {
-		return seq, false
-	}
-	seq = sequenceType{form: value.FormBytes, pointer: members[0].Offset, length: members[1].Offset}
-	rustSlice := members[0].Name == "data_ptr" && (strings.HasPrefix(t.Name, "&[") || strings.HasPrefix(t.Name, "&mut ["))
-	switch {
-	case t.GoKind == reflect.String, t.Name == "&str", t.Name == "&mut str":
-		return seq, true
-	case t.GoKind == reflect.Slice, rustSlice:
-		seq.item = members[0].Type.Strip().Elem().Strip()
-		form := scalarForm(seq.item)
-		if form != value.FormUint || seq.item.Size() != 1 {
-			seq.form = value.FormSlice
-		}
-		return seq, form != value.FormUnknown && seq.item.Size() > 0 && seq.item.Size() <= 8
-	}
-	return seq, false
-}
-
-// rustString finds the parts of a String, whose order and nesting change between releases of Rust.
-func rustString(t *debuginfo.Type) (seq sequenceType, ok bool) {
-	var pointers, lengths int
-	var search func(t *debuginfo.Type, offset int64, depth int)
-	search = func(t *debuginfo.Type, offset int64, depth int) {
-		for _, m := range t.Members()[:min(len(t.Members()), 3)] {
-			switch inner := m.Type.Strip(); {
-			case inner.Kind == debuginfo.Pointer:
-				seq.pointer, pointers = offset+m.Offset, pointers+1
-			case m.Name == "len" && inner.Size() == 8:
-				seq.length, lengths = offset+m.Offset, lengths+1
-			case depth < maxNesting:
-				search(inner, offset+m.Offset, depth+1)
-			}
-		}
-	}
-	search(t, 0, 0)
-	seq.form = value.FormBytes
-	return seq, pointers == 1 && lengths == 1
-}
-
-func (nb nodeBuilder) sequence(t *debuginfo.Type, offset int64) (value.Node, bool) {
-	seq, ok := sequenceOf(t)
-	if !ok || !nb.followsPointers() {
-		return value.Node{}, false
-	}
-	return nb.counted(seq, nb.storage, offset)
-}
-
-func (b *builder) counted(seq sequenceType, st storage, offset int64) (value.Node, bool) {
-	length := b.scalar("", value.FormUint, st, 8*(offset+seq.length), 64)
-	if length.Form == value.FormUnknown {
-		return length, false
-	}
-	n, ok := b.contents(seq.form, st, offset+seq.pointer)
-	n.Nodes = []value.Node{length}
-	if seq.form == value.FormSlice {
-		item := value.Node{Form: scalarForm(seq.item), Bits: []value.Bits{{Width: 8 * int(seq.item.Size())}}}
-		n.Nodes = append(n.Nodes, item)
-	}
-	return n, ok
 }

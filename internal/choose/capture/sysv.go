@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
@@ -120,7 +121,7 @@ func classifyTrivial(t *debuginfo.Type) (p passing) {
 // passingOfDeclared classifies a type that is only declared. It knows the few that are passed the
 // same way whatever their definition.
 func passingOfDeclared(t *debuginfo.Type) passing {
-	if strings.HasPrefix(t.Name, "std::__cxx11::basic_string<") && !strings.Contains(t.Name, ">::") {
+	if slices.Contains([]string{"basic_string", "vector", "unique_ptr", "shared_ptr", "weak_ptr"}, parseStd(t.Name).name) {
 		return passing{reference: true}
 	}
 	return passing{unsure: true}

@@ -37,9 +37,6 @@ func (d *decoder) appendAll(dst []Value, nodes []Node, depth int) []Value {
 		v := &dst[len(dst)-1]
 		d.decode(v, &nodes[i], depth)
 		v.Name = nodes[i].Name
-		if pretty := nodes[i].Pretty; pretty != nil {
-			d.addPretty(v, pretty, depth)
-		}
 	}
 	return dst
 }
@@ -77,6 +74,9 @@ func (d *decoder) decode(v *Value, n *Node, depth int) {
 		if num, ok := d.number(n.Bits); ok {
 			d.fromNumber(v, n, num, depth)
 		}
+	}
+	if n.Pretty != nil {
+		d.addPretty(v, n.Pretty, depth)
 	}
 }
 

@@ -14,7 +14,7 @@ type GoPart struct {
 	// Optional leaves out the whole part if its field is empty or nil.
 	Optional bool `json:"opt,omitempty"`
 	// Otherwise takes the place of Text if the part before was left out.
-	Otherwise string `json:"else,omitempty"`
+	Otherwise *string `json:"else,omitempty"`
 }
 
 // GoField is the way in which a field goes into a message. The empty one means that there is no field.
@@ -51,8 +51,8 @@ func (g *goMessage) compose(t *GoType, data uint64, depth int) bool {
 		if g.parts++; g.parts > maxParts {
 			return false
 		}
-		if leftOut && p.Otherwise != "" {
-			p.Text = p.Otherwise
+		if leftOut && p.Otherwise != nil {
+			p.Text = *p.Otherwise
 		}
 		if leftOut = false; p.Optional {
 			size, ok := g.word(at)

@@ -1,6 +1,9 @@
 package value
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // GoTypes has what is needed to decode the interfaces of a Go program.
 //
@@ -116,6 +119,18 @@ func (d *decoder) goMemory(n *Node, plan *GoPlan, first, second uint64) goMemory
 
 // bytes returns as many of the n bytes at an address as are known.
 func (m goMemory) bytes(address, n uint64) (known []byte) {
+	for more := m.run(address, n); len(more) > 0; more = m.run(address+uint64(len(known)), n-uint64(len(known))) {
+		if known == nil {
+			known = slices.Clip(more)
+		} else {
+			known = append(known, more...)
+		}
+	}
+	return known
+}
+
+// run is like bytes for a single read.
+func (m goMemory) run(address, n uint64) (known []byte) {
 	for _, w := range m.windows {
 		if at := address - w.address; at < uint64(len(w.data)) {
 			if proven := uint64(w.proven(len(w.data))); proven > at && min(proven-at, n) > uint64(len(known)) {
