@@ -100,8 +100,10 @@ func TestArchiveGivesTheSameViewsWithoutBinaries(t *testing.T) {
 		{"c++", "g++", "shapes.cc", "-g -O2 -pthread", "-f *area -f *smallest", "*area", "std::*sort*",
 			[]string{"shapes.cc:18", "stl_algo.h", "libstdc++", "start_thread"}},
 		{"go", "go", "golang/sorter.go", "", "-f main.weigh", "main.weigh", "sort.Slice", []string{"main.less", "sorter.go:9", "runtime.goexit"}},
-		{"stripped go", "go", "golang/sorter.go", "-ldflags=-w", "-f main.weigh", "main.weigh", "sort.Slice", []string{"sorter.go:9", "runtime.goexit"}},
 		{"filtered", "gcc", "sorter.c", "-g -O2", "-f weigh -f compare --where n==5", "weigh", "main", []string{"difference+", "qsort"}},
+		// The rest are left to the stress tests.
+		{"stripped go", "go", "golang/sorter.go", "-ldflags=-w", "-f main.weigh", "main.weigh", "sort.Slice", []string{"sorter.go:9", "runtime.goexit"}},
+		{"with losses", "gcc", "naps.c", "-g", "-f nap -f main --max-size 16k --pack never", "nap", "main", []string{"naps.c:13", "LOST"}},
 		{"compressed, without a build id", "gcc", "sorter.c", "-g -O2 -Wl,--build-id=none", "-z -f weigh", "weigh", "compare", []string{"difference+"}},
 		{"frame pointers", "gcc", "sorter.c", "-g -O0", "-f weigh --call-graph fp", "weigh", "compare", []string{"difference+"}},
 	}
@@ -111,14 +113,14 @@ func TestArchiveGivesTheSameViewsWithoutBinaries(t *testing.T) {
 			views := archivedViews
 			switch {
 			case stress || i == 0:
-			case patched(t):
+			case patched(t) && i < 4:
 				views = []string{views[0], "script --tree", "pprof -o -"}
 			default:
 				continue
 			}
 			t.Run(c.name, func(t *testing.T) {
 				program := testenv.Build(t, c.compiler, "portable/"+c.source, strings.Fields(c.build)...)
-				r := record(t, append(strings.Fields(c.record), "--", program, "crash")...)
+				r := record(t, append(strings.Fields(c.record), "--", program, "2000", "0")...)
 				checkArchive(t, r.Path, views, strings.NewReplacer("FUNC", c.traced, "OUTER", c.outer), c.shown...)
 			})
 		}
@@ -179,7 +181,7 @@ func TestArchiveAndChangingBinaries(t *testing.T) {
 		!strings.Contains(listing(partial).Stderr, "the archive was made without it") {
 		t.Errorf("archiving says %q, and the listing %q", warnings, listing(partial).Stderr)
 	}
-	if got := objectIn(partial); got.State != "missing" || !got.NotArchived {
+	if got := objectIn(partial); got.State != "missing" || !got.NotArchived || strings.Contains(gouprobe(t, "info", "-i", partial), "unused") {
 		t.Errorf("info says %+v", got)
 	}
 
@@ -187,6 +189,7 @@ func TestArchiveAndChangingBinaries(t *testing.T) {
 	symfs := t.TempDir()
 	check(t, os.MkdirAll(filepath.Join(symfs, filepath.Dir(program)), 0o755))
 	check(t, os.Symlink(built, filepath.Join(symfs, program)))
+	check(t, os.Symlink("/usr", filepath.Join(symfs, "usr")))
 	whole, warnings := archiveOf(t, partial, "--symfs", symfs)
 	if got := listing(whole); got != want || warnings != "" {
 		t.Errorf("archiving again says %q, and gives\n%v\nwant\n%v", warnings, got, want)

@@ -2,7 +2,9 @@ package stackwalk
 
 import (
 	"errors"
+	"slices"
 
+	"github.com/gouprobe/gouprobe/internal/schema/excerpt"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -51,6 +53,11 @@ func (u *Unwinder) Inventory() (list []Binary) {
 	for m := range u.mapped {
 		u.bind(&Mapping{Path: m.path, BuildID: m.buildID, inode: m.inode})
 	}
+	// A stack ends at a missing binary, so an archive that lacks one cannot tell what lies beyond.
+	complete := u.IsArchive()
+	for _, entries := range u.entries() {
+		complete = complete && !slices.ContainsFunc(entries, func(e *excerpt.Entry) bool { return e.Missing != "" })
+	}
 	for _, o := range u.sortedObjects() {
 		if !o.hasFile() {
 			continue
@@ -69,7 +76,7 @@ func (u *Unwinder) Inventory() (list []Binary) {
 		default:
 			b.State, b.Reason = Missing, o.err.Error()
 		}
-		if u.IsArchive() && entry == nil && len(o.codes) == 0 {
+		if complete && entry == nil && len(o.codes) == 0 {
 			b.State, b.Reason = Unused, ""
 		}
 		list = append(list, b)
