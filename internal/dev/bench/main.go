@@ -40,6 +40,8 @@ var sections = []struct {
 	{"views", (*bench).views},
 	{"unwind", (*bench).unwinding},
 	{"scale", (*bench).scaling},
+	{"archive", (*bench).archives},
+	{"merge", (*bench).merging},
 	{"patch", (*bench).patchCost},
 	{"patch-real", (*bench).patchedSQLite},
 	{"patch-filter", (*bench).filterCost},

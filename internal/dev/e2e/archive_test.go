@@ -103,7 +103,7 @@ func TestArchiveGivesTheSameViewsWithoutBinaries(t *testing.T) {
 		{"filtered", "gcc", "sorter.c", "-g -O2", "-f weigh -f compare --where n==5", "weigh", "main", []string{"difference+", "qsort"}},
 		// The rest are left to the stress tests.
 		{"stripped go", "go", "golang/sorter.go", "-ldflags=-w", "-f main.weigh", "main.weigh", "sort.Slice", []string{"sorter.go:9", "runtime.goexit"}},
-		{"with losses", "gcc", "naps.c", "-g", "-f nap -f main --max-size 16k --pack never", "nap", "main", []string{"naps.c:13", "LOST"}},
+		{"with losses", "gcc", "naps.c", "-g", "-f nap -f main --max-size 64k --pack never", "nap", "main", []string{"naps.c:13", "LOST"}},
 		{"compressed, without a build id", "gcc", "sorter.c", "-g -O2 -Wl,--build-id=none", "-z -f weigh", "weigh", "compare", []string{"difference+"}},
 		{"frame pointers", "gcc", "sorter.c", "-g -O0", "-f weigh --call-graph fp", "weigh", "compare", []string{"difference+"}},
 	}
