@@ -224,7 +224,7 @@ func optional(t *debuginfo.Type) prettifier {
 	return func(nb nodeBuilder, offset int64) value.Node {
 		flag := nb.scalar("", value.FormUint, nb.storage, 8*(offset+engaged.Offset), 8)
 		nb.depth++
-		return choice(flag, when(0, 0, variant("nullopt")), when(1, 1, nb.build(contents.Type, offset+contents.Offset)))
+		return choice(flag, when(0, 0, variant(value.Nullopt)), when(1, 1, nb.build(contents.Type, offset+contents.Offset)))
 	}
 }
 

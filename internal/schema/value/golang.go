@@ -62,14 +62,32 @@ type goMemory struct {
 	windows []window
 }
 
-func (d *decoder) goInterface(n *Node, first uint64) Value {
-	if first == 0 {
-		return Variant("", "nil", nil)
+// GoNil is the text of an interface that holds nothing.
+const GoNil = "nil"
+
+// IsGoError reports whether v is known to be of Go's type error.
+func IsGoError(v *Value) bool {
+	if v.pretty != nil {
+		v = v.pretty
 	}
+	return v.kind == KindVariant && v.high == 1
+}
+
+func (d *decoder) goInterface(n *Node, first uint64) (v Value) {
 	if d.types == nil || d.types.Go == nil || n.Size < 0 || n.Size >= len(d.types.Go.Plans) || len(n.Nodes) != 1 {
 		return Value{}
 	}
 	plan := &d.types.Go.Plans[n.Size]
+	if v = Variant("", GoNil, nil); first != 0 {
+		v = d.dynamicValue(n, plan, first)
+	}
+	if plan.Error && v.kind == KindVariant {
+		v.high = 1
+	}
+	return v
+}
+
+func (d *decoder) dynamicValue(n *Node, plan *GoPlan, first uint64) Value {
 	data, ok := d.number(n.Nodes[0].Bits)
 	if !ok || len(n.Data) != len(plan.Reads) || len(n.Around) != len(n.Data) {
 		return Value{}

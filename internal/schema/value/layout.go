@@ -82,6 +82,9 @@ type Node struct {
 	Pretty *Node `json:"p,omitempty"`
 }
 
+// Nullopt is the text of a std::optional that holds nothing. One that holds a value is shown as that value.
+const Nullopt = "nullopt"
+
 // Constant, as [Bits.Fetch], stands for a fetch of zeros.
 const Constant = -1
 

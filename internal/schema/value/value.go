@@ -46,7 +46,7 @@ type Value struct {
 	kind   Kind
 	flags  flags
 	num    uint64
-	high   uint64
+	high   uint64 // of a wide number; 1 in the variant of a Go error
 	text   string
 	fields []Value
 	pretty *Value // it has no name, and no part of it has a pretty form of its own
@@ -178,6 +178,9 @@ func (v Value) Pretty() Value {
 	}
 	return v
 }
+
+// PrettyOf returns v's own pretty form, which has no name, or nil. Its parts may have theirs all the same.
+func PrettyOf(v *Value) *Value { return v.pretty }
 
 // AnyPretty reports whether [Value.Pretty] changes any of some values.
 func AnyPretty(values []Value) bool {

@@ -69,7 +69,7 @@ func (p *jsonPrinter) appendOrigin(b []byte, e *stream.Event) []byte {
 }
 
 func (p *jsonPrinter) appendSample(b []byte, e *stream.Event) []byte {
-	return p.appendStack(AppendJSONValues(append(b, `,"args":`...), e.Args()), e.Stack, e.TID)
+	return p.appendStack(appendJSONArgs(b, e.Args()), e.Stack, e.TID)
 }
 
 func (p *jsonPrinter) appendStack(b []byte, stack *unwind.Stack, tid int) []byte {
@@ -111,7 +111,9 @@ func appendJSONCall(b []byte, c *report.Call) []byte {
 
 func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 	if results := e.Results(); len(results) > 0 {
-		b = AppendJSONResults(append(b, `,"ret":`...), results)
+		if b = AppendJSONResults(append(b, `,"ret":`...), results); value.AnyPretty(results) {
+			b = AppendJSONResults(append(b, `,"ret_pretty":`...), value.AllPretty(results))
+		}
 	}
 	if e.Call.Timed {
 		b = output.AppendUint(append(b, `,"dur":`...), e.Call.Dur, 0, 0)
@@ -131,6 +133,13 @@ func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 		b = append(b, `,"inherited":true`...)
 	}
 	return append(append(append(b, `,"end":"`...), e.Call.End.String()...), '"')
+}
+
+func appendJSONArgs(b []byte, args []report.Value) []byte {
+	if b = AppendJSONValues(append(b, `,"args":`...), args); value.AnyPretty(args) {
+		b = AppendJSONValues(append(b, `,"args_pretty":`...), value.AllPretty(args))
+	}
+	return b
 }
 
 // AppendJSONResults appends a single result as it is, and several as an object.

@@ -28,7 +28,7 @@ func (p *callPrinter) print(e *stream.Event) error {
 	case report.TypeCall:
 		entry := p.entries.Of(e.Selected)
 		b := output.AppendUint(append((*entry)[:0], `{"type":"call","time":`...), p.time(e), 0, 0)
-		*entry = AppendJSONValues(append(appendJSONCall(p.appendOrigin(b, e), e.Call), `,"args":`...), e.Args())
+		*entry = appendJSONArgs(appendJSONCall(p.appendOrigin(b, e), e.Call), e.Args())
 	case report.TypeReturn:
 		p.out.B = append(p.appendCall(p.out.B, e), "}\n"...)
 		return p.out.Spill()

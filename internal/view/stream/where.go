@@ -3,7 +3,6 @@ package stream
 import (
 	"cmp"
 	"math"
-	"strconv"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
@@ -96,6 +95,7 @@ func (w *Where) test(v verdicts, mask uint64, values []value.Value) verdicts {
 			w.found[i].noteAbsent(c, values)
 			continue
 		}
+		operand = c.form(operand)
 		w.found[i].note(c, operand)
 		switch c.compare(operand) {
 		case yes:
@@ -150,46 +150,36 @@ func (a integer) compare(b integer) int {
 	return cmp.Compare(a.bits, b.bits)
 }
 
-func (c *comparison) find(values []value.Value) *value.Value {
-	path := c.path
-	if path[0] == resultName {
-		// A single result is called "ret", whatever its name. Several results are members of "ret".
-		if path = path[1:]; len(values) == 1 {
-			if len(path) == 0 {
-				return &values[0]
-			}
-			if path[0] != values[0].Name {
-				values = values[0].Fields()
-			}
-		}
+// form returns the form of v that c is about. That is the pretty one, unless a number is compared with a number.
+// The address in a reference counts as such only if what it refers to has no number.
+func (c *comparison) form(v *value.Value) *value.Value {
+	pretty := value.PrettyOf(v)
+	if pretty == nil || c.isNull() && isInterface(v) {
+		return v
 	}
-	var v *value.Value
-	for _, name := range path {
-		if v = member(values, name); v == nil {
-			return nil
+	if _, isNumber := v.Float64(); !c.isNumber || !isNumber {
+		return pretty
+	}
+	address, _ := v.Uint64()
+	failed := address == 0 || address == math.MaxUint64 // the pretty form is then an errno
+	switch pretty.Kind() {
+	case value.KindStruct, value.KindList, value.KindString:
+	default:
+		if v.Kind() == value.KindPointer && !failed {
+			return pretty
 		}
-		values = v.Fields()
 	}
 	return v
 }
 
-func member(values []value.Value, name string) *value.Value {
-	if name[0] >= '0' && name[0] <= '9' {
-		if i, err := strconv.Atoi(name); err == nil && i < len(values) {
-			return &values[i]
-		}
-	}
-	for i := range values {
-		if values[i].Name == name {
-			return &values[i]
-		}
-	}
-	return nil
-}
-
 func (c *comparison) compare(v *value.Value) truth {
-	if c.isNumber {
+	switch {
+	case v.Kind() == value.KindVariant:
+		return c.compareVariant(v)
+	case c.isNumber:
 		return c.compareNumber(v)
+	case c.isNullopt(v):
+		return c.holds(1)
 	}
 	text := v.Text()
 	switch v.Kind() {
@@ -218,6 +208,36 @@ func (c *comparison) compare(v *value.Value) truth {
 	return matches
 }
 
+// isNullopt reports whether c asks if a std::optional is empty, and v is what it holds.
+func (c *comparison) isNullopt(v *value.Value) bool {
+	return c.text == value.Nullopt && c.pattern == nil && v.Kind() != value.KindUnknown && v.Kind() != value.KindUnreadable && v.Kind() != value.KindString
+}
+
+// compareVariant compares a number with the variant's content, and a text with both its name and its content.
+func (c *comparison) compareVariant(v *value.Value) truth {
+	inner := content(v)
+	switch {
+	case c.isNumber && c.text == value.GoNil:
+		return c.holds(strings.Compare(v.Text(), value.GoNil))
+	case inner != nil && (c.isNumber || !c.isEquality()):
+		return c.compare(inner)
+	case c.isNumber || !c.isEquality():
+		return unknown
+	}
+	name := value.String("", v.Text())
+	verdict := c.compare(&name)
+	if inner == nil || inner.Text() == "" && inner.Kind() != value.KindString {
+		return verdict
+	}
+	if c.op[0] == '!' {
+		return min(verdict, c.compare(inner))
+	}
+	return max(verdict, c.compare(inner))
+}
+
+// isEquality reports whether c does not compare by order.
+func (c *comparison) isEquality() bool { return c.op[0] != '<' && c.op[0] != '>' }
+
 // isInterface reports whether v is a Go interface, which is nil if its first word is.
 func isInterface(v *value.Value) bool {
 	words := v.Fields()
@@ -229,6 +249,9 @@ func (l *literal) isNull() bool { return l.isNumber && (l.text == "NULL" || l.te
 func (c *comparison) compareNumber(v *value.Value) truth {
 	if c.isNull() && isInterface(v) {
 		v = &v.Fields()[0]
+	}
+	if fields := v.Fields(); c.isNull() && len(fields) > 0 && fields[0].Name == "get" { // a std::shared_ptr
+		v = &fields[0]
 	}
 	if c.isWhole {
 		if n, ok := v.Uint64(); ok {

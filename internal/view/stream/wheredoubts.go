@@ -45,7 +45,7 @@ func (e *evidence) noteAbsent(c *comparison, values []value.Value) {
 		e.collect("", values, len(c.path))
 	case len(values) == 1:
 		e.others = remember(e.others, resultName)
-		e.collect(resultName+".", values[0].Fields(), len(c.path)-1)
+		e.collect(resultName+".", values[0].Pretty().Fields(), len(c.path)-1)
 	default:
 		e.collect(resultName+".", values, max(len(c.path)-1, 1))
 	}
@@ -55,7 +55,9 @@ func (e *evidence) collect(prefix string, values []value.Value, depth int) {
 	for i := 0; i < len(values) && depth > 0; i++ {
 		if v := &values[i]; v.Name != "" {
 			e.others = remember(e.others, prefix+v.Name)
-			e.collect(prefix+v.Name+".", v.Fields(), depth-1)
+			e.collect(prefix+v.Name+".", v.Pretty().Fields(), depth-1)
+		} else if len(values) == 1 {
+			e.collect(prefix, v.Fields(), depth)
 		}
 	}
 }
@@ -67,6 +69,10 @@ func (e *evidence) note(c *comparison, v *value.Value) {
 	}
 	switch kind := v.Kind(); {
 	case kind == value.KindUnknown || kind == value.KindUnreadable && !c.isNumber: // it says nothing about the type
+	case c.compare(v) != unknown && (c.isNull() || c.isNullopt(v)):
+		e.fits = true
+	case kind == value.KindVariant:
+		e.noteVariant(c, v)
 	case !c.isNumber && (kind == value.KindEnum || kind == value.KindPointer && v.Text() != ""):
 		e.labels = remember(e.labels, v.Text())
 		e.fits = v.Text() == c.text || c.pattern != nil && c.pattern.Match(v.Text())
@@ -76,11 +82,23 @@ func (e *evidence) note(c *comparison, v *value.Value) {
 	}
 }
 
+func (e *evidence) noteVariant(c *comparison, v *value.Value) {
+	inner := content(v)
+	if !c.isNumber {
+		e.labels = remember(e.labels, v.Text())
+		e.fits = v.Text() == c.text || c.pattern != nil && c.pattern.Match(v.Text())
+	}
+	if inner != nil && (c.isNumber || inner.Text() != "") {
+		e.note(c, inner)
+	} else if c.isNumber {
+		e.misfit = "held no number; compare it with a name that a listing shows"
+	}
+}
+
 // misfit says why c has the same outcome, or none, for all values of v's type. It returns "" if that is not so.
 func (c *comparison) misfit(v *value.Value) string {
 	equality := c.op == "==" || c.op == "=" || c.op == "!="
 	switch kind := v.Kind(); {
-	case c.isNull() && isInterface(v):
 	case isInterface(v):
 		return "is an interface; compare it with nil"
 	case kind == value.KindStruct:

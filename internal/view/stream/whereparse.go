@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 )
@@ -149,8 +150,10 @@ func parseLiteral(token string, glob bool) (l literal, err error) {
 		l.whole, l.float = integer{n < 0, uint64(n)}, float64(n)
 	} else if l.float, err = strconv.ParseFloat(token, 64); err == nil {
 		l.isWhole = false
+	} else if d, err := time.ParseDuration(token); err == nil {
+		l.whole, l.float = integer{d < 0, uint64(d)}, float64(d)
 	} else {
-		return l, fmt.Errorf("%q is not a number; quote it if it is a string", token)
+		return l, fmt.Errorf("%q is not a number or a duration; quote it if it is a string", token)
 	}
 	return l, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
+	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
@@ -23,8 +24,10 @@ const absentText = "(none)"
 
 // grouped says which values a row stands for. Its exported members are the JSON.
 type grouped struct {
-	By   json.RawMessage `json:"by"`
-	Rest *rest           `json:"rest,omitempty"`
+	By json.RawMessage `json:"by"`
+	// ByPretty is set where it differs. The row's calls then share only this form, and By is that of the first.
+	ByPretty json.RawMessage `json:"by_pretty,omitempty"`
+	Rest     *rest           `json:"rest,omitempty"`
 
 	subject                 *subject
 	text                    string
@@ -106,21 +109,23 @@ func (g *grouping) doubts() error {
 }
 
 func describe(fields []*stream.Field, operands []operand) *grouped {
-	by, object, texts := &grouped{}, []byte{'{'}, make([]string, len(fields))
-	by.number, _ = operands[0].value.Float64()
+	by, texts := &grouped{}, make([]string, len(fields))
+	by.number, _ = operands[0].value.Pretty().Float64()
+	var present []report.Value
 	for i, o := range operands {
 		if !o.present {
 			by.absent, texts[i] = true, absentText
 			continue
 		}
-		if len(object) > 1 {
-			object = append(object, ',')
-		}
-		object = o.value.AppendJSON(append(value.AppendJSONString(object, fields[i].String()), ':'))
-		texts[i] = string(o.value.AppendText(nil)) + lengthIfCut(o.value)
-		by.uncaptured, by.cut = by.uncaptured || o.value.Kind() == report.KindUnknown, by.cut || o.value.Cut()
+		o.value.Name = fields[i].String()
+		present = append(present, o.value)
+		v := o.value.Pretty()
+		texts[i] = string(v.AppendText(nil)) + lengthIfCut(v)
+		by.uncaptured, by.cut = by.uncaptured || v.Kind() == report.KindUnknown, by.cut || v.Cut()
 	}
-	by.By, by.text = append(object, '}'), strings.Join(texts, ", ")
+	if by.By, by.text = listing.AppendJSONValues(nil, present), strings.Join(texts, ", "); value.AnyPretty(present) {
+		by.ByPretty = listing.AppendJSONValues(nil, value.AllPretty(present))
+	}
 	return by
 }
 

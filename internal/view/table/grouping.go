@@ -223,7 +223,7 @@ func (g *grouping) group(s *subject, operands []operand, merit [merits]uint64) *
 	key, known := g.key[:0], false
 	for i := range operands {
 		if o := &operands[i]; o.present {
-			key, s.named = o.value.AppendJSON(key), true
+			key, s.named = o.value.Pretty().AppendJSON(key), true
 			known = known || o.value.Kind() != report.KindUnknown
 		}
 		key = append(key, '\n')

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -31,10 +32,12 @@ type slowCall struct {
 	End         string `json:"end"`
 	Overhead    uint64 `json:"overhead_ns"`
 	*offCPU
-	Args      json.RawMessage `json:"args"`
-	Ret       json.RawMessage `json:"ret,omitempty"`
-	Stack     json.RawMessage `json:"stack,omitempty"`
-	Truncated bool            `json:"stack_truncated,omitempty"`
+	Args       json.RawMessage `json:"args"`
+	ArgsPretty json.RawMessage `json:"args_pretty,omitempty"`
+	Ret        json.RawMessage `json:"ret,omitempty"`
+	RetPretty  json.RawMessage `json:"ret_pretty,omitempty"`
+	Stack      json.RawMessage `json:"stack,omitempty"`
+	Truncated  bool            `json:"stack_truncated,omitempty"`
 
 	args, results []report.Value
 	stack         *unwind.Stack
@@ -174,7 +177,12 @@ func (s *slowest) nameFrames() {
 func (s *slowest) finish(hasOffCPU bool) {
 	s.trim()
 	for _, c := range s.calls {
-		c.Args = listing.AppendJSONValues(nil, c.args)
+		if c.Args = listing.AppendJSONValues(nil, c.args); value.AnyPretty(c.args) {
+			c.ArgsPretty = listing.AppendJSONValues(nil, value.AllPretty(c.args))
+		}
+		if value.AnyPretty(c.results) {
+			c.RetPretty = listing.AppendJSONResults(nil, value.AllPretty(c.results))
+		}
 		if hasOffCPU {
 			c.offCPU = &offCPU{c.off.Blocked + c.off.Preempted, c.off.Blocked, c.off.Preempted, c.off.Unknown}
 		}
