@@ -21,7 +21,7 @@ type goAllocator struct {
 }
 
 // goSignature locates the parameters and the results of a Go function.
-func goSignature(d *debuginfo.Function) (params, results []variable) {
+func (o *object) goSignature(d *debuginfo.Function) (params, results []variable) {
 	var in, out []*debuginfo.Variable
 	for _, v := range d.Params {
 		switch {
@@ -31,7 +31,7 @@ func goSignature(d *debuginfo.Function) (params, results []variable) {
 			out = append(out, v) // the compiler lists some results twice
 		}
 	}
-	var a goAllocator
+	a := goAllocator{allocator: allocator{withVectors: o.opts.Limits.Vectors}}
 	reset := func() {
 		if strings.Contains(d.Producer, "regabi") {
 			a.ints, a.vectors = goArgs, goFloatArgs
@@ -154,13 +154,23 @@ func (a *goAllocator) registers(declared *debuginfo.Type, offset int64, os origi
 	case t.Kind == debuginfo.Array:
 		return t.Count == 0 || t.Count == 1 && a.registers(t.Elem(), offset, os)
 	case t.Encoding == debuginfo.EncFloat:
-		a.vectors--
+		os.fill(offset, t.Size(), a.float())
 	case t.Encoding == debuginfo.EncComplexFloat:
-		a.vectors -= 2
+		os.fill(offset, t.Size()/2, a.float())
+		os.fill(offset+t.Size()/2, t.Size()/2, a.float())
 	case len(a.ints) == 0:
 		return false
 	default:
 		os.fill(offset, t.Size(), a.register())
 	}
 	return a.vectors >= 0
+}
+
+// float takes the next XMM register.
+func (a *goAllocator) float() origin {
+	r := x86.Reg(goFloatArgs - a.vectors)
+	if a.vectors--; !a.withVectors || a.vectors < 0 {
+		return origin{}
+	}
+	return origin{kind: ofVector, reg: r}
 }

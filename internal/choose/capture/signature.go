@@ -57,7 +57,7 @@ func passedParams(d *debuginfo.Function) []*debuginfo.Variable {
 // params locates the parameters of a function at its first instruction.
 func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variable) {
 	if d.Language == debuginfo.LangGo {
-		vars, _ = goSignature(d)
+		vars, _ = p.goSignature(d)
 		return vars
 	}
 	params := passedParams(d)
@@ -181,7 +181,7 @@ func (p *Planner) provenSlots(fn *objfile.Func, params []*debuginfo.Variable, sl
 // results locates the results of a function at its return.
 func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 	if d.Language == debuginfo.LangGo {
-		_, results := goSignature(d)
+		_, results := p.goSignature(d)
 		return results
 	}
 	t := d.Result.Strip()

@@ -213,6 +213,8 @@ type traceEvent struct {
 	Inherited                   bool
 	Args                        map[string]any
 	Ret                         any
+	ArgsPretty                  map[string]any `json:"args_pretty"`
+	RetPretty                   any            `json:"ret_pretty"`
 	Dur                         *uint64
 	Stack                       []traceFrame
 	StackTruncated              bool `json:"stack_truncated"`

@@ -1,17 +1,12 @@
 package e2e_test
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 var (
@@ -99,13 +94,8 @@ func buildSignatures(t *testing.T, compiler string, d dialect, count int, flags 
 		seed, extension = seed+1, ".cc"
 	}
 	source, funcs := generateSignatures(seed, d, count)
-	// Tests that run at the same time must not write one file.
-	folder := fmt.Sprintf("signatures-%x", sha256.Sum256(fmt.Append(nil, source, compiler, flags)))[:32]
-	path := filepath.Join(testenv.CacheDir(t), folder, "signatures"+extension)
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(source), 0o644))
 	flags = slices.Concat([]string{"-g", "-w", "-Wno-psabi"}, flags, strings.Fields(*signatureFlags))
-	return testenv.Build(t, compiler, path, flags...), funcs
+	return buildGenerated(t, compiler, "signatures"+extension, source, flags...), funcs
 }
 
 func (c *tally) require(kind string, percent float64) {
