@@ -130,7 +130,7 @@ func (c *catalog) warnOfReplaced() {
 
 // problems returns what is wrong with the selection so far.
 func (c *catalog) problems() []error {
-	if o := c.opts; o.Syscalls && len(o.Funcs)+len(o.Events)+len(o.Objects) == 0 {
+	if o := c.opts; o.Syscalls && !o.narrows() && len(o.Objects) == 0 {
 		return nil // even a program without symbols makes system calls
 	}
 	errs := c.selector.Unmatched(c.objects.Files())
@@ -282,6 +282,7 @@ func (c *catalog) planObject(f *objfile.File, im *target.Image) (engine.Sites, e
 	if err != nil {
 		return nil, err
 	}
+	choice.ChooseImports(im.RoleOf(f), im.Libraries())
 	sites := c.engine.Plan(engine.Object{Choice: choice, Image: im, UnknownProcesses: c.unknownProcesses})
 	outcome, err := choice.Conclude()
 	if err == nil {

@@ -12,8 +12,12 @@ import (
 // tell says what falls short in an object and, if asked, how each function is traced.
 func (c *catalog) tell(outcome selection.Outcome, sites engine.Sites) {
 	path := names.Escape(sites.Path())
-	c.warnList("cannot be traced in "+path, outcome.Skipped)
-	c.warnList("have calls but no returns in "+path, sites.Untimed())
+	c.warnList("functions that cannot be traced in "+path, outcome.Skipped)
+	c.warnList("functions that have calls but no returns in "+path, sites.Untimed())
+	c.warnList("library calls that cannot be traced in "+path, outcome.SkippedCalls)
+	c.warnList("library calls that have no returns in "+path, outcome.UntimedCalls)
+	c.warnNames("calls through pointers are not traced, and %s has pointers to %s; -x LIBRARY -f NAME traces all calls of a function", path, outcome.Pointed)
+	c.warnNames("a tail call has no return if it goes back to code without a site, and %s may make such calls of %s", path, outcome.Unsure)
 	for _, caveat := range outcome.Caveats {
 		c.sink.Advise(names.Escape(caveat))
 	}
@@ -27,8 +31,24 @@ func (c *catalog) tell(outcome selection.Outcome, sites engine.Sites) {
 	}
 }
 
+// most is how many functions a warning names, without -v.
+const most = 5
+
+// warnNames gives a warning whose format takes an object and some of its symbols.
+func (c *catalog) warnNames(format, path string, symbols []string) {
+	var list []string
+	for _, symbol := range symbols {
+		list = append(list, names.Escape(names.Short(symbol)))
+	}
+	if more := len(list) - most; more > 1 && c.opts.Explain == nil {
+		list = append(list[:most], fmt.Sprintf("and %d more, which -v lists", more))
+	}
+	if len(list) > 0 {
+		c.sink.Advise(fmt.Sprintf(format, path, strings.Join(list, ", ")))
+	}
+}
+
 func (c *catalog) warnList(what string, funcs []selection.Skip) {
-	const most = 5
 	if len(funcs) == 0 {
 		return
 	}
@@ -39,5 +59,5 @@ func (c *catalog) warnList(what string, funcs []selection.Skip) {
 	if more := len(lines) - most; more > 1 && c.opts.Explain == nil {
 		lines = append(lines[:most], fmt.Sprintf("and %d more, which -v lists", more))
 	}
-	c.sink.Advise("functions that " + what + ":\n  " + strings.Join(lines, "\n  "))
+	c.sink.Advise(what + ":\n  " + strings.Join(lines, "\n  "))
 }

@@ -99,11 +99,11 @@ func (o *Options) mayBeNoFunction(glob string) bool {
 		o.Syscalls && strings.HasPrefix(glob, "sys_")
 }
 
-// tracedFuncs returns the globs of -f. If those or -e narrow the selection, it has the roots and triggers too.
+// tracedFuncs returns the globs of -f. If those or other flags narrow the selection, it has the roots and triggers too.
 func (o *Options) tracedFuncs() []string {
 	globs := slices.Clone(o.Funcs)
 	for _, name := range o.scopeNames() {
-		if len(o.Funcs)+len(o.Events) > 0 && !o.mayBeNoFunction(name.glob) && !slices.Contains(globs, name.glob) {
+		if o.narrows() && !o.mayBeNoFunction(name.glob) && !slices.Contains(globs, name.glob) {
 			globs = append(globs, name.glob)
 		}
 	}
@@ -123,7 +123,7 @@ func (c *catalog) matchScope(choice *selection.Choice) {
 			}
 			c.traced = append(c.traced, fn.Name)
 		}
-		return false
+		return slices.ContainsFunc(choice.Imports, func(im *selection.Import) bool { return im.Traced() && pattern.MatchFunc(im.Name) })
 	})
 }
 

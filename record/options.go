@@ -46,6 +46,7 @@ type Options struct {
 	Attach  string   // --attach
 
 	LibCalls   bool     // --libcalls
+	LibFuncs   []string // --libcall
 	Prototypes []string // --prototypes
 
 	CallGraph string   // --call-graph
@@ -97,6 +98,9 @@ const (
 
 // attaches reports whether the target is something other than the command.
 func (o *Options) attaches() bool { return o.All || len(o.PIDs)+len(o.TIDs) > 0 }
+
+// narrows reports whether something is asked for in place of all functions.
+func (o *Options) narrows() bool { return o.LibCalls || len(o.Funcs)+len(o.Events)+len(o.LibFuncs) > 0 }
 
 func (o *Options) cancelled() error {
 	select {
@@ -165,14 +169,15 @@ func oneOf(flag string, value *string, choices ...string) error {
 func (o *Options) forSelection(limits fetch.Limits) (selection.Options, error) {
 	prototypes, err := prototype.Load(o.Prototypes)
 	return selection.Options{
-		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects, LibCalls: o.LibCalls,
+		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
+		LibCalls: o.LibCalls, LibFuncs: o.LibFuncs,
 		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen, Deref: o.Deref, Prototypes: prototypes},
 	}, err
 }
 
 // selectionFlags returns the options that choose what is traced, as a shell would take them.
 func (o *Options) selectionFlags() string {
-	words := slices.Concat(flagWords("-f", o.Funcs), flagWords("--exclude", o.Exclude), flagWords("-e", o.Events), flagWords("-x", o.Objects))
+	words := slices.Concat(flagWords("-f", o.Funcs), flagWords("--libcall", o.LibFuncs), flagWords("--exclude", o.Exclude), flagWords("-e", o.Events), flagWords("-x", o.Objects))
 	if o.Own {
 		words = append(words, "--own")
 	}

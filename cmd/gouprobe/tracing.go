@@ -17,6 +17,7 @@ func addTracingFlags(cmd *cobra.Command, o *record.Options) {
 	f.StringArrayVar(&o.Exclude, "exclude", nil, "but not those that match `GLOB`; repeatable")
 	f.BoolVar(&o.Own, "own", false, "leave out the C++, Go and Rust standard libraries")
 	f.BoolVar(&o.LibCalls, "libcalls", false, "trace the calls into other libraries; -f adds functions")
+	f.StringArrayVarP(&o.LibFuncs, "libcall", "l", nil, "the same, but only for the library functions that match `GLOB`; repeatable")
 	f.StringArrayVar(&o.Prototypes, "prototypes", nil, "read the C declarations of a library's functions from `FILE`; repeatable")
 	f.StringArrayVarP(&o.Events, "event", "e", nil, "a `SPEC` in perf probe's syntax, a USDT marker or a kernel event; repeatable")
 	f.StringArrayVarP(&o.Objects, "object", "x", nil, "look in the program or library at `PATH|GLOB`; repeatable")

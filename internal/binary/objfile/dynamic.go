@@ -184,18 +184,25 @@ func isPLT(section string) bool {
 	return slices.Contains([]string{".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"}, section)
 }
 
-// stubSlot decodes [endbr64] [mov $n,%r11d] [bnd] jmp *slot(%rip). The mov is mold's.
 func (f *File) stubSlot(v addr.Virt) (addr.Virt, bool) {
+	s, ok := f.decodeStub(v)
+	return s.Slot, ok
+}
+
+// decodeStub decodes [endbr64] [mov $n,%r11d] [bnd] jmp *slot(%rip). The mov is mold's.
+func (f *File) decodeStub(v addr.Virt) (Stub, bool) {
 	code := f.Bytes(v, 17)
 	rest := bytes.TrimPrefix(code, []byte("\xf3\x0f\x1e\xfa"))
 	if bytes.HasPrefix(rest, []byte("\x41\xbb")) && len(rest) >= 6 {
 		rest = rest[6:]
 	}
+	jump := v + addr.Virt(len(code)-len(rest))
 	rest, ok := bytes.CutPrefix(bytes.TrimPrefix(rest, []byte("\xf2")), []byte("\xff\x25"))
 	if !ok || len(rest) < 4 {
-		return 0, false
+		return Stub{}, false
 	}
-	return relativeTarget(v+addr.Virt(len(code)-len(rest)), rest), true
+	at := v + addr.Virt(len(code)-len(rest))
+	return Stub{addr.Range{Start: v, End: at + 4}, jump, relativeTarget(at, rest)}, true
 }
 
 // relativeTarget follows a 32-bit displacement that lies at v and ends its instruction.

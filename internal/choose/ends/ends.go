@@ -41,6 +41,8 @@ type Point struct {
 	Addr    addr.Virt
 	Exit    probetab.Exit // ExitResume, ExitLanding or ExitSetjmp
 	Results []fetch.Arg
+	// Filtered is as in probetab.Site.
+	Filtered bool
 }
 
 // Plan is the helper sites of one object.
@@ -52,6 +54,9 @@ type Plan struct {
 	byFunc  map[*objfile.Func]*Helper
 	points  map[addr.Virt]pointAt
 	outline map[*objfile.Func]*outline
+
+	library  map[*selection.Import]*libraryCalls
+	deadEnds []addr.Virt
 }
 
 type pointAt struct {
@@ -59,19 +64,28 @@ type pointAt struct {
 	index  int
 }
 
-// Find plans the helper sites for the timed functions of a choice, and for its calls of the chosen
-// functions in some libraries.
-func Find(choice *selection.Choice, timed []Timed, libraries []*flow.Object) *Plan {
+// Find plans the helper sites for the timed functions of a choice, for its library calls, and for its calls
+// of the chosen functions in some libraries.
+func Find(choice *selection.Choice, timed []Timed, libraries []*flow.Object, o Options) *Plan {
 	p := &Plan{
 		code: choice.Code, timed: map[*objfile.Func]*Timed{}, byFunc: map[*objfile.Func]*Helper{},
-		points: map[addr.Virt]pointAt{}, outline: map[*objfile.Func]*outline{},
+		points: map[addr.Virt]pointAt{}, outline: map[*objfile.Func]*outline{}, library: map[*selection.Import]*libraryCalls{},
 	}
 	for i := range timed {
 		p.timed[timed[i].Func] = &timed[i]
 	}
-	imports := chosenImports(choice, libraries)
+	if !o.Returns && len(timed) == 0 {
+		return p
+	}
+	if o.Returns {
+		p.addLibraryCalls(choice)
+	}
+	imports, callers := chosenImports(choice, libraries), len(p.Helpers)
 	p.addTails(timed, imports, choice.WantsValues())
-	p.addLandings(timed, imports)
+	if o.Returns && o.Filters {
+		p.addFiltered(choice.Imports)
+	}
+	p.addLandings(timed, p.Helpers[:callers], imports)
 	return p
 }
 
@@ -115,8 +129,9 @@ func (p *Plan) point(fn *objfile.Func, v addr.Virt) *Point {
 }
 
 // Describe completes a table once it has all its sites. It says where each jump leads, and what the results
-// of the timed functions are. funcs has the function for each of t.Funcs.
+// of the timed functions are. funcs has the function for each of t.Funcs, or nil for an import.
 func (p *Plan) Describe(t *probetab.Table, funcs []*objfile.Func) {
+	p.concludeLibraryCalls(t)
 	for i, fn := range funcs {
 		if timed := p.timed[fn]; timed != nil {
 			t.Funcs[i].Fetches = Keys(timed.Results.Args)
@@ -147,7 +162,7 @@ func (p *Plan) Describe(t *probetab.Table, funcs []*objfile.Func) {
 	}
 }
 
-// Explain says how many helper sites a table has, if any.
+// Explain says which library calls a table has, and how many helper sites.
 func Explain(t *probetab.Table) []string {
 	var tails, landings int
 	for i := range t.Sites {
@@ -158,9 +173,13 @@ func Explain(t *probetab.Table) []string {
 			tails++
 		}
 	}
-	if tails+landings == 0 {
-		return nil
+	lines, what := explainImports(t), "tail calls"
+	if len(lines) > 0 {
+		what = "library calls and tail calls"
 	}
-	return []string{fmt.Sprintf("%s: helper sites: %d for the ends of tail calls, %d where exceptions, panics or longjmp land",
-		names.Escape(t.Object.Path), tails, landings)}
+	if tails+landings == 0 {
+		return lines
+	}
+	return append(lines, fmt.Sprintf("%s: helper sites: %d for the ends of %s, %d where exceptions, panics or longjmp land",
+		names.Escape(t.Object.Path), tails, what, landings))
 }

@@ -16,14 +16,16 @@ const (
 	maxLandings  = 2000
 )
 
-// addLandings adds the landings of the functions inside which a timed one may run: the timed ones, then
-// their callers from the nearest on, and then all others if there may be calls through pointers.
-func (p *Plan) addLandings(timed []Timed, imports []chosenImport) {
+// addLandings adds the landings of the functions inside which a timed one may run: the timed ones and those
+// with library calls, then their callers from the nearest on, and then all others if there may be calls
+// through pointers.
+func (p *Plan) addLandings(timed []Timed, libraryCallers []*Helper, imports []chosenImport) {
 	var queue []*objfile.Func
+	first := 0 // how many of those get their landings in any case
 	seen, unknown := map[*objfile.Func]bool{}, false
 	enqueue := func(refs []flow.Ref) {
 		for _, ref := range refs {
-			if ref.From != nil && ref.Kind != flow.ByAddress && !seen[ref.From] && len(queue) < len(timed)+maxAncestors {
+			if ref.From != nil && ref.Kind != flow.ByAddress && !seen[ref.From] && len(queue) < first+maxAncestors {
 				seen[ref.From], queue = true, append(queue, ref.From)
 			}
 		}
@@ -31,6 +33,12 @@ func (p *Plan) addLandings(timed []Timed, imports []chosenImport) {
 	for _, t := range timed {
 		seen[t.Func], queue = true, append(queue, t.Func)
 	}
+	for _, h := range libraryCallers {
+		if !seen[h.Func] {
+			seen[h.Func], queue = true, append(queue, h.Func)
+		}
+	}
+	first = len(queue)
 	for _, imported := range imports {
 		enqueue(p.code.ImportRefs(imported.name))
 	}
@@ -44,7 +52,7 @@ func (p *Plan) addLandings(timed []Timed, imports []chosenImport) {
 	for i := 0; i < len(queue); i++ {
 		fn := queue[i]
 		switch o := p.outlineOf(fn); {
-		case i < len(timed):
+		case i < first:
 			p.land(fn)
 		case len(o.landings) <= left:
 			left -= p.land(fn)
@@ -82,9 +90,9 @@ func (p *Plan) land(fn *objfile.Func) int {
 	for _, l := range o.landings {
 		// A landing pad may follow a call that never returns, but not one that does.
 		if point := p.point(fn, l.Addr); l.Usual && !fn.Go {
-			point.Exit = probetab.ExitSetjmp
+			point.Exit, point.Filtered = probetab.ExitSetjmp, false
 		} else {
-			point.Exit, point.Results = probetab.ExitLanding, nil
+			point.Exit, point.Results, point.Filtered = probetab.ExitLanding, nil, false
 		}
 	}
 	if !o.whole && len(fn.Ranges) > 0 {

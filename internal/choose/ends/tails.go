@@ -135,20 +135,23 @@ func (p *Plan) search(c *callers, refs []flow.Ref) {
 	}
 }
 
-func (p *Plan) addResumes(c *callers, results []fetch.Arg) {
+func (p *Plan) addResumes(c *callers, results []fetch.Arg) (added []returnPoint) {
 	for _, fn := range c.from {
-		p.resumeAfter(fn, results, func(to *flow.Callee) bool {
+		added = append(added, p.resumeAfter(fn, results, func(to *flow.Callee) bool {
 			return to != nil && (c.imported != "" && to.Import == c.imported || slices.Contains(c.entered, p.code.Definition(to)))
-		})
+		})...)
 	}
+	return added
 }
 
 // resumeAfter adds a site after each of fn's calls of some callees.
-func (p *Plan) resumeAfter(fn *objfile.Func, results []fetch.Arg, wanted func(*flow.Callee) bool) {
+func (p *Plan) resumeAfter(fn *objfile.Func, results []fetch.Arg, wanted func(*flow.Callee) bool) (added []returnPoint) {
 	for _, c := range p.outlineOf(fn).calls {
 		if wanted(c.callee) && !fn.Go {
 			point := p.point(fn, c.returnsTo)
 			point.Exit, point.Results = probetab.ExitResume, union(point.Results, results)
+			added = append(added, returnPoint{in: fn, at: c.returnsTo})
 		}
 	}
+	return added
 }

@@ -15,12 +15,13 @@ import (
 )
 
 // Choice is what the selection asks for in one object. An engine goes through its
-// Funcs and Requests, and sets Failure in those that it cannot give their sites.
+// Funcs, Requests and Imports, and sets Failure in those that it cannot give their sites.
 // [Choice.Conclude] then tells what has come of it all.
 type Choice struct {
 	place.Finder
 	Funcs    []*Func
 	Requests []*Request
+	Imports  []*Import // see [Choice.ChooseImports]
 	// WholeProgram says that all functions in the program's own objects are chosen.
 	WholeProgram bool
 
@@ -95,6 +96,10 @@ type Outcome struct {
 	Skipped []Skip
 	// Caveats say why counts may surprise, and why functions or values are missing.
 	Caveats []string
+	// SkippedCalls are library calls that are left out, and UntimedCalls some that have no return.
+	SkippedCalls, UntimedCalls []Skip
+	// Pointed are the imports that may be called through pointers, and Unsure are as in [Import].
+	Pointed, Unsure []string
 }
 
 // Conclude is called once the engine has planned the choice. It is an error if
@@ -115,6 +120,7 @@ func (c *Choice) Conclude() (Outcome, error) {
 		}
 	}
 	o.Caveats = append(o.Caveats, c.omissions()...)
+	c.concludeImports(&o)
 	return o, c.selector.events.conclude(c.Requests)
 }
 

@@ -110,6 +110,11 @@ func (s *Selector) Unmatched(mapped []*objfile.File) []error {
 			errs = append(errs, s.noFunction(p, mapped))
 		}
 	}
+	for _, p := range s.imports {
+		if !p.matched {
+			errs = append(errs, s.noImport(p))
+		}
+	}
 	return append(errs, s.events.unmatched(s, mapped)...)
 }
 

@@ -15,13 +15,14 @@ import (
 
 // Options say what to trace.
 type Options struct {
-	Funcs   []string // globs; with neither Funcs nor Events, every function
+	Funcs   []string // globs; every function if nothing at all is asked for
 	Exclude []string // globs
 	Own     bool     // leave out the standard libraries of C++, Go and Rust
 	Events  []string // in perf probe's syntax
 	Objects []string // paths and globs; with none, the user's own code
-	// LibCalls asks for the calls that the objects make into other libraries.
+	// LibCalls asks for the calls that the objects make into other libraries, and LibFuncs for those that match some globs.
 	LibCalls bool
+	LibFuncs []string
 	Values   capture.Options
 	// Kprobes are what a kprobe can fetch, whichever engine Values is for.
 	Kprobes fetch.Limits
@@ -31,11 +32,14 @@ type Options struct {
 type Selector struct {
 	opts    Options
 	funcs   []*pattern
+	imports []*pattern
 	exclude []*pattern
 	objects []*pattern
 	paths   []string
 	seen    []*objfile.File // the objects searched so far, for suggestions
-	events  events
+	// importers are those of them that have been searched for library calls.
+	importers []*objfile.File
+	events    events
 	// widened has, for each system library that [Selector.Widen] has searched, the globs that apply to it.
 	widened map[*objfile.File][]*pattern
 }
@@ -60,10 +64,13 @@ func patterns(texts []string) []*pattern {
 
 // New checks the options' syntax and returns their selector.
 func New(o Options) (*Selector, error) {
-	if len(o.Funcs) == 0 && len(o.Events) == 0 {
+	if o.LibCalls && len(o.LibFuncs) == 0 {
+		o.LibFuncs = []string{everything}
+	}
+	if len(o.Funcs)+len(o.Events)+len(o.LibFuncs) == 0 {
 		o.Funcs = []string{everything}
 	}
-	s := &Selector{opts: o, funcs: patterns(o.Funcs), exclude: patterns(o.Exclude), widened: map[*objfile.File][]*pattern{}}
+	s := &Selector{opts: o, funcs: patterns(o.Funcs), imports: patterns(o.LibFuncs), exclude: patterns(o.Exclude), widened: map[*objfile.File][]*pattern{}}
 	var globs []string
 	for _, object := range o.Objects {
 		st, err := os.Stat(object)
@@ -91,11 +98,16 @@ func (s *Selector) ObjectGlobs() []string {
 }
 
 // NeedsObjects reports whether anything is asked of user space at all.
-func (s *Selector) NeedsObjects() bool { return len(s.funcs) > 0 || s.events.needObjects() }
+func (s *Selector) NeedsObjects() bool {
+	return len(s.funcs)+len(s.imports) > 0 || s.events.needObjects()
+}
 
 // OpenEnded reports whether an object that is not known yet could be selected.
 func (s *Selector) OpenEnded() bool {
-	return s.NeedsObjects() && (len(s.opts.Objects) == 0 || len(s.objects) > 0)
+	if len(s.opts.Objects) == 0 {
+		return len(s.funcs) > 0 || s.events.needObjects() // library calls are then the program's alone
+	}
+	return s.NeedsObjects() && len(s.objects) > 0
 }
 
 // Role is what an object is to the traced processes.

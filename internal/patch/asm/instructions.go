@@ -194,3 +194,6 @@ func (a *Assembler) ShadowStackToAX() { a.Bytes(0xf3, 0x48, 0x0f, 0x1e, 0xc8) } 
 
 // PopShadowStackByAX drops rax entries from it.
 func (a *Assembler) PopShadowStackByAX() { a.Bytes(0xf3, 0x48, 0x0f, 0xae, 0xe8) } // incsspq rax
+
+// ThreadPointerToAX reads the base of fs. The kernel must allow that (HWCAP2_FSGSBASE).
+func (a *Assembler) ThreadPointerToAX() { a.Bytes(0xf3, 0x48, 0x0f, 0xae, 0xc0) } // rdfsbase rax

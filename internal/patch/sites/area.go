@@ -140,8 +140,12 @@ type Table struct {
 	Most int
 }
 
-// Tables are the tables of callers and of areas.
-var Tables = []Table{{(*Set).callersAt, (*Set).callersRow, stub.MaxCallers}, {(*Set).areasAt, (*Set).areasRow, stub.MaxAreas}}
+// Tables are the tables of callers, of areas and of C libraries.
+var Tables = []Table{
+	{(*Set).callersAt, (*Set).callersRow, stub.MaxCallers},
+	{(*Set).areasAt, (*Set).areasRow, stub.MaxAreas},
+	{(*Set).errnosAt, (*Set).errnoRow, stub.MaxErrnos},
+}
 
 func (s *Set) callersAt(at Placement) uint64 {
 	if len(s.callers.bitmap) == 0 {

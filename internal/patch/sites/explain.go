@@ -29,10 +29,14 @@ func (s *Set) Warnings() []string {
 // Explain says for each function how it is traced.
 func (s *Set) Explain() (lines []string) {
 	for i, w := range s.wishes {
-		if w.index < 0 || w.Last && !s.opts.Listing {
+		symbol := w.Func.Symbol
+		if w.index >= 0 {
+			symbol = s.Table.Funcs[w.index].Symbol
+		}
+		if w.index < 0 && len(w.Branches) == 0 || (w.Last || w.index < 0) && !s.opts.Listing {
 			continue
 		}
-		name := names.Escape(names.Short(s.Table.Funcs[w.index].Symbol))
+		name := names.Escape(names.Short(symbol))
 		if w.traced() {
 			lines = append(lines, fmt.Sprintf("%s: entry patched, %s; returns: %s", name, s.explainStack(w.calls.entry), s.explainReturns(w)))
 		} else {

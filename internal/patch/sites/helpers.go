@@ -4,26 +4,22 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/ends"
-	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
 	"github.com/gouprobe/gouprobe/internal/patch/window"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
-// addHelpers wishes for the sites that show where tail calls end, and where calls are unwound to.
+// addHelpers wishes for the sites that show where tail calls and library calls end, and where calls are unwound to.
 // It returns what completes the table, once that has its sites.
-func (s *Set) addHelpers(choice *selection.Choice) (conclude func()) {
+func (s *Set) addHelpers(choice *selection.Choice) (found *ends.Plan, conclude func()) {
 	var timed []ends.Timed
 	for _, w := range s.wishes {
 		if w.calls != nil && w.calls.timed {
 			timed = append(timed, ends.Timed{Func: w.Func, Results: w.calls.results().Capture})
 		}
 	}
-	if !s.opts.Returns && len(timed) == 0 {
-		return func() {}
-	}
-	found := ends.Find(choice, timed, s.opts.Libraries)
+	found = ends.Find(choice, timed, s.opts.Libraries, ends.Options{Returns: s.opts.Returns, Filters: true})
 	for _, h := range found.Helpers {
 		if s.checkStack(h.Func) != nil {
 			h.Blind, h.Points = true, nil
@@ -31,7 +27,7 @@ func (s *Set) addHelpers(choice *selection.Choice) (conclude func()) {
 			s.addHelper(h)
 		}
 	}
-	return func() {
+	return found, func() {
 		for _, h := range found.Helpers {
 			if h.Blind || s.lacksLanding(h) {
 				s.Table.Blind = append(s.Table.Blind, h.Func.Ranges...)
@@ -51,24 +47,24 @@ func (s *Set) addHelper(h *ends.Helper) {
 	isNew := s.byFunc[h.Func] == nil
 	w := s.wishFor(h.Func)
 	w.Last, w.Spare = isNew, len(h.Points)
-	add := func(at window.Site, exit probetab.Exit, results []fetch.Arg) hook {
-		var shape stub.Shape
+	add := func(at window.Site, point ends.Point) hook {
+		shape, exit, results := stub.Shape{Filtered: point.Filtered}, point.Exit, point.Results
 		if exit == probetab.ExitIndirect {
 			shape.Kind = stub.IndirectExit
 		}
-		site := probetab.Site{Addr: at.Addr, Exit: exit, Helper: true, Fetches: ends.Keys(results)}
+		site := probetab.Site{Addr: at.Addr, Exit: exit, Helper: true, Filtered: point.Filtered, Fetches: ends.Keys(results)}
 		return s.addSite(w, h.Func.Symbol, site, shape, values{Capture: capture.Capture{Args: results}})
 	}
 	for _, point := range h.Points {
-		w.addPoint(point.Addr, func(at window.Site) hook { return add(at, point.Exit, point.Results) })
+		w.addPoint(point.Addr, func(at window.Site) hook { return add(at, point) })
 	}
 	// A hook that watches the process must not have to compete for room.
 	if h.Follow && w.calls == nil && isNew {
 		w.addExit(func(at window.Site) hook {
 			if at.Exit != probetab.ExitRet {
-				return add(at, at.Exit, nil)
+				return add(at, ends.Point{Exit: at.Exit})
 			}
-			return add(at, at.Exit, h.Results)
+			return add(at, ends.Point{Exit: at.Exit, Results: h.Results})
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/binary/survey"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
@@ -32,6 +33,7 @@ type Options struct {
 	Listing bool
 
 	TSC          bool // time may be read from the CPU
+	FSBase       bool // so may the base of fs
 	ShadowStacks bool // the code may run with them
 	// NoPointers is why memory behind pointers cannot be read, or "".
 	NoPointers string
@@ -65,6 +67,8 @@ type Set struct {
 	offsets  offsets
 
 	callers      callers
+	errno        survey.Errno
+	hasImports   bool
 	semaphores   []addr.Virt
 	watched      []func() // each notes what has come of a system call
 	crashHandler int      // its offset in the routines, or 0
@@ -91,8 +95,8 @@ type action func(window.Site) hook
 // wish is all that is wanted in one function.
 type wish struct {
 	window.Request
-	entries, exits, points []action
-	Result                 *window.Func // nil until there is a plan
+	entries, exits, points, branches []action
+	Result                           *window.Func // nil until there is a plan
 
 	calls *calls // nil unless its calls are traced
 	index int    // in Table.Funcs, or -1
@@ -103,7 +107,8 @@ func Place(choice *selection.Choice, o Options) *Set {
 	s := newSet(choice.Code, o)
 	s.addFuncs(choice)
 	conclude := s.addRequests(choice)
-	concludeHelpers := s.addHelpers(choice)
+	helpers, concludeHelpers := s.addHelpers(choice)
+	concludeImports := s.addImports(choice, helpers)
 	s.planWindows()
 	if err := s.checkGoSignals(); err != nil {
 		return refuse(choice, o, err)
@@ -111,6 +116,7 @@ func Place(choice *selection.Choice, o Options) *Set {
 	s.concludeCalls(choice)
 	s.makeHooks()
 	conclude()
+	concludeImports()
 	concludeHelpers()
 	s.layOut()
 	s.Table.Types = choice.Capture.Types()
@@ -128,6 +134,11 @@ func refuse(choice *selection.Choice, o Options, why error) *Set {
 	}
 	for _, r := range choice.Requests {
 		r.Failure = why
+	}
+	for _, im := range choice.Imports {
+		for _, e := range im.Entries {
+			e.Failure = why
+		}
 	}
 	return &Set{File: choice.File, opts: o}
 }
@@ -149,7 +160,7 @@ func newSet(code *flow.Object, o Options) *Set {
 	f := code.File()
 	s := &Set{
 		File: f, Table: probetab.Table{Object: selection.Identify(f)},
-		opts: o, code: code, routines: stub.New(o.TSC), byFunc: map[*objfile.Func]*wish{},
+		opts: o, code: code, routines: stub.New(o.TSC), byFunc: map[*objfile.Func]*wish{}, errno: survey.ErrnoOf(code),
 	}
 	s.addWatches()
 	return s
@@ -173,6 +184,12 @@ func (w *wish) addPoint(at addr.Virt, a action) int {
 	return len(w.points) - 1
 }
 
+// addBranch returns the branch's index.
+func (w *wish) addBranch(at addr.Virt, a action) int {
+	w.branches, w.Branches = append(w.branches, a), append(w.Branches, at)
+	return len(w.branches) - 1
+}
+
 func (s *Set) planWindows() {
 	requests := make([]window.Request, len(s.wishes))
 	for i, w := range s.wishes {
@@ -191,6 +208,8 @@ func (s *Set) makeHooks() {
 		switch w := s.wishes[site.Func]; {
 		case site.Point:
 			s.hooks[i] = w.points[site.Index](site)
+		case site.Branch:
+			s.hooks[i] = w.branches[site.Index](site)
 		case site.Exit != "":
 			s.hooks[i] = w.exits[site.Index](site)
 		default:
@@ -213,13 +232,19 @@ func (s *Set) addSite(w *wish, symbol string, site probetab.Site, shape stub.Sha
 		w.index = len(s.Table.Funcs)
 		s.Table.Funcs = append(s.Table.Funcs, probetab.Func{Symbol: symbol, Ranges: fn.Ranges, Go: inGoroutine(fn)})
 	}
-	from := stub.Source{ByABI: v.byABI, Goroutine: inGoroutine(fn), Site: v.ip}
+	site.Func = w.index
+	return s.addRecord(site, shape, v, inGoroutine(fn))
+}
+
+// addRecord is the rest of addSite, for a site that has its function.
+func (s *Set) addRecord(site probetab.Site, shape stub.Shape, v values, goroutine bool) hook {
+	from := stub.Source{ByABI: v.byABI, Goroutine: goroutine, Site: v.ip, NoErrno: !s.opts.FSBase || s.opts.NoPointers != ""}
 	if shape.Data = stub.Lay(v.Args, from); shape.Data.ReadsPointers() && s.opts.NoPointers != "" {
 		from.NoPointers = true
 		shape.Data, s.unread = stub.Lay(v.Args, from), true
 	}
 	s.ReadsPointers = s.ReadsPointers || shape.Data.ReadsPointers()
-	site.Func, site.Values, site.DataSize, site.Spans = w.index, v.Layout, shape.Data.Size, shape.Data.Spans
+	site.Values, site.DataSize, site.Spans = v.Layout, shape.Data.Size, shape.Data.Spans
 	s.Table.Sites, s.Records = append(s.Table.Sites, site), append(s.Records, Record{shape.Kind, shape.Chain})
 	return hook{s.routines.For(shape), len(s.Table.Sites) - 1}
 }

@@ -85,9 +85,10 @@ const (
 	IndirectExit
 	Entry
 	Point // like an entry, but the top of the stack need not be a return address
+	Call  // an entry at a call instruction, which is yet to push the return address
 )
 
 // HeaderSize returns where the data starts in a record.
 func (k Kind) HeaderSize() int {
-	return [...]int{Exit: packed.AtWord, IndirectExit: packed.AtBP, Entry: packed.MaxHeader, Point: packed.MaxHeader}[k]
+	return [...]int{Exit: packed.AtWord, IndirectExit: packed.AtBP, Entry: packed.MaxHeader, Point: packed.MaxHeader, Call: packed.MaxHeader}[k]
 }

@@ -30,7 +30,8 @@ const (
 
 func check(a fetch.Arg) error {
 	switch {
-	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded(), a.From == fetch.FromErrno, a.From == fetch.FromEntry:
+	case a.From == fetch.FromReg && a.Reg > x86.IP, a.Type.Unbounded(),
+		a.From == fetch.FromErrno && len(a.Derefs) > 0, a.From == fetch.FromEntry && !slices.Contains(argumentRegs[:], a.Reg):
 		return errors.New("the patch engine has no such fetch")
 	case len(a.Derefs) > maxDerefs || slices.ContainsFunc(a.Derefs, func(d int64) bool { return d < -maxOffset || d > maxOffset }):
 		return errors.New("it lies too far behind its pointer")
@@ -52,6 +53,10 @@ type Data struct {
 // ReadsPointers reports whether some of the data lies behind a pointer.
 func (d Data) ReadsPointers() bool { return len(d.reads) > 0 }
 
+func (d Data) readsErrno() bool {
+	return !d.NoErrno && slices.ContainsFunc(d.copies, func(p piece) bool { return p.From == fetch.FromErrno })
+}
+
 // piece is a fetch, or several neighbours in one, and its place in the data.
 type piece struct {
 	fetch.Arg
@@ -67,6 +72,8 @@ type Source struct {
 	ByABI bool
 	// NoPointers leaves out those that may take a system call.
 	NoPointers bool
+	// NoErrno makes errno unknown. Reading it takes rdfsbase, and a system call once in each thread.
+	NoErrno bool
 	// Goroutine adds probetab.GoContextSize bytes to the end of the data.
 	Goroutine bool
 	// Site is the link-time address that x86.IP stands for.
@@ -171,6 +178,10 @@ func (f *frame) storeData(d Data, at int) {
 			f.StoreVector(to, int(p.Reg))
 		case p.From == fetch.FromVector:
 			f.StoreVector128(to, int(p.Reg))
+		case p.From == fetch.FromErrno && d.NoErrno:
+			f.Set(to, -1)
+		case p.From == fetch.FromErrno:
+			f.storeErrno(to)
 		case len(p.Derefs) == 0:
 			f.Store(to, f.fetched(d, p.Arg, asm.AX))
 		default:
@@ -212,6 +223,8 @@ func (f *frame) storeRead(d Data, p piece, at int) {
 	case p.From == fetch.FromReg && p.Reg == x86.SP && d.ByABI:
 		f.Mov(asm.SI, f.stack(int(p.Derefs[0])))
 		followed = 1
+	case p.From == fetch.FromEntry:
+		f.argAtEntry(asm.SI, p.Reg, 0) // nothing is read around a null pointer
 	default:
 		base = f.fetched(d, p.Arg, asm.SI)
 	}
@@ -236,6 +249,9 @@ func (f *frame) fetched(d Data, a fetch.Arg, spare asm.Reg) asm.Reg {
 	switch {
 	case a.From == fetch.FromConst:
 		f.Set64(spare, a.Const)
+		return spare
+	case a.From == fetch.FromEntry:
+		f.argAtEntry(spare, a.Reg, unknownEntry)
 		return spare
 	case a.Reg != x86.IP:
 		return f.original(encodings[a.Reg], spare)

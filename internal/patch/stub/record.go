@@ -13,6 +13,8 @@ type Shape struct {
 	Slice int
 	Chain bool // the frame pointers are followed instead
 	When  When
+	// NotesCall adds the call that begins to the thread's [OpenCalls]. With Filtered, there is a record only if one of those returns.
+	NotesCall, Filtered bool
 }
 
 // When says which hits copy the stack.
@@ -28,6 +30,14 @@ const (
 // For returns the offset of the routine for a shape.
 func (r *Routines) For(s Shape) int {
 	return r.routine(s.name(), s.Kind, func(f *frame) {
+		if s.Filtered {
+			none := f.NewLabel()
+			f.findCall(asm.AX, none)
+			f.emitRecord(s)
+			f.Bind(none)
+			f.leave()
+			return
+		}
 		if f.goroutine = s.Data.Goroutine; (s.Slice > 0 || s.Chain) && s.When != Always {
 			needed, plain := f.NewLabel(), s
 			if plain.Slice, plain.Chain = 0, false; s.When == CallerUnseen {
@@ -51,7 +61,7 @@ func (f frame) emitRecord(s Shape) {
 		extra = 8 + s.Slice
 	}
 	slow, interrupted, done := f.NewLabel(), f.NewLabel(), f.NewLabel()
-	if extra > 0 || s.Data.ReadsPointers() || !f.tsc {
+	if extra > 0 || s.Data.ReadsPointers() || s.Data.readsErrno() || !f.tsc {
 		f.enlarge()
 		// Without a recorder, a new thread has its parent's Thread, with the bounds of another stack.
 		f.ifRecorderIsGone(done)
@@ -62,10 +72,13 @@ func (f frame) emitRecord(s Shape) {
 	begin := f.Here()
 	f.beginRecord(size+extra, start)
 	// The time is read last at an entry and first at an exit, so that the work here is no part of the call.
-	if s.Kind != Entry {
+	begins := s.Kind == Entry || s.Kind == Call
+	if !begins {
 		f.storeTime()
 	}
-	f.storeHeader()
+	if f.storeHeader(); s.NotesCall {
+		f.noteCall()
+	}
 	f.storeData(s.Data, s.Kind.HeaderSize())
 	switch {
 	case s.Chain:
@@ -73,10 +86,12 @@ func (f frame) emitRecord(s Shape) {
 	case s.Slice > 0:
 		f.storeSlice(size, s.Slice)
 	}
-	if s.Kind == Entry {
+	if begins {
 		f.storeTime()
 	}
-	f.endRecord(size, extra, interrupted)
+	if f.endRecord(size, extra, interrupted); s.Filtered {
+		f.forgetCall()
+	}
 	f.Bind(done)
 	f.leave()
 
@@ -149,7 +164,7 @@ func (f *frame) storeHeader() {
 	case Entry:
 		f.copyWord(f.field(packed.AtWord), f.stack(0))
 		f.Store(f.field(packed.AtBP), asm.BP)
-	case Point:
+	case Point, Call:
 		f.Set(f.field(packed.AtWord), 0)
 		f.Store(f.field(packed.AtBP), asm.BP)
 	case IndirectExit:

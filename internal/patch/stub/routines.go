@@ -15,7 +15,7 @@ type Routines struct {
 	offsets map[string]int // of the routines so far
 	rows    []FrameRow
 
-	constants, callers, makeRoom asm.Label
+	constants, callers, errnos, makeRoom asm.Label
 	// AreasAt is the offset of the table of areas, or 0 if no routine needs it.
 	AreasAt int
 }
@@ -31,7 +31,7 @@ type Constants struct {
 type Row struct {
 	Start uint64
 	// Data is an address. In the table of callers, it has a bit for each byte, which is set if that is in a
-	// traced function. In the table of areas, it has an .eh_frame_hdr.
+	// traced function. In the table of areas, it has an .eh_frame_hdr. See also [ErrnoRow].
 	Data uint64
 	// Length comes last, since 0 ends the table, which may grow while it is in use.
 	Length uint64
@@ -45,9 +45,10 @@ const (
 	RowSize   = 24
 )
 
-// The offset in [Routines.Code] of the table of callers, and the most rows of each table.
+// The offset in [Routines.Code] of the tables of callers and of C libraries, and the most rows of each table.
 const (
 	CallersAt  = int(unsafe.Sizeof(Constants{}))
+	ErrnosAt   = CallersAt + (MaxCallers+1)*RowSize
 	MaxCallers = 63
 	MaxAreas   = 1023
 )
@@ -64,6 +65,7 @@ func New(tsc bool) *Routines {
 	r := &Routines{tsc: tsc, offsets: map[string]int{}}
 	r.constants = r.reserve(CallersAt)
 	r.callers = r.reserve((MaxCallers + 1) * RowSize)
+	r.errnos = r.reserve(MaxErrnos * RowSize)
 	r.makeRoom = r.code.Here()
 	r.addRow(r.code.Len(), 0)
 	r.emitMakeRoom(&frame{Routines: r, Assembler: &r.code, depth: largeFrame, inner: true})
@@ -137,4 +139,6 @@ func (r *Routines) ForTrial(calls int) int {
 	return offset
 }
 
-func (s Shape) name() string { return fmt.Sprint(s.Kind, s.Slice, s.When, s.Chain, s.Data.key) }
+func (s Shape) name() string {
+	return fmt.Sprint(s.Kind, s.Slice, s.When, s.Chain, s.NotesCall, s.Filtered, s.Data.key)
+}

@@ -103,15 +103,19 @@ type Thread struct {
 	Backlog uint64
 	// Buffer is for the system calls that the recorder asks for.
 	Buffer Action
-	_      [11]uint64
+	// ErrnoAt is an address of its errno that has been found to be readable, or 0.
+	ErrnoAt uint64
+	_       [10]uint64
 	// Stacks tells new threads the bounds of their stacks. See frame.noteStack.
 	Stacks [64]uint64
+	Open   OpenCalls
+	_      [72]uint64
 }
 
 // ThreadSize is the size of a [Thread].
 const ThreadSize = 1 << threadShift
 
-const threadShift = 10
+const threadShift = 11
 
 var _ [ThreadSize]byte = [unsafe.Sizeof(Thread{})]byte{}
 
@@ -159,6 +163,7 @@ var (
 	calling      = asm.GS(unsafe.Offsetof(thread.Calling))
 	result       = asm.GS(unsafe.Offsetof(thread.Result))
 	backlog      = asm.GS(unsafe.Offsetof(thread.Backlog))
+	errnoAt      = asm.GS(unsafe.Offsetof(thread.ErrnoAt))
 
 	header Header
 )

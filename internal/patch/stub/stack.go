@@ -69,7 +69,7 @@ func (f *frame) storeSlice(at, most int) {
 	f.MovIf(asm.Below, asm.CX, asm.AX)
 	f.compare(stackTrusted, asm.Equal, 0, byKernel)
 	f.Mov(asm.AX, asm.CX)
-	if f.kind == Entry {
+	if f.kind == Entry || f.kind == Call {
 		f.CopyBytes() // the psABI has the direction flag clear at a function's entry
 	} else {
 		next := f.Here()

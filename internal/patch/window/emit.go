@@ -34,7 +34,7 @@ type link struct {
 	tail uint8 // the bytes of its instruction that follow it
 }
 
-// edit is a change to the object's code. By its size it is a long or a short jump, or the displacement
+// edit is a change to the object's code. By its size it is a call, a long or a short jump, or the displacement
 // of a long or a short branch.
 type edit struct {
 	at    addr.Virt
@@ -74,7 +74,7 @@ func (p *Plan) Emit(at addr.Virt, hook func(site int) Hook) (stubs []byte, patch
 	}
 
 	patches = make([]Patch, len(p.edits))
-	memory := make([]byte, 2*longJump*len(p.edits))
+	memory := make([]byte, 2*longCall*len(p.edits))
 	for i, e := range p.edits {
 		n := int(e.size)
 		old, code := memory[:n:n], memory[n:2*n:2*n]
@@ -84,7 +84,9 @@ func (p *Plan) Emit(at addr.Virt, hook func(site int) Hook) (stubs []byte, patch
 			code[0] = opShortJump
 			code[n-1] = byte(e.relay)
 		} else {
-			code[0] = opJump
+			if code[0] = opJump; n == longCall {
+				code[0], code[1] = idlePrefix, opCall
+			}
 			displace(code[n-4:], e.at+addr.Virt(n), at+addr.Virt(e.stub))
 		}
 		patches[i] = Patch{Addr: e.at, Old: old, New: code, Phase: e.phase, Relay: e.isRelay}

@@ -44,6 +44,7 @@ type instState struct {
 	firstJump, nextJump int32
 	checked, movable    bool
 	wanted              bool // it is one of the request's points
+	branch              bool // or one of its branches
 }
 
 type decision struct {
@@ -54,6 +55,8 @@ type decision struct {
 	patch uint8
 	// retargeted marks a branch that stays in place, and leads to the copy of its target.
 	retargeted bool
+	// diverted marks a call or a jump out of the function that stays in place, and leads to a hook first.
+	diverted bool
 	// relay is the address of a long jump by which a short patch or a short branch reaches the stub.
 	relay addr.Virt
 }
@@ -132,7 +135,7 @@ func extent(in *flow.Inst) addr.Range { return addr.Range{Start: in.Addr, End: i
 // owns reports whether in is this function's to change. Code of no function goes to the first that asks.
 func (l *layout) owns(in *flow.Inst) bool {
 	fn := l.body.Func
-	return !l.claimed.hasAny(extent(in)) && (!fn.Contains(in.Addr) || l.code.File().FuncAt(in.Addr) == fn)
+	return !l.claimed.hasAny(extent(in)) && (fn.PLT || !fn.Contains(in.Addr) || l.code.File().FuncAt(in.Addr) == fn)
 }
 
 // canMove reports whether insts[i] is still in place, and need not stay there.

@@ -52,6 +52,8 @@ func (p *Plan) stubListing(f *Func) (lines []string) {
 			what := cmp.Or(string(p.Sites[site].Exit), "entry")
 			if p.Sites[site].Point {
 				what = "point"
+			} else if p.Sites[site].Branch {
+				what = "library call"
 			}
 			text = fmt.Sprintf("callq hook  # %s at %#x", what, p.Sites[site].Addr)
 			site++

@@ -32,6 +32,8 @@ type Request struct {
 	Vital int
 	// Spare is how many of Points, the last ones, matter less than all else.
 	Spare int
+	// Branches are calls and jumps before which a hook runs, after those of Points. Func may be a PLT stub if there is nothing else.
+	Branches []addr.Virt
 	// Last says that the function gets only the room that the others leave.
 	Last bool
 	// Answers lets the first hook at the entry return from the function, by setting the carry flag.
@@ -72,6 +74,8 @@ type Func struct {
 	// PointErrs says for each of the points why it has no site, or is nil. If that wraps
 	// selection.ErrNoRoom, the instruction stays as it is.
 	PointErrs []error
+	// BranchErrs says the same for the branches.
+	BranchErrs []error
 	// Its sites are Sites[First:First+Count], those at the entry first.
 	First, Count int
 
@@ -86,10 +90,10 @@ type Site struct {
 	// first, or the one after endbr64 or after Go's check of the stack.
 	Addr addr.Virt
 	Func int
-	// Index says which of the request's entries, exits or points it is.
-	Index int
-	Point bool
-	// Exit is "" for an entry or a point, and else ExitRet, ExitTail or ExitIndirect. A conditional exit runs its
+	// Index says which of the request's entries, exits, points or branches it is.
+	Index         int
+	Point, Branch bool
+	// Exit is "" for an entry, a point or a branch, and else ExitRet, ExitTail or ExitIndirect. A conditional exit runs its
 	// hook only when it is taken. A jump back to the first instruction is led past the entry's hook, and
 	// so needs no site.
 	Exit probetab.Exit

@@ -15,20 +15,25 @@ import (
 
 // grant is the part of a request for which there is room.
 type grant struct {
-	Request       // its Entries and Exits are 0 unless they are granted
-	points  []int // for each of Points, the index of its instruction, or -1
+	Request        // its Entries and Exits are 0 unless they are granted
+	points   []int // for each of Points, the index of its instruction, or -1
+	branches []int // the same for Branches
 }
 
 // plan chooses the windows of a function, and says in f what it has left out. It reports false if that is all.
 func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
-	g = grant{req, slices.Repeat([]int{-1}, len(req.Points))}
-	f.PointErrs = make([]error, len(req.Points))
-	b, err := patchableBody(l.code, req.Func, req.Entries+req.Exits > 0 && len(req.Points) == 0)
+	g = grant{Request: req, points: slices.Repeat([]int{-1}, len(req.Points))}
+	f.PointErrs, f.BranchErrs = make([]error, len(req.Points)), make([]error, len(req.Branches))
+	b, err := patchableBody(l.code, req.Func, req.Entries+req.Exits > 0 && len(req.Points)+len(req.Branches) == 0)
 	if err != nil {
-		f.Err, f.PointErrs = err, slices.Repeat([]error{err}, len(req.Points))
+		f.Err, f.PointErrs, f.BranchErrs = err, slices.Repeat([]error{err}, len(req.Points)), slices.Repeat([]error{err}, len(req.Branches))
 		return g, false
 	}
-	l.begin(b)
+	if req.Func.PLT {
+		l.beginStub(b)
+	} else {
+		l.begin(b)
+	}
 	if g.Entries+g.Exits > 0 {
 		if f.Err = l.findHead(req); f.Err != nil {
 			g.Entries, g.Exits = 0, 0
@@ -39,7 +44,8 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 		g.points[n], f.PointErrs[n] = l.findPoint(v)
 	}
 	spares := l.findSpares(req.Points[firstSpare:])
-	var exits []int
+	var hard, exits []int
+	g.branches, hard = l.findBranches(req.Branches)
 	if g.Exits > 0 {
 		if exits, f.Untimed = l.findExits(); f.Untimed != "" {
 			g.Exits = 0
@@ -55,9 +61,10 @@ func (l *layout) plan(req Request, f *Func) (g grant, any bool) {
 		if g.Exits > 0 {
 			sites = append(sites, exits...)
 		}
-		failed := l.coverWithSpares(sites, spares)
+		failed := l.coverWithSpares(sites, slices.Concat(hard, spares))
 		if failed < 0 {
 			some := l.grantSpares(spares, g.points[firstSpare:], f.PointErrs[firstSpare:])
+			some = l.grantBranches(g.branches, f.BranchErrs) || some
 			return g, some || len(sites) > 0
 		}
 		switch n := slices.Index(g.points, failed); {
@@ -102,7 +109,7 @@ func isSafeFetch(symbol string) bool {
 // findHead finds the instruction that runs once for each call.
 func (l *layout) findHead(req Request) error {
 	b := l.body
-	if len(req.Points) > 0 {
+	if len(req.Points)+len(req.Branches) > 0 {
 		if err := l.code.Callable(b.Func); err != nil {
 			return err
 		}

@@ -91,6 +91,9 @@ func (l *layout) cover(site int, e effort) bool {
 	if l.insts[site].Syscall() && !l.isHead(site) {
 		return l.lead(site, e)
 	}
+	if l.state[site].branch && l.insts[site].Calls() && l.lead(site, e) {
+		return true
+	}
 	var buffer [8]window
 	found := buffer[:0]
 	for first := site; first >= max(0, site-maxBefore) && l.canMove(first); first-- {

@@ -23,7 +23,7 @@ func (l *layout) findSpares(points []addr.Virt) (spares []int) {
 
 // coverWithSpares is like coverAll, and also puts as many spare points in windows as it can.
 func (l *layout) coverWithSpares(sites, spares []int) (failed int) {
-	spares = slices.DeleteFunc(slices.Clone(spares), func(i int) bool { return i < 0 || !l.canMove(i) })
+	spares = slices.DeleteFunc(slices.Clone(spares), func(i int) bool { return i < 0 || !l.canMove(i) && !l.state[i].branch })
 	if failed = l.coverAll(sites); failed >= 0 || l.coverInOrder(spares) < 0 {
 		return failed
 	}

@@ -61,6 +61,11 @@ func (w *stubWriter) write(fn int, g grant) {
 			w.writeInst(i, f)
 		}
 	}
+	for i := range w.insts {
+		if w.state[i].diverted {
+			w.writeDiversion(i)
+		}
+	}
 	for _, j := range w.jumps {
 		binary.LittleEndian.PutUint32(w.stubs[j.at:], uint32(w.offsets[j.to]-int32(j.at+4)))
 	}
@@ -83,7 +88,7 @@ func (w *stubWriter) writeInst(i int, f *Func) {
 			w.hook(in, Site{Index: n, Point: true})
 		}
 	}
-	if w.state[i].led {
+	if w.branchHooks(i, 0); w.state[i].led {
 		w.put(opJump)
 		w.link(in.Addr, 0)
 		return
@@ -123,6 +128,9 @@ func (w *stubWriter) writeEdits(entryHook int32) {
 		in, d := &w.insts[i], &w.state[i].decision
 		e := edit{at: in.Addr, stub: w.offsets[i]}
 		switch {
+		case d.diverted:
+			e = diversion(in)
+			e.stub = w.offsets[i]
 		case d.retargeted && isShort(in):
 			e = edit{at: in.Next() - 1, size: 1, stub: w.offsets[w.target(i)]}
 		case d.retargeted:
@@ -161,9 +169,12 @@ func (w *stubWriter) link(to addr.Virt, tail int) {
 func (w *stubWriter) bytes(in *flow.Inst) []byte { return w.file.Bytes(in.Addr, uint64(in.Len)) }
 
 // hook appends a site and its hook.
-func (w *stubWriter) hook(in *flow.Inst, site Site) {
-	w.row(in.Addr, 0)
-	w.put(0x48, 0x8d, 0x64, 0x24, 0x100-redZone) // lea -128(%rsp),%rsp
+func (w *stubWriter) hook(in *flow.Inst, site Site) { w.hookBelow(in, site, 0) }
+
+// hookBelow is hook for a moment when rsp is lower by some bytes than before the instruction. The routine sees it as it was.
+func (w *stubWriter) hookBelow(in *flow.Inst, site Site, lower int32) {
+	w.row(in.Addr, lower)
+	w.put(0x48, 0x8d, 0x64, 0x24, byte(lower-redZone)) // lea -128(%rsp),%rsp
 	depth := int32(redZone)
 	if w.row(in.Addr, depth); site.Exit == probetab.ExitIndirect {
 		w.pushTarget(in)
@@ -177,8 +188,8 @@ func (w *stubWriter) hook(in *flow.Inst, site Site) {
 	w.row(in.Addr, depth)
 	w.put(opCall, 0, 0, 0, 0)
 	w.put(0x48, 0x8d, 0xa4, 0x24) // lea depth(%rsp),%rsp
-	w.put32(depth)
-	w.row(in.Addr, 0)
+	w.put32(depth - lower)
+	w.row(in.Addr, lower)
 }
 
 func (w *stubWriter) exitHook(in *flow.Inst) {

@@ -10,7 +10,18 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
-// This file has what both engines' hits mean for the ends of calls.
+// This file has what both engines' hits mean for library calls, and for the ends of calls.
+
+// enterLibrary handles the entry of a library call, whose values are in data.
+func (d *Decoder) enterLibrary(h *pair.Hit, s *site, values *valueSource, data []byte) {
+	if s.Return != 0 {
+		h.Caller = uint64(s.Return) + h.Bias
+	}
+	d.locate(h, s, s.addr)
+	entry := h.Thread.Space().Imported(h.Func.Start+h.Bias, h.Func.Symbol)
+	d.batch.keepValues(d.pairer.EnterLibrary(h, s.addr, entry), values, data)
+	d.pairer.LeaveIfUnseen(h)
+}
 
 // exit handles a hit at which calls may end. target is that of an indirect jump.
 // It returns the step of a return that has the site's own results, or nil.
@@ -62,10 +73,16 @@ func (d *Decoder) jumpOf(h *pair.Hit, s *site) *pair.Jump {
 }
 
 func coverOf(t *probetab.Table) *pair.Cover {
-	c := &pair.Cover{Resumes: map[uint64]bool{}, Blind: addr.Union(slices.Clone(t.Blind))}
+	c := &pair.Cover{Resumes: map[uint64]bool{}, Filtered: map[uint64]bool{}, Blind: addr.Union(slices.Clone(t.Blind))}
+	for _, v := range t.DeadEnds {
+		c.Resumes[uint64(v)] = true
+	}
+	hasImports := slices.ContainsFunc(t.Funcs, func(fn probetab.Func) bool { return fn.Import })
 	for i := range t.Sites {
 		switch s := &t.Sites[i]; {
-		case s.Exit == probetab.ExitResume:
+		case s.Filtered:
+			c.Filtered[uint64(s.Addr)] = true
+		case s.Exit == probetab.ExitResume, s.Exit.Arrives() && hasImports:
 			c.Resumes[uint64(s.Addr)] = true
 		case s.Helper && (s.Exit == probetab.ExitRet || s.Exit.Jumps()):
 			c.Followed = append(c.Followed, t.Funcs[s.Func].Ranges...)

@@ -84,6 +84,10 @@ func (d *Decoder) patchHit(t *pair.Thread, hit *packed.Hit) {
 	switch {
 	case s.entry:
 		h.Caller, h.BP, h.Sample = hit.Word, hit.BP, d.sampled.of(hit)
+		if h.Func.Library {
+			d.enterLibrary(&h, s, s.inData, hit.Data)
+			return
+		}
 		step = d.pairer.Enter(&h, d.locate(&h, s, h.Func.Start))
 	case s.exit != noExit:
 		if h.Helper = s.helper; s.exit == exitRet { // the usual case, without another call

@@ -31,6 +31,8 @@ type table struct {
 	symbols []stackwalk.Symbol
 	mapping *stackwalk.Mapping // the latest that symbols were given for
 	cover   *pair.Cover
+	// arrivals has the helper sites at which functions go on, by their addresses.
+	arrivals map[addr.Virt]int
 }
 
 // site is a site that has been hit.
@@ -81,13 +83,19 @@ var returnKinds = map[probetab.Returns]pair.Returns{probetab.ReturnsUretprobe: p
 func (d *Decoder) addTable(t *probetab.Table) {
 	d.expect(&t.Object)
 	d.warnOfGoroutines(t)
-	added := &table{Table: t, sites: make([]*site, len(t.Sites)), ofFunc: make([][]int, len(t.Funcs))}
+	added := &table{Table: t, sites: make([]*site, len(t.Sites)), ofFunc: make([][]int, len(t.Funcs)), arrivals: map[addr.Virt]int{}}
 	for i, s := range t.Sites {
 		if s.Func >= 0 {
 			added.ofFunc[s.Func] = append(added.ofFunc[s.Func], i)
 		}
+		if s.Helper && s.Exit.Arrives() {
+			added.arrivals[s.Addr] = i
+		}
 	}
 	for _, fn := range t.Funcs {
+		if fn.Import {
+			continue
+		}
 		name := fn.Symbol
 		for i, part := range fn.Ranges {
 			if i == 1 {
@@ -166,17 +174,15 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 		name := names.Event(fn.Func.Object, fn.Func.Name)
 		d.funcs.name(fn, name, name+returnSuffix)
 	}
-	if i := slices.IndexFunc(t.ofFunc[s.Func], func(i int) bool {
-		return t.Sites[i].Addr == s.Addr && exitKinds[t.Sites[i].Exit] >= exitResume
-	}); i >= 0 && s.Exit != probetab.ExitUretprobe {
-		made.arrival = d.siteOf(t, t.ofFunc[s.Func][i])
+	if i, ok := t.arrivals[s.Addr]; ok && s.Exit != probetab.ExitUretprobe {
+		made.arrival = d.siteOf(t, i)
 	}
 	label := d.funcs.label(fn)
 	made.name = cmp.Or(s.Name, label.Call)
 	if !s.Entry && s.Exit == "" {
 		return made
 	}
-	fn.traced.Returns, fn.traced.Cover = returnKinds[info.Returns], t.cover
+	fn.traced.Returns, fn.traced.Cover, fn.traced.Library = returnKinds[info.Returns], t.cover, info.Import
 	if info.Results != nil {
 		d.tables.results[&fn.traced] = tailResults{info, &t.Types}
 	}

@@ -49,6 +49,10 @@ func (d *Decoder) probeSample(h *pair.Hit, e *event) {
 	if s.Entry {
 		h.Caller = word(e.caller, raw)
 		h.BP, _ = sample.Regs.Get(perfdata.RegBP)
+		if h.Func.Library {
+			d.enterLibrary(h, s, s.values, raw)
+			return
+		}
 		d.batch.keepValues(d.pairer.Enter(h, d.locate(h, s, h.Func.Start)), s.values, raw)
 		h.Caller, h.Cost, results = 0, 0, s.results // in case the site is an exit too
 	}

@@ -10,7 +10,8 @@ import (
 // Cover says where an object has helper sites, so that the lack of a hit means something too.
 // Its addresses are link-time ones.
 type Cover struct {
-	Resumes map[uint64]bool // the return addresses that have a site
+	Resumes  map[uint64]bool // the return addresses that have a site, or that nothing returns to
+	Filtered map[uint64]bool // those whose site may miss a return
 	// Followed is untraced code with a site at each exit, and Blind is code with a landing that has
 	// none. Each is sorted, and has no overlaps.
 	Followed, Blind []addr.Range

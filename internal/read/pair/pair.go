@@ -67,8 +67,10 @@ type Func struct {
 	Returns Returns
 	Loops   bool   // a hit of its entry may be a round of a loop
 	Cover   *Cover // of its object; may be nil
+	Library bool   // only the calls from that object are traced; see [Pairer.EnterLibrary]
 
 	kept *call // its latest call that a long chain of tail calls has kept
+	jump *Jump // that of its calls, with Library
 }
 
 // Returns says how the ends of a function's calls are observed.

@@ -94,6 +94,9 @@ var unknownJump = &Jump{}
 func (p *Pairer) jumperTo(h *Hit, chained bool) *call {
 	if !chained {
 		c := h.top()
+		if c.fn.Library && h.Func.Library {
+			return nil // the same instruction has called again
+		}
 		if c.pos == h.Pos && c.ret == h.Caller && c.ret != 0 && !c.hijacked && (c.jump.ToTraced || c.leadsInto(h) || c.returnIsSeen(h)) {
 			return c
 		}
@@ -177,7 +180,11 @@ func (p *Pairer) closeChain(k *track, hit uint64) {
 
 func (p *Pairer) closeLink(k *track, hit uint64) {
 	p.closed = append(p.closed, Closed{len(p.batch.Steps), k.top.fn})
-	p.pop(k, EndTail, timed, hit)
+	end := EndTail
+	if k.top.fn.Library {
+		end = EndReturn
+	}
+	p.pop(k, end, timed, hit)
 }
 
 // Resumed handles a hit at a return address, whose Pos is rsp. It ends the chain that has just returned there, if any.

@@ -223,6 +223,10 @@ func (p *Pairer) pop(k *track, end End, known timing, hit uint64) *Step {
 func (p *Pairer) abandon(k *track, end End) {
 	c, dropped := k.top, false
 	switch {
+	case c.fn.Library:
+		if end == EndUnwound && !c.endIsSeen(nil) {
+			end = EndUnseen
+		}
 	case c.jumped && !c.hijacked && !c.dropped && !c.stillRan && (end == EndUnseen || !c.endIsSeen(nil)):
 		end = EndTail
 	case c.jumped && c.stillRan:

@@ -19,6 +19,7 @@ type code struct {
 	framePointer bool
 	keepsBP      bool // rbp is still the caller's
 	isGo         bool
+	imported     bool // see [Process.Imported]
 	prologue     prologue
 	// size is CFA - rsp, or 0 where the CFA does not follow from rsp.
 	size uint64

@@ -84,7 +84,7 @@ func (w *Walker) leaveEntry(site *Location) {
 	}
 	cfa := probe.Slot + 8
 	switch {
-	case probe.Slot == w.SP && (site.rule == nil || site.keepsBP):
+	case probe.Entry.imported, probe.Slot == w.SP && (site.rule == nil || site.keepsBP):
 		// Nothing is saved yet, so the registers are the caller's.
 	case site.rule != nil && w.stepsTo(site, cfa):
 	default:

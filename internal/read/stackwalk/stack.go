@@ -23,7 +23,8 @@ type Location struct {
 	Mapping *Mapping // nil where nothing is known to be mapped there
 
 	*code
-	hash uint64
+	hash       uint64
+	lastImport *Location // what [Process.Imported] has made of it
 }
 
 // Frame is a source-level frame. A Location has more than one where calls were inlined.

@@ -11,7 +11,9 @@ func Store(s *Stack, caller uint64) kept.Frame {
 	if s.Truncated {
 		f.Flags |= kept.Truncated
 	}
-	if m := s.Loc.Mapping; m == nil {
+	if m := s.Loc.Mapping; s.Loc.imported {
+		f.Flags, f.Syscall = f.Flags|kept.Imported, s.Loc.symbol.Symbol
+	} else if m == nil {
 		f.Flags |= kept.Unmapped
 	} else if m.Path == kernelPath {
 		f.Flags |= kept.InKernel
@@ -27,6 +29,8 @@ func Store(s *Stack, caller uint64) kept.Frame {
 func (p *Process) Restore(f kept.Frame, caller *Stack) *Stack {
 	var loc *Location
 	switch at := (codeAddr{f.Addr, f.Flags&kept.ReturnAddress != 0}); {
+	case f.Flags&kept.Imported != 0:
+		loc = p.Imported(f.Addr, f.Syscall)
 	case f.Syscall != "":
 		key := kept.Frame{Addr: f.Addr, Syscall: f.Syscall}
 		if loc = p.u.syscalls[key]; loc == nil {

@@ -69,7 +69,7 @@ type Frame struct {
 	Flags  uint64
 	// Linked is its link-time address if a probe table describes its object, and otherwise 0.
 	Linked uint64
-	// Syscall is set for the frame that stands for a system call, and is its name.
+	// Syscall is set for the frame that stands for a system call or is Imported, and is its name.
 	Syscall string
 }
 
@@ -79,6 +79,7 @@ const (
 	InKernel
 	Unmapped
 	Truncated // the stack has more callers than are stored
+	Imported  // it stands for the entry of a library call
 )
 
 // Each item of a block starts with one of these.

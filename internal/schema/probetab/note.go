@@ -8,7 +8,7 @@ import (
 )
 
 // Version is the latest version of the schema. This program reads it and every earlier one.
-// Version 2 adds the patch engine's samples. Version 3 adds helper sites, indirect jumps of unknown target,
+// Version 2 adds the patch engine's samples. Version 3 adds helper sites, library calls, indirect jumps of unknown target,
 // and the patch engine's points, Go functions and kernel samples, and recordings that were filtered as they were made.
 const Version = 3
 
@@ -40,7 +40,7 @@ func Encode(n Note) ([]byte, error) {
 	if n.Version = 1; n.Session != nil && (n.Session.Engine != "" || n.Session.Scope != nil) {
 		n.Version = 3
 	}
-	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget }) {
+	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget || s.Entry && n.Table.Funcs[s.Func].Import }) {
 		n.Version = 3
 	}
 	return json.Marshal(n)

@@ -18,6 +18,8 @@ type Table struct {
 	Types     value.Types `json:"types,omitzero"` // what the layouts of Sites refer to
 	// Blind is code where an exception or longjmp can land without a hit.
 	Blind []addr.Range `json:"blind,omitempty"`
+	// DeadEnds are the return addresses of the library calls that never return.
+	DeadEnds []addr.Virt `json:"dead_ends,omitempty"`
 }
 
 // Object identifies an executable or a shared library.
@@ -42,6 +44,9 @@ type Func struct {
 	// Go marks a function that runs on a goroutine's stack. Its samples have
 	// FieldG and FieldStackTop.
 	Go bool `json:"go,omitempty"`
+	// Import marks a function of another object, of which only the calls from this one are traced. Its one
+	// range is empty, and gives it an address. It has entry sites alone, and returns at helper sites.
+	Import bool `json:"import,omitempty"`
 
 	// Fetches has a key for each fetch of the results at its returns. Fetches with equal keys read the
 	// same thing at any return. The key "" is equal to no other.
@@ -85,6 +90,11 @@ type Site struct {
 	Fetches []string `json:"fetches,omitempty"`
 	// Pushed is how far rsp has moved down since the function's first instruction.
 	Pushed int64 `json:"pushed,omitempty"`
+	// Return is set at the entry of an import, if the site is on the call instruction. That is yet to push
+	// this address, so Pushed is -8 and there is no FieldCaller.
+	Return addr.Virt `json:"return,omitempty"`
+	// Filtered marks an ExitResume that has a hit only where the engine expects a library call to return.
+	Filtered bool `json:"filtered,omitempty"`
 
 	// Stepped is set where the kernel single-steps the instruction, which costs most.
 	Stepped bool `json:"stepped,omitempty"`
@@ -158,6 +168,9 @@ const (
 
 // Jumps reports whether the exit may be a tail call.
 func (e Exit) Jumps() bool { return e == ExitTail || e == ExitCondTail || e == ExitIndirect }
+
+// Arrives reports whether the exit is one of those that do not leave their function.
+func (e Exit) Arrives() bool { return e == ExitResume || e == ExitLanding || e == ExitSetjmp }
 
 // The fields of a sample's raw data that have the same meaning at every site.
 const (

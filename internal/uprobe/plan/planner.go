@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -104,6 +105,22 @@ func (p *Planner) Spare(fn *objfile.Func, v addr.Virt) (Site, bool) {
 	in := &b.Insts[i]
 	return Site{Addr: v, Stepped: !emulated(&in.Inst)},
 		unprobeable(&in.Inst) == "" && (!in.Calls() || p.Shadow == ShadowOff) && (!in.Nop() || !p.isMarker(v))
+}
+
+// Branch is like Point, for a call or a jump in fn, which may be a PLT stub.
+func (p *Planner) Branch(fn *objfile.Func, v addr.Virt) (stepped bool, err error) {
+	b, err := p.code.Body(fn)
+	if err != nil {
+		return false, err
+	}
+	i := b.Index(v)
+	switch {
+	case i < 0:
+		return false, errors.New("no instruction of its function starts there")
+	case b.Insts[i].Calls() && p.Shadow != ShadowOff:
+		return false, errors.New("a probe on a call would crash a program with shadow stacks")
+	}
+	return !emulated(&b.Insts[i].Inst), probeable(b, &b.Insts[i])
 }
 
 // Point checks that a probe may go at v, and reports whether the kernel single-steps it there.

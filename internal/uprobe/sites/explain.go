@@ -30,7 +30,7 @@ func (s *Set) Warnings() []string {
 // Explain says for each function how it is traced, and why.
 func (s *Set) Explain() (lines []string) {
 	for i := range s.Table.Sites {
-		if s.Table.Sites[i].Entry {
+		if site := &s.Table.Sites[i]; site.Entry && !s.Table.Funcs[site.Func].Import {
 			lines = append(lines, s.describe(i))
 		}
 	}

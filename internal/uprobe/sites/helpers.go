@@ -10,12 +10,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/uprobe/plan"
 )
 
-// addHelpers adds the sites that show where tail calls end, and where calls are unwound to.
-func (b *builder) addHelpers() {
-	if !b.wantsReturns && len(b.timed) == 0 {
-		return
-	}
-	found, table := ends.Find(b.choice, b.timed, b.opts.Libraries), &b.set.Table
+// addHelpers adds the sites that show where tail calls and library calls end, and where calls are unwound to.
+func (b *builder) addHelpers() *ends.Plan {
+	found, table := ends.Find(b.choice, b.timed, b.opts.Libraries, ends.Options{Returns: b.wantsReturns}), &b.set.Table
 	for _, h := range found.Helpers {
 		blind := h.Blind
 		for _, point := range h.Points {
@@ -41,6 +38,7 @@ func (b *builder) addHelpers() {
 		funcs[index] = fn
 	}
 	found.Describe(table, funcs)
+	return found
 }
 
 // follow adds a site at each exit of an untraced function, or at none.

@@ -78,7 +78,7 @@ func Place(choice *selection.Choice, o Options) *Set {
 
 	b.addFuncs()
 	b.addRequests()
-	b.addHelpers()
+	b.addImports(b.addHelpers())
 	b.chooseStacks()
 	b.set.Table.Types = choice.Capture.Types()
 	return &b.set

@@ -10,7 +10,10 @@ package patch
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
@@ -51,7 +54,7 @@ func newEngine(env engine.Env) (engine.Engine, error) {
 	options := sites.Options{
 		Returns: env.AutoReturns || env.Returns == probetab.ReturnsInsn,
 		Stack:   env.Stack, AutoStack: env.AutoStack, MidRun: env.MidRun || env.Drop, DropsOld: env.KeepsLast, Listing: env.Listing,
-		TSC: tsc, ShadowStacks: procfs.OffersShadowStacks(),
+		TSC: tsc, FSBase: allowsFSBase(), ShadowStacks: procfs.OffersShadowStacks(),
 	}
 	if err := tryReadingMemory(); err != nil {
 		options.NoPointers = err.Error()
@@ -59,6 +62,13 @@ func newEngine(env engine.Env) (engine.Engine, error) {
 	ringSize := max(int(cmp.Or(env.RingSize, defaultRingSize)), 2*stub.ChunkSize) &^ (stub.ChunkSize - 1)
 	e := &Engine{env: env, options: options, ringSize: ringSize, clock: clock.New(tsc), objects: newObjects(env, options)}
 	return e, e.checkRunning()
+}
+
+// allowsFSBase reports whether the kernel lets programs use rdfsbase.
+func allowsFSBase() bool {
+	const hwcap2, fsgsbase = 26, 1 << 1
+	vector, _ := unix.Auxv()
+	return slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == hwcap2 && entry[1]&fsgsbase != 0 })
 }
 
 // warn tells of something that the recording lacks, once.

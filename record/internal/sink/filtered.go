@@ -18,7 +18,7 @@ func (s *Sink) shareNote(n probetab.Note) bool {
 		// Only the names are left to be of use, in case the object is gone.
 		names := &probetab.Table{Object: n.Table.Object, FirstSite: n.Table.FirstSite}
 		for _, f := range n.Table.Funcs {
-			names.Funcs = append(names.Funcs, probetab.Func{Symbol: f.Symbol, Ranges: f.Ranges, Source: f.Source})
+			names.Funcs = append(names.Funcs, probetab.Func{Symbol: f.Symbol, Ranges: f.Ranges, Source: f.Source, Import: f.Import})
 		}
 		to.Note(probetab.Note{Table: names})
 	}

@@ -111,11 +111,13 @@ func (s *Sink) Note(n probetab.Note) {
 		}
 		if t := n.Table; t != nil {
 			s.counts.Sites += len(t.Sites)
+			entered := map[int]bool{}
 			for i := range t.Sites {
 				if t.Sites[i].Entry {
-					s.counts.Functions++
+					entered[t.Sites[i].Func] = true
 				}
 			}
+			s.counts.Functions += len(entered)
 		}
 		return w.WriteNote(data)
 	})

@@ -45,7 +45,7 @@ func (w *writer) kindsOf(s *probetab.Site) (kinds []sampleKind) {
 		kinds = append(kinds, walkedSample)
 	}
 	switch {
-	case !s.Entry:
+	case !s.Entry || s.Return != 0:
 		return append(kinds, entrySample, exitSample)
 	case w.stacks:
 		return append(kinds, inferredSample)

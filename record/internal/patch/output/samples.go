@@ -35,7 +35,7 @@ func (w *writer) appendSample(b []byte, thread *item, calls *openCalls, h *packe
 	s := w.tables.site(h.Site)
 	kind := exitSample
 	switch {
-	case h.Entry && s.Name != "" && !s.Entry:
+	case h.Entry && (s.Name != "" && !s.Entry || s.Return != 0):
 		kind = w.stackOfPoint(h)
 	case h.Entry:
 		kind = w.chooseStack(s, calls, h)
@@ -76,7 +76,7 @@ func (w *writer) appendSample(b []byte, thread *item, calls *openCalls, h *packe
 	return sealRecord(b, start)
 }
 
-// stackOfPoint is chooseStack for a site that starts no call.
+// stackOfPoint is chooseStack for a site that has no return address on top of the stack.
 func (w *writer) stackOfPoint(h *packed.Hit) sampleKind {
 	switch w.chain = append(w.chain[:0], h.Chain...); {
 	case len(h.Chain) > 0:
