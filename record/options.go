@@ -168,11 +168,17 @@ func oneOf(flag string, value *string, choices ...string) error {
 
 func (o *Options) forSelection(limits fetch.Limits) (selection.Options, error) {
 	prototypes, err := prototype.Load(o.Prototypes)
+	if err != nil {
+		return selection.Options{}, err
+	}
+	for _, text := range prototypes.Warnings {
+		o.Warn(text)
+	}
 	return selection.Options{
 		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
 		LibCalls: o.LibCalls, LibFuncs: o.LibFuncs,
 		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen, Deref: o.Deref, Prototypes: prototypes},
-	}, err
+	}, nil
 }
 
 // selectionFlags returns the options that choose what is traced, as a shell would take them.

@@ -116,6 +116,9 @@ func (p *Planner) Params(fn *objfile.Func) Capture {
 		params := p.params(fn, d)
 		return p.fit(p.opts.Limits.Params, func(b *builder) []value.Node { return b.nodes(params) })
 	}
+	if f := p.prototypeOf(fn); f != nil {
+		return p.declaredParams(f)
+	}
 	if sig := p.mangledSignature(fn); sig != nil {
 		return p.fit(p.opts.Limits.Params, sig.nodes)
 	}
@@ -136,6 +139,8 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	var results []variable
 	if d != nil {
 		results = p.results(fn, d)
+	} else if f := p.prototypeOf(fn); f != nil {
+		return p.declaredResults(f, false)
 	}
 	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
 		b.add(fetch.Register(x86.AX))

@@ -1,17 +1,37 @@
 package capture
 
 import (
+	"regexp"
+	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/choose/prototype"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
+// This file plans the calls of functions that a prototype describes.
+
 // LibraryParams is like Params for a call of an imported symbol, which has no version.
 func (p *Planner) LibraryParams(symbol string) Capture {
-	if p.opts.Mode == ModeNone {
+	switch p.opts.Mode {
+	case ModeNone:
 		return Capture{}
+	case ModeRegs:
+		return p.rawParams(nil)
 	}
-	return p.rawParams(nil)
+	if f := p.opts.Prototypes.Lookup(symbol); f != nil {
+		return p.declaredParams(f)
+	}
+	// A caller in another object cannot know what the function ignores, and so passes all that its name has.
+	if sig := parseMangled(symbol); sig != nil && sig.minHidden == sig.maxHidden {
+		for r := x86.Reg(0); p.opts.Limits.Vectors && r < sysvVectorArgs; r++ {
+			sig.passed |= x86.Regs(r)
+		}
+		return p.fit(p.opts.Limits.Params, sig.nodes)
+	}
+	return Capture{}
 }
 
 // LibraryResults is like Results for such a call. Its fetches may be fetch.FromErrno and fetch.FromEntry.
@@ -19,8 +39,204 @@ func (p *Planner) LibraryResults(symbol string) Capture {
 	if p.opts.Mode == ModeNone {
 		return Capture{}
 	}
+	if f := p.opts.Prototypes.Lookup(symbol); f != nil && p.opts.Mode != ModeRegs {
+		return p.declaredResults(f, true)
+	}
 	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
 		b.add(fetch.Register(x86.AX))
 		return []value.Node{b.scalar(resultName, value.FormHex, inRegister(x86.AX), 0, 64)}
 	})
+}
+
+// cLibrary matches the sonames of the files whose functions the shipped prototypes describe. Any program may have an "error" of its own.
+var cLibrary = regexp.MustCompile(`^lib(c|c\.musl-x86_64|m|pthread|dl|rt|util|stdc\+\+|c\+\+|c\+\+abi)\.so\b`)
+
+// prototypeOf returns the prototype of a function that has no debug data, or nil. A compiler
+// may change the signature of one that other files cannot call.
+func (p *Planner) prototypeOf(fn *objfile.Func) *prototype.Function {
+	if fn == nil || fn.Go || fn.IFunc || !fn.Global && !fn.Exported || p.opts.Mode == ModeRegs {
+		return nil
+	}
+	inCLibrary := cLibrary.MatchString(p.file.Soname())
+	if !inCLibrary && !p.opts.Prototypes.HasFiles() {
+		return nil
+	}
+	for _, symbol := range slices.Concat([]string{fn.Symbol}, fn.Aliases) {
+		if f := p.opts.Prototypes.Lookup(symbol); f != nil && (inCLibrary || !f.Shipped) {
+			return f
+		}
+	}
+	return nil
+}
+
+func (p *Planner) declaredParams(f *prototype.Function) Capture {
+	c := p.fit(p.opts.Limits.Params, func(b *builder) (nodes []value.Node) {
+		call := newCall(b, f)
+		for i := range f.Params {
+			if f.Params[i].Style != prototype.Hidden {
+				nodes = append(nodes, call.argument(&f.Params[i], call.params[i]))
+			}
+		}
+		for i := range f.Next {
+			rest := call.rest
+			nodes = append(nodes, call.argument(&f.Next[i], rest.place(f.Next[i].Type)))
+		}
+		if f.Variadic && f.Format > 0 {
+			nodes = append(nodes, call.printfArgs())
+		}
+		return nodes
+	})
+	for i := range c.Args {
+		c.Args[i].Guessed = c.Args[i].From == fetch.FromReg && c.Args[i].Reg == x86.SP
+	}
+	return c
+}
+
+// declaredResults plans a result. Where the caller is seen, errno and the outputs are added.
+func (p *Planner) declaredResults(f *prototype.Function, atCaller bool) Capture {
+	return p.fit(p.opts.Limits.Results, func(b *builder) (nodes []value.Node) {
+		b.add(fetch.Register(x86.AX))
+		call := newCall(b, f)
+		call.returned(atCaller)
+		if f.Result.Type.Kind != prototype.Void && f.Result.Style != prototype.Hidden {
+			nodes = append(nodes, call.resultNode(atCaller))
+		}
+		for i := range f.Params {
+			if n := call.output(&f.Params[i], call.params[i]); n.Form != value.FormUnknown {
+				nodes = append(nodes, n)
+			}
+		}
+		return nodes
+	})
+}
+
+// argument returns the node of an argument at the call's entry.
+func (c *call) argument(v *prototype.Value, st storage) value.Node {
+	atEntry := *v
+	if v.Out && !v.In {
+		atEntry = prototype.Value{Type: v.Type, Look: prototype.Look{Style: prototype.Address}}
+	}
+	c.guards = nil
+	n := c.guarded(c.shown(&atEntry, c.guard(st, v.Type.Size), v.In))
+	if atEntry.If != nil {
+		c.guards = nil
+		n = c.guarded(c.where(atEntry.If, n))
+	}
+	n.Name = v.Name
+	return n
+}
+
+// output returns the node of what a call has stored behind an argument. It is unknown if there is nothing to show.
+func (c *call) output(v *prototype.Value, st storage) value.Node {
+	if !v.Out || v.Type.Kind != prototype.Pointer {
+		return value.Node{}
+	}
+	c.guards = nil
+	pointer := c.scalar("", value.FormPointer, c.guard(st, 8), 0, 64)
+	if pointer.Form == value.FormUnknown {
+		return pointer
+	}
+	n := c.shown(v, st, true)
+	if n.Form == value.FormPointer {
+		return value.Node{}
+	}
+	if v.If != nil {
+		n = c.where(v.If, n)
+	}
+	n = c.guarded(onlyIf(value.Test{Bits: pointer.Bits[0], Ranges: [][2]uint64{{1, maxWord}}}, n))
+	if c.f.Fails != nil {
+		n = c.where(c.f.Fails.Not(), n)
+	}
+	n.Name = value.OutputPrefix + v.Name
+	return n
+}
+
+func (c *call) resultNode(withErrno bool) value.Node {
+	v := c.f.Result
+	if c.f.ReturnsErrno {
+		v.Names = prototype.Errors()
+	}
+	c.guards = nil
+	n := c.shown(&v, c.result, false)
+	if v.Out {
+		n = c.scalar("", value.FormPointer, c.result, 0, 64)
+		if target := c.shown(&v, c.result, true); target.Form == value.FormTarget {
+			target.Form = value.FormFollowed
+			n.Pretty = &target
+		} else {
+			n = target
+		}
+	}
+	if withErrno && c.f.SetsErrno && n.Form != value.FormUnknown {
+		c.addErrno(&n)
+	}
+	if n = c.guarded(n); n.Form == value.FormIf { // what it points to is bounded by an argument
+		n.Nodes[1] = c.scalar("", value.FormPointer, c.result, 0, 64)
+	}
+	n.Name = resultName
+	return n
+}
+
+// addErrno gives a result the pretty form -1(ENOENT) for when it means failure.
+func (c *call) addErrno(n *value.Node) {
+	errno, ok := c.add(fetch.Arg{From: fetch.FromErrno, Type: fetch.Word})
+	if !ok {
+		return
+	}
+	result, t := *n, c.f.Result.Type
+	switch {
+	case c.f.Fails.Ranges[0] == [2]int64{-1, -1} && !t.Signed(): // as MAP_FAILED and (size_t)-1
+		result = c.scalar("", value.FormInt, c.result, 0, 8*t.Size)
+	case t.Kind == prototype.Pointer:
+		result = c.scalar("", value.FormPointer, c.result, 0, 64)
+	}
+	cause := value.Node{Form: value.FormInt, Bits: []value.Bits{{Fetch: errno, Width: 32}}, Enum: c.namesOf(prototype.Errors(), 32)}
+	pretty := c.where(c.f.Fails, value.Node{Form: value.FormErrno, Nodes: []value.Node{result, cause}})
+	if n.Pretty != nil {
+		pretty.Nodes = append(pretty.Nodes, *n.Pretty)
+	}
+	n.Pretty = &pretty
+}
+
+// Bounds on what is fetched for a format's arguments, of which nothing is known until the format is read.
+const (
+	formatLen     = 256
+	printfWords   = 16 // on the stack
+	printfStrings = 8  // the first integer arguments, any of which may be a string
+)
+
+func (c *call) printfArgs() value.Node {
+	n := value.Node{Name: "args", Form: value.FormPrintf, Nodes: make([]value.Node, 4), Size: int(c.rest.stack / 8)}
+	stringLen, texts := c.stringLen, printfStrings/2
+	if c.nested {
+		c.stringLen, texts = max(stringLen, formatLen), printfStrings
+	}
+	c.guards = nil
+	format, ok := c.contents(value.FormCString, c.guard(c.params[c.f.Format-1], 8), 0)
+	if c.stringLen = stringLen; !ok || c.rest.lost {
+		return value.Node{Name: n.Name}
+	}
+	n.Nodes[0] = c.guarded(format)
+	word := func(st storage) value.Node {
+		c.guards = nil
+		st = c.guard(st, 8)
+		if texts--; texts >= 0 {
+			if text, ok := c.contents(value.FormCString, st, 0); ok {
+				return c.guarded(text)
+			}
+		}
+		return c.guarded(c.scalar("", value.FormHex, st, 0, 64))
+	}
+	rest, integer := c.rest, &prototype.Type{Kind: prototype.Int, Size: 8, Align: 8}
+	for len(rest.ints) > 0 {
+		n.Nodes[1].Nodes = append(n.Nodes[1].Nodes, word(rest.place(integer)))
+	}
+	for rest.vectors > 0 {
+		st := rest.place(&prototype.Type{Kind: prototype.Float, Size: 8, Align: 8})
+		n.Nodes[2].Nodes = append(n.Nodes[2].Nodes, c.scalar("", value.FormHex, st, 0, 64))
+	}
+	for range printfWords {
+		n.Nodes[3].Nodes = append(n.Nodes[3].Nodes, word(rest.place(integer)))
+	}
+	return n
 }

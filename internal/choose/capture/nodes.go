@@ -180,7 +180,7 @@ func integerForm(t *debuginfo.Type) value.Form {
 
 // enumKey tells apart the uses of an enumeration: as a bit-field it has fewer bits.
 type enumKey struct {
-	typ   *debuginfo.Type
+	typ   any // a *debuginfo.Type or a *prototype.Enum
 	width int64
 }
 

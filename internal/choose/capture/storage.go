@@ -14,6 +14,7 @@ type expr struct {
 	absolute bool // starts from zero
 	// vector makes reg the number of an XMM register, and upper chooses its second word. No derefs follow.
 	vector, upper bool
+	entry         bool // reg counts as it was at the entry of the library call that has returned
 	reg           x86.Reg
 	derefs        []int64
 	offset        int64
@@ -46,6 +47,8 @@ func (e expr) arg(typ fetch.Type) fetch.Arg {
 	a := fetch.Arg{Reg: e.reg, Derefs: e.derefs, Type: typ}
 	if e.vector {
 		a.From = fetch.FromVector
+	} else if e.entry {
+		a.From = fetch.FromEntry
 	}
 	if e.absolute {
 		a = fetch.Arg{From: fetch.FromConst, Type: typ}

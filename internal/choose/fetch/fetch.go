@@ -38,6 +38,8 @@ type Arg struct {
 	Derefs []int64
 	Type   Type
 	Text   bool // the words of an array hold characters
+	// Guessed says that the memory may not be there, even if it is that of arguments on the stack.
+	Guessed bool
 }
 
 // Field is a fetch with a name.

@@ -15,7 +15,7 @@ import (
 // Limits on one file, with those that it includes.
 const (
 	maxBytes  = 8 << 20
-	maxTokens = 2 << 20 // that macros may make or look at
+	maxTokens = 1 << 20 // that macros may make or look at
 )
 
 // predefined has what holds on Linux for x86-64, and the macros in which old headers and glibc's wrap a declarator.

@@ -88,7 +88,7 @@ func Lay(args []fetch.Arg, from Source) Data {
 	d := Data{Spans: make([]probetab.Span, len(args)), Source: from, key: fmt.Sprint(from)}
 	var indirect, outcomes []int
 	for i, arg := range args {
-		switch direct := len(arg.Derefs) == 0 || len(arg.Derefs) == 1 && arg.Reg == x86.SP && from.ByABI; {
+		switch direct := len(arg.Derefs) == 0 || len(arg.Derefs) == 1 && arg.Reg == x86.SP && from.ByABI && !arg.Guessed; {
 		case check(arg) != nil:
 		case arg.Type.Kind == fetch.Outcome:
 			outcomes = append(outcomes, i)

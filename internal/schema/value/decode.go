@@ -36,7 +36,9 @@ func (d *decoder) appendAll(dst []Value, nodes []Node, depth int) []Value {
 		dst = append(dst, Value{})
 		v := &dst[len(dst)-1]
 		d.decode(v, &nodes[i], depth)
-		v.Name = nodes[i].Name
+		if v.Name = nodes[i].Name; d.leftOut(&nodes[i], v) {
+			dst = dst[:len(dst)-1]
+		}
 	}
 	return dst
 }
@@ -68,6 +70,8 @@ func (d *decoder) decode(v *Value, n *Node, depth int) {
 		*v = d.chars(n)
 	case FormKString:
 		*v = d.kernelString(n)
+	case FormIf, FormFlags, FormOctal, FormErrno, FormBuffer, FormText, FormArgv, FormSocket, FormPrintf:
+		d.fromPrototype(v, n, depth)
 	case FormVariant:
 		v.kind, v.text, v.fields = KindVariant, n.Label, d.appendAll(nil, n.Nodes, depth+1)
 	default:

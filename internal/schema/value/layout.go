@@ -76,6 +76,8 @@ type Node struct {
 
 	Size  int    `json:"z,omitempty"`
 	Label string `json:"t,omitempty"`
+	Mask  uint64 `json:"m,omitempty"`
+	Tests []Test `json:"c,omitempty"`
 	// When has the lowest and the highest number for which a FormChoice takes this node. Nil stands for all.
 	When *[2]uint64 `json:"if,omitempty"`
 	// Pretty is the same value as its language's users know it: a list, say, where this is a struct of pointers.
