@@ -3,6 +3,7 @@ package report
 import (
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/unwind"
 )
 
@@ -141,13 +142,14 @@ func (e *Event) Args() []Value {
 }
 
 // Results returns what a call returned, or nil where that is void or not known.
-// A single value is named "ret". They are valid as long as those of [Event.Args].
+// A single result is named "ret". After it comes what a library call has stored behind its
+// arguments, named as in "*buf". They are valid as long as those of [Event.Args].
 func (e *Event) Results() []Value {
 	if e.Type != TypeReturn || e.step == nil {
 		return nil
 	}
 	results := e.batch.Values(e.step)
-	if len(results) == 1 {
+	if returned, _ := value.SplitOutputs(results); len(returned) == 1 {
 		results[0].Name = "ret"
 	}
 	return results

@@ -77,7 +77,7 @@ func (v *valueTexts) setArgs(args []value.Value) {
 
 func (v *valueTexts) setResults(results []value.Value) {
 	v.json, v.pretty = listing.AppendJSONResults(v.json[:0], results), v.pretty[:0]
-	if len(results) == 1 {
+	if len(results) == 1 && results[0].Name == "ret" {
 		v.text = results[0].AppendText(v.text[:0])
 	} else {
 		v.text = listing.AppendValues(v.text[:0], results, ", ")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/output"
@@ -110,9 +111,15 @@ func appendJSONCall(b []byte, c *report.Call) []byte {
 }
 
 func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
-	if results := e.Results(); len(results) > 0 {
+	results, outputs := value.SplitOutputs(e.Results())
+	if len(results) > 0 {
 		if b = AppendJSONResults(append(b, `,"ret":`...), results); value.AnyPretty(results) {
 			b = AppendJSONResults(append(b, `,"ret_pretty":`...), value.AllPretty(results))
+		}
+	}
+	if len(outputs) > 0 {
+		if b = AppendJSONValues(append(b, `,"out":`...), outputs); value.AnyPretty(outputs) {
+			b = AppendJSONValues(append(b, `,"out_pretty":`...), value.AllPretty(outputs))
 		}
 	}
 	if e.Call.Timed {
@@ -142,9 +149,12 @@ func appendJSONArgs(b []byte, args []report.Value) []byte {
 	return b
 }
 
-// AppendJSONResults appends a single result as it is, and several as an object.
+// AppendJSONResults appends a single result as it is, and several as an object. It leaves out the outputs of a library call.
 func AppendJSONResults(b []byte, results []report.Value) []byte {
-	if len(results) == 1 {
+	switch results, _ = value.SplitOutputs(results); len(results) {
+	case 0:
+		return append(b, "null"...)
+	case 1:
 		return results[0].AppendJSON(b)
 	}
 	return AppendJSONValues(b, results)
@@ -157,7 +167,7 @@ func AppendJSONValues(b []byte, values []report.Value) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = values[i].AppendJSON(append(value.AppendJSONString(b, values[i].Name), ':'))
+		b = values[i].AppendJSON(append(value.AppendJSONString(b, strings.TrimPrefix(values[i].Name, value.OutputPrefix)), ':'))
 	}
 	return append(b, '}')
 }

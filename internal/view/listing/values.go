@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
@@ -72,13 +73,16 @@ func AppendValues(b []byte, values []report.Value, sep string) []byte {
 	return b
 }
 
-// AppendResults appends " = " and what a call returned, if anything.
+// AppendResults appends " = " and what a call returned, if anything, and then the outputs of a library call.
 func AppendResults(b []byte, results []report.Value) []byte {
-	switch len(results) {
-	case 0:
-		return b
-	case 1:
-		return results[0].AppendText(append(b, " = "...))
+	results, outputs := value.SplitOutputs(results)
+	if len(results) == 1 {
+		b = results[0].AppendText(append(b, " = "...))
+	} else if len(results) > 1 {
+		b = append(AppendValues(append(b, " = ("...), results, ", "), ')')
 	}
-	return append(AppendValues(append(b, " = ("...), results, ", "), ')')
+	if len(outputs) > 0 {
+		b = AppendValues(append(b, ", "...), outputs, ", ")
+	}
+	return b
 }

@@ -40,6 +40,10 @@ func (e *evidence) noteAbsent(c *comparison, values []value.Value) {
 		return
 	}
 	e.searches++
+	values, outputs := value.SplitOutputs(values)
+	for _, v := range outputs {
+		e.others = remember(e.others, resultName+"."+v.Name[len(value.OutputPrefix):])
+	}
 	switch {
 	case c.path[0] != resultName:
 		e.collect("", values, len(c.path))

@@ -12,6 +12,12 @@ func (c *comparison) find(values []value.Value) *value.Value {
 	if first != resultName {
 		return descend(member(values, first), rest)
 	}
+	values, outputs := value.SplitOutputs(values)
+	if len(rest) > 0 && len(outputs) > 0 {
+		if v := member(outputs, value.OutputPrefix+rest[0]); v != nil {
+			return descend(v, rest[1:])
+		}
+	}
 	// A single result is called "ret", whatever its name. Several results are members of "ret".
 	var v *value.Value
 	switch {
