@@ -220,7 +220,7 @@ func (f *frame) storeRead(d Data, p piece, at int) {
 	switch {
 	case followed > 0:
 		f.Mov(asm.SI, f.field(at+stored))
-	case p.From == fetch.FromReg && p.Reg == x86.SP && d.ByABI:
+	case p.From == fetch.FromReg && p.Reg == x86.SP && d.ByABI && !p.Guessed:
 		f.Mov(asm.SI, f.stack(int(p.Derefs[0])))
 		followed = 1
 	case p.From == fetch.FromEntry:
