@@ -42,6 +42,7 @@ var sections = []struct {
 	{"scale", (*bench).scaling},
 	{"archive", (*bench).archives},
 	{"merge", (*bench).merging},
+	{"export-memory", (*bench).exportMemory},
 	{"patch", (*bench).patchCost},
 	{"patch-real", (*bench).patchedSQLite},
 	{"patch-filter", (*bench).filterCost},
