@@ -92,7 +92,8 @@ func (v viewed) judgeCTF(events []*exportedEvent) {
 		} else {
 			addr, _ := fields.take("addr")
 			n, _ := strconv.ParseUint(fmt.Sprint(addr), 0, 64)
-			if _, listed, _ := strings.Cut(string(symbols), fmt.Sprintf("%016x T ", n)); !sameName(listed[:max(0, strings.IndexByte(listed, '\n'))], e.Func) || !sameName(fn, e.Func) {
+			_, listed, _ := strings.Cut(string(symbols), fmt.Sprintf("%016x T ", n))
+			if listed, _, _ = strings.Cut(listed, "\n"); !sameName(listed, e.Func) || !sameName(fn, e.Func) {
 				v.Fatalf("%s is not named %q in\n%s", lines[0], e.Func, symbols)
 			}
 		}
@@ -133,6 +134,7 @@ func TestCTFNeedsAFolderOfItsOwn(t *testing.T) {
 			t.Errorf("%s: status %d", path, o.Status)
 		}
 	}
+	mentions(t, tryGouprobe(t, "export", "--format", "ctf", "-i", dir+"/metadata", "-o", dir).Stderr, "is the recording itself")
 	o := tryGouprobe(t, "export", "--format", "ctf", "-i", dir+"/absent.data", "-o", dir+"/trace")
 	if entries, _ := os.ReadDir(dir); o.Status != 1 || len(entries) != 1 || filesIn(t, dir)[dir+"/metadata"] != "another tracer's" {
 		t.Errorf("%+v; the folder has %v", o, entries)

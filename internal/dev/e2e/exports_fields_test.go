@@ -33,11 +33,11 @@ func newTypedFields(values map[string]any, perf bool) *typedFields {
 	return &typedFields{values: values, inexact: strings.Fields(listed), perf: perf}
 }
 
-var notInFieldName = regexp.MustCompile(`\W`)
+var notInFieldName, badFieldStart = regexp.MustCompile(`\W`), regexp.MustCompile(`^common_|^\d`)
 
 // take removes a field, and returns it and whether it is marked as inexact.
 func (f *typedFields) take(name string) (any, bool) {
-	name = regexp.MustCompile(`^common_|^\d`).ReplaceAllString(notInFieldName.ReplaceAllString(name, "_"), "_$0")
+	name = badFieldStart.ReplaceAllString(notInFieldName.ReplaceAllString(name, "_"), "_$0")
 	if _, ok := f.values[name]; !ok && f.values[name+"_"] != nil {
 		name += "_"
 	}
@@ -146,7 +146,8 @@ func (f *typedFields) expectEvent(e *exportedEvent) []string {
 		}
 		results, _ := e.Ret.(map[string]any)
 		pretty, _ := e.RetPretty.(map[string]any)
-		if single := func(name string) bool { return name == "ret" || strings.HasPrefix(name, "ret_") }; slices.ContainsFunc(slices.Collect(maps.Keys(f.values)), single) && e.Ret != nil {
+		single := func(name string) bool { return name == "ret" || strings.HasPrefix(name, "ret_") }
+		if e.Ret != nil && slices.ContainsFunc(slices.Collect(maps.Keys(f.values)), single) {
 			results, pretty = map[string]any{"ret": e.Ret}, map[string]any{"ret": e.RetPretty}
 		} else if results == nil && e.Ret != nil {
 			f.faults = append(f.faults, "the result is missing")

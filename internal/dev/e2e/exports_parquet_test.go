@@ -70,9 +70,7 @@ func (v viewed) judgeParquet(events []*exportedEvent) {
 		}
 		got := []any{r.PID, r.TID, r.Track, r.Depth, r.Object, r.Source, r.Start, r.Dur, r.Waited, r.OffCPU, r.End, r.Args, r.Ret}
 		want := []any{e.PID, entry.TID, e.Track, e.Depth, e.Object, e.Source, start, e.Dur, e.Waited, offCPU, e.End, entry.Args, e.Ret}
-		if entry.ArgsPretty != nil || e.RetPretty != nil {
-			got, want = append(got, r.ArgsPretty, r.RetPretty), append(want, entry.ArgsPretty, e.RetPretty)
-		}
+		got, want = append(got, r.ArgsPretty, r.RetPretty), append(want, entry.ArgsPretty, e.RetPretty)
 		_, hasParent := entries[r.Parent]
 		if !reflect.DeepEqual(got, want) || !sameName(r.Func, e.Func) || !sameName(r.Symbol, e.Symbol) || !sameName(r.Comm, entry.Comm) ||
 			entries[r.Parent] != e.outer || hasParent != (r.Parent != 0) {
@@ -104,6 +102,21 @@ func expectReportsFigures(t *testing.T, sums []sumRow, table []viewRow) {
 	}
 	if len(sums) != len(table) {
 		t.Errorf("the query has %d functions, and the table %d", len(sums), len(table))
+	}
+}
+
+func TestParquetOfSeveralRowGroups(t *testing.T) {
+	usePatches(t)
+	app, dir := testenv.Build(t, "gcc", "exports/app.c", "-g", "-O0", "-pthread"), t.TempDir()
+	v := viewed{T: t, path: recordUnharmed(t, nil, app, "350000").Path}
+	check(t, os.Mkdir(dir+"/calls", 0o700))
+	check(t, os.WriteFile(dir+"/calls/piped.parquet", []byte(v.run("export", "--format", "parquet")), 0o600))
+	expectReportsFigures(t, duckDB[sumRow](t, dir, manualExamples(t, "sql")[0]), v.report().Functions)
+	const query = `SELECT (SELECT num_row_groups FROM parquet_file_metadata('calls/*')) AS groups, count(*) AS strays
+		FROM 'calls/*.parquet' a LEFT JOIN 'calls/*.parquet' b ON a.parent = b.id
+		WHERE a.func = 'lookup' AND a.depth > 1 AND (a.args->>'key') IS DISTINCT FROM (b.args->>'size')`
+	if got := fmt.Sprint(duckDB[map[string]any](t, dir, query)); got != "[map[groups:2 strays:0]]" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -97,8 +97,8 @@ func TestExportsOfOddValuesAndNames(t *testing.T) {
 		if patched(t) {
 			mentions(t, trace, `single = 0.1, twice = -2.5, extended = "1e+4000" }`)
 			mentions(t, samples, `"single": "0.1", "twice": "-2.5", "extended": "1e+4000"`)
-		} else { // uprobes cannot read the registers of floats
-			mentions(t, trace, `func = "real", extended = "1e+4000", inexact = "single twice" }`)
+		} else { // uprobes capture no floats
+			mentions(t, trace, `func = "real", inexact = "single twice extended" }`)
 			mentions(t, samples, `"single": "?", "twice": "?"`)
 		}
 	})
@@ -109,7 +109,28 @@ func TestExportsOfGoroutines(t *testing.T) {
 	v := viewed{T: t, path: recordUnharmed(t, []string{"-f", "main.work", "-f", "main.rest"}, testenv.Build(t, "go", "exports/workers/workers.go")).Path}
 	v.judgeExports()
 	trace, _ := v.babeltrace()
-	viewMatches(t, trace, `vtid = 1000\d{4}, .*key = "a\\\\x00b", ms = 3, inexact = "key" }`)
+	viewMatches(t, trace, `vtid = 1000\d{4}, .*key = "a\\\\x00b", ms = 3, inexact = "key" }`, `n = 3, err = "nil" }`, `n = 0, err = ".*too long.*" }`)
+}
+
+func TestExportsOfFibersThatChangeThreads(t *testing.T) {
+	usePatches(t)
+	viewed{T: t, path: record(t, "-f", "t_*", "--", buildFlow(t, "gcc", "fibers.c", "-O2")).Path}.judgeExports()
+}
+
+func TestExportsOfReadableForms(t *testing.T) {
+	usePatches(t)
+	flags := []string{"--deref", "1", "-f", "total", "-f", "greet", "-f", "norm"}
+	v := viewed{T: t, path: recordUnharmed(t, flags, testenv.Build(t, "g++", "exports/readable.cc", "-g", "-O0")).Path}
+	v.judgeExports()
+	trace, _ := v.babeltrace()
+	viewMatches(t, trace, `numbers = 0x\w+, numbers_pretty = "\[1, 2, 3\]", copy = "\[\]" }`, `name = "world" }`, `p = 0x\w+, p_pretty = "0x\w+->{x=3, y=4}" }`)
+}
+
+func TestExportsOfPerfsOwnFiles(t *testing.T) {
+	for _, name := range []string{"lost_samples-4.4", "raw-3.4", "piped.no_attr_ids-4.14"} {
+		v := viewed{T: t, path: testenv.Shared(t, "perfdata/perf_data_converter/perf.data."+name)}
+		v.judgeCTF(v.exportedEvents())
+	}
 }
 
 func TestExportsOfThreadsPointsAndLosses(t *testing.T) {

@@ -114,8 +114,8 @@ func (t *ctfTrace) add(e *stream.Event) error {
 		t.begin = t.now
 	}
 	c, l, name := e.Selected, &t.fields, e.Name
-	switch {
-	case e.Type == report.TypeEvent:
+	switch e.Type {
+	case report.TypeEvent:
 		l.reset(name)
 		if l.addNumber("ip", typeAddress, e.Addr); e.Func != nil {
 			l.addString("func", e.Func.Name, false)
@@ -124,7 +124,7 @@ func (t *ctfTrace) add(e *stream.Event) error {
 			l.addNumber("period", typeUint, e.Count)
 		}
 		l.addValues(e.Args())
-	case e.Type == report.TypeCall:
+	case report.TypeCall:
 		name = ctfEntry
 		t.beginFields(name, e)
 		l.addValues(e.Args())
