@@ -126,7 +126,9 @@ func framesOf(key locationKey) []unwind.Frame {
 		unknown = "[" + strings.Trim(path.Base(key.loc.Mapping.Path), "[]") + "]"
 	}
 	for i := range frames {
-		frames[i].Func = cmp.Or(frames[i].Func, unknown)
+		// A name may be part of a binary's whole table, which would otherwise outlive its recording.
+		f := &frames[i]
+		f.Func, f.Symbol, f.File = strings.Clone(cmp.Or(f.Func, unknown)), strings.Clone(f.Symbol), strings.Clone(f.File)
 	}
 	return frames
 }
