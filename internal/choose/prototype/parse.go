@@ -32,6 +32,7 @@ type parser struct {
 	tokens  []token // the last has no text
 	at      int
 	depth   int
+	params  int // of all functions so far
 	shipped bool
 	linkage []token // each open extern "C" {
 }
@@ -194,6 +195,9 @@ func (p *parser) declare(d *declaration, branched bool) {
 		p.typedefs[name] = t
 	case d.typ.Kind == Func && !d.static:
 		f := p.function(d)
+		if p.params += len(f.Params) + len(f.Next); p.params > maxTokens {
+			d.name.refuse("the functions up to here have more than %d parameters; keep only those that you need", maxTokens)
+		}
 		old, again := p.functions[name]
 		switch {
 		case branched || d.otherABI || again && inDoubt && (old == nil || !old.Shipped && !old.agrees(f)):

@@ -134,7 +134,7 @@ func (d *decoder) flagNames(n *Node, x uint64) string {
 	}
 	switch {
 	case x != 0 && n.Form == FormOctal:
-		parts = append(parts, fmt.Sprintf("0%03o", x))
+		parts = append(parts, fmt.Sprintf("%#o", x))
 	case x != 0:
 		parts = append(parts, string(appendHex(nil, x)))
 	}

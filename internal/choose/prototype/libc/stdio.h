@@ -50,8 +50,8 @@ WITH_UNLOCKED([[sets_errno]] CHARACTER, putchar, (CHARACTER c));
 	[[sets_errno]] int v##fprintf(FILE *stream, format), __##v##fprintf_chk(FILE *stream, int flag, format); \
 	[[sets_errno]] int v##dprintf(int fd, format), __##v##dprintf_chk(int fd, int flag, format); \
 	[[sets_errno]] int v##sprintf([[out]] char *buf, format), __##v##sprintf_chk([[out]] char *buf, int flag, size_t room, format); \
-	[[sets_errno]] int v##snprintf([[out, max(size)]] char *buf, size_t size, format); \
-	[[sets_errno]] int __##v##snprintf_chk([[out, max(size)]] char *buf, size_t size, int flag, size_t room, format); \
+	[[sets_errno]] int v##snprintf([[out, max(size), if(size > 0)]] char *buf, size_t size, format); \
+	[[sets_errno]] int __##v##snprintf_chk([[out, max(size), if(size > 0)]] char *buf, size_t size, int flag, size_t room, format); \
 	[[sets_errno]] int v##asprintf([[out]] char **buf, format), __##v##asprintf_chk([[out]] char **buf, int flag, format); \
 	void v##syslog([[as(log_priorities)]] int priority, format), __##v##syslog_chk([[as(log_priorities)]] int priority, int flag, format); \
 	void v##err(int status, format), v##errx(int status, format), v##warn(format), v##warnx(format)
