@@ -34,8 +34,8 @@ func (nb nodeBuilder) goPrettifier(declared *debuginfo.Type) prettifier {
 	return nil
 }
 
-// goReads is the most reads behind an interface, by richness.
-var goReads = [maxRichness + 1]int{1: 4, 2: 9, 3: 18, 4: 48}
+// maxUprobeReads bounds the reads of a uprobe behind an interface. Behind a nil error, each costs it a page fault.
+const maxUprobeReads = 9
 
 func (nb nodeBuilder) goInterface(types *goTypes, sort goSort, offset int64) value.Node {
 	n := nb.scalar("", value.FormInterface, nb.storage, 8*offset, 64)
@@ -45,9 +45,9 @@ func (nb nodeBuilder) goInterface(types *goTypes, sort goSort, offset int64) val
 	if len(types.ByID) == 0 || !ok1 || !ok2 || !known(n) || !known(n.Nodes[0]) {
 		return value.Node{}
 	}
-	sort.reads, sort.textLen = goReads[max(1, nb.richness-2*nb.lists)], int(nb.textLen())
+	sort.reads, sort.textLen = extents[nb.richness].goReads[min(nb.lists, 1)], int(nb.textLen())
 	if !nb.tellsOutcomes() {
-		sort.reads = min(sort.reads, goReads[2]) // behind a nil error, each costs a uprobe a page fault
+		sort.reads = min(sort.reads, maxUprobeReads)
 	}
 	plan := types.plan(sort)
 	n.Size = plan.index
@@ -68,7 +68,11 @@ func (nb nodeBuilder) goInterface(types *goTypes, sort goSort, offset int64) val
 		if !ok {
 			index = -1
 		}
-		n.Data, n.Around = append(n.Data, index), append(n.Around, nb.outcome(addresses[i]))
+		outcome := -1 // only the contents themselves are likely to be all zeros
+		if r.From == value.GoInterface && r.At > 0 {
+			outcome = nb.outcome(addresses[i])
+		}
+		n.Data, n.Around = append(n.Data, index), append(n.Around, outcome)
 	}
 	return n
 }

@@ -44,8 +44,8 @@ func (g *goTypes) plan(sort goSort) *goPlan {
 	p := &goPlan{goSort: sort, types: g, index: len(g.Plans)}
 	first, data := goPointer{value.GoInterface, 0}, goPointer{value.GoInterface, 8}
 	p.dynamicType(first, sort.empty)
-	if sort.empty || sort.isError { // other interfaces nearly always hold pointers
-		p.text(p.member(data, 0))
+	if contents := p.member(data, 0); sort.empty || sort.isError { // other interfaces hardly ever hold strings
+		p.text(contents)
 	}
 	if sort.isError {
 		for _, e := range goErrors {

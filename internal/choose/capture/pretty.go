@@ -10,8 +10,20 @@ import (
 // A value's raw form follows the debug data, member by member, and scripts rely on its shape. Where that is not
 // what a programmer means by the value, it gets a pretty form too: see value.Node.Pretty.
 
-// maxRichness is the highest detail.richness.
-const maxRichness = 4
+// extents says how far pretty forms go at each detail.richness. The second number of a pair is for within a list.
+var extents = [...]struct {
+	items   [2]int64 // of a list that does not hold plain numbers
+	goReads [2]int   // behind a Go interface
+}{
+	1: {[2]int64{1, 0}, [2]int{4, 4}},
+	2: {[2]int64{4, 1}, [2]int{9, 4}},
+	3: {[2]int64{4, 4}, [2]int{9, 4}},
+	4: {[2]int64{4, 4}, [2]int{24, 13}},
+	5: {[2]int64{4, 4}, [2]int{48, 24}},
+	6: {[2]int64{8, 4}, [2]int{48, 24}},
+}
+
+const maxRichness = len(extents) - 1
 
 // forms says which forms a nodeBuilder plans.
 type forms uint8

@@ -117,9 +117,6 @@ func (b *builder) counted(seq sequenceType, st storage, offset int64) (value.Nod
 // maxListBytes bounds the items that are fetched of a list that does not hold plain numbers.
 const maxListBytes = 512
 
-// itemsShown is how many such items are shown, by richness, of a list and of a list within a list.
-var itemsShown = [maxRichness + 1][2]int64{1: {1, 0}, 2: {4, 1}, 3: {4, 4}, 4: {8, 4}}
-
 // text returns the node of a string whose bytes are behind the pointer at an offset.
 func (nb nodeBuilder) text(pointer int64, length value.Node) value.Node {
 	n, _, ok := nb.behind(value.FormString, nb.storage, pointer, nb.textLen())
@@ -132,7 +129,7 @@ func (nb nodeBuilder) text(pointer int64, length value.Node) value.Node {
 
 // textLen returns how many bytes of a string, or of a list of numbers, go into a pretty form.
 func (nb nodeBuilder) textLen() int64 {
-	if nb.richness < maxRichness {
+	if nb.richness < maxRichness-1 {
 		return int64(min(nb.stringLen, blockBytes))
 	}
 	return int64(nb.stringLen)
@@ -156,7 +153,7 @@ func (nb nodeBuilder) list(item *debuginfo.Type, pointer int64, length value.Nod
 		}
 		return n
 	}
-	count := min(itemsShown[nb.richness][min(nb.lists, 1)], maxListBytes/size)
+	count := min(extents[nb.richness].items[min(nb.lists, 1)], maxListBytes/size)
 	if nb.lists > 1 {
 		count = min(count, 1)
 	}
