@@ -229,7 +229,9 @@ func (nb nodeBuilder) structure(t *debuginfo.Type, offset int64) value.Node {
 			n.Nodes = append(n.Nodes, member.Nodes...) // a base class or an anonymous member
 			continue
 		}
-		if m.Name == "" {
+		if std := parseStd(m.Type.Name); m.Name == "" && nb.forms == prettyOnly && std.name != "" {
+			member.Name = std.name
+		} else if m.Name == "" {
 			member.Name = m.Type.String()
 		}
 		n.Nodes = append(n.Nodes, member)

@@ -43,7 +43,9 @@ func promisedValues(t *testing.T, source string) (lines []string) {
 		t.Fatal(err)
 	}
 	for _, m := range promisedEvent.FindAllStringSubmatch(string(text), -1) {
-		if !patched(t) {
+		if patched(t) { // a patch knows what it could read
+			m[1] = strings.ReplaceAll(m[1], "<empty or unreadable>", "<unreadable>")
+		} else {
 			m[1] = inVector.ReplaceAllString(m[1], "?")
 		}
 		lines = append(lines, inVector.ReplaceAllString(m[1], "$1"))

@@ -39,16 +39,16 @@ func (b *box[T]) tSet(v T, n int) int { b.v = v; return n }
 func main() {
 	sink, _, _ = tSplit("héllo", 3, true)
 	//= main.tSplit s="héllo" n=3 ok=true
-	//= main.tSplit__return head="hé" count=6 err={tab=NULL, data=NULL}
+	//= main.tSplit__return head="hé" count=6 err=nil
 	tSlices([]byte("raw"), []int32{1, -2, 0}, 1.5, 9)
-	//= main.tSlices data="raw" nums=[1, -2, 0] f=? last=9
+	//= main.tSlices data="raw" nums=[1, -2, 0] f=<<1.5>> last=9
 	//= main.tSlices__return ret=16
 	tSlices(nil, make([]int32, 17), 0, 0)
-	//= main.tSlices data="" nums=[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, ...] f=? last=0
+	//= main.tSlices data="" nums=[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, ...] f=<<0>> last=0
 	//= main.tSlices__return ret=17
 	point{1, 2, "p"}.tMove(-3)
-	//= main.point.tMove p={x=1, f=?, name="p"} by=-3
-	//= main.point.tMove__return ret={x=-2, f=?, name="p"}
+	//= main.point.tMove p={x=1, f=<<2>>, name="p"} by=-3
+	//= main.point.tMove__return ret={x=-2, f=<<2>>, name="p"}
 	tStack([2]int16{1, 2}, 3, "b", "c", "d", "e", 4)
 	//= main.tStack a=[1, 2] arg2=3 b="b" c="c" d="d" e="e" f=4
 	//= main.tStack__return ret1=[2, 1] ret2=8
