@@ -51,6 +51,6 @@ fn main() {
     //= slices::t_owned text="owned" skip=2
     //= slices::t_owned__return ret=3
     black_box(black_box(&Mode::Other as &dyn Measure).t_measure(black_box(21)));
-    //= <slices::Mode_as_slices::Measure>::t_measure self=PTR unit=21
+    //= <slices::Mode_as_slices::Measure>::t_measure self=Other unit=21
     //= <slices::Mode_as_slices::Measure>::t_measure__return ret=42
 }
