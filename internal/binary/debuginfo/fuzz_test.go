@@ -92,6 +92,12 @@ func askEverything(t testing.TB, in *Info) (variables int) {
 		for _, m := range typ.Members() {
 			visit(m.Type)
 		}
+		visit(typ.TypeArgument("T"))
+		if v := typ.Variants(); v != nil && !typ.Uninhabited() {
+			for _, c := range v.Cases {
+				visit(c.Type)
+			}
+		}
 	}
 	look := func(v *Variable, pc addr.Virt) {
 		if v == nil {

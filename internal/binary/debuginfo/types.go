@@ -21,7 +21,7 @@ type Type struct {
 	GoKind     reflect.Kind // on Go's types, also on its typedefs
 	Incomplete bool         // only declared; Strip looks for the definition
 	Vector     bool         // an Array that is a SIMD vector
-	Variant    bool         // a Struct with a variant part, which Members leaves out: a Rust enum
+	Variant    bool         // a Struct with a variant part, which Members leaves out: see Variants
 	BigEndian  bool         // a Basic or an Enum whose highest byte comes first
 	Opaque     bool         // DWARF says more about its bits than is understood, so its values cannot be read
 	Count      int64        // of an Array; -1 if unknown
@@ -35,6 +35,9 @@ type Type struct {
 	members    atomic.Pointer[[]Member]
 	align      atomic.Int64
 	passing    atomic.Pointer[Passing]
+
+	variants    atomic.Pointer[*Variants]
+	uninhabited atomic.Pointer[bool]
 }
 
 var (

@@ -165,6 +165,19 @@ func (v Value) Const() (int64, bool) {
 	return 0, false
 }
 
+// SignExtended is like Int for a constant that is known to be signed.
+func (v Value) SignExtended() int64 {
+	switch v.form {
+	case formData1:
+		return int64(int8(v.num))
+	case formData2:
+		return int64(int16(v.num))
+	case formData4:
+		return int64(int32(v.num))
+	}
+	return v.Int()
+}
+
 // Int returns a constant, or else 0.
 func (v Value) Int() int64 {
 	n, _ := v.Const()
