@@ -56,7 +56,7 @@ func (v *Value) appendVariant(dst []byte) []byte {
 	switch dst = names.AppendEscaped(dst, v.text); {
 	case v.named():
 		return append(v.appendFields(append(dst, '{')), '}')
-	case len(v.fields) > 0 || v.Cut():
+	case len(v.fields) > 0 || v.Cut() || v.text == "":
 		return append(v.appendFields(append(dst, '(')), ')')
 	}
 	return dst
@@ -197,6 +197,9 @@ func (v Value) AppendJSON(dst []byte) []byte {
 }
 
 func (v *Value) appendVariantJSON(dst []byte) []byte {
+	if v.text == "" && !v.named() {
+		return append(v.appendFieldsJSON(append(dst, '[')), ']') // a tuple
+	}
 	switch dst = AppendJSONString(append(dst, `{"tag":`...), v.text); {
 	case v.named():
 		dst = append(v.appendFieldsJSON(append(dst, `,"value":{`...)), '}')

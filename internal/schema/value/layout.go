@@ -46,7 +46,7 @@ const (
 	FormTarget    Form = "*"       // Bits point at Len bytes of Data, and Nodes[0] is the value there
 	FormFollowed  Form = "->"      // like FormTarget, but the value is the pointer along with its target
 	FormChoice    Form = "choice"  // the value is the first of Nodes whose When has the number in Bits
-	FormVariant   Form = "variant" // Label, with the fields in Nodes
+	FormVariant   Form = "variant" // Label, with the fields in Nodes; without a Label, a tuple
 	FormInterface Form = "iface"   // a Go interface: see GoTypes
 )
 
