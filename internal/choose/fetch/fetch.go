@@ -23,6 +23,8 @@ const (
 	FromErrno
 	// FromEntry is for the results of a library call: the value that Arg.Reg had at the call's entry.
 	FromEntry
+	// FromHidden is for the results of a function: the address that rdi held at its entry, or 0 if that is lost.
+	FromHidden
 )
 
 // Arg is one fetch.
@@ -66,6 +68,8 @@ func (a Arg) String() string {
 		s = "%xmm" + strconv.Itoa(int(a.Reg))
 	case FromErrno:
 		s = "$errno"
+	case FromHidden:
+		s = "$hidden"
 	case FromEntry:
 		s = "$entry(" + s + ")"
 	}
@@ -77,6 +81,11 @@ func (a Arg) String() string {
 
 // Is reports whether the fetch is of the register itself, and of no memory.
 func (a Arg) Is(r x86.Reg) bool { return a.From == FromReg && a.Reg == r && len(a.Derefs) == 0 }
+
+// NeedsHidden reports whether some of the fetches are FromHidden.
+func NeedsHidden(args []Arg) bool {
+	return slices.ContainsFunc(args, func(a Arg) bool { return a.From == FromHidden })
+}
 
 // Rebased adds to the offsets of all reads through a register. It fails if the register itself is fetched.
 func Rebased(args []Arg, base x86.Reg, offset int64) ([]Arg, bool) {

@@ -47,6 +47,7 @@ func (s *Set) addCalls(fn *objfile.Func, c *calls) {
 	w := s.wishFor(fn)
 	w.calls = c
 	w.addEntry(func(at window.Site) hook {
+		c.entry.NotesHidden = c.timed && fetch.NeedsHidden(c.results().Args)
 		h := s.addSite(w, c.symbol, probetab.Site{Addr: at.Addr, Entry: true, Name: c.entryName}, c.entry, c.params())
 		if c.timed && w.Result.Untimed == "" {
 			s.Table.Funcs[w.index].Returns = probetab.ReturnsInsn

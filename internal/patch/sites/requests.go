@@ -105,6 +105,9 @@ func (s *Set) pointAction(r *selection.Request, kind stub.Kind, v values) action
 	if s.opts.AutoStack {
 		shape = fixedStack(kind, fetch.Stack{Bytes: fetch.DefaultSlice, Chain: r.Func.Go})
 	}
+	if fetch.NeedsHidden(v.Args) {
+		v.Args = nil // no entry has noted the result's address, so the layout decodes as unknown
+	}
 	return func(at window.Site) hook {
 		v := v
 		if at.Exit == probetab.ExitTail {

@@ -239,6 +239,7 @@ func (s *Set) addSite(w *wish, symbol string, site probetab.Site, shape stub.Sha
 // addRecord is the rest of addSite, for a site that has its function.
 func (s *Set) addRecord(site probetab.Site, shape stub.Shape, v values, goroutine bool) hook {
 	from := stub.Source{ByABI: v.byABI, Goroutine: goroutine, Site: v.ip, NoErrno: !s.opts.FSBase || s.opts.NoPointers != ""}
+	from.Returned = site.Exit == probetab.ExitResume
 	if shape.Data = stub.Lay(v.Args, from); shape.Data.ReadsPointers() && s.opts.NoPointers != "" {
 		from.NoPointers = true
 		shape.Data, s.unread = stub.Lay(v.Args, from), true

@@ -76,6 +76,8 @@ type Source struct {
 	NoErrno bool
 	// Goroutine adds probetab.GoContextSize bytes to the end of the data.
 	Goroutine bool
+	// Returned says that the site is just after a call, and not at its ret.
+	Returned bool
 	// Site is the link-time address that x86.IP stands for.
 	Site addr.Virt
 }
@@ -252,6 +254,9 @@ func (f *frame) fetched(d Data, a fetch.Arg, spare asm.Reg) asm.Reg {
 		return spare
 	case a.From == fetch.FromEntry:
 		f.argAtEntry(spare, a.Reg, unknownEntry)
+		return spare
+	case a.From == fetch.FromHidden:
+		f.hiddenPointer(spare, d.Source)
 		return spare
 	case a.Reg != x86.IP:
 		return f.original(encodings[a.Reg], spare)

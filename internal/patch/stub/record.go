@@ -15,6 +15,8 @@ type Shape struct {
 	When  When
 	// NotesCall adds the call that begins to the thread's [OpenCalls]. With Filtered, there is a record only if one of those returns.
 	NotesCall, Filtered bool
+	// NotesHidden adds it to the thread's list of [Hidden].
+	NotesHidden bool
 }
 
 // When says which hits copy the stack.
@@ -78,6 +80,9 @@ func (f frame) emitRecord(s Shape) {
 	}
 	if f.storeHeader(); s.NotesCall {
 		f.noteCall()
+	}
+	if s.NotesHidden {
+		f.noteHidden()
 	}
 	f.storeData(s.Data, s.Kind.HeaderSize())
 	switch {

@@ -140,5 +140,5 @@ func (r *Routines) ForTrial(calls int) int {
 }
 
 func (s Shape) name() string {
-	return fmt.Sprint(s.Kind, s.Slice, s.When, s.Chain, s.NotesCall, s.Filtered, s.Data.key)
+	return fmt.Sprint(s.Kind, s.Slice, s.When, s.Chain, s.NotesCall, s.NotesHidden, s.Filtered, s.Data.key)
 }

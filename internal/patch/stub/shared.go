@@ -109,7 +109,8 @@ type Thread struct {
 	// Stacks tells new threads the bounds of their stacks. See frame.noteStack.
 	Stacks [64]uint64
 	Open   OpenCalls
-	_      [72]uint64
+	Hidden [maxHidden + 1]Hidden // the last only ends the list
+	_      [6]uint64
 }
 
 // ThreadSize is the size of a [Thread].

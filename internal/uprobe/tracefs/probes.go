@@ -41,7 +41,7 @@ var errLongFetch = errors.New("it is too long for the kernel, which takes 63 cha
 
 // checkFetch refuses what traceprobe_parse_probe_arg_body would.
 func checkFetch(a fetch.Arg) error {
-	if a.From == fetch.FromErrno || a.From == fetch.FromEntry || a.Type.Kind == fetch.Outcome {
+	if a.From == fetch.FromErrno || a.From == fetch.FromEntry || a.From == fetch.FromHidden || a.Type.Kind == fetch.Outcome {
 		return errors.New("a uprobe has no such fetch")
 	}
 	if len(a.Derefs) > maxDerefs || len(a.String()) > maxFetchText ||
