@@ -149,6 +149,10 @@ func (b *builder) read(n *value.Node, st storage, start, width int64) bool {
 		word.upper = word.vector && within >= 64
 		w := min(end-start, 64-within%64, 8*(p.start+p.size)-start)
 		bits, ok := b.number(word, int(within%64), int(w))
+		if p.flag && within == 0 && w == 8 {
+			bits.Width = 1
+			n.Bits, bits = append(n.Bits, bits), value.Bits{Fetch: value.Constant, Width: 7}
+		}
 		if !ok || !b.requirePointers(n, p.at.untrusted) {
 			return false
 		}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
+	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
@@ -81,8 +82,10 @@ type object struct {
 	namedLimit int
 	types      value.Types
 	enums      map[enumKey]int
-	refs       *references // lazy
-	goTypes    *goTypes    // lazy
+	refs       *references  // lazy
+	flowObject *flow.Object // lazy
+	trails     map[trailKey]*trail
+	goTypes    *goTypes // lazy
 }
 
 // New returns a planner for f. With a nil f, only At works, on raw fetches.
@@ -135,6 +138,9 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	var d *debuginfo.Function
 	if p.opts.Mode != ModeRegs {
 		d = p.describe(fn)
+	}
+	if d != nil && d.Language == debuginfo.LangRust && !hasPlainResult(d) {
+		return p.rustResultCapture(fn, d)
 	}
 	var results []variable
 	if d != nil {

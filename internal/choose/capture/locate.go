@@ -54,7 +54,8 @@ func (p *Planner) locate(d *debuginfo.Function, params []*debuginfo.Variable) []
 		before := *m
 		how, _ := m.step(p.file)
 		// Stores come in runs, so it is enough to look where one ends.
-		if how == flowNext && m.frame[x86.SP] == before.frame[x86.SP] && step%8 != 7 {
+		// But rustc's location lists may have a parameter for a few instructions only.
+		if how == flowNext && m.frame[x86.SP] == before.frame[x86.SP] && step%8 != 7 && d.Language != debuginfo.LangRust {
 			continue
 		}
 		pending = slices.DeleteFunc(pending, func(i int) bool {

@@ -59,11 +59,11 @@ type usage struct {
 	incomplete bool
 }
 
-// flow is how control leaves an instruction.
-type flow uint8
+// onward is how control leaves an instruction.
+type onward uint8
 
 const (
-	flowNext flow = iota
+	flowNext onward = iota
 	flowCall
 	flowBranch // to the next instruction or the target
 	flowJump
@@ -111,7 +111,7 @@ func (m *machine) explore(f *objfile.File, fn *objfile.Func, steps int) *usage {
 	return m.usage
 }
 
-func (m *machine) step(f *objfile.File) (how flow, target addr.Virt) {
+func (m *machine) step(f *objfile.File) (how onward, target addr.Virt) {
 	code := f.Bytes(m.pc, x86.MaxLen)
 	var decoded x86.Inst
 	if !decoded.Decode(code) {

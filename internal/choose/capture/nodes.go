@@ -60,6 +60,9 @@ func (nb nodeBuilder) build(declared *debuginfo.Type, offset int64) value.Node {
 
 // raw returns the node of a stripped type as the debug data describes it.
 func (nb nodeBuilder) raw(t *debuginfo.Type, offset int64) value.Node {
+	if n, ok := rustUnit(t); ok {
+		return n
+	}
 	switch t.Kind {
 	case debuginfo.Pointer:
 		if isChar(t.Elem()) && nb.followsPointers() {
@@ -72,6 +75,9 @@ func (nb nodeBuilder) raw(t *debuginfo.Type, offset int64) value.Node {
 			return n
 		}
 	case debuginfo.Struct, debuginfo.Union:
+		if t.Variant {
+			return nb.rustEnum(t, offset)
+		}
 		if n, ok := nb.sequence(t, offset); ok {
 			return n
 		}
@@ -204,7 +210,7 @@ func (o *object) enum(t *debuginfo.Type, width int64) int {
 }
 
 func (nb nodeBuilder) structure(t *debuginfo.Type, offset int64) value.Node {
-	if t.Incomplete || t.Variant {
+	if t.Incomplete {
 		return value.Node{}
 	}
 	nb.depth++

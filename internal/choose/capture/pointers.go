@@ -19,7 +19,7 @@ func isPointer(t *debuginfo.Type) bool {
 }
 
 func isReference(t *debuginfo.Type) bool {
-	return isPointer(t) && (t.Kind != debuginfo.Pointer || t.Language == debuginfo.LangRust && strings.HasPrefix(t.Name, "&"))
+	return isPointer(t) && (t.Kind != debuginfo.Pointer || t.Language == debuginfo.LangRust && strings.HasPrefix(t.Name, "&") || isRustBox(t))
 }
 
 // referent returns the raw form of a C++ reference to a number, a pointer or a string, which is that value.
@@ -96,7 +96,7 @@ func aliases(t *debuginfo.Type) []*debuginfo.Type {
 func (nb nodeBuilder) isSimple(declared *debuginfo.Type) bool {
 	t := declared.Strip()
 	_, isSequence := sequenceOf(t)
-	return isSequence || isScalar(t) || isStdAggregate(t) || nb.libraryPrettifier(declared) != nil
+	return isSequence || isScalar(t) || isStdAggregate(t) || nb.followsRustEnum(t) || nb.libraryPrettifier(declared) != nil
 }
 
 // derefs reports whether Options.Deref asks for the target of a pointer here.

@@ -55,6 +55,8 @@ func (nb nodeBuilder) libraryPrettifier(declared *debuginfo.Type) prettifier {
 	switch t := declared.Strip(); t.Language {
 	case debuginfo.LangCPlusPlus:
 		return cxxPrettifier(t)
+	case debuginfo.LangRust:
+		return rustPrettifier(t)
 	case debuginfo.LangGo:
 		return nb.goPrettifier(declared)
 	}

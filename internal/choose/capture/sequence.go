@@ -69,27 +69,6 @@ func sequenceOf(t *debuginfo.Type) (seq sequenceType, ok bool) {
 	return seq, false
 }
 
-// rustString finds the parts of a String, whose order and nesting change between releases of Rust.
-func rustString(t *debuginfo.Type) (seq sequenceType, ok bool) {
-	var pointers, lengths int
-	var search func(t *debuginfo.Type, offset int64, depth int)
-	search = func(t *debuginfo.Type, offset int64, depth int) {
-		for _, m := range t.Members()[:min(len(t.Members()), 3)] {
-			switch inner := m.Type.Strip(); {
-			case inner.Kind == debuginfo.Pointer:
-				seq.pointer, pointers = offset+m.Offset, pointers+1
-			case m.Name == "len" && inner.Size() == 8:
-				seq.length, lengths = offset+m.Offset, lengths+1
-			case depth < maxNesting:
-				search(inner, offset+m.Offset, depth+1)
-			}
-		}
-	}
-	search(t, 0, 0)
-	seq.form, seq.text = value.FormBytes, true
-	return seq, pointers == 1 && lengths == 1
-}
-
 func (nb nodeBuilder) sequence(t *debuginfo.Type, offset int64) (value.Node, bool) {
 	seq, ok := sequenceOf(t)
 	if !ok || !nb.followsPointers() {

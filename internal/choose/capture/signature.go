@@ -62,8 +62,13 @@ func (p *Planner) params(fn *objfile.Func, d *debuginfo.Function) (vars []variab
 	}
 	params := passedParams(d)
 	declared := 0
-	located := p.entryOrigins(fn, d, params)
-	p.addVectorParams(fn, d, params, located)
+	var located []origins
+	if d.Language == debuginfo.LangRust {
+		located = p.rustParams(fn, d)
+	} else {
+		located = p.entryOrigins(fn, d, params)
+		p.addVectorParams(fn, d, params, located)
+	}
 	for i, os := range located {
 		v := variable{params[i].Name, params[i].Type, os.storage()}
 		switch {
@@ -188,7 +193,11 @@ func (p *Planner) results(fn *objfile.Func, d *debuginfo.Function) []variable {
 	if t.Kind == debuginfo.Void || d.Language == debuginfo.LangRust && t.Size() == 0 {
 		return nil
 	}
-	return []variable{{resultName, d.Result, append(p.result(fn, d), p.vectorResult(fn, d)...)}}
+	st := append(p.result(fn, d), p.vectorResult(fn, d)...)
+	if d.Language == debuginfo.LangRust && len(st) == 0 {
+		st = p.rustResult(fn, d, false)
+	}
+	return []variable{{resultName, d.Result, st}}
 }
 
 // result locates the result of a function that has one, and is not written in Go.

@@ -15,6 +15,7 @@ type expr struct {
 	// vector makes reg the number of an XMM register, and upper chooses its second word. No derefs follow.
 	vector, upper bool
 	entry         bool // reg counts as it was at the entry of the library call that has returned
+	hidden        bool // starts from the hidden pointer to the result, which the engine has kept from the call's entry
 	reg           x86.Reg
 	derefs        []int64
 	offset        int64
@@ -50,6 +51,9 @@ func (e expr) arg(typ fetch.Type) fetch.Arg {
 	} else if e.entry {
 		a.From = fetch.FromEntry
 	}
+	if e.hidden {
+		a.From = fetch.FromHidden
+	}
 	if e.absolute {
 		a = fetch.Arg{From: fetch.FromConst, Type: typ}
 		if len(e.derefs) > 0 {
@@ -78,6 +82,7 @@ type piece struct {
 	memory      bool
 	at          expr
 	skip        int64 // how many bytes there come before the run; under 8, or in an XMM register 16
+	flag        bool  // the first byte is 0 or 1, and only its lowest bit is stored
 }
 
 // storage says where the bytes of a value are. Those in no piece are unknown.

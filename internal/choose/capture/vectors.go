@@ -52,6 +52,9 @@ func hasFloats(declared *debuginfo.Type) bool {
 			for _, m := range t.Members() {
 				queue = append(queue, m.Type)
 			}
+			for _, c := range casesOf(t) {
+				queue = append(queue, c.Type)
+			}
 		}
 	}
 	return false
