@@ -186,8 +186,9 @@ func FuzzString(f *testing.F) {
 }
 
 func FuzzLayout(f *testing.F) {
-	for _, form := range []Form{FormInt, FormChars, FormCString, FormString, FormSlice, FormKString, FormList, FormStruct} {
-		f.Add(`{"v":[{"f":"`+string(form)+`","b":[{"w":64,"x":1,"xs":1}],"e":1,"d":[0,2],"l":9,"a":[1,2],`+
+	for _, form := range []Form{FormInt, FormChars, FormCString, FormString, FormSlice, FormKString, FormList, FormStruct,
+		FormDuration, FormItems, FormBits, FormTarget, FormFollowed, FormChoice, FormVariant} {
+		f.Add(`{"v":[{"f":"`+string(form)+`","b":[{"w":64,"x":1,"xs":1}],"e":1,"d":[0,2],"l":9,"a":[1,2],"o":1,"z":2,"p":{"f":"variant","t":"\u001b"},`+
 			`"v":[{"n":"\u001b","b":[{"w":8}]},{"f":"i","b":[{"w":16}]}]}]}`, []byte("abcdef\x00\x00\xffxyz"))
 	}
 	f.Fuzz(func(t *testing.T, layout string, data []byte) {
@@ -195,6 +196,7 @@ func FuzzLayout(f *testing.F) {
 		_ = json.Unmarshal([]byte(layout), &l)
 		for _, v := range l.Decode(nil, &Types{Enums: []map[uint64]string{{0: "\x1b"}}}, [][]byte{data, make([]byte, 8), nil}, nil) {
 			checkHarmless(t, v.Clone())
+			checkHarmless(t, v.Pretty())
 		}
 	})
 }

@@ -54,6 +54,44 @@ func TestWhere(t *testing.T) {
 	}
 }
 
+func TestWhereSeesPrettyForms(t *testing.T) {
+	number := func(form value.Form, n uint64) value.Node {
+		return value.Node{Form: form, Bits: []value.Bits{{Fetch: value.Constant, Width: 64, Add: n}}}
+	}
+	with := func(name string, raw, pretty value.Node) value.Node {
+		raw.Name, raw.Pretty = name, &pretty
+		return raw
+	}
+	variant := func(label string, fields ...value.Node) value.Node {
+		return value.Node{Form: value.FormVariant, Label: label, Nodes: fields}
+	}
+	address, id := number(value.FormPointer, 0x7000), number(value.FormInt, 3)
+	id.Name = "id"
+	item := value.Node{Form: value.FormStruct, Nodes: []value.Node{id}}
+	layout := value.Layout{Nodes: []value.Node{
+		with("wait", number(value.FormInt, 15e8), number(value.FormDuration, 15e8)),
+		with("list", item, value.Node{Form: value.FormList, Nodes: []value.Node{number(value.FormInt, 8)}}),
+		with("ref", address, item), with("seven", address, number(value.FormInt, 7)), with("empty", address, variant(value.Nullopt)),
+		with("some", address, variant("Some", item)), with("ok", item, variant("Ok", number(value.FormInt, 5))),
+		with("failed", number(value.FormPointer, 0), variant("NULL", number(value.FormDuration, 12))),
+	}}
+	args := layout.Decode(nil, nil, nil, nil)
+	for want, conditions := range map[truth][]string{
+		yes: {
+			"wait > 1s", "wait == 1500000000", "wait == '1.5s'", "list[0] == 8", "list.id == 3", "ref.id == 3", "ref == 0x7000", "seven == 7",
+			"seven != nullopt", "empty == nullopt", "some == Some", "some != None", "some.id == 3", "ok == 5", "ok ~ O*", "failed == 0", "failed == '12ns'",
+		},
+		no:      {"wait < 1500ms", "seven == nullopt", "empty != nullopt", "some == None", "ok == Err", "ok > 5", "failed == 12", "failed != '12ns'"},
+		unknown: {"empty > 5", "empty.id == 3", "some == 3", "list[1] == 8"},
+	} {
+		for _, text := range conditions {
+			if got := judge(t, text, args, nil); got != want {
+				t.Errorf("%s: got %d, want %d", text, got, want)
+			}
+		}
+	}
+}
+
 func TestWhereKnowsOnlyTheStartOfACutString(t *testing.T) {
 	layout := value.Layout{Nodes: []value.Node{{Name: "s", Form: value.FormCString, Bits: []value.Bits{{Width: 64}}, Data: []int{1}, Len: 4}}}
 	args := layout.Decode(nil, nil, [][]byte{{0, 0x10, 0, 0, 0, 0, 0, 0}, []byte("abcdefgh")}, nil)
