@@ -101,9 +101,10 @@ func (a *placer) place(t *prototype.Type) (st storage) {
 		return inMemory(expr{reg: x86.SP, offset: int64(a.push(t.Size, t.Align).offset)})
 	}
 	for i, c := range p.classes {
-		if c == classInteger {
+		switch c {
+		case classInteger:
 			st = append(st, piece{start: 8 * int64(i), size: 8, at: expr{reg: a.register().reg}})
-		} else if c == classSSE {
+		case classSSE:
 			if o := a.vector(); o.kind == ofVector {
 				st = append(st, piece{start: 8 * int64(i), size: 8, at: expr{vector: true, reg: o.reg}})
 			}

@@ -210,6 +210,13 @@ func (p *parser) variadic(f *Function) bool {
 	return f.Variadic
 }
 
+// allowOnlyLook refuses the annotations that a member or a typedef cannot have.
+func (a *annotations) allowOnlyLook() {
+	if v := a.value; v.In || v.Out || v.If != nil || v.Max.Factor != 0 || a.printf || a.fails != nil || a.setsErrno || a.returnsErrno {
+		a.first.refuse("a member or a typedef cannot have this annotation; move it to the declaration of a function")
+	}
+}
+
 // value returns what d declares, if its annotations suit its type.
 func (p *parser) value(d *declaration) Value {
 	if d.fails != nil || d.setsErrno || d.returnsErrno || d.flags || d.next != nil {

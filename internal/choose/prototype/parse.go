@@ -214,7 +214,7 @@ func (p *parser) declare(d *declaration, branched bool) {
 }
 
 func (p *parser) typeOfTypedef(d *declaration) *Type {
-	if d.typ.Kind != Pointer && d.typ.Kind != Func && (d.unclear || d.otherABI) || d.typ.Kind == Func && d.otherABI {
+	if d.allowOnlyLook(); d.typ.Kind != Pointer && d.typ.Kind != Func && (d.unclear || d.otherABI) || d.typ.Kind == Func && d.otherABI {
 		return &Type{}
 	}
 	if d.value.Look == (Look{}) || d.typ.Kind == Func {

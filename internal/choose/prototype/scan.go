@@ -109,9 +109,10 @@ func tokenSize(text string) int {
 	case c == '"' || c == '\'':
 		// An open quote takes the rest of its line, as the apostrophe in the text of an #error does.
 		for ; size < len(text) && text[size] != '\n'; size++ {
-			if text[size] == c {
+			switch text[size] {
+			case c:
 				return size + 1
-			} else if text[size] == '\\' {
+			case '\\':
 				size++
 			}
 		}

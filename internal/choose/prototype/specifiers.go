@@ -157,8 +157,11 @@ func (p *parser) wrapsType() bool {
 		return false
 	}
 	end := closing(p.tokens[p.at+1:])
+	if end < 0 {
+		return false
+	}
 	isType := basicWords[first] || first == "const" || first == "struct" || first == "enum" || p.typedefs[first] != nil || p.peek(end).text == "*"
-	return isType && end > 0 && len(split(p.tokens[p.at+2:p.at+1+end], ",")) == 1 && p.peek(end+2).isWord() &&
+	return isType && len(split(p.tokens[p.at+2:p.at+1+end], ",")) == 1 && p.peek(end+2).isWord() &&
 		(strings.Contains(name, "API") || strings.Contains(name, "EXPORT") || strings.Contains(name, "PUBLIC"))
 }
 

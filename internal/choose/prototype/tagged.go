@@ -82,10 +82,8 @@ func (p *parser) members(kind Kind) Type {
 			}
 			// Only a struct or a union that is defined on the spot can be a member without a name.
 			known = known && !isBitField && !d.unclear && !d.otherABI && (d.name.text != "" || d.body != nil && !d.body.Integer())
-			v := p.value(&d)
-			if members = append(members, v); v.In || v.Out || v.If != nil || v.Max.Factor != 0 {
-				d.first.refuse("in, out, max and if are for parameters; remove this one from the member")
-			}
+			d.allowOnlyLook()
+			members = append(members, p.value(&d))
 			if !p.accept(",") {
 				break
 			}

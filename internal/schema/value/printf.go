@@ -30,11 +30,10 @@ type printfParser struct {
 // parsePrintf returns the arguments of a format, up to the first that it does not determine, and whether those are all.
 func parsePrintf(format string) (args []printfArg, whole bool) {
 	p := printfParser{rest: format}
-	for found := true; ; {
-		if _, p.rest, found = strings.Cut(p.rest, "%"); !found || !p.conversion() {
-			whole = !found
-			break
-		}
+	for understood := true; understood && !whole; {
+		_, rest, found := strings.Cut(p.rest, "%")
+		p.rest, whole = rest, !found
+		understood = found && p.conversion()
 	}
 	if p.positional && p.next > 0 { // which C leaves undefined
 		return nil, false
