@@ -16,8 +16,10 @@ func (c *catalog) tell(outcome selection.Outcome, sites engine.Sites) {
 	c.warnList("functions that have calls but no returns in "+path, sites.Untimed())
 	c.warnList("library calls that cannot be traced in "+path, outcome.SkippedCalls)
 	c.warnList("library calls that have no returns in "+path, outcome.UntimedCalls)
-	c.warnNames("calls through pointers are not traced, and %s has pointers to %s; -x LIBRARY -f NAME traces all calls of a function", path, outcome.Pointed)
-	c.warnNames("a tail call has no return if it goes back to code without a site, and %s may make such calls of %s", path, outcome.Unsure)
+	if len(outcome.Pointed) > 0 {
+		c.sink.Advise(fmt.Sprintf("library calls through pointers are not traced, and %s has pointers to %s; -x LIBRARY -f NAME traces all calls of a function",
+			path, c.listNames(outcome.Pointed)))
+	}
 	for _, caveat := range outcome.Caveats {
 		c.sink.Advise(names.Escape(caveat))
 	}
@@ -28,14 +30,16 @@ func (c *catalog) tell(outcome selection.Outcome, sites engine.Sites) {
 		for _, line := range sites.Explain() {
 			c.opts.Explain(line)
 		}
+		if len(outcome.Unsure) > 0 {
+			c.opts.Explain(fmt.Sprintf("%s: tail calls of these may return to code without a site, and then end unseen: %s", path, c.listNames(outcome.Unsure)))
+		}
 	}
 }
 
 // most is how many functions a warning names, without -v.
 const most = 5
 
-// warnNames gives a warning whose format takes an object and some of its symbols.
-func (c *catalog) warnNames(format, path string, symbols []string) {
+func (c *catalog) listNames(symbols []string) string {
 	var list []string
 	for _, symbol := range symbols {
 		list = append(list, names.Escape(names.Short(symbol)))
@@ -43,9 +47,7 @@ func (c *catalog) warnNames(format, path string, symbols []string) {
 	if more := len(list) - most; more > 1 && c.opts.Explain == nil {
 		list = append(list[:most], fmt.Sprintf("and %d more, which -v lists", more))
 	}
-	if len(list) > 0 {
-		c.sink.Advise(fmt.Sprintf(format, path, strings.Join(list, ", ")))
-	}
+	return strings.Join(list, ", ")
 }
 
 func (c *catalog) warnList(what string, funcs []selection.Skip) {

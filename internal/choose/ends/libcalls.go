@@ -85,23 +85,22 @@ func (p *Plan) addTailsTo(im *selection.Import) {
 	}
 }
 
-// addFiltered adds a site after each indirect call, if a function whose address is known jumps to an import.
+// addFiltered serves the functions that jump to an import, and may be entered through a pointer. It adds a site
+// after each indirect call, and after each call of a function that can end in an indirect jump.
 func (p *Plan) addFiltered(imports []*selection.Import) {
-	var results []fetch.Arg
-	for _, im := range imports {
-		if im.Unsure {
-			results = union(results, inRegisters(p.library[im].results.Args))
-		}
-	}
-	if !slices.ContainsFunc(imports, func(im *selection.Import) bool { return im.Unsure }) || p.code.TextSize() > maxFilteredText {
+	imports = slices.DeleteFunc(slices.Clone(imports), func(im *selection.Import) bool { return !im.Unsure })
+	if len(imports) == 0 || p.code.TextSize() > maxFilteredText {
 		return
 	}
-	for _, fn := range p.code.File().Funcs() {
-		if fn.Go {
-			continue
-		}
+	var results []fetch.Arg
+	for _, im := range imports {
+		results = union(results, inRegisters(p.library[im].results.Args))
+	}
+	funcs := slices.DeleteFunc(slices.Clone(p.code.File().Funcs()), func(fn *objfile.Func) bool { return fn.Go })
+	leads := p.leadingToPointers(funcs)
+	for _, fn := range funcs {
 		for _, c := range p.outlineOf(fn).calls {
-			if c.callee != nil {
+			if c.callee != nil && !leads[c.callee.Func] {
 				continue
 			}
 			point := p.point(fn, c.returnsTo)
@@ -111,6 +110,27 @@ func (p *Plan) addFiltered(imports []*selection.Import) {
 			point.Results = union(point.Results, results)
 		}
 	}
+}
+
+// leadingToPointers returns the functions from which tail calls lead to an indirect jump.
+func (p *Plan) leadingToPointers(funcs []*objfile.Func) map[*objfile.Func]bool {
+	leads, jumpers := map[*objfile.Func]bool{}, map[*objfile.Func][]*objfile.Func{}
+	var queue []*objfile.Func
+	for _, fn := range funcs {
+		for _, j := range p.outlineOf(fn).jumps {
+			if j.callee == nil {
+				queue = append(queue, fn)
+			} else {
+				jumpers[j.callee.Func] = append(jumpers[j.callee.Func], fn)
+			}
+		}
+	}
+	for i := 0; i < len(queue); i++ {
+		if fn := queue[i]; !leads[fn] {
+			leads[fn], queue = true, append(queue, jumpers[fn]...)
+		}
+	}
+	return leads
 }
 
 // NeedsEntry reports whether the sites at an import's returns must know of its entries: to filter

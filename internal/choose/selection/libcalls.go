@@ -62,6 +62,9 @@ func (im *Import) Traced() bool {
 var startupImports = strings.Fields(`__libc_start_main __cxa_finalize __gmon_start__
 	_ITM_registerTMCloneTable _ITM_deregisterTMCloneTable _Jv_RegisterClasses __register_frame_info __deregister_frame_info`)
 
+// runtimePointers are imports to which the compiler stores pointers, for the unwinder and for calls that must not happen.
+var runtimePointers = strings.Fields(`__gxx_personality_v0 __gcc_personality_v0 rust_eh_personality __cxa_pure_virtual __cxa_deleted_virtual`)
+
 // ChooseImports adds the calls that the object makes into others, if they are asked for. It leaves out the
 // functions that are traced in one of the libraries, since those show each call already.
 func (c *Choice) ChooseImports(role Role, libraries []*flow.Object) {
@@ -151,7 +154,7 @@ func (c *Choice) concludeImports(o *Outcome) {
 		if im.Lost {
 			o.SkippedCalls = append(o.SkippedCalls, Skip{im.Name, errors.New("its PLT stub has a form that is not known, such as a retpoline")})
 		}
-		if im.Pointed {
+		if im.Pointed && !slices.Contains(runtimePointers, im.Name) {
 			pointed = append(pointed, im.Name)
 		}
 		if im.Untimed != nil && im.Traced() {

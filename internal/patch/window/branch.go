@@ -47,10 +47,16 @@ func diversion(in *flow.Inst) edit {
 	return edit{}
 }
 
+// canDivert leaves out the request's own points. One that has no window may get a uprobe, which needs the instruction as it is.
 func (l *layout) canDivert(i int) bool {
 	in := &l.insts[i]
 	e := diversion(in)
-	return e.size > 0 && samePage(e.at, e.at+addr.Virt(e.size)-1) && !l.arrivals.At[i].Fixed && l.owns(in)
+	return e.size > 0 && samePage(e.at, e.at+addr.Virt(e.size)-1) && !l.arrivals.At[i].Fixed && !l.state[i].wanted && l.owns(in)
+}
+
+// divertsSpare reports whether a spare point at insts[i] needs no window, since it is at a call that can be diverted.
+func (l *layout) divertsSpare(i int) bool {
+	return l.insts[i].Calls() && l.insts[i].Role == flow.Calls && !l.body.Func.Go && l.canDivert(i)
 }
 
 // grantBranches diverts the branches that are in no window. It says in errs which have no hook, and reports whether any has one.
@@ -90,13 +96,14 @@ func (w *stubWriter) branchHooks(i int, lower int32) {
 	}
 }
 
-// writeDiversion appends what the branch insts[i] is diverted to.
+// writeDiversion appends what insts[i] is diverted to.
 func (w *stubWriter) writeDiversion(i int) {
 	in, pushed := &w.insts[i], int32(0)
 	if in.Calls() {
 		pushed = 8
 	}
 	w.offsets[i] = int32(len(w.stubs))
+	w.pointHooks(i, pushed)
 	if w.branchHooks(i, pushed); in.Mem {
 		w.withOperand(in, digitJump, pushed)
 		return

@@ -55,7 +55,7 @@ type decision struct {
 	patch uint8
 	// retargeted marks a branch that stays in place, and leads to the copy of its target.
 	retargeted bool
-	// diverted marks a call or a jump out of the function that stays in place, and leads to a hook first.
+	// diverted marks a call or a tail call that stays in place, and leads to a hook first.
 	diverted bool
 	// relay is the address of a long jump by which a short patch or a short branch reaches the stub.
 	relay addr.Virt

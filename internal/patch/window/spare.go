@@ -23,7 +23,7 @@ func (l *layout) findSpares(points []addr.Virt) (spares []int) {
 
 // coverWithSpares is like coverAll, and also puts as many spare points in windows as it can.
 func (l *layout) coverWithSpares(sites, spares []int) (failed int) {
-	spares = slices.DeleteFunc(slices.Clone(spares), func(i int) bool { return i < 0 || !l.canMove(i) && !l.state[i].branch })
+	spares = slices.DeleteFunc(slices.Clone(spares), func(i int) bool { return i < 0 || l.divertsSpare(i) || !l.canMove(i) && !l.state[i].branch })
 	if failed = l.coverAll(sites); failed >= 0 || l.coverInOrder(spares) < 0 {
 		return failed
 	}
@@ -45,10 +45,13 @@ func (l *layout) coverWithSpares(sites, spares []int) (failed int) {
 	return failed
 }
 
-// grantSpares fills in the instruction or the error of each spare point, and reports whether any has a window.
+// grantSpares fills in the instruction or the error of each spare point, and reports whether any has a hook.
 func (l *layout) grantSpares(spares, granted []int, errs []error) (some bool) {
 	for n, i := range spares {
-		if i >= 0 && l.state[i].moved {
+		if i >= 0 && !l.state[i].moved && l.divertsSpare(i) {
+			l.decide(i, decision{diverted: true})
+		}
+		if i >= 0 && (l.state[i].moved || l.state[i].diverted) {
 			granted[n], some = i, true
 		} else {
 			errs[n] = selection.ErrNoRoom

@@ -82,12 +82,7 @@ func (w *stubWriter) writeInst(i int, f *Func) {
 		w.copies = append(w.copies, Detour{in.Addr, w.offsets[i]})
 	}
 	w.row(in.Addr, 0)
-	// The spare points come first, since they tell how execution has got here.
-	for k := range w.points {
-		if n := (k + len(w.points) - w.Spare) % len(w.points); w.points[n] == i {
-			w.hook(in, Site{Index: n, Point: true})
-		}
-	}
+	w.pointHooks(i, 0)
 	if w.branchHooks(i, 0); w.state[i].led {
 		w.put(opJump)
 		w.link(in.Addr, 0)
@@ -104,6 +99,16 @@ func (w *stubWriter) writeInst(i int, f *Func) {
 		w.row(in.Next(), 0)
 		w.put(opJump)
 		w.link(in.Next(), 0)
+	}
+}
+
+// pointHooks appends the hooks of the points at insts[i], for a moment when rsp is lower by some bytes.
+func (w *stubWriter) pointHooks(i int, lower int32) {
+	// The spare points come first, since they tell how execution has got here.
+	for k := range w.points {
+		if n := (k + len(w.points) - w.Spare) % len(w.points); w.points[n] == i {
+			w.hookBelow(&w.insts[i], Site{Index: n, Point: true}, lower)
+		}
 	}
 }
 

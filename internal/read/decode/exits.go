@@ -53,11 +53,13 @@ func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
 	return nil
 }
 
-// arrive handles a helper site ahead of its own sample, at the hit h of another probe on its instruction.
-// The kernel runs the two in either order. Calls that end here have no results.
-func (d *Decoder) arrive(h pair.Hit, helper *site) {
-	h.Func, h.Cost = &helper.fn.traced, 0
-	d.exit(&h, helper, 0)
+// arrive handles a helper site ahead of its own sample, at the hit h of another probe s on its instruction.
+// The kernel runs the two in either order. Calls that end here have results only if s fetches them too.
+func (d *Decoder) arrive(h pair.Hit, s *site) {
+	h.Func, h.Pos, h.Cost = &s.arrival.fn.traced, h.Pos-s.pushed, 0
+	if d.exit(&h, s.arrival, 0); s.Fetches != nil {
+		d.lendResults(s, h.Sample.Sample.Raw)
+	}
 	d.pairer.TakeClosed()
 }
 
@@ -77,7 +79,7 @@ func coverOf(t *probetab.Table) *pair.Cover {
 	for _, v := range t.DeadEnds {
 		c.Resumes[uint64(v)] = true
 	}
-	hasImports := slices.ContainsFunc(t.Funcs, func(fn probetab.Func) bool { return fn.Import })
+	hasImports := t.HasImports()
 	for i := range t.Sites {
 		switch s := &t.Sites[i]; {
 		case s.Filtered:
@@ -120,7 +122,7 @@ func (d *Decoder) resultsAt(s *site, fn *pair.Func) *valueSource {
 		return nil
 	}
 	keys, fields := s.Fetches, s.Fields
-	if !s.helper {
+	if !s.helper && keys == nil {
 		keys = s.table.Funcs[s.Func].Fetches
 	}
 	if s.entry {

@@ -42,7 +42,7 @@ func (d *Decoder) probeSample(h *pair.Hit, e *event) {
 	}
 
 	if s.arrival != nil {
-		d.arrive(*h, s.arrival)
+		d.arrive(*h, s)
 	}
 
 	results := s.values

@@ -40,7 +40,7 @@ func Encode(n Note) ([]byte, error) {
 	if n.Version = 1; n.Session != nil && (n.Session.Engine != "" || n.Session.Scope != nil) {
 		n.Version = 3
 	}
-	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget || s.Entry && n.Table.Funcs[s.Func].Import }) {
+	if n.Table != nil && (n.Table.HasImports() || slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget })) {
 		n.Version = 3
 	}
 	return json.Marshal(n)

@@ -3,6 +3,8 @@
 package probetab
 
 import (
+	"slices"
+
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
@@ -20,6 +22,11 @@ type Table struct {
 	Blind []addr.Range `json:"blind,omitempty"`
 	// DeadEnds are the return addresses of the library calls that never return.
 	DeadEnds []addr.Virt `json:"dead_ends,omitempty"`
+}
+
+// HasImports reports whether it has library calls.
+func (t *Table) HasImports() bool {
+	return slices.ContainsFunc(t.Funcs, func(f Func) bool { return f.Import })
 }
 
 // Object identifies an executable or a shared library.
@@ -85,7 +92,7 @@ type Site struct {
 	// ToTraced marks a jump of unknown target through a table whose entries are all traced functions.
 	ToTraced bool `json:"to_traced,omitempty"`
 	// Helper marks a site that only shows where calls of other functions end. Fetches has the keys of
-	// what it fetches, as in Func.
+	// what it fetches, as in Func. An import's uprobe that shares its instruction with one has them for its ResultFields.
 	Helper  bool     `json:"helper,omitempty"`
 	Fetches []string `json:"fetches,omitempty"`
 	// Pushed is how far rsp has moved down since the function's first instruction.

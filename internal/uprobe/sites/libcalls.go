@@ -1,6 +1,7 @@
 package sites
 
 import (
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/ends"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
@@ -12,6 +13,12 @@ func (b *builder) addImports(helpers *ends.Plan) {
 	stack, table := b.opts.Stack, &b.set.Table
 	if b.opts.AutoStack {
 		stack = fetch.Stack{Bytes: fetch.DefaultSlice}
+	}
+	resumes := map[addr.Virt]int{}
+	for i := range table.Sites {
+		if table.Sites[i].Exit.Arrives() {
+			resumes[table.Sites[i].Addr] = i
+		}
 	}
 	for _, im := range b.choice.Imports {
 		index, params := -1, b.choice.Capture.LibraryParams(im.Name)
@@ -33,6 +40,10 @@ func (b *builder) addImports(helpers *ends.Plan) {
 			}
 			site.Func, site.Values = index, params.Layout
 			probe.Values, _ = fetch.Rebased(params.Args, x86.SP, site.Pushed)
+			// The kernel may run this probe before the one for the previous call's return.
+			if i, ok := resumes[e.Addr]; ok && size(probe.Values)+size(b.set.Probes[i].Values) <= maxValueBytes {
+				site.Fetches, probe.Results = table.Sites[i].Fetches, b.set.Probes[i].Values
+			}
 			b.add(site, probe)
 		}
 	}

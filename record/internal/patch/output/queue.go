@@ -10,6 +10,8 @@ import (
 const (
 	// maxOrdinaryCalls is the most calls that "auto" leaves unpacked.
 	maxOrdinaryCalls = 200_000
+	// maxOrdinaryLibraryCalls takes its place with library calls, each of which copies kilobytes of the stack.
+	maxOrdinaryLibraryCalls = 20_000
 	// Until a recording has more, its records are held back for a while, in case that it soon will.
 	holdTime     = 2e9 // ns
 	liveHoldTime = 1e8
@@ -76,7 +78,11 @@ func newQueue(w *writer, o Options, keepsLast bool) *queue {
 
 // add takes an item. It keeps nothing of its bytes.
 func (q *queue) add(it item) {
-	if q.calls += it.header.Entries; q.auto && q.calls > maxOrdinaryCalls {
+	most := maxOrdinaryCalls
+	if q.writer.tables.haveImports {
+		most = maxOrdinaryLibraryCalls
+	}
+	if q.calls += it.header.Entries; q.auto && q.calls > most {
 		q.auto, q.holdTime, q.writer.packs = false, 0, true
 		q.release(len(q.held))
 	}

@@ -10,8 +10,9 @@ import (
 
 // tables finds the sites of hits, for their ordinary samples.
 type tables struct {
-	all   []*table
-	sites map[uint32]*site // those that have been hit
+	all         []*table
+	sites       map[uint32]*site // those that have been hit
+	haveImports bool
 }
 
 type table struct {
@@ -26,7 +27,9 @@ type site struct {
 	events [sampleKinds]uint64 // the ids, or 0
 }
 
-func (ts *tables) add(t *probetab.Table) { ts.all = append(ts.all, &table{Table: t}) }
+func (ts *tables) add(t *probetab.Table) {
+	ts.all, ts.haveImports = append(ts.all, &table{Table: t}), ts.haveImports || t.HasImports()
+}
 
 // site returns the site with a number. One that no table has is blank; a reader warns of its hits.
 func (ts *tables) site(number uint32) *site {
