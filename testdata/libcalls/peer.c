@@ -37,11 +37,11 @@ long peer_each(long (*f)(long), long n) {
 int peer_is_pointed(long (*f)(long)) { return f == peer_pointed; }
 long peer_call_pointed(long n) { long (*volatile f)(long) = peer_pointed; return f(n) + 0 * getpid(); }
 
-// peer_fill writes to its buffer after its callback has run, and fails with the error n.
+// peer_fill writes to its buffer after its callback has run. It fails with the error n if that is odd.
 int peer_fill(int *out, int n, void (*during)(int)) {
 	if (during)
 		during(n);
 	*out = 1000 + n;
 	errno = n;
-	return -1;
+	return -(n % 2);
 }

@@ -46,6 +46,7 @@ var sections = []struct {
 	{"patch", (*bench).patchCost},
 	{"patch-real", (*bench).patchedSQLite},
 	{"patch-filter", (*bench).filterCost},
+	{"patch-libcalls", (*bench).libraryCalls},
 	{"patch-memory", (*bench).patchMemory},
 	{"patch-sites", (*bench).patchedShare},
 	{"patch-node", (*bench).patchedNode},

@@ -57,6 +57,10 @@ func (d Data) readsErrno() bool {
 	return !d.NoErrno && slices.ContainsFunc(d.copies, func(p piece) bool { return p.From == fetch.FromErrno })
 }
 
+func (d Data) readsEntry() bool {
+	return slices.ContainsFunc(slices.Concat(d.copies, d.reads), func(p piece) bool { return p.From == fetch.FromEntry })
+}
+
 // piece is a fetch, or several neighbours in one, and its place in the data.
 type piece struct {
 	fetch.Arg

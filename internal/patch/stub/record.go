@@ -94,7 +94,7 @@ func (f frame) emitRecord(s Shape) {
 	if begins {
 		f.storeTime()
 	}
-	if f.endRecord(size, extra, interrupted); s.Filtered {
+	if f.endRecord(size, extra, interrupted); s.Filtered || s.Data.readsEntry() {
 		f.forgetCall()
 	}
 	f.Bind(done)
