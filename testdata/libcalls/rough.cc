@@ -1,5 +1,6 @@
 // Library calls that do not simply return. The program prints what it has seen, and runs the case that it is given.
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -102,7 +103,11 @@ KEPT void nest(int n) {
 	__asm__ volatile("nop");
 }
 KEPT void escape(int) { longjmp(target, 1); }
-KEPT void handler(int) { nest(42); }
+KEPT void handler(int) {
+	int saved = errno;
+	nest(22);
+	errno = saved;
+}
 KEPT void *filler(void *n) {
 	for (int i = 0; i < 1500; i++)
 		nest((long)n);

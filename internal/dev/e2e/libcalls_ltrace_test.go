@@ -35,11 +35,15 @@ func sameSequence(t *testing.T, judge string, got, want []string) {
 // callsByGDB returns the hits of a breakpoint on each PLT stub that objdump knows.
 func callsByGDB(t *testing.T, command []string) []string {
 	args := []string{testenv.Tool(t, "gdb"), "-nx", "-batch"}
-	script := []string{"set debuginfod enabled off", "set auto-solib-add off", "set startup-with-shell off", "unset environment LINES", "unset environment COLUMNS"}
-	for _, name := range firstGroups(`(?m)^\w+ <(\w+)@plt>:`, testenv.Output(t, "objdump", "-d", "-j", ".plt", "-j", ".plt.got", "-j", ".plt.sec", command[0])) {
-		script = append(script, fmt.Sprintf(`dprintf *'%[1]s@plt', "<%[1]s>\n"`, name))
+	script := []string{"set debuginfod enabled off", "set auto-solib-add off", "unset environment LINES", "unset environment COLUMNS"}
+	listing := testenv.Output(t, "objdump", "-d", "-j", ".plt", "-j", ".plt.got", "-j", ".plt.sec", command[0])
+	stubs := regexp.MustCompile(`(?m)^(\w+) <(\w+)@plt>:`).FindAllStringSubmatch(listing, -1)
+	// Once the libraries are loaded, a name may stand for a stub of theirs.
+	script = append(script, "starti", fmt.Sprintf("set $bias = (long) &'%s@plt' - 0x%s", stubs[0][2], stubs[0][1]))
+	for _, stub := range stubs {
+		script = append(script, fmt.Sprintf(`dprintf *($bias + 0x%s), "<%s>\n"`, stub[1], stub[2]))
 	}
-	for _, line := range append(script, "run") {
+	for _, line := range append(script, "continue") {
 		args = append(args, "-ex", line)
 	}
 	return firstGroups(`<(\w+)>\n`, startJob(t, slices.Concat(args, []string{"--args"}, command), asRecorder(t)).finish().Stdout)

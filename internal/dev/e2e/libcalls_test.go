@@ -38,7 +38,7 @@ func outlineOfCalls(events []traceEvent) string {
 	tracks, order := map[[2]int]string{}, [][2]int{}
 	for _, e := range events {
 		key := [2]int{e.TID, e.Track}
-		if _, known := tracks[key]; !known && e.Type == "call" {
+		if _, known := tracks[key]; !known && (e.Type == "call" || e.Type == "return") {
 			order = append(order, key)
 		}
 		switch number, isNumber := e.Ret.(json.Number); {
@@ -47,6 +47,8 @@ func outlineOfCalls(events []traceEvent) string {
 		case e.Type == "call":
 			tracks[key] += " " + e.Func + "("
 		case e.Type != "return":
+		case e.Inherited:
+			tracks[key] += " " + e.Func + "(…)"
 		case e.End != "return" && e.Dur != nil:
 			tracks[key] += ")" + e.End + "!"
 		case e.End != "return":
@@ -194,7 +196,7 @@ func TestLibraryCallsThatDoNotSimplyReturn(t *testing.T) {
 			{"throws", "each(1 __cxa_throw()unwound!)unwound! next(7)=8"},
 			{"jumps", "_setjmp() each(1 longjmp()unwound!)unwound! next(1)=2"},
 			{"cancels", "each(1)unwound! next(2)=3"},
-			{"forks", "fork() vfork() | fork() next(2)=3 | vfork() execl()unwound | twice(2)=4"},
+			{"forks", "fork() vfork() | fork(…) next(2)=3 | vfork(…) execl()unwound | twice(2)=4"},
 			{"looks", "dlopen() dlsym()"},
 			{"switches", "swapcontext() next(0)=1 swapcontext() next(1)=2 | twice(1)=2 swapcontext() twice(1)=2 swapcontext()open"},
 		} {
@@ -255,15 +257,15 @@ func TestLibraryCallsOfARunningProcess(t *testing.T) {
 			check(t, err)
 			server.await(fmt.Sprintf("served %d\n", requests))
 		}
-		for range repeats(2, 100) {
+		for range repeats(1, 100) {
 			ask()
-			recorder, path := startRecord(t, peerFlags("--libcalls", "--on-full", "wait", "--max-size", "200K", "--pack", "always", "-p", strconv.Itoa(server.Process.Pid))...)
+			recorder, path := startRecord(t, peerFlags("--libcalls", "--on-full", "wait", "--max-size", "128K", "--pack", "always", "-p", strconv.Itoa(server.Process.Pid))...)
 			if o := recorder.finish(); o.Status != 0 || strings.Contains(o.Stderr, "stay mapped") {
 				t.Fatalf("%+v", o)
 			}
 			var n json.Number
 			returns := 0
-			for _, e := range readEvents(t, path) {
+			for _, e := range readEvents(t, path, "-G") {
 				if e.Type == "call" {
 					n, _ = e.Args["n"].(json.Number)
 				} else if given, _ := n.Int64(); e.Func == "peer_twice" && e.Dur != nil {
