@@ -103,7 +103,7 @@ func (ev *evaluator) locate(v *debuginfo.Variable) (st storage) {
 		case p.Kind == debuginfo.Constant:
 			st = append(st, constant(start, p.Bytes[:min(size, int64(len(p.Bytes)))])...)
 		case !ok || p.Kind == debuginfo.Unavailable:
-		case v.Param && hiddenPointer(p, v.Type):
+		case v.Param && (hiddenPointer(p, v.Type) || ev.mayBeRustAddress(p, base, v.Type)):
 		case p.Kind == debuginfo.InMemory:
 			st = append(st, piece{start: start, size: size, memory: true, at: base.plus(p.Offset)})
 		case p.Kind == debuginfo.Sliced:

@@ -45,6 +45,10 @@ type usage struct {
 	read map[origin]int
 	// narrowed holds those that were converted from a double to a float.
 	narrowed []origin
+	// computed holds those that went into arithmetic, other than adding a constant.
+	computed []origin
+	// handed holds those that were in an argument register at a call of, or a jump to, another function.
+	handed []handover
 	// written holds the registers that an instruction changed.
 	written x86.RegSet
 	// writtenVectors holds the numbers of the XMM registers that were changed.
@@ -57,6 +61,13 @@ type usage struct {
 	returnsFirst bool
 	// incomplete is set if some path leads to code that was not followed.
 	incomplete bool
+}
+
+// handover is a register or stack slot of the entry whose contents are in a register at a branch to another function.
+type handover struct {
+	from origin
+	in   x86.Reg
+	to   addr.Virt
 }
 
 // onward is how control leaves an instruction.
@@ -91,6 +102,7 @@ func (m *machine) explore(f *objfile.File, fn *objfile.Func, steps int) *usage {
 		for m := queue[0]; !seen[m.pc]; {
 			if seen[m.pc] = true; !fn.Contains(m.pc) || len(seen) > steps {
 				m.incomplete = true
+				m.handOver(m.pc)
 				break
 			}
 			how, target := m.step(f)
@@ -126,6 +138,9 @@ func (m *machine) step(f *objfile.File) (how onward, target addr.Virt) {
 	case decoded.Endbr():
 		return flowNext, 0
 	case decoded.Calls():
+		if decoded.Flow == x86.Call {
+			m.handOver(m.pc + addr.Virt(decoded.Imm))
+		}
 		m.call()
 		return flowCall, 0
 	case decoded.Flow == x86.Return:
@@ -142,6 +157,14 @@ func (m *machine) step(f *objfile.File) (how onward, target addr.Virt) {
 		return flowNext, 0
 	}
 	return flowStop, 0
+}
+
+func (m *machine) handOver(to addr.Virt) {
+	for _, r := range sysvArgs {
+		if o := m.regs[r][0]; o.kind != nowhere && o == o.carrier() {
+			m.handed = append(m.handed, handover{o, r, to})
+		}
+	}
 }
 
 func (m *machine) call() {
@@ -213,6 +236,9 @@ func (m *machine) execute(in *x86asm.Inst) bool {
 func (m *machine) compute(in *x86asm.Inst) bool {
 	dst, src := in.Args[0], in.Args[1]
 	imm, isImm := src.(x86asm.Imm)
+	if !isImm && dst != src && !strings.HasPrefix(in.Op.String(), "CMOV") && !slices.ContainsFunc(in.Args[:], isXMM) {
+		m.noteComputed(in, dst, src)
+	}
 	var kept origins
 	frame := frameAddress{}
 	switch name := in.Op.String(); in.Op {
@@ -270,6 +296,16 @@ func (m *machine) compute(in *x86asm.Inst) bool {
 	m.store(in, dst, kept)
 	m.setFrame(dst, frame)
 	return true
+}
+
+func (m *machine) noteComputed(in *x86asm.Inst, operands ...x86asm.Arg) {
+	for _, a := range operands {
+		if _, _, size := x86.General(a); size > 0 {
+			if o := m.load(in, a)[0]; o.kind != nowhere {
+				m.computed = append(m.computed, o)
+			}
+		}
+	}
 }
 
 func isXMM(a x86asm.Arg) bool {

@@ -45,7 +45,7 @@ func (nb nodeBuilder) rustEnum(t *debuginfo.Type, offset int64) value.Node {
 		}
 		byHigh[c.High] = append(byHigh[c.High], when(c.Low, c.Low, n))
 	}
-	if size <= 8 {
+	if size <= 8 || otherwise == nil && slices.Equal(highs, []uint64{0}) {
 		return choice(low, append(byHigh[0], otherwise...)...)
 	}
 	var cases []value.Node

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -124,7 +125,7 @@ func (pl placement) explains(located origins) bool {
 		if have := pl.originOf(i); o.carrier() == (origin{}) || o == have || have.kind == ofPointee && o == have.carrier().plus(i) {
 			continue
 		}
-		if !slices.ContainsFunc(pl.portions, func(p placed) bool { return p.size == 0 && p.at.carrier() == o.carrier() }) {
+		if !slices.ContainsFunc(pl.portions, func(p placed) bool { return p.offset == unknownBytes && o.inRegister() && p.at == o.carrier() }) {
 			return false
 		}
 	}
@@ -146,15 +147,16 @@ func (c rustCall) needed() (n taken) {
 	return n
 }
 
-// suffices reports whether some places are all that the code reads. #[track_caller] adds a last
-// argument that DWARF leaves out: a pointer, through which nothing is stored.
-func (c rustCall) suffices(have, need taken) bool {
+// suffices reports whether some places are all that the code reads. In Rust's convention, #[track_caller]
+// adds a last argument that DWARF leaves out: a pointer, which the code only reads through or passes on.
+func (c rustCall) suffices(have, need taken, extern bool) bool {
 	covers := func(n taken) bool { return n.ints >= need.ints && n.floats >= need.floats && n.stack >= need.stack }
-	if covers(have) {
-		return true
+	if covers(have) || extern {
+		return covers(have)
 	}
 	location := placement{after: have}.inWord(portion{})
-	return covers(location.after) && c.code().read[location.portions[0].at] == 8 && (have.ints > 0 || !c.first().fills())
+	at := location.portions[0].at
+	return covers(location.after) && c.code().read[at] == 8 && !slices.Contains(c.code().computed, at) && (have.ints > 0 || !c.first().fills())
 }
 
 // combinations returns for each parameter the placements that belong to a combination which fits the evidence.
@@ -164,13 +166,14 @@ func (c rustCall) combinations(extern, hidden bool) ([][]placement, bool) {
 	if hidden {
 		start.ints = 1
 	}
-	if len(c.params) > maxRustParams {
+	if len(c.params) > maxRustParams || c.spreadsTuple() {
 		return nil, false
 	}
+	used := start
 	all, reached := make([][]placement, len(c.params)), map[taken]bool{start: true}
 	for i, v := range c.params {
 		t, next := v.Type.Strip(), map[taken]bool{}
-		for _, w := range c.ways(t, extern, false) {
+		for _, w := range c.ways(t, extern, &used) {
 			for from := range reached {
 				for _, pl := range place(w, from, t.Align()) {
 					if pl.explains(c.located[i]) && !c.storesThroughNumber(pl) && pl.after.stack < 1<<24 {
@@ -185,7 +188,7 @@ func (c rustCall) combinations(extern, hidden bool) ([][]placement, bool) {
 	}
 	need := c.needed()
 	for end := range reached {
-		reached[end] = c.suffices(end, need)
+		reached[end] = c.suffices(end, need, extern)
 	}
 	for i := len(all) - 1; i >= 0; i-- {
 		all[i] = slices.DeleteFunc(all[i], func(pl placement) bool { return !reached[pl.after] })
@@ -197,22 +200,38 @@ func (c rustCall) combinations(extern, hidden bool) ([][]placement, bool) {
 	return all, reached[start]
 }
 
+// spreadsTuple reports whether the function is a method of Fn, FnMut or FnOnce that gets several arguments as
+// its last parameter. They are passed one by one.
+func (c rustCall) spreadsTuple() bool {
+	if len(c.params) == 0 || !fnTraitMethod.MatchString(c.d.Name) {
+		return false
+	}
+	last := c.params[len(c.params)-1].Type.Strip()
+	return strings.HasPrefix(last.Name, "(") && len(last.Members()) > 1
+}
+
+var fnTraitMethod = regexp.MustCompile(`::call(_mut|_once)?(<|$)`)
+
 // storesThroughNumber reports whether a placement has in rdi something other than the pointer that the code takes it for.
 func (c rustCall) storesThroughNumber(pl placement) bool {
 	return slices.ContainsFunc(pl.portions, func(p placed) bool {
-		return p.at == origin{kind: ofRegister, reg: x86.DI} && p.kind == portionInteger && p.size < 8 && c.first().fills()
+		return p.at == origin{kind: ofRegister, reg: x86.DI} && p.size > 0 && p.size < 8 && c.first().fills()
 	})
 }
 
-func (c rustCall) ways(t *debuginfo.Type, extern, result bool) []way {
-	ways := rustWays(t)
+// ways returns how a parameter may be passed or, if used is nil, a result.
+func (c rustCall) ways(t *debuginfo.Type, extern bool, used *taken) []way {
+	ways := rustWays(t, used == nil)
 	if extern {
-		ways = externWays(t, result)
+		ways = externWays(t, used)
 	}
-	if c.kept {
+	switch {
+	case c.kept:
 		return ways
+	case used == nil:
+		return rewritten(ways, 0)
 	}
-	return rewritten(ways, !result)
+	return rewritten(ways, mostPromoted(t))
 }
 
 // rustParams returns where each parameter of a Rust function is at its entry.
@@ -245,8 +264,18 @@ func mayBeAddressSlot(os origins) bool {
 	return len(os) > 8 && slices.ContainsFunc(os, func(o origin) bool { return o.kind == ofMemory && o.reg == x86.SP })
 }
 
+// mayBeRustAddress is like mayBeAddressSlot, for a piece of a parameter's location within its function. base is where that starts.
+func (ev *evaluator) mayBeRustAddress(p debuginfo.Piece, base expr, t *debuginfo.Type) bool {
+	rule, ok := ev.file.CFI().Rule(ev.pc)
+	if t.Language != debuginfo.LangRust || p.Kind != debuginfo.InMemory || len(p.Derefs) > 0 || !ok {
+		return false
+	}
+	inCallersFrame := base.reg == x86.Reg(rule.CFAReg) && base.offset+p.Offset >= rule.CFAOffset
+	return inCallersFrame && slices.ContainsFunc(rustWays(t.Strip(), false), func(w way) bool { return len(w) > 0 && w[0].kind == portionIndirect })
+}
+
 // addAgreed adds to located the bytes on which all conventions agree. LLVM lets callers pass garbage for what
-// a function does not use, so the debug data must know their register, or the code must read it.
+// a function does not use, so that is left out.
 func (c rustCall) addAgreed(located []origins, conventions []convention) {
 	for i, os := range located {
 		var all []placement
@@ -258,11 +287,28 @@ func (c rustCall) addAgreed(located []origins, conventions []convention) {
 			if os[j].kind != nowhere || o.kind == nowhere || slices.ContainsFunc(all, func(pl placement) bool { return pl.originOf(j) != o }) {
 				continue
 			}
-			if c.code().read[o.carrier()] > 0 || slices.ContainsFunc(c.located[i], func(have origin) bool { return have.carrier() == o.carrier() }) {
+			if j > 0 && os[j-1].carrier() == o.carrier() || c.uses(i, o.carrier()) {
 				os[j] = o
 			}
 		}
 	}
+}
+
+// uses reports whether the function uses what a register or stack slot has of parameter i. It does so too if it
+// hands that to a function which has a parameter of the same type, and reads the register.
+func (c rustCall) uses(i int, carrier origin) bool {
+	if c.code().read[carrier] > 0 || slices.ContainsFunc(c.located[i], func(o origin) bool { return o.carrier() == carrier }) {
+		return true
+	}
+	return slices.ContainsFunc(c.code().handed, func(h handover) bool {
+		if h.from != carrier {
+			return false
+		}
+		fn := c.file.FuncAt(h.to)
+		d := c.describe(fn)
+		sameType := func(v *debuginfo.Variable) bool { return v.Type.String() == c.params[i].Type.String() }
+		return d != nil && d.Entry == h.to && slices.ContainsFunc(d.Params, sameType) && c.usage(fn).read[origin{kind: ofRegister, reg: h.in}] > 0
+	})
 }
 
 // dropUnfilled forgets the bytes behind a pointer that the caller need not have stored: those that the

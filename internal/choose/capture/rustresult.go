@@ -69,7 +69,7 @@ func (c rustCall) conventions() (all []convention, ok bool) {
 	for _, extern := range []bool{false, true} {
 		ways := []way{nil}
 		if t.Kind != debuginfo.Void {
-			ways = c.ways(t, extern, true)
+			ways = c.ways(t, extern, nil)
 		}
 		var byHidden [2][]placement
 		for _, w := range ways {
@@ -97,7 +97,7 @@ func (c rustCall) conventions() (all []convention, ok bool) {
 // inMemory reports whether a type has no way to be returned in registers.
 func (c rustCall) inMemory(t *debuginfo.Type, extern bool) bool {
 	c.kept = true
-	return !slices.ContainsFunc(c.ways(t, extern, true), func(w way) bool {
+	return !slices.ContainsFunc(c.ways(t, extern, nil), func(w way) bool {
 		pl, ok := placeResult(w)
 		return ok && !pl.hidden()
 	})
@@ -122,8 +122,8 @@ func (c rustCall) carrying() (registers []origin) {
 	return registers
 }
 
-// leftBehind returns the registers that fn sets only to return them. It also looks into the functions to
-// which fn jumps.
+// leftBehind returns the registers that fn sets only to return them. It also looks into the functions
+// whose result fn passes on.
 func (c rustCall) leftBehind(fn *objfile.Func, depth int) (registers []origin) {
 	body, err := c.flow().Body(fn)
 	if err != nil {
@@ -131,9 +131,11 @@ func (c rustCall) leftBehind(fn *objfile.Func, depth int) (registers []origin) {
 	}
 	for i := range body.Insts {
 		in := &body.Insts[i]
-		if callee := c.callee(in); in.Role == flow.Leaves && callee != nil && depth < maxCalleeDepth {
+		if callee := c.callee(in); callee != nil && depth < maxCalleeDepth && (in.Role == flow.Leaves || c.onlyReturned(body, i, origin{kind: ofRegister, reg: x86.AX})) {
 			if d := c.describe(callee); d != nil && d.Result.Name == c.d.Result.Name {
-				registers = append(registers, c.leftBehind(callee, depth+1)...)
+				registers = append(registers, slices.DeleteFunc(c.leftBehind(callee, depth+1), func(r origin) bool {
+					return in.Role == flow.Calls && !c.onlyReturned(body, i, r)
+				})...)
 			}
 		}
 		if r, _, ok := c.sets(in); ok && !slices.Contains(registers, r) && c.onlyReturned(body, i, r) {

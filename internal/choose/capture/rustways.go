@@ -3,6 +3,7 @@ package capture
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 )
@@ -14,18 +15,20 @@ import (
 
 // portion is what takes one register, or one place on the stack.
 type portion struct {
-	// offset and size say which bytes of the value it has. The size is 0 if that is not known.
+	// offset and size say which bytes of the value it has. Without a size, the offset is unknownBytes or noBytes.
 	offset, size int64
 	kind         portionKind
 	// flag says that it is 0 or 1. In a result, LLVM then leaves all bits but the lowest undefined.
 	flag bool
 }
 
+const unknownBytes, noBytes = -1, -2
+
 type portionKind uint8
 
 const (
 	portionInteger portionKind = iota // 16 bytes take two registers
-	portionPointer                    // like an integer, but the code may store through it
+	portionPointer                    // LLVM may pass what is behind it instead
 	portionFloat
 	portionIndirect // the address of the bytes
 	portionCopied   // the bytes themselves, on the stack
@@ -128,7 +131,7 @@ func rustEnumScalars(t *debuginfo.Type, offset int64, depth int) (w way, ok bool
 
 // rustWays returns the ways in which Rust's own convention may pass a type. It returns none for a type
 // that it does not know.
-func rustWays(t *debuginfo.Type) (ways []way) {
+func rustWays(t *debuginfo.Type, result bool) (ways []way) {
 	size := t.Size()
 	scalars, ok := rustScalars(t, 0, 0)
 	switch {
@@ -136,21 +139,42 @@ func rustWays(t *debuginfo.Type) (ways []way) {
 		return []way{scalars}
 	case size < 0 || t.Opaque || !isAggregate(t) && t.Kind != debuginfo.Array || hasOddScalar(t):
 		return nil
+	case ok && alwaysScalars(t, 0) && (size <= 16 || !result):
+		return []way{scalars}
 	case ok:
 		ways = append(ways, scalars)
 	}
 	if size <= 16 {
-		packed := way{{size: size, kind: portionPointer}}
-		if size < 8 {
-			packed[0].kind = portionInteger
-		}
-		ways = append(ways, packed)
+		ways = append(ways, way{{size: size}})
 	}
 	if size > 8 {
 		ways = append(ways, way{{size: size, kind: portionIndirect}})
 	}
 	return ways
 }
+
+// alwaysScalars reports whether no attribute and no release makes rustc treat as mere bytes a type that is
+// one or two numbers. repr(C) does that to a struct of one field, and old releases to most enums.
+func alwaysScalars(declared *debuginfo.Type, depth int) bool {
+	t := declared.Strip()
+	if isScalar(t) || t.Size() == 0 {
+		return true
+	}
+	fields, withData := t.Members(), 0
+	for _, c := range casesOf(t) {
+		if slices.ContainsFunc(c.Type.Members(), hasBytes) {
+			fields, withData = c.Type.Members(), withData+1
+		}
+	}
+	fields = slices.DeleteFunc(slices.Clone(fields), func(m debuginfo.Member) bool { return !hasBytes(m) })
+	isStd := strings.HasPrefix(t.Name, "core::") || strings.HasPrefix(t.Name, "alloc::") || strings.HasPrefix(t.Name, "(")
+	if t.Kind != debuginfo.Struct || withData > 1 || depth > maxNesting || !isStd && (t.Variant || len(fields) != 2) {
+		return false
+	}
+	return !slices.ContainsFunc(fields, func(m debuginfo.Member) bool { return !alwaysScalars(m.Type, depth+1) || m.Type.Align() > t.Align() })
+}
+
+func hasBytes(m debuginfo.Member) bool { return m.Type.Size() != 0 }
 
 // eachScalar calls f with the parts of a small type that have no parts of their own, in all cases of its enums.
 func eachScalar(declared *debuginfo.Type, f func(t *debuginfo.Type, offset int64)) (all bool) {
@@ -190,15 +214,16 @@ func hasOddScalar(t *debuginfo.Type) (odd bool) {
 	return t.Size() <= 32 && (!eachScalar(t, func(t *debuginfo.Type, _ int64) { odd = odd || !isScalar(t) }) || odd)
 }
 
-// externWays returns the ways in which extern "C" may pass a type.
-func externWays(t *debuginfo.Type, result bool) []way {
-	size, native := t.Size(), rustWays(t)
+// externWays returns the ways in which extern "C" may pass a type, and counts the registers that it takes.
+// A result has no such count.
+func externWays(t *debuginfo.Type, used *taken) []way {
+	size, native := t.Size(), rustWays(t, used == nil)
 	inMemory := way{{size: size, kind: portionCopied}}
-	if result {
-		inMemory[0].kind = portionIndirect
+	if used == nil {
+		inMemory[0].kind, used = portionIndirect, new(taken)
 	}
 	switch {
-	case size == 0 || isScalar(t) || native == nil:
+	case size == 0 || native == nil:
 		return native
 	case size > 16:
 		return []way{inMemory}
@@ -209,25 +234,54 @@ func externWays(t *debuginfo.Type, result bool) []way {
 		aligned = aligned && offset%max(1, min(8, t.Size())) == 0
 		for i := range w {
 			if t.Encoding != debuginfo.EncFloat && offset < w[i].offset+8 && w[i].offset < offset+t.Size() {
-				w[i].kind = portionPointer
+				w[i].kind = portionInteger
 			}
 		}
 	})
-	if !aligned {
-		return []way{inMemory}
+	after := *used
+	for _, p := range w {
+		if p.kind == portionFloat {
+			after.floats++
+		} else {
+			after.ints++
+		}
 	}
-	if result {
-		return []way{w}
+	ways := []way{w}
+	if aligned && after.ints <= len(sysvArgs) && after.floats <= sysvVectorArgs {
+		*used = after
+	} else {
+		ways = []way{inMemory}
 	}
-	return []way{w, inMemory} // if the registers have run out
+	// rustc passes a number as it is, also one that is wrapped, and leaves its place to LLVM.
+	if scalars, ok := rustScalars(t, 0, 0); isScalar(t) {
+		return native
+	} else if ok && len(scalars) == 1 {
+		ways = append(ways, scalars)
+	}
+	return ways
 }
 
 // maxPromoted is the most values by which LLVM replaces a pointer to them.
 const maxPromoted = 3
 
+// mostPromoted returns how many registers those values may take for one pointer in a parameter.
+func mostPromoted(t *debuginfo.Type) int {
+	wide := false
+	look := func(t *debuginfo.Type, _ int64) { wide = wide || t.Size() > 8 }
+	all := eachScalar(t, func(t *debuginfo.Type, _ int64) {
+		if look(t, 0); isPointer(t) && !eachScalar(t.Elem(), look) {
+			wide = true
+		}
+	})
+	if wide || !all {
+		return 2 * maxPromoted
+	}
+	return maxPromoted
+}
+
 // rewritten returns some ways, and all that LLVM may make of them in a function whose callers it knows. It
-// drops portions that are unused or constant. If promote is set, it may also pass what is behind a pointer.
-func rewritten(ways []way, promote bool) (all []way) {
+// drops portions that are unused or constant. It may also pass what is behind a pointer, in up to most registers.
+func rewritten(ways []way, most int) (all []way) {
 	add := func(w way) {
 		if !slices.ContainsFunc(all, func(have way) bool { return slices.Equal(have, w) }) {
 			all = append(all, w)
@@ -238,8 +292,8 @@ func rewritten(ways []way, promote bool) (all []way) {
 		for _, p := range w {
 			for _, start := range made {
 				made = append(made, append(slices.Clip(start), p))
-				if promote && (p.kind >= portionIndirect || p.kind == portionPointer && p.size == 8) {
-					made = append(made, promoted(start)...)
+				if p.kind >= portionIndirect || p.kind == portionPointer {
+					made = append(made, promoted(start, p.kind, most)...)
 				}
 			}
 		}
@@ -250,11 +304,16 @@ func rewritten(ways []way, promote bool) (all []way) {
 	return all
 }
 
-// promoted returns start followed by each choice of values from behind a pointer.
-func promoted(start way) (all []way) {
-	for n := 1; n <= maxPromoted; n++ {
-		for floats := 0; floats <= n; floats++ {
-			all = append(all, slices.Concat(start, slices.Repeat(way{{kind: portionPointer}}, n-floats), slices.Repeat(way{{kind: portionFloat}}, floats)))
+// promoted returns start followed by each choice of values from behind a portion of some kind.
+func promoted(start way, from portionKind, most int) (all []way) {
+	offset := int64(unknownBytes)
+	if from == portionPointer {
+		offset = noBytes
+	}
+	for n := 1; n <= most; n++ {
+		for floats := 0; floats <= min(n, maxPromoted); floats++ {
+			all = append(all, slices.Concat(start, slices.Repeat(way{{offset: offset}}, n-floats),
+				slices.Repeat(way{{offset: offset, kind: portionFloat}}, floats)))
 		}
 	}
 	return all
