@@ -18,7 +18,7 @@ import (
 
 // This file compares a recording with what a generated program says of its own calls. The program calls each function
 // once, and prints lines of {"func":NAME,"args":{...}} and {"func":NAME,"ret":...}, with values as "args_pretty" has them.
-// A null stands for what the program cannot know.
+// A null stands for what the program cannot know. A line with "type":"unused" has values that need not be shown.
 
 // signatureCount returns how many functions a generated program has.
 func signatureCount(usual int) int {
@@ -68,10 +68,14 @@ func checkTruth(t *testing.T, program string, flags ...string) *truthTally {
 		if ret.RetPretty != nil {
 			ret.Ret = ret.RetPretty
 		}
-		for name, arg := range want.Args {
-			c.compare(&c.args, want.Func+" "+name, call.Args[name], arg)
+		args, results := &c.args, &c.results
+		if want.Type == "unused" {
+			args, results = new(share), new(share)
 		}
-		c.compare(&c.results, want.Func+" ret", ret.Ret, want.Ret)
+		for name, arg := range want.Args {
+			c.compare(args, want.Func+" "+name, call.Args[name], arg)
+		}
+		c.compare(results, want.Func+" ret", ret.Ret, want.Ret)
 	}
 	return c
 }
@@ -137,7 +141,7 @@ func (c *truthTally) compare(s *share, where string, got, want any) {
 	}
 	if s.total++; got != nil {
 		s.shown++
-	} else if testing.Verbose() && patched(c.t) {
+	} else if testing.Verbose() && patched(c.t) && (s == &c.args || s == &c.results) {
 		c.t.Logf("not shown: %s", where)
 	}
 }
