@@ -15,7 +15,7 @@ func (c *catalog) tell(outcome selection.Outcome, sites engine.Sites) {
 	c.warnList("functions that cannot be traced in "+path, outcome.Skipped)
 	c.warnList("functions that have calls but no returns in "+path, sites.Untimed())
 	c.warnList("library calls that cannot be traced in "+path, outcome.SkippedCalls)
-	c.warnList("library calls that have no returns in "+path, outcome.UntimedCalls)
+	c.warnList("library calls whose returns can be missed in "+path, outcome.UntimedCalls)
 	if len(outcome.Pointed) > 0 {
 		c.sink.Advise(fmt.Sprintf("library calls through pointers are not traced, and %s has pointers to %s; -x LIBRARY -f NAME traces all calls of a function",
 			path, c.listNames(outcome.Pointed)))

@@ -34,3 +34,9 @@ func Union(ranges []Range) (union []Range) {
 	}
 	return union
 }
+
+// Within reports whether v is in one of the ranges that [Union] has returned.
+func Within(ranges []Range, v Virt) bool {
+	i, _ := slices.BinarySearchFunc(ranges, v+1, func(r Range, v Virt) int { return cmp.Compare(r.End, v) })
+	return i < len(ranges) && ranges[i].Contains(v)
+}

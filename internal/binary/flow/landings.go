@@ -21,12 +21,14 @@ type Landing struct {
 	Addr addr.Virt
 	// Usual says that it also runs when nothing is unwound.
 	Usual bool
+	// From is the code whose exceptions land there. It is nil for what longjmp or a panic can reach from anywhere.
+	From []addr.Range
 }
 
 // Landings returns the body's landings in the order of their addresses, and whether those are all.
 func (b *Body) Landings() (found []Landing, all bool) {
 	all = true
-	add := func(v addr.Virt, usual bool) {
+	add := func(v addr.Virt, usual bool, from ...addr.Range) {
 		i := b.Index(v)
 		if i >= 0 && b.Insts[i].Endbr() {
 			i = b.Index(b.Insts[i].Next())
@@ -35,7 +37,7 @@ func (b *Body) Landings() (found []Landing, all bool) {
 			all = false
 			return
 		}
-		found = append(found, Landing{b.Insts[i].Addr, usual})
+		found = append(found, Landing{b.Insts[i].Addr, usual, from})
 	}
 	for _, v := range b.savedLabels {
 		add(v, false)
@@ -52,12 +54,23 @@ func (b *Body) Landings() (found []Landing, all bool) {
 	for i := 0; i < len(b.parts) && !b.Func.Go; i++ {
 		file := b.object.file
 		if fde, ok := file.CFI().FDE(b.parts[i].Start); ok && fde.LSDA != 0 {
-			read := landingPads(file.Bytes(fde.LSDA, maxBodyBytes), fde.LSDA, fde.Start, func(pad addr.Virt, _ addr.Range) { add(pad, false) })
+			read := landingPads(file.Bytes(fde.LSDA, maxBodyBytes), fde.LSDA, fde.Start, func(pad addr.Virt, calls addr.Range) { add(pad, false, calls) })
 			all = all && read
 		}
 	}
 	slices.SortFunc(found, func(a, b Landing) int { return cmp.Compare(a.Addr, b.Addr) })
-	return slices.CompactFunc(found, func(a, b Landing) bool { return a.Addr == b.Addr }), all
+	var merged []Landing
+	for _, l := range found {
+		switch last := len(merged) - 1; {
+		case last < 0 || merged[last].Addr != l.Addr:
+			merged = append(merged, l)
+		case l.From == nil || merged[last].From == nil:
+			merged[last].From = nil
+		default:
+			merged[last].From = append(merged[last].From, l.From...)
+		}
+	}
+	return merged, all
 }
 
 // Index returns the index of the instruction at v, or -1.

@@ -43,6 +43,8 @@ type Point struct {
 	Results []fetch.Arg
 	// Filtered is as in probetab.Site.
 	Filtered bool
+	// Blinds is the code whose calls could be unwound unseen if the point has no site.
+	Blinds []addr.Range
 }
 
 // Plan is the helper sites of one object.

@@ -88,8 +88,12 @@ func (p *Plan) land(fn *objfile.Func) int {
 	}
 	o := p.outlineOf(fn)
 	for _, l := range o.landings {
+		point := p.point(fn, l.Addr)
+		if point.Blinds = l.From; l.From == nil {
+			point.Blinds = fn.Ranges
+		}
 		// A landing pad may follow a call that never returns, but not one that does.
-		if point := p.point(fn, l.Addr); l.Usual && !fn.Go {
+		if l.Usual && !fn.Go {
 			point.Exit, point.Filtered = probetab.ExitSetjmp, false
 		} else {
 			point.Exit, point.Results, point.Filtered = probetab.ExitLanding, nil, false

@@ -36,9 +36,8 @@ type libraryCalls struct {
 
 // returnPoint is an address that a call of an import may return to.
 type returnPoint struct {
-	in *objfile.Func
 	at addr.Virt
-	// from and call are the call's own function and address. They differ from the others for a tail call.
+	// from and call are the call's own function and address. After a tail call, at is in another function.
 	from *objfile.Func
 	call addr.Virt
 }
@@ -56,7 +55,7 @@ func (p *Plan) addLibraryCalls(choice *selection.Choice) {
 			case call.Returns:
 				point := p.point(call.From, call.Next)
 				point.Exit, point.Results = probetab.ExitResume, slices.Clone(l.results.Args)
-				l.returns = append(l.returns, returnPoint{call.From, call.Next, call.From, call.Addr})
+				l.returns = append(l.returns, returnPoint{call.Next, call.From, call.Addr})
 			default:
 				p.helper(call.From) // for its landings
 				p.deadEnds = append(p.deadEnds, call.Next)
@@ -85,8 +84,8 @@ func (p *Plan) addTailsTo(im *selection.Import) {
 	}
 }
 
-// addFiltered serves the functions that jump to an import, and may be entered through a pointer. It adds a site
-// after each indirect call, and after each call of a function that can end in an indirect jump.
+// addFiltered serves the functions that jump to an import, and whose callers are not all known. It adds a site
+// after each indirect call, and after each call of a function that can end in such a jump or in an indirect one.
 func (p *Plan) addFiltered(imports []*selection.Import) {
 	imports = slices.DeleteFunc(slices.Clone(imports), func(im *selection.Import) bool { return !im.Unsure })
 	if len(imports) == 0 || p.code.TextSize() > maxFilteredText {
@@ -97,10 +96,10 @@ func (p *Plan) addFiltered(imports []*selection.Import) {
 		results = union(results, inRegisters(p.library[im].results.Args))
 	}
 	funcs := slices.DeleteFunc(slices.Clone(p.code.File().Funcs()), func(fn *objfile.Func) bool { return fn.Go })
-	leads := p.leadingToPointers(funcs)
+	leads := p.leadingOut(funcs, imports)
 	for _, fn := range funcs {
 		for _, c := range p.outlineOf(fn).calls {
-			if c.callee != nil && !leads[c.callee.Func] {
+			if c.callee != nil && !leads[p.code.Definition(c.callee)] {
 				continue
 			}
 			point := p.point(fn, c.returnsTo)
@@ -112,16 +111,23 @@ func (p *Plan) addFiltered(imports []*selection.Import) {
 	}
 }
 
-// leadingToPointers returns the functions from which tail calls lead to an indirect jump.
-func (p *Plan) leadingToPointers(funcs []*objfile.Func) map[*objfile.Func]bool {
+// leadingOut returns the functions from which tail calls lead to one of some imports, or to an indirect jump.
+func (p *Plan) leadingOut(funcs []*objfile.Func, imports []*selection.Import) map[*objfile.Func]bool {
 	leads, jumpers := map[*objfile.Func]bool{}, map[*objfile.Func][]*objfile.Func{}
 	var queue []*objfile.Func
+	for _, im := range imports {
+		for _, call := range im.Calls {
+			if call.Jumps {
+				queue = append(queue, call.From)
+			}
+		}
+	}
 	for _, fn := range funcs {
 		for _, j := range p.outlineOf(fn).jumps {
 			if j.callee == nil {
 				queue = append(queue, fn)
-			} else {
-				jumpers[j.callee.Func] = append(jumpers[j.callee.Func], fn)
+			} else if to := p.code.Definition(j.callee); to != nil {
+				jumpers[to] = append(jumpers[to], fn)
 			}
 		}
 	}
@@ -151,25 +157,22 @@ func (p *Plan) DescribeImport(im *selection.Import) probetab.Func {
 
 var (
 	errNoSite = errors.New("there can be no site where it returns to")
-	errBlind  = errors.New("an exception or longjmp can land unseen in the function that it returns to")
+	errBlind  = errors.New("an exception or longjmp could end it unseen")
 )
 
 // concludeLibraryCalls notes the calls whose returns have got no site.
 func (p *Plan) concludeLibraryCalls(t *probetab.Table) {
 	slices.Sort(p.deadEnds)
 	t.DeadEnds = p.deadEnds
-	placed, blind := map[addr.Virt]bool{}, map[addr.Virt]bool{}
+	placed, blind := map[addr.Virt]bool{}, addr.Union(slices.Clone(t.Blind))
 	for i := range t.Sites {
 		placed[t.Sites[i].Addr] = placed[t.Sites[i].Addr] || t.Sites[i].Exit.Arrives()
-	}
-	for _, r := range t.Blind {
-		blind[r.Start] = true
 	}
 	for im, l := range p.library {
 		for _, r := range l.returns {
 			if !placed[r.at] {
 				im.Untimed = selection.CallFailure(r.from, r.call, errNoSite)
-			} else if blind[r.in.Entry()] {
+			} else if addr.Within(blind, r.at-1) {
 				im.Untimed = selection.CallFailure(r.from, r.call, errBlind)
 			}
 		}

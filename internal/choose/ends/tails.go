@@ -136,7 +136,12 @@ func (p *Plan) search(c *callers, refs []flow.Ref) {
 }
 
 func (p *Plan) addResumes(c *callers, results []fetch.Arg) (added []returnPoint) {
+	done := map[*objfile.Func]bool{}
 	for _, fn := range c.from {
+		if done[fn] {
+			continue
+		}
+		done[fn] = true
 		added = append(added, p.resumeAfter(fn, results, func(to *flow.Callee) bool {
 			return to != nil && (c.imported != "" && to.Import == c.imported || slices.Contains(c.entered, p.code.Definition(to)))
 		})...)
@@ -150,7 +155,7 @@ func (p *Plan) resumeAfter(fn *objfile.Func, results []fetch.Arg, wanted func(*f
 		if wanted(c.callee) && !fn.Go {
 			point := p.point(fn, c.returnsTo)
 			point.Exit, point.Results = probetab.ExitResume, union(point.Results, results)
-			added = append(added, returnPoint{in: fn, at: c.returnsTo})
+			added = append(added, returnPoint{at: c.returnsTo})
 		}
 	}
 	return added

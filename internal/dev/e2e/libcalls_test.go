@@ -184,10 +184,17 @@ func TestLibraryCallsThatCannotBeTracedAreNamed(t *testing.T) {
 	r := recordUnharmed(t, []string{"--libcalls", "-f", "main"}, withPeer(t, "clang", "forms.c", "-fuse-ld=lld", "-Wl,-z,retpolineplt"))
 	wantText(t, r.Stderr, `library calls that cannot be traced in \S*forms:\n.*exit: its PLT stub`)
 	r = recordUnharmed(t, []string{"--libcalls", "-v"}, withPeer(t, "gcc", "forms.c", "-s", "-fno-asynchronous-unwind-tables"))
-	wantText(t, r.Stderr, `library calls that have no returns`, `peer_next: its call at 0x\w+: no symbol or unwind entry covers it`)
+	wantText(t, r.Stderr, `library calls whose returns can be missed`, `peer_next: its call at 0x\w+: no symbol or unwind entry covers it`)
 	if got := callCounts(readEvents(t, r.Path))["peer_next"]; got != 6 {
 		t.Errorf("%d calls of peer_next have come through its stub, want 6", got)
 	}
+}
+
+func TestLibraryCallsThroughRegisters(t *testing.T) {
+	usePatches(t)
+	r := recordUnharmed(t, peerFlags("--libcalls"), withPeer(t, "gcc", "held.S"))
+	wantOutline(t, readEvents(t, r.Path), "next(1)=2 next(2)=3 next(4)=5")
+	wantText(t, r.Stderr, `has pointers to peer_ifunc, peer_twice;`)
 }
 
 func TestLibraryCallsThatDoNotSimplyReturn(t *testing.T) {

@@ -1,6 +1,7 @@
 package sites
 
 import (
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/capture"
 	"github.com/gouprobe/gouprobe/internal/choose/ends"
@@ -29,9 +30,7 @@ func (s *Set) addHelpers(choice *selection.Choice) (found *ends.Plan, conclude f
 	}
 	return found, func() {
 		for _, h := range found.Helpers {
-			if h.Blind || s.lacksLanding(h) {
-				s.Table.Blind = append(s.Table.Blind, h.Func.Ranges...)
-			}
+			s.Table.Blind = append(s.Table.Blind, s.blindIn(h)...)
 		}
 		funcs := make([]*objfile.Func, len(s.Table.Funcs))
 		for _, w := range s.wishes {
@@ -69,13 +68,16 @@ func (s *Set) addHelper(h *ends.Helper) {
 	}
 }
 
-// lacksLanding reports whether there was no room at one of a function's landings.
-func (s *Set) lacksLanding(h *ends.Helper) bool {
+// blindIn returns the code of a function whose landings have no sites.
+func (s *Set) blindIn(h *ends.Helper) (blind []addr.Range) {
+	if h.Blind {
+		return h.Func.Ranges
+	}
 	for i, point := range h.Points {
 		w := s.byFunc[h.Func]
-		if point.Exit != probetab.ExitResume && w.Result.PointErrs[len(w.Points)-w.Spare+i] != nil {
-			return true
+		if w.Result.PointErrs[len(w.Points)-w.Spare+i] != nil {
+			blind = append(blind, point.Blinds...)
 		}
 	}
-	return false
+	return blind
 }

@@ -1,29 +1,19 @@
 package pair
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/gouprobe/gouprobe/internal/binary/addr"
-)
+import "github.com/gouprobe/gouprobe/internal/binary/addr"
 
 // Cover says where an object has helper sites, so that the lack of a hit means something too.
 // Its addresses are link-time ones.
 type Cover struct {
 	Resumes  map[uint64]bool // the return addresses that have a site, or that nothing returns to
 	Filtered map[uint64]bool // those whose site may miss a return
-	// Followed is untraced code with a site at each exit, and Blind is code with a landing that has
+	// Followed is untraced code with a site at each exit, and Blind is code whose landing has
 	// none. Each is sorted, and has no overlaps.
 	Followed, Blind []addr.Range
 }
 
-func (c *Cover) follows(v uint64) bool { return c != nil && within(c.Followed, v) }
-func (c *Cover) blindAt(v uint64) bool { return c != nil && within(c.Blind, v) }
-
-func within(ranges []addr.Range, v uint64) bool {
-	i, _ := slices.BinarySearchFunc(ranges, addr.Virt(v)+1, func(r addr.Range, v addr.Virt) int { return cmp.Compare(r.End, v) })
-	return i < len(ranges) && ranges[i].Contains(addr.Virt(v))
-}
+func (c *Cover) follows(v uint64) bool { return c != nil && addr.Within(c.Followed, addr.Virt(v)) }
+func (c *Cover) blindAt(v uint64) bool { return c != nil && addr.Within(c.Blind, addr.Virt(v)) }
 
 // anyCover reports whether something holds for one of the objects that c is likely to return to. h may be nil.
 func (c *call) anyCover(h *Hit, holds func(cover *Cover, bias uint64) bool) bool {

@@ -18,7 +18,7 @@ type Table struct {
 	Sites     []Site      `json:"sites"`
 	Funcs     []Func      `json:"funcs"`
 	Types     value.Types `json:"types,omitzero"` // what the layouts of Sites refer to
-	// Blind is code where an exception or longjmp can land without a hit.
+	// Blind is code whose calls an exception or longjmp can end without a hit where it lands.
 	Blind []addr.Range `json:"blind,omitempty"`
 	// DeadEnds are the return addresses of the library calls that never return.
 	DeadEnds []addr.Virt `json:"dead_ends,omitempty"`

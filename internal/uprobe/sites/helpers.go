@@ -14,16 +14,15 @@ import (
 func (b *builder) addHelpers() *ends.Plan {
 	found, table := ends.Find(b.choice, b.timed, b.opts.Libraries, ends.Options{Returns: b.wantsReturns}), &b.set.Table
 	for _, h := range found.Helpers {
-		blind := h.Blind
 		for _, point := range h.Points {
 			if at, ok := b.planner.Spare(h.Func, point.Addr); ok {
 				at.Exit = point.Exit
 				b.addHelper(h.Func, at, point.Results)
-			} else if point.Exit != probetab.ExitResume {
-				blind = true
+			} else {
+				table.Blind = append(table.Blind, point.Blinds...)
 			}
 		}
-		if blind {
+		if h.Blind {
 			table.Blind = append(table.Blind, h.Func.Ranges...)
 		}
 		if _, traced := b.entries[h.Func]; h.Follow && !traced {
