@@ -31,6 +31,7 @@ func newRecordCommand() *cobra.Command {
   gouprobe record --engine patch -- ./app input.txt
   gouprobe record -f 'parse*' --exclude parse_char -- ./app
   gouprobe record -x 'libc.so*' -f fopen -f getenv -- ls
+  gouprobe record --engine patch --libcalls -- ls -l
   gouprobe record -e 'parse.c:42 len' -e sched:sched_switch -- ./app
   gouprobe record -p 4242 -f 'Server::*' --duration 10s
   gouprobe record -p 4242 --root handle --min-duration 50ms

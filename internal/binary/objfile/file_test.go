@@ -192,6 +192,8 @@ func exercise(t *testing.T, f *File) {
 	f.Needed()
 	f.Soname()
 	f.Imports()
+	f.ImportSlots()
+	f.Stubs()
 	f.Pointers()
 	f.AltDebug()
 	f.Lookup("main")
