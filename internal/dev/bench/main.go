@@ -44,6 +44,7 @@ var sections = []struct {
 	{"merge", (*bench).merging},
 	{"export-memory", (*bench).exportMemory},
 	{"patch", (*bench).patchCost},
+	{"patch-values", (*bench).valueCost},
 	{"patch-real", (*bench).patchedSQLite},
 	{"patch-filter", (*bench).filterCost},
 	{"patch-libcalls", (*bench).libraryCalls},

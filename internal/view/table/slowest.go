@@ -36,6 +36,8 @@ type slowCall struct {
 	ArgsPretty json.RawMessage `json:"args_pretty,omitempty"`
 	Ret        json.RawMessage `json:"ret,omitempty"`
 	RetPretty  json.RawMessage `json:"ret_pretty,omitempty"`
+	Out        json.RawMessage `json:"out,omitempty"`
+	OutPretty  json.RawMessage `json:"out_pretty,omitempty"`
 	Stack      json.RawMessage `json:"stack,omitempty"`
 	Truncated  bool            `json:"stack_truncated,omitempty"`
 
@@ -177,19 +179,26 @@ func (s *slowest) nameFrames() {
 func (s *slowest) finish(hasOffCPU bool) {
 	s.trim()
 	for _, c := range s.calls {
-		if c.Args = listing.AppendJSONValues(nil, c.args); value.AnyPretty(c.args) {
-			c.ArgsPretty = listing.AppendJSONValues(nil, value.AllPretty(c.args))
+		c.Args, c.ArgsPretty = bothForms(listing.AppendJSONValues, c.args)
+		results, outputs := value.SplitOutputs(c.results)
+		if len(results) > 0 {
+			c.Ret, c.RetPretty = bothForms(listing.AppendJSONResults, results)
 		}
-		if value.AnyPretty(c.results) {
-			c.RetPretty = listing.AppendJSONResults(nil, value.AllPretty(c.results))
+		if len(outputs) > 0 {
+			c.Out, c.OutPretty = bothForms(listing.AppendJSONValues, outputs)
 		}
 		if hasOffCPU {
 			c.offCPU = &offCPU{c.off.Blocked + c.off.Preempted, c.off.Blocked, c.off.Preempted, c.off.Unknown}
 		}
-		if len(c.results) > 0 {
-			c.Ret = listing.AppendJSONResults(nil, c.results)
-		}
 	}
+}
+
+// bothForms returns the JSON of some values, and that of their pretty forms if any has one.
+func bothForms(appendJSON func([]byte, []report.Value) []byte, values []report.Value) (raw, pretty []byte) {
+	if value.AnyPretty(values) {
+		pretty = appendJSON(nil, value.AllPretty(values))
+	}
+	return appendJSON(nil, values), pretty
 }
 
 func appendClones(dst, values []report.Value) []report.Value {
