@@ -1,9 +1,12 @@
 package capture
 
 import (
+	"encoding/binary"
+	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
@@ -38,6 +41,33 @@ func (o *object) fit(limit fetch.Budget, plan func(*builder) []value.Node) Captu
 	return c
 }
 
+// fitVariables is fit for the arguments or the results of a function. Many functions have the same, and they share one Capture.
+func (o *object) fitVariables(vars []variable, results bool) Capture {
+	key := fmt.Append(nil, results)
+	for _, v := range vars {
+		key = fmt.Appendf(key, "%q%p", v.name, v.typ)
+		for _, p := range v.storage {
+			for _, n := range [...]int64{p.start, p.size, p.skip, p.at.offset, int64(len(p.at.untrusted))} {
+				key = binary.AppendVarint(key, n)
+			}
+			key = strconv.AppendBool(strconv.AppendBool(p.at.arg(fetch.Word).AppendKey(key), p.memory), p.at.upper)
+		}
+	}
+	c, ok := o.captures[string(key)]
+	switch {
+	case ok:
+	case results:
+		c = o.fit(o.opts.Limits.Results, func(b *builder) []value.Node {
+			b.add(fetch.Register(x86.AX))
+			return b.nodes(vars)
+		})
+	default:
+		c = o.fit(o.opts.Limits.Params, func(b *builder) []value.Node { return b.nodes(vars) })
+	}
+	o.captures[string(key)] = c
+	return c
+}
+
 func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) (Capture, []string) {
 	d := detail{o.opts.StringLen, o.namedLimit, true, maxRichness}
 	if o.opts.UnboundedStrings {
@@ -50,7 +80,7 @@ func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) 
 		case len(nodes) == 0:
 			return Capture{}, nil
 		case !b.overflow || d.stringLen == 0:
-			return Capture{Args: b.args, Layout: &value.Layout{Nodes: distinct(nodes)}}, b.names
+			return Capture{Args: slices.Clip(b.args), Layout: &value.Layout{Nodes: distinct(nodes)}}, b.names
 		case b.enriched:
 			d.richness--
 		case d.namedLen > blockBytes:
@@ -79,7 +109,8 @@ func distinct(nodes []value.Node) []value.Node {
 
 // add returns the index of a fetch, and adds the fetch if it is new.
 func (b *builder) add(a fetch.Arg) (int, bool) {
-	if i, ok := b.index[a.String()]; ok {
+	var key [64]byte
+	if i, ok := b.index[string(a.AppendKey(key[:0]))]; ok {
 		return i, true
 	}
 	return b.addNamed(HelperPrefix+strconv.Itoa(len(b.args)), a)
@@ -96,7 +127,7 @@ func (b *builder) addNamed(name string, a fetch.Arg) (int, bool) {
 	}
 	b.left.Fetches--
 	b.left.Bytes -= size
-	b.index[a.String()] = len(b.args)
+	b.index[string(a.AppendKey(nil))] = len(b.args)
 	b.args, b.names = append(b.args, a), append(b.names, name)
 	return len(b.args) - 1, true
 }

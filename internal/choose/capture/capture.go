@@ -59,7 +59,7 @@ type Options struct {
 	Prototypes *prototype.Set
 }
 
-// Capture is what one probe fetches, and how to read it.
+// Capture is what one probe fetches, and how to read it. It may be shared: do not change it.
 type Capture struct {
 	Args   []fetch.Arg
 	Layout *value.Layout // nil: nothing to show
@@ -82,8 +82,9 @@ type object struct {
 	namedLimit int
 	types      value.Types
 	enums      map[enumKey]int
-	refs       *references  // lazy
-	flowObject *flow.Object // lazy
+	captures   map[string]Capture // see fitVariables
+	refs       *references        // lazy
+	flowObject *flow.Object       // lazy
 	trails     map[trailKey]*trail
 	goTypes    *goTypes // lazy
 }
@@ -93,7 +94,7 @@ func New(f *objfile.File, info *debuginfo.Info, o Options) *Planner {
 	o.StringLen = min(max(o.StringLen, 0), MaxStringLen)
 	namedLimit := cmp.Or(o.StringLen, MaxStringLen)
 	o.StringLen = cmp.Or(o.StringLen, DefaultStringLen)
-	return &Planner{object: &object{file: f, info: info, opts: o, namedLimit: namedLimit, enums: map[enumKey]int{}}}
+	return &Planner{object: &object{file: f, info: info, opts: o, namedLimit: namedLimit, enums: map[enumKey]int{}, captures: map[string]Capture{}}}
 }
 
 // In returns a planner whose At and Vars look names up in fn, even where code that was inlined into
@@ -116,8 +117,7 @@ func (p *Planner) Params(fn *objfile.Func) Capture {
 		return p.rawParams(fn)
 	}
 	if d := p.describe(fn); d != nil {
-		params := p.params(fn, d)
-		return p.fit(p.opts.Limits.Params, func(b *builder) []value.Node { return b.nodes(params) })
+		return p.fitVariables(p.params(fn, d), false)
 	}
 	if f := p.prototypeOf(fn); f != nil {
 		return p.declaredParams(f)
@@ -142,18 +142,14 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	if d != nil && d.Language == debuginfo.LangRust && !hasPlainResult(d) {
 		return p.rustResultCapture(fn, d)
 	}
-	var results []variable
 	if d != nil {
-		results = p.results(fn, d)
-	} else if f := p.prototypeOf(fn); f != nil {
+		return p.fitVariables(p.results(fn, d), true)
+	}
+	if f := p.prototypeOf(fn); f != nil {
 		return p.declaredResults(f, false)
 	}
 	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
-		b.add(fetch.Register(x86.AX))
-		if d == nil {
-			return []value.Node{b.scalar(resultName, value.FormHex, inRegister(x86.AX), 0, 64)}
-		}
-		return b.nodes(results)
+		return []value.Node{b.scalar(resultName, value.FormHex, inRegister(x86.AX), 0, 64)}
 	})
 }
 

@@ -2,6 +2,7 @@
 package fetch
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -77,6 +78,18 @@ func (a Arg) String() string {
 		s = fmt.Sprintf("%+d(%s)", offset, s)
 	}
 	return s + ":" + a.Type.String()
+}
+
+// AppendKey appends bytes that are the same for fetches that read the same. It is much quicker than String.
+func (a Arg) AppendKey(key []byte) []byte {
+	t := a.Type
+	for _, n := range [...]int64{int64(a.From), int64(a.Reg), int64(a.Const), int64(t.Kind), t.Size, t.Count, t.Shift, t.Width, int64(len(a.Derefs))} {
+		key = binary.AppendVarint(key, n)
+	}
+	for _, offset := range a.Derefs {
+		key = binary.AppendVarint(key, offset)
+	}
+	return key
 }
 
 // Is reports whether the fetch is of the register itself, and of no memory.

@@ -2,6 +2,7 @@ package stub
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -134,9 +135,12 @@ func Lay(args []fetch.Arg, from Source) Data {
 	if from.Goroutine {
 		d.Size += probetab.GoContextSize
 	}
+	key := []byte(d.key)
 	for _, p := range slices.Concat(d.copies, d.reads) {
-		d.key += fmt.Sprint(p.From, uint8(p.Reg), p.Const, p.Derefs, p.size, p.Type.Shift, p.Type.Width, p.outcome, ";")
+		p.Type = fetch.Type{Size: int64(p.size), Shift: p.Type.Shift, Width: p.Type.Width}
+		key = binary.AppendVarint(p.AppendKey(key), int64(p.outcome))
 	}
+	d.key = string(key)
 	return d
 }
 

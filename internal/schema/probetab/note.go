@@ -10,7 +10,8 @@ import (
 // Version is the latest version of the schema. This program reads it and every earlier one.
 // Version 2 adds the patch engine's samples. Version 3 adds helper sites, library calls, indirect jumps of unknown target,
 // and the patch engine's points, Go functions and kernel samples, and recordings that were filtered as they were made.
-const Version = 3
+// Version 4 stores once what the sites of a large table share.
+const Version = 4
 
 // Note is the unit in which the schema is stored. One of its pointers is set.
 type Note struct {
@@ -43,21 +44,28 @@ func Encode(n Note) ([]byte, error) {
 	if n.Table != nil && (n.Table.HasImports() || slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget })) {
 		n.Version = 3
 	}
+	if n.Table != nil && len(n.Table.Sites) >= manySites {
+		n.Version = 4
+		return json.Marshal(storedNote{n, share(n.Table)})
+	}
 	return json.Marshal(n)
 }
 
 // Decode parses a stored note. The indexes in what it returns are in range.
 func Decode(data []byte) (Note, error) {
-	var n Note
-	err := json.Unmarshal(data, &n)
+	var stored storedNote
+	err := json.Unmarshal(data, &stored)
+	n := stored.Note
 	switch {
 	case n.Version > Version:
 		return Note{}, fmt.Errorf("%w: its format is version %d, and this program reads up to %d; upgrade gouprobe",
 			ErrTooNew, n.Version, Version)
 	case err == nil && n.Version < 1:
 		err = errors.New("no version")
-	case err == nil && n.Table != nil:
-		err = n.Table.validate()
+	case err == nil && stored.Table != nil:
+		if n.Table, err = stored.Table.expand(); err == nil {
+			err = n.Table.validate()
+		}
 	}
 	if err != nil {
 		return Note{}, fmt.Errorf("damaged probe table: %w", err)

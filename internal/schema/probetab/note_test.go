@@ -8,6 +8,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
 func sampleNote() probetab.Note {
@@ -32,6 +33,23 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
+func TestLargeTablesStoreEachListOnce(t *testing.T) {
+	n := sampleNote()
+	layout := &value.Layout{Nodes: []value.Node{{Name: "shared"}}}
+	n.Version, n.Table.Funcs[0].Fetches = 4, []string{"%ax", ""}
+	for i := range 2000 {
+		site := probetab.Site{Values: layout, DataSize: 16, Spans: []probetab.Span{{Offset: i % 2, Size: 8}}, Fetches: []string{"%ax", ""}[i%2:]}
+		n.Table.Sites = append(n.Table.Sites, site)
+	}
+	data, err := probetab.Encode(n)
+	if text := string(data); err != nil || strings.Count(text, "shared") != 1 || strings.Count(text, "%ax") != 1 || strings.Count(text, `"size"`) != 2 {
+		t.Fatalf("%.200s: %v", data, err)
+	}
+	if got, err := probetab.Decode(data); err != nil || !reflect.DeepEqual(got, n) {
+		t.Errorf("the table has changed: %v", err)
+	}
+}
+
 func TestBadNotes(t *testing.T) {
 	const function = `"funcs":[{"ranges":[{"start":1,"end":2}]}]`
 	for _, text := range []string{
@@ -41,6 +59,8 @@ func TestBadNotes(t *testing.T) {
 		`{"version":1,"table":{` + function + `,"sites":[{"func":-2}]}}`,
 		`{"version":1,"table":{` + function + `,"sites":[{"func":-1,"entry":true}]}}`,
 		`{"version":1,"table":{` + function + `,"sites":[{"func":-1,"exit":"ret"}]}}`,
+		`{"version":4,"table":{` + function + `,"sites":[{"values_at":1}]}}`,
+		`{"version":4,"table":{` + function + `,"sites":[{"spans_at":1}],"span_lists":[[{"size":8}]]}}`,
 	} {
 		if _, err := probetab.Decode([]byte(text)); err == nil || !strings.Contains(err.Error(), "damaged") {
 			t.Errorf("%s gives %v", text, err)
@@ -55,6 +75,7 @@ func TestBadNotes(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	seed, _ := probetab.Encode(sampleNote())
 	f.Add(seed)
+	f.Add([]byte(`{"version":4,"table":{"sites":[{"func":-1,"values_at":1,"fetches_at":1}],"layouts":[{}],"key_lists":[["a"]]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		n, err := probetab.Decode(data)
 		if err != nil || n.Table == nil {
