@@ -53,6 +53,7 @@ test-race:
 
 test-stress:
 	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
+	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'RandomSignaturesIn|RandomRustSignatures|TestLibraryCalls|TestArchiveGives' -skip '/uprobe|//uprobe' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
 	RUN='^Test(Kernel|Guest)' .ci/kernels backports 6.12 6.1
 	GOUPROBE_TEST_STRESS=1 RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1

@@ -8,9 +8,9 @@ import (
 )
 
 // Version is the latest version of the schema. This program reads it and every earlier one.
-// Version 2 adds the patch engine's samples. Version 3 adds helper sites, library calls, indirect jumps of unknown target,
+// Version 2 adds the patch engine's samples. Version 3 adds helper sites, indirect jumps of unknown target,
 // and the patch engine's points, Go functions and kernel samples, and recordings that were filtered as they were made.
-// Version 4 stores once what the sites of a large table share.
+// Version 4 adds library calls, and stores once what the sites of a large table share.
 const Version = 4
 
 // Note is the unit in which the schema is stored. One of its pointers is set.
@@ -41,10 +41,10 @@ func Encode(n Note) ([]byte, error) {
 	if n.Version = 1; n.Session != nil && (n.Session.Engine != "" || n.Session.Scope != nil) {
 		n.Version = 3
 	}
-	if n.Table != nil && (n.Table.HasImports() || slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget })) {
+	if n.Table != nil && slices.ContainsFunc(n.Table.Sites, func(s Site) bool { return s.Helper || s.NoTarget }) {
 		n.Version = 3
 	}
-	if n.Table != nil && len(n.Table.Sites) >= manySites {
+	if n.Table != nil && (n.Table.HasImports() || len(n.Table.Sites) >= manySites) {
 		n.Version = 4
 		return json.Marshal(storedNote{n, share(n.Table)})
 	}

@@ -11,7 +11,7 @@ import (
 // Thousands of sites may have the same values, and a Go error alone takes kilobytes to describe. So a large
 // table stores each layout, each list of spans and each list of keys once, and refers to it by its number from 1.
 
-// manySites is the size from which a table is stored so. Earlier releases can read the smaller ones.
+// manySites is the size from which a table is always stored so. Earlier releases can read most smaller ones.
 const manySites = 1000
 
 // The members of these types hide those of the same names in the types that they embed.
