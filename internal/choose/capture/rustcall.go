@@ -135,12 +135,12 @@ func (pl placement) explains(located origins) bool {
 // needed returns the places that the code's reads show to be taken.
 func (c rustCall) needed() (n taken) {
 	for o := range c.code().read {
-		switch {
-		case o.kind == ofRegister:
+		switch o.kind {
+		case ofRegister:
 			n.ints = max(n.ints, slices.Index(sysvArgs, o.reg)+1)
-		case o.kind == ofVector:
+		case ofVector:
 			n.floats = max(n.floats, int(o.reg)+1)
-		case o.kind == ofMemory:
+		case ofMemory:
 			n.stack = max(n.stack, int64(o.offset))
 		}
 	}

@@ -309,7 +309,7 @@ func (f *follower) execute(h *holders, in *flow.Inst) {
 	}
 	maps.DeleteFunc(h.offsets, func(at holder, _ int64) bool {
 		overwritten := at.onStack && onStack && effects.Stores && at.reg == slot.reg && at.offset < slot.offset+size && slot.offset < at.offset+8
-		return overwritten || effects.Writes.Has(at.reg) && !(grows && at.reg == x86.SP)
+		return overwritten || effects.Writes.Has(at.reg) && (!grows || at.reg != x86.SP)
 	})
 	if effects.Writes.Has(x86.SP) && !grows {
 		h.sp = realigned

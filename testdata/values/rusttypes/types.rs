@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::convert::Infallible;
 use std::hint::black_box;
+use std::num::NonZeroU128;
 use std::path::{Path, PathBuf};
 
 enum Shape { Dot, Circle(u32), Rect { w: u16, h: u16 } }
@@ -12,6 +13,9 @@ enum Sparse { Never(Infallible), Flag(bool), Missing }
 
 #[repr(i16)]
 enum Signed { Low(u8) = -3, High(u8) = 253 }
+
+#[repr(i128)]
+enum Huge { Below(u8) = -1, Above(u8) = u64::MAX as i128 }
 
 #[derive(Clone, Copy)]
 enum Mode { Loose, Strict }
@@ -58,6 +62,9 @@ fn main() {
     //= types::main::t_wide__return ret=Some(None)
     //= types::main::t_wide v=None
     //= types::main::t_wide__return ret=None
+    echo!(t_huge, (Huge, Huge, Option<NonZeroU128>), (Huge::Below(1), Huge::Above(2), NonZeroU128::new(1 << 64)));
+    //= types::main::t_huge v=(Below(1), Above(2), Some(18446744073709551616))
+    //= types::main::t_huge__return ret=(Below(1), Above(2), Some(18446744073709551616))
     echo!(t_config, Config, Config { name: "db".into(), port: 5432 });
     //= types::main::t_config v={name="db", port=5432}
     //= types::main::t_config__return ret={name="db", port=5432}
