@@ -155,7 +155,8 @@ func isWithheld(got, want any) bool {
 		return jsonAddress.MatchString(got) && !jsonAddress.MatchString(text)
 	case map[string]any:
 		wanted, _ := want.(map[string]any)
-		return got["empty_or_unreadable"] == true || !slices.ContainsFunc(slices.Collect(maps.Keys(got)), func(name string) bool {
+		_, isRc := got["phantom"] // its member "ptr" is not that of a followed pointer
+		return isRc || got["empty_or_unreadable"] == true || !slices.ContainsFunc(slices.Collect(maps.Keys(got)), func(name string) bool {
 			_, isWanted := wanted[name]
 			return isWanted || slices.Contains([]string{"tag", "ptr", "cut", "invalid"}, name)
 		})
