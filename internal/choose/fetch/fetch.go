@@ -89,7 +89,7 @@ func (a Arg) AppendKey(key []byte) []byte {
 	for _, offset := range a.Derefs {
 		key = binary.AppendVarint(key, offset)
 	}
-	return key
+	return strconv.AppendBool(key, a.Guessed)
 }
 
 // Is reports whether the fetch is of the register itself, and of no memory.
