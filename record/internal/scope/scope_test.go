@@ -159,8 +159,10 @@ func requests(t *testing.T) []string {
 }
 
 func TestAFilterKeepsWhatAViewSelects(t *testing.T) {
-	paths, _ := filepath.Glob(testenv.Testdata("recordings/v[13]/*.data"))
-	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.Contains(filepath.Base(path), "filtered") })
+	paths, _ := filepath.Glob(testenv.Testdata("recordings/v[134]/*.data"))
+	paths = slices.DeleteFunc(paths, func(path string) bool { // no engine writes these
+		return slices.Contains([]string{"filtered.data", "archive.data"}, filepath.Base(path))
+	})
 	funcs := strings.Fields("main spawn serve handle eval check hash wait_for_disk")
 	paths = append(paths, recordWhole(t, record.Options{Command: requests(t), Funcs: funcs, Events: []string{"sdt_app:step"}, OffCPU: true}))
 	samples := map[string]sample{}
