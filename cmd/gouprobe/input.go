@@ -57,7 +57,7 @@ func addRecordingFlags(cmd *cobra.Command, src *stream.Source) {
 			src.More = append(src.More, args[0])
 		}
 		if flags.Changed("input") {
-			return noArgs("it is no flag, and no file to add to those of -i")(cmd, args)
+			return noArgs("there is no such file; name a recording with -i FILE")(cmd, args)
 		}
 		return noArgs("name a recording with -i FILE")(cmd, args)
 	}

@@ -112,8 +112,8 @@ func TestArchiveGivesTheSameViewsWithoutBinaries(t *testing.T) {
 		for i, c := range cases {
 			views := archivedViews
 			switch {
-			case stress || i == 0:
-			case patched(t) && i < 4:
+			case stress || i == 0 && patched(t):
+			case i < 3 || i == 3 && patched(t):
 				views = []string{views[0], "script --tree", "pprof -o -"}
 			default:
 				continue
