@@ -66,6 +66,7 @@ lint:
 	go vet -tags man ./...
 	PATH="$(CURDIR)/.cache/tools/bin:$$PATH" golangci-lint run ./...
 	shellcheck .ci/*
+	flake8 --max-line-length 140 testdata
 
 FUZZTIME ?= 2m
 fuzz:

@@ -92,7 +92,22 @@ func (c *ownCalls) isOwn(record []byte) bool {
 		return false
 	}
 	ip, time := le.Uint64(regs[8+8*bits.OnesCount64(attr.SampleRegsUser&(1<<perfdata.RegIP-1)):]), sampleTime(record)
-	return slices.ContainsFunc(c.areas[int(le.Uint32(record[atSamplePID:]))], func(a ownArea) bool {
-		return a.start <= ip && ip < a.end && time < a.until
-	})
+	return c.holds(int(le.Uint32(record[atSamplePID:])), ip, time)
+}
+
+// holds reports whether a process had routines at an address.
+//
+// The rings are emptied one after the other, so a child's first calls can come a batch before the record of its
+// fork. Its parent is then unknown, but it is one of the others.
+func (c *ownCalls) holds(pid int, ip, time uint64) bool {
+	hasIP := func(a ownArea) bool { return a.start <= ip && ip < a.end && time < a.until }
+	if areas, known := c.areas[pid]; known {
+		return slices.ContainsFunc(areas, hasIP)
+	}
+	for _, areas := range c.areas {
+		if slices.ContainsFunc(areas, hasIP) {
+			return true
+		}
+	}
+	return false
 }
