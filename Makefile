@@ -52,7 +52,7 @@ test-race:
 		go test -count=1 -run '$(RACY)' -skip '$(RACY_BUT_SLOW)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
 
 test-stress:
-	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
+	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestEnginesAgree|TestValuesByLanguage|RandomSignatures$$|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'RandomSignaturesIn|RandomRustSignatures|TestLibraryCalls|TestArchiveGives' -skip '/uprobe|//uprobe' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
 	RUN='^Test(Kernel|Guest)' .ci/kernels backports 6.12 6.1

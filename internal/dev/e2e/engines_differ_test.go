@@ -85,7 +85,7 @@ func buildEverything(t *testing.T, compiler string, flags ...string) string {
 func TestEnginesAgree(t *testing.T) {
 	// Where no debug data describes a result it is rax, whatever is left there.
 	const few, noValues = "-f t_*", "--args none"
-	for _, c := range []struct{ compiler, source, build, flags string }{
+	for i, c := range []struct{ compiler, source, build, flags string }{
 		{"gcc", "app.c", "-O0", ""},
 		{"gcc", "app.c", "-O1 -no-pie -fno-pie", "-f t_double -f t_inner -f t_compare"},
 		{"gcc", "app.c", "-O2 -fcf-protection=full", ""},
@@ -103,6 +103,9 @@ func TestEnginesAgree(t *testing.T) {
 		{"rustc", "panics.rs", "-g", "-f panics::t_*"},
 		{"rustc", "panics.rs", "-g -O", ""},
 	} {
+		if leftToStress(t, i) {
+			continue
+		}
 		t.Run(c.compiler+" "+c.source+" "+c.build, func(t *testing.T) {
 			var program string
 			switch build := strings.Fields(c.build); c.source {

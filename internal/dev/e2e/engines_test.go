@@ -58,8 +58,11 @@ func onBothEngines(t *testing.T, test func(t *testing.T)) {
 // leftToStress reports whether a case of a large matrix runs only in "make test-stress". Each recording with
 // uprobes waits for the kernel for half a second, one at a time, so they get every third case otherwise.
 func leftToStress(t testing.TB, number int) bool {
-	return number%3 != 0 && !patched(t) && os.Getenv("GOUPROBE_TEST_STRESS") == ""
+	return number%3 != 0 && !patched(t) && !stressed()
 }
+
+// stressed reports whether the tests are to run in full, as in "make test-stress".
+func stressed() bool { return os.Getenv("GOUPROBE_TEST_STRESS") != "" }
 
 // engineFlag returns the flag of "gouprobe record" for the test's engine.
 func engineFlag(t testing.TB) string {

@@ -155,6 +155,9 @@ func (f *typedFields) expectEvent(e *exportedEvent) []string {
 		for name, value := range results {
 			f.expect(name, value, pretty[name])
 		}
+		for name, value := range e.Out {
+			f.expect("out_"+name, value, e.OutPretty[name])
+		}
 	}
 	for name, got := range f.values { // perf gives a sample the fields of all others too
 		if !f.standsIn(got) || !slices.Contains(f.inexact, name) {

@@ -16,14 +16,14 @@ import (
 // exportedEvent is a line of "gouprobe script --json", with all that an export may take from it.
 type exportedEvent struct {
 	traceEvent
-	Self       *uint64
-	Period     uint64
-	Source     string
-	ArgsPretty map[string]any `json:"args_pretty"`
-	RetPretty  any            `json:"ret_pretty"`
-	Blocked    *uint64        `json:"blocked_ns"`
-	Preempted  *uint64        `json:"preempted_ns"`
-	Unknown    uint64         `json:"off_cpu_unknown_ns"`
+	Self      *uint64
+	Period    uint64
+	Source    string
+	Out       map[string]any
+	OutPretty map[string]any `json:"out_pretty"`
+	Blocked   *uint64        `json:"blocked_ns"`
+	Preempted *uint64        `json:"preempted_ns"`
+	Unknown   uint64         `json:"off_cpu_unknown_ns"`
 
 	entry, outer *exportedEvent // of a return: the call events of the call and of the one around it, or nil
 }

@@ -184,7 +184,7 @@ func TestFlowMatrix(t *testing.T) {
 				for f, frames := range []string{withFP, withoutFP} {
 					flags := append([]string{level, frames}, links[(c+l+f)%len(links)]...)
 					for s, source := range []string{"flow.c", "fibers.c", "throws.cc"} {
-						if leftToStress(t, c+2*l+f+s) {
+						if n := c + 2*l + f + s; leftToStress(t, n) || n%3 == 2 && !stressed() {
 							continue
 						}
 						t.Run(compiler+strings.Join(flags[:3], "")+"/"+source, func(t *testing.T) {

@@ -275,8 +275,9 @@ func TestLostSwitchesGiveNoFalseFigure(t *testing.T) {
 				t.Errorf("%d calls are split and %d are not; the warnings:\n%s", known, unknown, warnings)
 			}
 		}
-		if strings.Contains(r.Stderr, " 0 lost") {
-			t.Errorf("no loss is counted:\n%s", r.Stderr)
+		// The kernel counts lost switches only with the next record on their CPU, and there may be none.
+		if patched(t) && !strings.Contains(r.Stderr, "was full for a while") || !patched(t) && strings.Contains(r.Stderr, " 0 lost") {
+			t.Errorf("no loss is told:\n%s", r.Stderr)
 		}
 	})
 }

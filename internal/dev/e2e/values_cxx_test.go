@@ -169,7 +169,7 @@ func TestValuesOfRandomSignaturesInCxx(t *testing.T) {
 	for i, build := range []string{
 		"g++ -O0", "clang++ -O2 -stdlib=libc++", "g++ -O2", "clang++ -O0 -stdlib=libc++", "clang++ -O0", "clang++ -O2",
 	} {
-		if i >= 2 && signatureCount(0) == 0 {
+		if i >= 2 && !stressed() {
 			break
 		}
 		t.Run(build, func(t *testing.T) {

@@ -104,7 +104,7 @@ func generateGo(t *testing.T, count int) string {
 func TestValuesOfRandomSignaturesInGo(t *testing.T) {
 	source := generateGo(t, signatureCount(100))
 	for i, flags := range [][]string{nil, {"-gcflags=-N -l"}, {"-buildmode=pie"}} {
-		if i > 0 && signatureCount(0) == 0 {
+		if i > 0 && !stressed() {
 			break
 		}
 		t.Run(fmt.Sprint(flags), func(t *testing.T) {

@@ -65,7 +65,7 @@ func (c *tally) compare(where string, got, want any, counts bool) {
 }
 
 func TestValuesOfRandomSignatures(t *testing.T) {
-	const perLanguage = 650 // four in five are not static
+	perLanguage := min(signatureCount(200), 650) // four in five are not static
 	for _, compilers := range [][2]string{{"gcc", "g++"}, {"clang", "clang++"}} {
 		for _, level := range []string{"-O0", "-O2"} {
 			t.Run(compilers[0]+level, func(t *testing.T) {

@@ -77,7 +77,7 @@ func TestKernelValuesInC(t *testing.T) {
 
 func TestValuesByLanguage(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
-		for _, c := range []struct{ compiler, source, glob, flags string }{
+		for i, c := range []struct{ compiler, source, glob, flags string }{
 			{"gcc", stringsSource, "t_*", "-g -O0"},
 			{"gcc", stringsSource, "t_*", "-gdwarf-2 -O1"},
 			{"gcc", stringsSource, "t_*", "-gdwarf-4 -O2 -fno-ipa-cp -no-pie -gz"},
@@ -98,6 +98,9 @@ func TestValuesByLanguage(t *testing.T) {
 			{"gcc", "values/moved/moved.c", "t_*", "-g -O2 -fno-var-tracking -flto"},
 			{"clang", "values/packed/packed.c", "t_*", "-g -O2"},
 		} {
+			if leftToStress(t, i) {
+				continue
+			}
 			t.Run(c.compiler+" "+c.flags, func(t *testing.T) {
 				checkPromises(t, testenv.Build(t, c.compiler, c.source, withRoom(t, strings.Fields(c.flags)...)...), c.source, "-f", c.glob)
 			})

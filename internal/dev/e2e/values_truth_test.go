@@ -22,7 +22,7 @@ import (
 
 // signatureCount returns how many functions a generated program has.
 func signatureCount(usual int) int {
-	if os.Getenv("GOUPROBE_TEST_STRESS") != "" {
+	if stressed() {
 		return 1000
 	}
 	return usual

@@ -134,7 +134,7 @@ func (t *ctfTrace) add(e *stream.Event) error {
 		}
 		t.beginFields(name, e)
 		l.addEnding(c.Call, t.events.HasOffCPU())
-		l.addValues(e.Results())
+		l.addResults(e.Results())
 	}
 	lane := t.lane(c, e)
 	if e.Type == report.TypeReturn && c.Outer == nil {

@@ -116,6 +116,16 @@ func (l *fieldList) addListed(name string, v *value.Value, f field) {
 	l.add(name, f)
 }
 
+// addResults adds the results of a call. An output of a library call, such as *buf, is named out_buf.
+func (l *fieldList) addResults(values []value.Value) {
+	results, outputs := value.SplitOutputs(values)
+	l.addValues(results)
+	for _, v := range outputs {
+		v.Name = "out_" + strings.TrimPrefix(v.Name, value.OutputPrefix)
+		l.addValues([]value.Value{v})
+	}
+}
+
 func (l *fieldList) addValues(values []value.Value) {
 	for i := range values {
 		v, hasPretty := &values[i], value.AnyPretty(values[i:i+1])

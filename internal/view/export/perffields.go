@@ -94,7 +94,7 @@ func (p *perfFields) take(e *stream.Event, hasOffCPU bool) *perfShape {
 	l := &p.fields
 	if l.reset(e.Name); e.Type == report.TypeReturn {
 		l.addEnding(e.Call, hasOffCPU)
-		l.addValues(e.Results())
+		l.addResults(e.Results())
 	} else {
 		l.addValues(e.Args())
 	}

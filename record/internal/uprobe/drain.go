@@ -27,11 +27,12 @@ const (
 
 // drainer moves records from the rings to the sink, on a thread of its own.
 type drainer struct {
-	env      engine.Env
-	out      output
-	rings    *rings
-	sideband *sidebandReader
-	leases   *writeLeases
+	toldOfGap sync.Once
+	env       engine.Env
+	out       output
+	rings     *rings
+	sideband  *sidebandReader
+	leases    *writeLeases
 
 	wake int // an eventfd that ends the loop
 	done chan struct{}
@@ -191,6 +192,9 @@ func (d *drainer) consume(samples *ring.Ring, piece records.Span) {
 		samples.Consume(piece)
 	} else if gap, full := samples.ConsumeWatching(piece, d.largest); full {
 		d.env.Inbox.RingWasFull(inbox.Gap{CPU: samples.CPU, From: gap.From, To: gap.To})
+		d.toldOfGap.Do(func() { // lost switches may never get a count
+			d.env.Sink.Advise("a ring of the kernel was full for a while, so some waits or system calls are not known; raise -m")
+		})
 	}
 }
 
