@@ -108,7 +108,7 @@ func TestArchiveGivesTheSameViewsWithoutBinaries(t *testing.T) {
 		{"frame pointers", "gcc", "sorter.c", "-g -O0", "-f weigh --call-graph fp", "weigh", "compare", []string{"difference+"}},
 	}
 	onBothEngines(t, func(t *testing.T) {
-		stress := os.Getenv("GOUPROBE_TEST_STRESS") != ""
+		stress := stressed()
 		for i, c := range cases {
 			views := archivedViews
 			switch {

@@ -41,7 +41,7 @@ func stateOf(pid int) string {
 
 // repeats returns how often a stress test repeats: in full only in a guest, and where that is asked for.
 func repeats(quick, full int) int {
-	if testenv.InGuest() && os.Getenv("GOUPROBE_TEST_STRESS") != "" {
+	if testenv.InGuest() && stressed() {
 		return full
 	}
 	return quick

@@ -84,7 +84,7 @@ func TestLibraryCallsInEveryForm(t *testing.T) {
 			"clang -fno-plt", "gcc -O0", "gcc -fno-plt -s", "gcc", "gcc -Wl,-z,now -s", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -no-pie -fno-pic",
 			"gcc -no-pie -fno-pic -fno-plt", "clang -fuse-ld=lld", "gcc -fuse-ld=mold", "gcc -g0",
 		} {
-			if leftToStress(t, i) || !patched(t) && i > 3 && os.Getenv("GOUPROBE_TEST_STRESS") == "" {
+			if leftToStress(t, i) || !patched(t) && i > 3 && !stressed() {
 				continue
 			}
 			t.Run(build, func(t *testing.T) {

@@ -65,7 +65,7 @@ func startRedis(t *testing.T) (*job, string) {
 func TestPatchedRedisNeverFailsARequest(t *testing.T) {
 	usePatches(t)
 	rounds := 3
-	if os.Getenv("GOUPROBE_TEST_STRESS") != "" {
+	if stressed() {
 		rounds = 1000
 	}
 	server, address := startRedis(t)

@@ -188,6 +188,12 @@ func (t *ctfTrace) class(name string) *ctfClass {
 	if listsInexact {
 		l.shape = append(l.shape, '!')
 	}
+	// For an empty string, babeltrace 2.0.4 prints what the field held in an earlier event of the class.
+	for i, f := range l.list {
+		if f.fieldType == typeText && len(f.text) == 0 {
+			l.shape = binary.AppendUvarint(append(l.shape, '0'), uint64(i))
+		}
+	}
 	class := t.byShape[string(l.shape)]
 	if class == nil {
 		class = &ctfClass{id: uint32(len(t.classes)), name: name, fields: l.identifiers(), listsInexact: listsInexact}

@@ -27,12 +27,11 @@ const (
 
 // drainer moves records from the rings to the sink, on a thread of its own.
 type drainer struct {
-	toldOfGap sync.Once
-	env       engine.Env
-	out       output
-	rings     *rings
-	sideband  *sidebandReader
-	leases    *writeLeases
+	env      engine.Env
+	out      output
+	rings    *rings
+	sideband *sidebandReader
+	leases   *writeLeases
 
 	wake int // an eventfd that ends the loop
 	done chan struct{}
@@ -46,6 +45,7 @@ type drainer struct {
 	trimmed    []byte
 	largest    int  // no record takes more bytes
 	pending    bool // a reader still holds back the last round's records
+	toldOfGap  sync.Once
 }
 
 // cpuState is what the drainer remembers of one CPU's samples.
