@@ -82,7 +82,7 @@ func (v *valueTexts) setResults(results []value.Value) {
 	} else {
 		v.text = listing.AppendValues(v.text[:0], results, ", ")
 	}
-	if value.AnyPretty(results) {
+	if results, _ = value.SplitOutputs(results); value.AnyPretty(results) {
 		v.pretty = listing.AppendJSONResults(v.pretty, value.AllPretty(results))
 	}
 }
@@ -210,7 +210,7 @@ func (t *callTable) addRow(c *stream.Call, e *stream.Event) {
 	if results := e.Results(); len(results) > 0 {
 		t.results.setResults(results)
 		r.RetPretty, r.RetText = t.text(t.results.pretty), t.text(t.results.text)
-		if len(results) > 1 || results[0].Kind() != value.KindUnknown { // SQL's NULL, and not JSON's
+		if results, _ = value.SplitOutputs(results); len(results) > 1 || len(results) == 1 && results[0].Kind() != value.KindUnknown { // SQL's NULL, and not JSON's
 			r.Ret = t.text(t.results.json)
 		}
 	}
