@@ -6,9 +6,10 @@ GOFLAGS_BUILD := -trimpath -ldflags '-X github.com/gouprobe/gouprobe/internal/ve
 # Installing packages and the benchmarks of uprobes take root. All else runs as the user.
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
 STAGE   := .cache/stage
-RACY    := TinyRing|Late|Attach|Threads|ChangesToProbedCode|CtrlC|KeepLast|Duration|LiveLine|Overwritten|ReplacedFile|TestTop|TriggersWrite|ExecWhile
+RACY    := TinyRing|LateLibrariesAreTraced|AttachFollows|CtrlC|KeepLast|LiveLine|TestTop|TriggersWrite|ExecWhile
+MORE_RACY := Late|Attach|Threads|ChangesToProbedCode|Duration|Overwritten|ReplacedFile
 RACY_BUT_SLOW := PatchesReachLate|RepeatedAttachments|ShortThreads|Millions|RestoresLibc|IgnoresCtrlC|HasADuration|GivesNoDuration
-CONCURRENT := ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile ./cmd/...
+CONCURRENT := ./perfdata/... ./record/... ./internal/console ./internal/host/osthread ./internal/view/... ./internal/binary/objfile
 
 .PHONY: all demo deps prepare-tests test test-race test-stress test-kernels lint fuzz bench install uninstall dist clean
 
@@ -52,10 +53,11 @@ test-race:
 		go test -count=1 -run '$(RACY)' -skip '$(RACY_BUT_SLOW)' ./internal/dev/e2e; status=$$?; ! cat .cache/race/found.* 2>/dev/null && exit $$status
 
 test-stress:
-	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestEnginesAgree|TestValuesByLanguage|RandomSignatures$$|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
+	$(MAKE) test-race RACY='$(MORE_RACY)' CONCURRENT=./cmd/...
+	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestFlowInEveryMode|TestEnginesAgree|TestValuesByLanguage|RandomSignatures$$|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'RandomSignaturesIn|RandomRustSignatures|TestLibraryCalls|TestArchiveGives' -skip '/uprobe|//uprobe' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
-	RUN='^Test(Kernel|Guest)' .ci/kernels backports 6.12 6.1
+	RUN='^Test(Kernel|Guest)' .ci/kernels 5.10 backports 6.12 6.1
 	GOUPROBE_TEST_STRESS=1 RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
 
 test-kernels:

@@ -214,6 +214,9 @@ func TestFlowInEveryMode(t *testing.T) {
 				"small slice": {flags: tracing("--call-graph", "dwarf,64"), relax: cutStacks},
 				"none":        {flags: tracing("--call-graph", "none"), relax: noStacks},
 			} {
+				if leftToStress(t, len(name+frames)) {
+					continue
+				}
 				t.Run(name+frames, func(t *testing.T) {
 					t.Parallel()
 					for _, source := range []string{"flow.c", "throws.cc"} {

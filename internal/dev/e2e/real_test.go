@@ -71,7 +71,7 @@ func TestEveryFunctionOfTheSystemLibraries(t *testing.T) {
 			{testenv.Tool(t, "/usr/bin/python3"), "-IS", "-c", "print(sorted('%.2f' % (n / 7) for n in range(5)), 'é'.upper().encode())"},
 			{testenv.Build(t, "g++", "real/throws.cc", "-O2")},
 		} {
-			if leftToStress(t, i) {
+			if leftToStress(t, min(i, 1)) {
 				continue
 			}
 			t.Run(filepath.Base(command[0]), func(t *testing.T) {
