@@ -50,7 +50,10 @@ func (o *object) fitVariables(vars []variable, results bool) Capture {
 			for _, n := range [...]int64{p.start, p.size, p.skip, p.at.offset, int64(len(p.at.untrusted))} {
 				key = binary.AppendVarint(key, n)
 			}
-			key = strconv.AppendBool(strconv.AppendBool(p.at.arg(fetch.Word).AppendKey(key), p.memory), p.at.upper)
+			key = p.at.arg(fetch.Word).AppendKey(key)
+			for _, set := range [...]bool{p.memory, p.flag, p.at.upper} {
+				key = strconv.AppendBool(key, set)
+			}
 		}
 	}
 	c, ok := o.captures[string(key)]
