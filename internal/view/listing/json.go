@@ -113,14 +113,10 @@ func appendJSONCall(b []byte, c *report.Call) []byte {
 func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 	results, outputs := value.SplitOutputs(e.Results())
 	if len(results) > 0 {
-		if b = AppendJSONResults(append(b, `,"ret":`...), results); value.AnyPretty(results) {
-			b = AppendJSONResults(append(b, `,"ret_pretty":`...), value.AllPretty(results))
-		}
+		b = appendBothForms(b, "ret", AppendJSONResults, results)
 	}
 	if len(outputs) > 0 {
-		if b = AppendJSONValues(append(b, `,"out":`...), outputs); value.AnyPretty(outputs) {
-			b = AppendJSONValues(append(b, `,"out_pretty":`...), value.AllPretty(outputs))
-		}
+		b = appendBothForms(b, "out", AppendJSONValues, outputs)
 	}
 	if e.Call.Timed {
 		b = output.AppendUint(append(b, `,"dur":`...), e.Call.Dur, 0, 0)
@@ -143,8 +139,14 @@ func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 }
 
 func appendJSONArgs(b []byte, args []report.Value) []byte {
-	if b = AppendJSONValues(append(b, `,"args":`...), args); value.AnyPretty(args) {
-		b = AppendJSONValues(append(b, `,"args_pretty":`...), value.AllPretty(args))
+	return appendBothForms(b, "args", AppendJSONValues, args)
+}
+
+// appendBothForms appends some values as the member NAME, and as NAME_pretty too if any has a pretty form.
+func appendBothForms(b []byte, name string, appendJSON func([]byte, []report.Value) []byte, values []report.Value) []byte {
+	b = appendJSON(append(append(append(b, `,"`...), name...), `":`...), values)
+	if value.AnyPretty(values) {
+		b = appendJSON(append(append(append(b, `,"`...), name...), `_pretty":`...), value.AllPretty(values))
 	}
 	return b
 }
