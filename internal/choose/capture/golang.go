@@ -68,8 +68,8 @@ func (nb nodeBuilder) goInterface(types *goTypes, sort goSort, offset int64) val
 		if !ok {
 			index = -1
 		}
-		outcome := -1 // only the contents themselves are likely to be all zeros
-		if r.From == value.GoInterface && r.At > 0 {
+		outcome := -1
+		if !r.word { // the words that identify a type are never zero, but a block may be all zeros
 			outcome = nb.outcome(addresses[i])
 		}
 		n.Data, n.Around = append(n.Data, index), append(n.Around, outcome)

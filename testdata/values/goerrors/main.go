@@ -48,6 +48,14 @@ func recovered(f func()) (err error) {
 	return nil
 }
 
+// acrossPages returns an address whose empty zone starts a page of zeros. The heap has such a one now and then.
+func acrossPages(port int) *net.TCPAddr {
+	pages, _ := syscall.Mmap(-1, 0, 2*4096, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+	address := (*net.TCPAddr)(unsafe.Pointer(&pages[4096-unsafe.Offsetof(net.TCPAddr{}.Zone)]))
+	address.Port = port
+	return address
+}
+
 func libraryErrors() []error {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -62,6 +70,7 @@ func libraryErrors() []error {
 		errors.Join(io.EOF, syscall.EPIPE), second(url.Parse(":")), second(url.QueryUnescape("%zz")),
 		&net.OpError{Op: "dial", Net: "tcp", Addr: near, Err: refused}, &net.OpError{Op: "read", Source: near, Addr: far, Err: os.ErrDeadlineExceeded},
 		&net.OpError{Op: "dial", Net: "unix", Addr: &net.UnixAddr{Name: "/run/a"}, Err: net.ErrClosed}, &net.OpError{Op: "listen", Addr: &net.TCPAddr{Port: 80}, Err: io.EOF},
+		&net.OpError{Op: "listen", Addr: acrossPages(80), Err: io.EOF}, &net.OpError{Op: "listen", Addr: &net.TCPAddr{IP: make(net.IP, 4096)[:4]}, Err: io.EOF},
 		&net.DNSError{Name: "a.example", Err: "no such host"}, &net.DNSError{Name: "a.example", Server: "b", Err: "refused"},
 		&net.AddrError{Err: "missing port"}, &net.AddrError{Err: "missing port", Addr: "a"}, &net.ParseError{Type: "IP address", Text: "x"},
 		net.UnknownNetworkError("x"), net.InvalidAddrError("x"), net.ErrClosed, os.ErrDeadlineExceeded, late.Err(), ended.Err(),
