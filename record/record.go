@@ -55,6 +55,7 @@ type Stats struct {
 	Engine    string // EngineUprobe or EnginePatch
 	Packed    bool   // some calls are in blocks, which perf cannot look into
 	Crashes   uint64 // of traced processes. Each is a report.CrashEvent
+	Standard  bool   // some traced function is a standard library's, which Options.Own would leave out
 	// These are 0 unless a filter or a trigger was given.
 	Seen     uint64 // the samples that they have been applied to
 	LeftOut  uint64 // the calls that the filter has left out
@@ -277,7 +278,7 @@ func (r *Recording) Wait() (Stats, error) {
 func (r *Recording) Stats() Stats {
 	c, file := r.sink.Counts(), r.file.Counts()
 	s := Stats{
-		Functions: c.Functions, Sites: c.Sites, Samples: file.Samples, Lost: c.Lost, Omitted: file.Omitted, Size: file.Size,
+		Functions: c.Functions, Standard: c.Standard, Sites: c.Sites, Samples: file.Samples, Lost: c.Lost, Omitted: file.Omitted, Size: file.Size,
 		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: file.Packed, LongestStop: c.LongestStop, Crashes: c.Crashes,
 	}
 	if r.filter != nil {

@@ -19,7 +19,7 @@ const (
 
 // ownHint suggests --own where most calls are a standard library's, but not all.
 func ownHint(o record.Options, s record.Stats) string {
-	if o.Own || o.Output == "-" || s.Functions < 2 || s.Samples < fewCalls {
+	if o.Own || !s.Standard || o.Output == "-" || s.Functions < 2 || s.Samples < fewCalls {
 		return ""
 	}
 	if st, err := os.Stat(o.Output); err != nil || !st.Mode().IsRegular() {

@@ -4,9 +4,11 @@ package sink
 import (
 	"debug/elf"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
@@ -35,6 +37,7 @@ type Counts struct {
 	Crashes                uint64
 	LongestStop            time.Duration
 	Packed                 bool // some hits are in blocks. Samples, Lost and Omitted count hits all the same
+	Standard               bool // some traced function is a standard library's
 }
 
 // Sink takes all that a recording writes. Its methods may be called from any
@@ -118,6 +121,7 @@ func (s *Sink) Note(n probetab.Note) {
 				}
 			}
 			s.counts.Functions += len(entered)
+			s.counts.Standard = s.counts.Standard || slices.ContainsFunc(t.Funcs, func(f probetab.Func) bool { return names.Standard(f.Symbol) })
 		}
 		return w.WriteNote(data)
 	})
