@@ -83,11 +83,11 @@ type Options struct {
 	// Warn is told what is missing from the recording, and Explain how each
 	// function is traced. Both may be called from any goroutine. The text is safe to print.
 	Warn, Explain func(string)
-	// Listing makes Explain also get each function's patch as assembly (-vv).
-	Listing bool
 	// Inform is told, during Start, if the patch engine takes the place of uprobes. It is also told of functions
 	// that are traced in a system library, and of the first few triggers, from any goroutine.
 	Inform func(string)
+
+	listPatches bool // see recordextra.ListPatches
 }
 
 const (
@@ -218,7 +218,7 @@ func (o *Options) forEngine() (engine.Options, error) {
 		Values: o.Args != "none", Events: len(o.Events) > 0, KeepsLast: o.KeepLast > 0, MidRun: o.attaches() || o.KeepLast > 0,
 		Drop:   o.OnFull == "drop" || o.OnFull == "auto" && o.attaches(),
 		OffCPU: o.OffCPU, Syscalls: o.Syscalls,
-		Pack: o.Pack, Live: o.Output == "-", Listing: o.Listing && o.Explain != nil,
+		Pack: o.Pack, Live: o.Output == "-", Listing: o.listPatches && o.Explain != nil,
 	}
 	if o.Returns != "auto" && o.Returns != "none" {
 		s.Returns = probetab.Returns(o.Returns)

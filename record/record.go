@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
@@ -62,11 +63,10 @@ type Stats struct {
 	Triggers uint64 // how often a trigger has fired
 	// LongestStop is the longest time for which a process was stopped, to patch it or to restore it.
 	LongestStop time.Duration
+	// Elapsed is how long the recording ran. It is 0 until that is done.
+	Elapsed time.Duration
 
-	// The rest is set once the recording is done.
-	Elapsed   time.Duration // how long it ran
-	ProbeTime time.Duration // an estimate of the time that all threads spent in uprobes
-	CanPatch  bool          // nothing that was asked for needs uprobes
+	hints recordextra.Hints
 }
 
 // Start attaches the probes and starts the command. If it fails, the command
@@ -287,8 +287,8 @@ func (r *Recording) Stats() Stats {
 	}
 	select {
 	case <-r.done:
-		s.Elapsed, s.CanPatch = r.elapsed, r.canPatch
-		s.ProbeTime = time.Duration(c.Samples+c.Lost+c.Omitted) * r.hitCost
+		s.Elapsed, s.hints.CanPatch = r.elapsed, r.canPatch
+		s.hints.ProbeTime = time.Duration(c.Samples+c.Lost+c.Omitted) * r.hitCost
 	default:
 	}
 	return s

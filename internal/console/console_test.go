@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/record"
 )
 
@@ -44,14 +45,18 @@ func TestLossesCountAgainstAllEventsNotJustTheKeptOnes(t *testing.T) {
 }
 
 func TestPatchesAreSuggestedOnlyWhereTheyWouldHelp(t *testing.T) {
-	for s, want := range map[record.Stats]bool{
-		{CanPatch: true, ProbeTime: time.Second, Elapsed: 2 * time.Second}:       true,
-		{CanPatch: true, ProbeTime: time.Second, Elapsed: time.Minute}:           false,
-		{CanPatch: true, ProbeTime: time.Millisecond, Elapsed: time.Millisecond}: false,
-		{ProbeTime: time.Second, Elapsed: 2 * time.Second}:                       false,
+	for _, c := range []struct {
+		hints   recordextra.Hints
+		elapsed time.Duration
+		want    bool
+	}{
+		{recordextra.Hints{CanPatch: true, ProbeTime: time.Second}, 2 * time.Second, true},
+		{recordextra.Hints{CanPatch: true, ProbeTime: time.Second}, time.Minute, false},
+		{recordextra.Hints{CanPatch: true, ProbeTime: time.Millisecond}, time.Millisecond, false},
+		{recordextra.Hints{ProbeTime: time.Second}, 2 * time.Second, false},
 	} {
-		if hint := costHint(s); strings.Contains(hint, "--engine patch") != want {
-			t.Errorf("%+v: %q", s, hint)
+		if hint := costHint(c.hints, c.elapsed); strings.Contains(hint, "--engine patch") != c.want {
+			t.Errorf("%+v: %q", c, hint)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/record"
 )
 
@@ -36,7 +37,10 @@ func Record(o record.Options, verbosity Verbosity, stderr io.Writer) (int, error
 		o.Inform = screen.say
 	}
 	if verbosity.Verbose > 0 {
-		o.Explain, o.Listing = screen.say, verbosity.Verbose > 1
+		o.Explain = screen.say
+	}
+	if verbosity.Verbose > 1 {
+		recordextra.ListPatches(&o)
 	}
 	defer objfile.WatchDownloads(Downloads(screen.say, verbosity.Quiet))()
 	signals := listen(o)

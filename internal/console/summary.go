@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/record"
 )
 
@@ -61,7 +62,7 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 	if s.Packed {
 		screen.say(packedHint(o.Output))
 	}
-	if hint := costHint(s); hint != "" {
+	if hint := costHint(recordextra.HintsOf(s), s.Elapsed); hint != "" {
 		screen.say(hint)
 	}
 	if hint := ownHint(o, s); hint != "" {
@@ -80,12 +81,12 @@ func packedHint(path string) string {
 }
 
 // costHint suggests the patch engine where uprobes took a quarter of the time, and long enough to be noticed.
-func costHint(s record.Stats) string {
-	if !s.CanPatch || s.ProbeTime < 100*time.Millisecond || 4*s.ProbeTime < s.Elapsed {
+func costHint(h recordextra.Hints, elapsed time.Duration) string {
+	if !h.CanPatch || h.ProbeTime < 100*time.Millisecond || 4*h.ProbeTime < elapsed {
 		return ""
 	}
 	return fmt.Sprintf("uprobes took about %.2f s of CPU time in a run of %.2f s; --engine patch costs far less for each call",
-		s.ProbeTime.Seconds(), s.Elapsed.Seconds())
+		h.ProbeTime.Seconds(), elapsed.Seconds())
 }
 
 func inputFlag(path string) string {

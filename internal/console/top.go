@@ -16,6 +16,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/internal/view/table"
@@ -188,7 +189,7 @@ func (d *display) finish(s record.Stats, screen *screen) error {
 	if s.Crashes > 0 {
 		screen.say(fmt.Sprintf(`%d of the traced processes crashed; "gouprobe record" shows where`, s.Crashes))
 	}
-	if hint := costHint(s); hint != "" {
+	if hint := costHint(recordextra.HintsOf(s), s.Elapsed); hint != "" {
 		screen.say(hint)
 	}
 	return err
