@@ -82,7 +82,9 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 }
 
 func (b *Batch) decode(source *valueSource, raw []byte, t *pair.Thread) []value.Value {
-	if source.given != nil {
+	if source.integers.Fits(raw) {
+		b.values = source.integers.Decode(b.values, raw)
+	} else if source.given != nil {
 		b.values = append(b.values[:0], source.given...)
 	} else if source.decode != nil {
 		b.values = source.decode(b.values[:0], raw)

@@ -143,5 +143,5 @@ func (d *Decoder) resultsAt(s *site, fn *pair.Func) *valueSource {
 			v.fields = append(v.fields, nil)
 		}
 	}
-	return v
+	return v.withIntegers()
 }

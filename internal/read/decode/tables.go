@@ -156,7 +156,7 @@ func (d *Decoder) newSite(t *table, s *probetab.Site) *site {
 		conditional: s.Exit == probetab.ExitCondTail || s.Exit == probetab.ExitCondLoop,
 	}
 	if d.patched && s.Values != nil {
-		made.inData = &valueSource{layout: s.Values, types: &t.Types, spans: s.Spans}
+		made.inData = (&valueSource{layout: s.Values, types: &t.Types, spans: s.Spans}).withIntegers()
 	}
 	if s.Func < 0 {
 		return made

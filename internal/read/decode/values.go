@@ -18,12 +18,25 @@ type valueSource struct {
 	types  *value.Types
 	fields []*tracepoint.Field // for each fetch of layout; nil where the event lacks it
 	spans  []probetab.Span     // in place of fields, for the data of the patch engine's hits
+	// integers is a faster way than layout and spans, or nil.
+	integers *value.Integers
 	// registers takes the place of fields at a fault, and holds the fetches themselves.
 	registers [][]byte
 	// given takes the place of all that, for values that no layout describes.
 	given []value.Value
 	// decode does too, for values that follow from the data in a way of their own.
 	decode func(dst []value.Value, raw []byte) []value.Value
+}
+
+// withIntegers sets v.integers, once the layout and the spans are complete, and returns v.
+func (v *valueSource) withIntegers() *valueSource {
+	v.integers = v.layout.Integers(func(fetch int) (offset, size int) {
+		if fetch >= len(v.spans) {
+			return 0, 0
+		}
+		return v.spans[fetch].Offset, v.spans[fetch].Size
+	})
+	return v
 }
 
 // appendFetched appends the bytes of each fetch of the layout.

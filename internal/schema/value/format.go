@@ -8,18 +8,25 @@ import (
 	"unicode/utf8"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/digits"
 )
 
 // AppendText appends the value, without its name, as listings show it: in its pretty form. The
 // result is safe to print on a terminal.
-func (v Value) AppendText(dst []byte) []byte {
+func (v Value) AppendText(dst []byte) []byte { return AppendText(dst, &v) }
+
+// AppendText is [Value.AppendText] without a copy of the value, which would take longer than a number's text.
+func AppendText(dst []byte, v *Value) []byte {
 	if v.pretty != nil {
-		return v.pretty.AppendText(dst)
+		return AppendText(dst, v.pretty)
 	}
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindFloat:
-		if v.flags&flagHex != 0 {
+		switch {
+		case v.flags&flagHex != 0:
 			return appendHex(dst, v.num)
+		case v.kind == KindInt && v.flags == 0: // the usual case, without another call
+			return digits.AppendInt(dst, int64(v.num))
 		}
 		return v.appendNumber(dst)
 	case KindChar:
@@ -62,9 +69,9 @@ func (v *Value) appendVariant(dst []byte) []byte {
 	return dst
 }
 
-func (v Value) null() bool { return v.num == 0 && v.flags&(flagVia|flagInvalid) == 0 }
+func (v *Value) null() bool { return v.num == 0 && v.flags&(flagVia|flagInvalid) == 0 }
 
-func (v Value) appendAddress(dst []byte) []byte {
+func (v *Value) appendAddress(dst []byte) []byte {
 	if v.null() {
 		return append(dst, "NULL"...)
 	}
@@ -74,7 +81,7 @@ func (v Value) appendAddress(dst []byte) []byte {
 	dst = appendHex(dst, v.num)
 	switch {
 	case len(v.fields) > 0:
-		return v.fields[0].AppendText(append(dst, "->"...))
+		return AppendText(append(dst, "->"...), &v.fields[0])
 	case v.flags&flagZeros != 0:
 		return append(dst, "<empty or unreadable>"...)
 	case v.kind == KindUnreadable:
@@ -85,7 +92,7 @@ func (v Value) appendAddress(dst []byte) []byte {
 	return dst
 }
 
-func (v Value) appendFields(dst []byte) []byte {
+func (v *Value) appendFields(dst []byte) []byte {
 	for i := range v.fields {
 		if i > 0 {
 			dst = append(dst, ", "...)
@@ -93,7 +100,7 @@ func (v Value) appendFields(dst []byte) []byte {
 		if v.named() {
 			dst = append(names.AppendEscaped(dst, v.fields[i].Name), '=')
 		}
-		dst = v.fields[i].AppendText(dst)
+		dst = AppendText(dst, &v.fields[i])
 	}
 	if v.Cut() {
 		if len(v.fields) > 0 {
@@ -113,12 +120,12 @@ func (v *Value) appendNumber(dst []byte) []byte {
 	case v.flags&flagWide != 0:
 		return append(dst, v.wide().String()...)
 	case v.signed():
-		return strconv.AppendInt(dst, int64(v.num), 10)
+		return digits.AppendInt(dst, int64(v.num))
 	}
-	return strconv.AppendUint(dst, v.num, 10)
+	return digits.AppendUint(dst, v.num)
 }
 
-func (v Value) wide() *big.Int {
+func (v *Value) wide() *big.Int {
 	n := new(big.Int).SetUint64(v.high)
 	if v.signed() {
 		n.SetInt64(int64(v.high))
@@ -126,7 +133,7 @@ func (v Value) wide() *big.Int {
 	return n.Add(n.Lsh(n, 64), new(big.Int).SetUint64(v.num))
 }
 
-func appendHex(dst []byte, n uint64) []byte { return strconv.AppendUint(append(dst, "0x"...), n, 16) }
+func appendHex(dst []byte, n uint64) []byte { return digits.AppendHex(append(dst, "0x"...), n) }
 
 // plain reports whether s stands for itself between double quotes.
 func plain(s string) bool {
@@ -211,7 +218,7 @@ func (v *Value) appendVariantJSON(dst []byte) []byte {
 	return v.closeJSON(dst)
 }
 
-func (v Value) appendStringJSON(dst []byte) []byte {
+func (v *Value) appendStringJSON(dst []byte) []byte {
 	valid := utf8.ValidString(v.text)
 	if valid && !v.Cut() {
 		return AppendJSONString(dst, v.text)
@@ -224,17 +231,17 @@ func (v Value) appendStringJSON(dst []byte) []byte {
 }
 
 // closeJSON ends the object that stands for a cut or invalid string, or for a cut list.
-func (v Value) closeJSON(dst []byte) []byte {
+func (v *Value) closeJSON(dst []byte) []byte {
 	if v.Cut() {
 		dst = append(dst, `,"cut":true`...)
 		if v.num != 0 {
-			dst = strconv.AppendUint(append(dst, `,"len":`...), v.num, 10)
+			dst = digits.AppendUint(append(dst, `,"len":`...), v.num)
 		}
 	}
 	return append(dst, '}')
 }
 
-func (v Value) appendFieldsJSON(dst []byte) []byte {
+func (v *Value) appendFieldsJSON(dst []byte) []byte {
 	for i := range v.fields {
 		if i > 0 {
 			dst = append(dst, ',')

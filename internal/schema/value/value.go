@@ -111,9 +111,9 @@ func Variant(name, label string, fields []Value) Value {
 // Kind returns what v holds.
 func (v Value) Kind() Kind { return v.kind }
 
-func (v Value) signed() bool { return v.kind == KindInt || v.kind == KindChar || v.kind == KindEnum }
+func (v *Value) signed() bool { return v.kind == KindInt || v.kind == KindChar || v.kind == KindEnum }
 
-func (v Value) integral() bool {
+func (v *Value) integral() bool {
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindChar, KindEnum, KindPointer, KindUnreadable:
 		return v.flags&(flagWide|flagVia|flagInvalid) == 0
