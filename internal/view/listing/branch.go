@@ -17,6 +17,7 @@ type branch struct {
 	written  int     // how many open calls have their opening lines
 	finished []*node // not written yet, and directly inside the last of those calls
 	held     []*node
+	last     lastCall // in a plain tree, in place of held
 
 	listed bool // it is in treeBuilder.holding
 	text   spooled
@@ -31,10 +32,13 @@ type branch struct {
 type treeBuilder struct {
 	treeLayout
 	fold    bool
+	plain   bool // lines are neither folded nor fitted, so calls need no nodes
 	nodes   nodePool
 	holding []*branch // all that hold nodes, and maybe more
 	kept    int       // the memory that makeRoom could not free
 	lines   []byte
+	// current is the branch of the last line in the output, or nil. Its next lines go straight there.
+	current *branch
 	// emit takes the next lines of a branch.
 	emit func(br *branch, lines []byte) error
 }
@@ -42,15 +46,23 @@ type treeBuilder struct {
 func (t *treeBuilder) init(p page, emit func(*branch, []byte) error) {
 	t.treeLayout.init(p)
 	t.fold, t.emit = p.Fold || p.Terminal.Width > 0 && !p.NoFold, emit
+	t.plain = !t.fold && t.width == 0
 }
 
 // add takes a call, a return or another event of br.
 func (t *treeBuilder) add(br *branch, e *stream.Event) error {
 	b := t.lines[:0]
-	switch e.Type {
-	case report.TypeCall:
+	if br == t.current {
+		b = t.out.B
+	}
+	switch {
+	case e.Type == report.TypeCall && t.plain:
+		b = t.enterPlain(b, br, e)
+	case e.Type == report.TypeCall:
 		b = t.enter(b, br, e)
-	case report.TypeReturn:
+	case e.Type == report.TypeReturn && t.plain:
+		b = t.leavePlain(b, br, e)
+	case e.Type == report.TypeReturn:
 		b = t.leave(b, br, e)
 	default:
 		b = t.note(b, br, e)
@@ -58,10 +70,15 @@ func (t *treeBuilder) add(br *branch, e *stream.Event) error {
 	if !br.listed {
 		br.listed, t.holding = true, append(t.holding, br)
 	}
-	if t.lines = b; len(b) > 0 {
-		if err := t.emit(br, b); err != nil {
-			return err
-		}
+	var err error
+	if br == t.current {
+		t.out.B = b
+		err = t.out.Spill()
+	} else if t.lines = b; len(b) > 0 {
+		err = t.emit(br, b)
+	}
+	if err != nil {
+		return err
 	}
 	if t.fold && t.nodes.used > t.kept+foldMemory {
 		return t.makeRoom()
@@ -171,6 +188,9 @@ func (t *treeBuilder) place(b []byte, br *branch, n *node) []byte {
 
 // appendHeld appends all that br holds. The calls that are open can then no longer be folded.
 func (t *treeBuilder) appendHeld(b []byte, br *branch) []byte {
+	if br.last.held {
+		b = t.appendLastOpening(b, br)
+	}
 	if len(br.finished) > 0 {
 		b, br.finished = t.appendFinished(b, br.finished, br.written), nil
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -40,18 +41,18 @@ type jsonPrinter struct {
 
 func (p *jsonPrinter) print(e *stream.Event) error {
 	b := append(append(p.out.B, `{"type":"`...), e.Type.String()...)
-	b = p.appendOrigin(output.AppendUint(append(b, `","time":`...), p.time(e), 0, 0), e)
+	b = p.appendOrigin(digits.AppendUint(append(b, `","time":`...), p.time(e)), e)
 	switch e.Type {
 	case report.TypeLost:
-		b = output.AppendUint(append(b, `,"count":`...), e.Count, 0, 0)
+		b = digits.AppendUint(append(b, `,"count":`...), e.Count)
 	case report.TypeCall:
 		b = p.appendSample(appendJSONCall(b, e.Call), e)
 	case report.TypeReturn:
 		b = p.appendReturn(appendJSONCall(b, e.Call), e)
 	default:
-		b = append(output.AppendHex(append(b, `,"addr":"0x`...), e.Addr), '"')
+		b = append(digits.AppendHex(append(b, `,"addr":"0x`...), e.Addr), '"')
 		if e.Plain() {
-			b = output.AppendUint(append(b, `,"period":`...), e.Count, 0, 0)
+			b = digits.AppendUint(append(b, `,"period":`...), e.Count)
 		}
 		b = p.appendSample(b, e)
 	}
@@ -119,18 +120,18 @@ func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 		b = appendBothForms(b, "out", AppendJSONValues, outputs)
 	}
 	if e.Call.Timed {
-		b = output.AppendUint(append(b, `,"dur":`...), e.Call.Dur, 0, 0)
+		b = digits.AppendUint(append(b, `,"dur":`...), e.Call.Dur)
 	}
 	if off := e.Call.OffCPU; e.Call.Timed && p.events.HasOffCPU() {
-		b = output.AppendUint(append(b, `,"off_cpu_ns":`...), off.Blocked+off.Preempted, 0, 0)
-		b = output.AppendUint(append(b, `,"blocked_ns":`...), off.Blocked, 0, 0)
-		b = output.AppendUint(append(b, `,"preempted_ns":`...), off.Preempted, 0, 0)
+		b = digits.AppendUint(append(b, `,"off_cpu_ns":`...), off.Blocked+off.Preempted)
+		b = digits.AppendUint(append(b, `,"blocked_ns":`...), off.Blocked)
+		b = digits.AppendUint(append(b, `,"preempted_ns":`...), off.Preempted)
 		if off.Unknown > 0 {
-			b = output.AppendUint(append(b, `,"off_cpu_unknown_ns":`...), off.Unknown, 0, 0)
+			b = digits.AppendUint(append(b, `,"off_cpu_unknown_ns":`...), off.Unknown)
 		}
 	}
 	if e.Call.Waited > 0 {
-		b = output.AppendUint(append(b, `,"waited":`...), e.Call.Waited, 0, 0)
+		b = digits.AppendUint(append(b, `,"waited":`...), e.Call.Waited)
 	}
 	if e.Call.Inherited {
 		b = append(b, `,"inherited":true`...)
@@ -188,7 +189,7 @@ func AppendJSONStack(b []byte, s *unwind.Stack) []byte {
 func appendJSONFrame(b []byte, loc *unwind.Location, f unwind.Frame) []byte {
 	b = value.AppendJSONString(append(b, `{"func":`...), f.Func)
 	b = value.AppendJSONString(append(b, `,"object":`...), objectOf(loc))
-	b = output.AppendHex(append(b, `,"addr":"0x`...), loc.Addr)
+	b = digits.AppendHex(append(b, `,"addr":"0x`...), loc.Addr)
 	b = value.AppendJSONString(append(b, `","file":`...), f.File)
 	b = output.AppendInt(append(b, `,"line":`...), f.Line, 0)
 	return append(strconv.AppendBool(append(b, `,"inlined":`...), f.Inlined), "},"...)

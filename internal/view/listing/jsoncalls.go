@@ -3,7 +3,7 @@ package listing
 import (
 	"io"
 
-	"github.com/gouprobe/gouprobe/internal/view/output"
+	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
 )
@@ -27,7 +27,7 @@ func (p *callPrinter) print(e *stream.Event) error {
 		return p.jsonPrinter.print(e)
 	case report.TypeCall:
 		entry := p.entries.Of(e.Selected)
-		b := output.AppendUint(append((*entry)[:0], `{"type":"call","time":`...), p.time(e), 0, 0)
+		b := digits.AppendUint(append((*entry)[:0], `{"type":"call","time":`...), p.time(e))
 		*entry = appendJSONArgs(appendJSONCall(p.appendOrigin(b, e), e.Call), e.Args())
 	case report.TypeReturn:
 		p.out.B = append(p.appendCall(p.out.B, e), "}\n"...)
@@ -43,9 +43,9 @@ func (p *callPrinter) appendCall(b []byte, e *stream.Event) []byte {
 	} else {
 		b = appendJSONCall(p.appendOrigin(append(b, `{"type":"call"`...), e), e.Call)
 	}
-	b = output.AppendUint(append(p.appendReturn(b, e), `,"end_time":`...), p.time(e), 0, 0)
+	b = digits.AppendUint(append(p.appendReturn(b, e), `,"end_time":`...), p.time(e))
 	if c.Timed || c.Folded {
-		b = output.AppendUint(append(b, `,"self":`...), c.Self, 0, 0)
+		b = digits.AppendUint(append(b, `,"self":`...), c.Self)
 	}
 	if c.Entered() {
 		b = p.appendStack(b, c.Stack, e.TID)

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
@@ -32,8 +33,9 @@ type treeLayout struct {
 	page
 	width       int // that lines are fitted to, or 0
 	indentLimit int
-	secondWidth int // of the seconds in a time stamp; 0 before the first line
-	funcs       output.Cache[fittedFunc]
+	secondWidth int      // of the seconds in a time stamp; 0 before the first line
+	funcs       []string // the names as they are shown where there is room, by Func.Index; "" until needed
+	fittedFuncs output.Cache[fittedFunc]
 	rails       []rail // of the cycles around the line, outermost first
 }
 
@@ -53,10 +55,12 @@ func (l *treeLayout) init(p page) {
 	if !p.FullNames {
 		l.width = p.Terminal.Width
 	}
-	l.funcs.Render = func(b []byte, f fittedFunc) []byte {
-		b = append(p.Terminal.Set(b, output.Bold), l.shorten(f.fn.Name, f.width)...)
-		return p.Terminal.Set(b, output.Reset)
-	}
+	l.fittedFuncs.Render = l.renderFunc
+}
+
+func (l *treeLayout) renderFunc(b []byte, f fittedFunc) []byte {
+	b = append(l.Terminal.Set(b, output.Bold), l.shorten(f.fn.Name, f.width)...)
+	return l.Terminal.Set(b, output.Reset)
 }
 
 // shorten returns a function's name as it is shown, in at most width columns unless that is 0.
@@ -71,7 +75,7 @@ func (l *treeLayout) shorten(name string, width int) string {
 func (l *treeLayout) measure() {
 	l.secondWidth, l.indentLimit = 5, maxIndent
 	if !l.Relative {
-		l.secondWidth = len(output.AppendUint(nil, l.events.Start/1e9, 5, ' '))
+		l.secondWidth = len(digits.AppendPadded(nil, l.events.Start/1e9, 5, ' '))
 	}
 	if l.width > 0 {
 		l.indentLimit = min(max((l.width-l.stampWidth()-durationWidth-len(" | ")-textWidth)/2, minIndent), maxIndent)
@@ -145,11 +149,11 @@ func (l *treeLayout) appendStamp(b []byte, time uint64, known bool) []byte {
 	case !known:
 		return output.AppendSpaces(b, l.stampWidth())
 	}
-	b = append(output.AppendUint(l.Terminal.Set(b, output.Dim), time/1e9, l.secondWidth, ' '), '.')
+	b = append(digits.AppendPadded(l.Terminal.Set(b, output.Dim), time/1e9, l.secondWidth, ' '), '.')
 	if l.Nanoseconds {
-		b = output.AppendUint(b, time%1e9, 9, '0')
+		b = digits.AppendPadded(b, time%1e9, 9, '0')
 	} else {
-		b = output.AppendUint(b, time%1e9/1e3, 6, '0')
+		b = digits.AppendPadded(b, time%1e9/1e3, 6, '0')
 	}
 	return append(l.Terminal.Set(b, output.Reset), ' ')
 }
@@ -157,6 +161,9 @@ func (l *treeLayout) appendStamp(b []byte, time uint64, known bool) []byte {
 func (l *treeLayout) appendDuration(b []byte, ns uint64, known bool) []byte {
 	if !known {
 		return output.AppendSpaces(b, durationWidth)
+	}
+	if !l.Terminal.Color {
+		return output.AppendPaddedDuration(b, ns, durationWidth)
 	}
 	var scratch [32]byte
 	text := output.AppendDuration(scratch[:0], ns)
@@ -255,7 +262,16 @@ func (l *treeLayout) appendEvent(b []byte, n *node, most limits) []byte {
 }
 
 func (l *treeLayout) appendFunc(b []byte, fn *report.Func, width int) []byte {
-	return l.funcs.Append(b, fittedFunc{fn, width}, fn.Index+31*width)
+	if width > 0 {
+		return l.fittedFuncs.Append(b, fittedFunc{fn, width}, fn.Index+31*width)
+	}
+	for fn.Index >= len(l.funcs) {
+		l.funcs = append(l.funcs, "")
+	}
+	if l.funcs[fn.Index] == "" {
+		l.funcs[fn.Index] = string(l.renderFunc(nil, fittedFunc{fn, 0}))
+	}
+	return append(b, l.funcs[fn.Index]...)
 }
 
 // appendRepeats says how many calls a folded line stands for, and how long the slowest took if that is
@@ -264,7 +280,7 @@ func (l *treeLayout) appendRepeats(b []byte, n *node, withSlowest bool) []byte {
 	if n.count < 2 {
 		return b
 	}
-	b = output.AppendUint(append(l.Terminal.Set(b, output.Cyan), " [× "...), n.count, 0, 0)
+	b = digits.AppendUint(append(l.Terminal.Set(b, output.Cyan), " [× "...), n.count)
 	const jitter = 1000 // ns
 	if withSlowest && n.longest > jitter && n.longest/2 > n.total/n.count {
 		b = append(append(b, ", max "...), output.Duration(n.longest)...)
@@ -310,7 +326,7 @@ func (l *treeLayout) appendCrash(b []byte, e *stream.Event, level int) []byte {
 
 func (l *treeLayout) appendLoss(b []byte, e *stream.Event) []byte {
 	b = l.Terminal.Set(l.appendMargin(b, e, 0), output.Red)
-	b = append(output.AppendUint(append(b, "! "...), e.Count, 0, 0), " samples lost, of any thread"...)
+	b = append(digits.AppendUint(append(b, "! "...), e.Count), " samples lost, of any thread"...)
 	return append(l.Terminal.Set(b, output.Reset), '\n')
 }
 

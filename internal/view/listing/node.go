@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/report"
 )
 
@@ -58,7 +59,7 @@ func setFields(fields []field, values []report.Value) []field {
 	fields = slices.Grow(fields[:0], len(values))[:len(values)]
 	for i := range values {
 		f := &fields[i]
-		f.name, f.text = values[i].Name, values[i].AppendText(f.text[:0])
+		f.name, f.text = values[i].Name, value.AppendText(f.text[:0], &values[i])
 		f.variants, f.ends[0] = 1, len(f.text)
 	}
 	return fields

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
@@ -43,7 +44,7 @@ func (p *textPrinter) print(e *stream.Event) error {
 	switch {
 	case e.Type == report.TypeLost:
 		b = append(p.Terminal.Set(b, output.Red), "PERF_RECORD_LOST lost "...)
-		b = p.Terminal.Set(output.AppendUint(b, e.Count, 0, 0), output.Reset)
+		b = p.Terminal.Set(digits.AppendUint(b, e.Count), output.Reset)
 	case !p.Fields.has(fieldTrace):
 	case e.Type == report.TypeReturn:
 		b = appendReturn(b, e, p.events.HasOffCPU())
@@ -76,12 +77,12 @@ func (p *textPrinter) appendHead(b []byte, e *stream.Event) []byte {
 	switch {
 	case !p.Fields.has(fieldTime):
 	case p.Nanoseconds:
-		b = append(output.AppendUint(b, t%1e9, 9, '0'), ": "...)
+		b = append(digits.AppendPadded(b, t%1e9, 9, '0'), ": "...)
 	default:
-		b = append(output.AppendUint(b, t%1e9/1e3, 6, '0'), ": "...)
+		b = append(digits.AppendPadded(b, t%1e9/1e3, 6, '0'), ": "...)
 	}
 	if p.Fields.has(fieldPeriod) && e.Plain() {
-		b = append(output.AppendUint(b, e.Count, 10, ' '), ' ')
+		b = append(digits.AppendPadded(b, e.Count, 10, ' '), ' ')
 	}
 	if p.Fields.has(fieldEvent) && e.Type != report.TypeLost {
 		b = p.names.Append(b, e.Name, eventHint(e))
@@ -105,10 +106,10 @@ func (p *textPrinter) appendPrefix(b []byte, t linePrefix) []byte {
 		b = append(output.AppendSpaces(b, width-len(b)), ' ')
 	}
 	if p.Fields.has(fieldCPU) && t.cpu >= 0 {
-		b = append(output.AppendUint(append(b, '['), uint64(t.cpu), 3, '0'), "] "...)
+		b = append(digits.AppendPadded(append(b, '['), uint64(t.cpu), 3, '0'), "] "...)
 	}
 	if p.Fields.has(fieldTime) {
-		b = append(output.AppendUint(b, t.second, 5, ' '), '.')
+		b = append(digits.AppendPadded(b, t.second, 5, ' '), '.')
 	}
 	return b
 }
@@ -150,13 +151,13 @@ func (p *textPrinter) appendFrameLines(b []byte, loc *unwind.Location, f unwind.
 }
 
 func appendFrame(b []byte, fields Fields, addr uint64, f unwind.Frame, object string) []byte {
-	var digits [16]byte
-	hex := output.AppendHex(digits[:0], addr)
-	b = append(output.AppendSpaces(b, len(digits)-len(hex)), hex...)
+	var column [16]byte
+	hex := digits.AppendHex(column[:0], addr)
+	b = append(output.AppendSpaces(b, len(column)-len(hex)), hex...)
 	if fields.has(fieldSym) {
 		b = names.AppendEscaped(append(b, ' '), cmp.Or(f.Func, "[unknown]"))
 		if fields.has(fieldSymOff) && f.Func != "" {
-			b = output.AppendHex(append(b, "+0x"...), f.Offset)
+			b = digits.AppendHex(append(b, "+0x"...), f.Offset)
 		}
 	}
 	switch {

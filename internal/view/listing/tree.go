@@ -32,7 +32,6 @@ type treePrinter struct {
 	byThread map[int]*branch
 	branches []*branch
 	recent   *branch // that of the last event
-	current  *branch // that of the last line in the output
 	spool    spool
 }
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -17,7 +18,7 @@ func AppendTrace(b []byte, e *stream.Event) []byte {
 	}
 	args := e.Args()
 	if e.Type == report.TypeCall || strings.HasPrefix(e.Name, "probe") || strings.HasPrefix(e.Name, "sdt_") {
-		if b = append(output.AppendHex(append(b, '('), e.Addr), ')'); len(args) > 0 {
+		if b = append(digits.AppendHex(append(b, '('), e.Addr), ')'); len(args) > 0 {
 			b = append(b, ' ')
 		}
 	}
@@ -25,9 +26,9 @@ func AppendTrace(b []byte, e *stream.Event) []byte {
 }
 
 func appendReturn(b []byte, e *stream.Event, withOffCPU bool) []byte {
-	b = output.AppendHex(append(b, '('), e.Addr)
+	b = digits.AppendHex(append(b, '('), e.Addr)
 	if e.ReturnAddr != 0 {
-		b = output.AppendHex(append(b, " <- "...), e.ReturnAddr)
+		b = digits.AppendHex(append(b, " <- "...), e.ReturnAddr)
 	}
 	b = append(b, ')')
 	if results := e.Results(); len(results) > 0 {
@@ -65,10 +66,22 @@ func appendOffCPU(b []byte, off report.OffCPU) []byte {
 // AppendValues appends name=value for each value, with sep between them.
 func AppendValues(b []byte, values []report.Value, sep string) []byte {
 	for i := range values {
-		if i > 0 {
-			b = append(b, sep...)
+		for j := 0; i > 0 && j < len(sep); j++ {
+			b = append(b, sep[j])
 		}
-		b = values[i].AppendText(append(names.AppendEscaped(b, values[i].Name), '='))
+		b = value.AppendText(append(appendShortName(b, values[i].Name), '='), &values[i])
+	}
+	return b
+}
+
+// appendShortName is names.AppendEscaped for the name of a value. A loop copies a few bytes faster than a call does.
+func appendShortName(b []byte, name string) []byte {
+	for i := range len(name) {
+		c := name[i]
+		if c < ' ' || c > '~' {
+			return names.AppendEscaped(b, name[i:])
+		}
+		b = append(b, c)
 	}
 	return b
 }
@@ -77,7 +90,7 @@ func AppendValues(b []byte, values []report.Value, sep string) []byte {
 func AppendResults(b []byte, results []report.Value) []byte {
 	results, outputs := value.SplitOutputs(results)
 	if len(results) == 1 {
-		b = results[0].AppendText(append(b, " = "...))
+		b = value.AppendText(append(b, " = "...), &results[0])
 	} else if len(results) > 1 {
 		b = append(AppendValues(append(b, " = ("...), results, ", "), ')')
 	}

@@ -1,79 +1,47 @@
 package output
 
 import (
-	"slices"
 	"strconv"
+
+	"github.com/gouprobe/gouprobe/internal/digits"
 )
 
-// AppendUint appends n in decimal, padded on the left to width.
-func AppendUint(dst []byte, n uint64, width int, pad byte) []byte {
-	size := 1
-	for rest := n; rest >= 10; rest /= 10 {
-		size++
-	}
-	start := len(dst)
-	dst = slices.Grow(dst, max(size, width))[:start+max(size, width)]
-	text := dst[start:]
-	i := len(text)
-	for ; n >= 100; n /= 100 {
-		i -= 2
-		text[i], text[i+1] = '0'+byte(n%100)/10, '0'+byte(n%100)%10
-	}
-	for ; i > len(text)-size; n /= 10 {
-		i--
-		text[i] = '0' + byte(n%10)
-	}
-	for i := range text[:i] {
-		text[i] = pad
-	}
-	return dst
-}
-
-// AppendInt appends n in decimal, padded on the left with spaces.
+// AppendInt appends n in decimal, padded on the left with spaces unless it is negative.
 func AppendInt(dst []byte, n, width int) []byte {
-	if n < 0 {
-		return strconv.AppendInt(dst, int64(n), 10)
+	if n < 0 || width == 0 {
+		return digits.AppendInt(dst, int64(n))
 	}
-	return AppendUint(dst, uint64(n), width, ' ')
+	return digits.AppendPadded(dst, uint64(n), width, ' ')
 }
 
-// AppendHex appends n in hexadecimal, without a prefix.
-func AppendHex(dst []byte, n uint64) []byte {
-	var digits [16]byte
-	i := len(digits) - 1
-	for ; n >= 16; i-- {
-		digits[i] = hexDigits[n&15]
-		n >>= 4
-	}
-	digits[i] = hexDigits[n]
-	return append(dst, digits[i:]...)
-}
-
-const hexDigits = "0123456789abcdef"
-
-// AppendSpaces appends n spaces, or none if n is negative.
+// AppendSpaces appends n spaces, or none if n is negative. Like the functions of digits, it may change spare capacity.
 func AppendSpaces(dst []byte, n int) []byte {
-	const spaces = "                                "
-	for ; n > 0; n -= len(spaces) {
-		dst = append(dst, spaces[:min(n, len(spaces))]...)
+	end := len(dst) + max(n, 0)
+	for len(dst) < end {
+		dst = append(dst, "                "...) // a constant this short is copied without a call
 	}
-	return dst
+	return dst[:end]
 }
 
 // AppendDuration appends ns as 870ns, 5.102us, 20.000ms or 1.500s, rounded down.
-func AppendDuration(dst []byte, ns uint64) []byte {
-	if ns < 1e3 {
-		return append(AppendUint(dst, ns, 0, 0), "ns"...)
-	}
-	unit := "us"
+func AppendDuration(dst []byte, ns uint64) []byte { return AppendPaddedDuration(dst, ns, 0) }
+
+// AppendPaddedDuration is [AppendDuration], padded on the left with spaces to width.
+func AppendPaddedDuration(dst []byte, ns uint64, width int) []byte {
 	switch {
-	case ns >= 1e9:
-		ns, unit = ns/1e6, "s"
-	case ns >= 1e6:
-		ns, unit = ns/1e3, "ms"
+	case ns < 1e3:
+		return append(digits.AppendPadded(dst, ns, width-len("ns"), ' '), "ns"...)
+	case ns < 1e6:
+		return append(appendThousandths(dst, ns, width-len("us")), "us"...)
+	case ns < 1e9:
+		return append(appendThousandths(dst, ns/1e3, width-len("ms")), "ms"...)
 	}
-	dst = append(AppendUint(dst, ns/1000, 0, 0), '.')
-	return append(AppendUint(dst, ns%1000, 3, '0'), unit...)
+	return append(appendThousandths(dst, ns/1e6, width-len("s")), 's')
+}
+
+func appendThousandths(dst []byte, n uint64, width int) []byte {
+	dst = append(digits.AppendPadded(dst, n/1000, width-len(".000"), ' '), '.')
+	return digits.AppendPadded(dst, n%1000, 3, '0')
 }
 
 // Duration returns ns with three significant digits, for tables.

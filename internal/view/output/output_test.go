@@ -12,11 +12,11 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestNumbersAreAsInFmt(t *testing.T) {
+func TestPaddingIsAsInFmt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		n, width := rapid.Uint64().Draw(t, "n"), rapid.IntRange(0, 40).Draw(t, "width")
-		got := AppendSpaces(AppendHex(AppendUint(nil, n, width, '0'), n), width)
-		if want := fmt.Sprintf("%0*d%x%*s", width, n, n, width, ""); string(got) != want {
+		n, width := rapid.IntMin(0).Draw(t, "n"), rapid.IntRange(0, 40).Draw(t, "width")
+		got := AppendPaddedDuration(AppendSpaces(AppendInt(nil, n, width), width), uint64(n), width)
+		if want := fmt.Sprintf("%*d%*s%*s", width, n, width, "", width, AppendDuration(nil, uint64(n))); string(got) != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
@@ -100,7 +101,7 @@ func Folded(w io.Writer, events *stream.Stream, weight string) error {
 		ends = append(ends[:depth], len(line))
 		if f.self > 0 {
 			out.B = append(append(out.B, line[:len(line)-1]...), ' ')
-			out.B = append(output.AppendUint(out.B, f.self, 0, 0), '\n')
+			out.B = append(digits.AppendUint(out.B, f.self), '\n')
 			_ = out.Spill() // Close reports it
 		}
 	})
