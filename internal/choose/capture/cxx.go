@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -259,16 +258,15 @@ func sharedPointer(t *debuginfo.Type, std stdTemplate) prettifier {
 	}
 	return func(nb nodeBuilder, offset int64) value.Node {
 		block, st, ok := nb.behind(value.FormTarget, nb.storage, offset+control, 8+2*width/8)
-		owners := nb.scalar("use_count", value.FormUint, st, 64, width)
-		weak := nb.scalar("weak_count", value.FormUint, st, 64+width, width)
+		owners := nb.scalar("", value.FormUint, st, 64, width)
+		weak := nb.scalar("", value.FormUint, st, 64+width, width)
 		get := nb.ownedBy(std, target, offset+pointer)
 		if !ok || !known(owners) || !known(weak) || !known(get) {
 			return value.Node{}
 		}
 		owners.Bits[0].Add += bias
 		weak.Bits[0].Add += bias - 1
-		get.Name = "get"
-		cases := []value.Node{when(1, math.MaxInt32, value.Node{Form: value.FormStruct, Nodes: []value.Node{get, owners, weak}})}
+		cases := []value.Node{value.SharedPointer(get, owners, weak)}
 		if std.name == "weak_ptr" {
 			cases = append(cases, when(0, 0, variant("expired")))
 		}

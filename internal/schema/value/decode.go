@@ -61,6 +61,7 @@ func (d *decoder) decode(v *Value, n *Node, depth int) {
 	switch n.Form {
 	case FormStruct:
 		v.kind, v.fields = KindStruct, d.appendAll(nil, n.Nodes, depth+1)
+		v.markShared(n)
 	case FormList:
 		v.kind, v.fields = KindList, d.appendAll(nil, n.Nodes, depth+1)
 		if n.Len > len(n.Nodes) {

@@ -67,6 +67,9 @@ func fromStored(b []byte, depth int) (v Value, rest []byte, ok bool) {
 		}
 		v.fields = append(v.fields, field)
 	}
+	if v.hasSharedMembers() {
+		v.high = 1
+	}
 	if withPretty {
 		v.pretty = new(Value)
 		*v.pretty, b, ok = fromStored(b, depth+1)

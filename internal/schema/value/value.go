@@ -46,7 +46,7 @@ type Value struct {
 	kind   Kind
 	flags  flags
 	num    uint64
-	high   uint64 // of a wide number; 1 in the variant of a Go error
+	high   uint64 // of a wide number; 1 in the variant of a Go error and in the struct of a shared_ptr
 	text   string
 	fields []Value
 	pretty *Value // it has no name, and no part of it has a pretty form of its own

@@ -249,9 +249,8 @@ func (l *literal) isNull() bool { return l.isNumber && (l.text == "NULL" || l.te
 func (c *comparison) compareNumber(v *value.Value) truth {
 	if c.isNull() && isInterface(v) {
 		v = &v.Fields()[0]
-	}
-	if fields := v.Fields(); c.isNull() && len(fields) > 0 && fields[0].Name == "get" { // a std::shared_ptr
-		v = &fields[0]
+	} else if c.isNull() {
+		v = value.PlainPointer(v)
 	}
 	if c.isWhole {
 		if n, ok := v.Uint64(); ok {

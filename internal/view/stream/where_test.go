@@ -92,6 +92,40 @@ func TestWhereSeesPrettyForms(t *testing.T) {
 	}
 }
 
+func TestOnlyASharedPointerComparesWithNULL(t *testing.T) {
+	number := func(name string, form value.Form, n uint64) value.Node {
+		return value.Node{Name: name, Form: form, Bits: []value.Bits{{Fetch: value.Constant, Width: 64, Add: n}}}
+	}
+	owners := number("", value.FormUint, 2)
+	shared := func(name string, address uint64) value.Node {
+		n := value.SharedPointer(number("", value.FormPointer, address), owners, number("", value.FormUint, 0))
+		return value.Node{Name: name, Form: value.FormChoice, Bits: owners.Bits, Nodes: []value.Node{n}}
+	}
+	layout := value.Layout{Nodes: []value.Node{
+		shared("full", 0x7000), shared("aliased", 0),
+		{Name: "ops", Form: value.FormStruct, Nodes: []value.Node{number("get", value.FormPointer, 0), number("put", value.FormPointer, 0)}},
+	}}
+	decoded := layout.Decode(nil, nil, nil, nil)
+	unmarked := slices.Clone(decoded)
+	for i, v := range unmarked {
+		unmarked[i] = value.Struct(v.Name, v.Fields())
+	}
+	for form, args := range map[string][]value.Value{
+		"decoded":               decoded,
+		"stored":                value.FromStored(nil, value.AppendStored(nil, decoded)),
+		"stored without a mark": value.FromStored(nil, value.AppendStored(nil, unmarked)),
+	} {
+		for text, want := range map[string]truth{
+			"full != NULL": yes, "full.use_count == 2": yes, "aliased == NULL": yes,
+			"ops == NULL": unknown, "ops != NULL": unknown, "ops.get == NULL": yes,
+		} {
+			if got := judge(t, text, args, nil); got != want {
+				t.Errorf("%s, %s: got %d, want %d", form, text, got, want)
+			}
+		}
+	}
+}
+
 func TestWhereKnowsOnlyTheStartOfACutString(t *testing.T) {
 	layout := value.Layout{Nodes: []value.Node{{Name: "s", Form: value.FormCString, Bits: []value.Bits{{Width: 64}}, Data: []int{1}, Len: 4}}}
 	args := layout.Decode(nil, nil, [][]byte{{0, 0x10, 0, 0, 0, 0, 0, 0}, []byte("abcdefgh")}, nil)

@@ -1,0 +1,15 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+// The layouts in this recording were made before a shared_ptr's value had its mark.
+func TestSharedPointersOfAKeptRecordingCompareWithNULL(t *testing.T) {
+	keptRecordings(t)
+	listing := outputOf(t, "script -i v4/containers.data -f t_shared --where v!=NULL")
+	if n := strings.Count(listing, "use_count="); n != 2 {
+		t.Errorf("%d calls have an owner, want 2:\n%s", n, listing)
+	}
+}
