@@ -200,7 +200,8 @@ func (d *drainer) consume(samples *ring.Ring, piece records.Span) {
 
 // settle accounts for the last losses. perf_output_begin reports a loss only along
 // with the next record that fits, and after the last there is none.
-func (d *drainer) settle(hits []uint64) {
+// With tooFew, hits may leave out some samples that were written.
+func (d *drainer) settle(hits []uint64, tooFew bool) {
 	d.sideband.checkCode(math.MaxUint64)
 	d.mu.Lock() // the patch engine may still be asking for rounds
 	defer d.mu.Unlock()
@@ -213,7 +214,7 @@ func (d *drainer) settle(hits []uint64) {
 		case d.env.OffCPU && d.env.Inbox == nil && (lackedRoom(largestRecord(&switchEvent().attr)) || c.seen.Lost > 0 && lackedRoom(d.largest)):
 			// No event counts switches, and those that were lost before make the samples' count look complete.
 			d.out.LostAtEnd(d.rings.cpus[i].number, 1)
-		case hits == nil && lackedRoom(math.MaxUint16):
+		case hits == nil && lackedRoom(math.MaxUint16), tooFew && lackedRoom(d.largest):
 			d.env.Sink.Warn("a ring was full at the end, and the last samples may be lost without a count; raise -m")
 		}
 	}

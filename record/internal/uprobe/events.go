@@ -44,12 +44,7 @@ type perfEvent struct {
 	exits   bool // it samples only the ends of calls
 	// countsMore says that its count is not the number of its samples.
 	countsMore bool
-	open       []descriptor
-}
-
-type descriptor struct {
-	*perf.Event
-	cpu int // an index in rings.cpus
+	open       []*descriptor
 }
 
 // eventBatch is events that are attached together.
@@ -64,8 +59,9 @@ type eventBatch struct {
 // maxPasses bounds the search for threads in a process that never stops making them.
 const maxPasses = 8
 
-// open opens the batch's events, disabled, on all of the target's threads.
-func (s *eventSet) open(batch *eventBatch) error {
+// open opens the batch's events on all of the target's threads. They write nothing yet.
+// findProcesses must bring the target's list of processes up to date.
+func (s *eventSet) open(batch *eventBatch, findProcesses func()) error {
 	s.mu.Lock()
 	s.events = append(s.events, batch.events...)
 	s.mu.Unlock()
@@ -77,10 +73,11 @@ func (s *eventSet) open(batch *eventBatch) error {
 			return explainOpen(err, 1, len(s.rings.cpus))
 		}
 	}
-	// A thread that is born meanwhile inherits none, some or all of the events.
+	// A thread or process that is born meanwhile inherits none, some or all of the events.
 	// It gets all, and what it then reports twice is filtered out.
 	done := map[int]bool{}
 	for pass := range maxPasses {
+		findProcesses()
 		tids, beforeExec := s.env.Target.Tasks()
 		batch.onExec = beforeExec
 		if tids = slices.DeleteFunc(tids, func(tid int) bool { return done[tid] }); len(tids) == 0 {
@@ -104,6 +101,7 @@ func (s *eventSet) openOn(tid int, batch *eventBatch) error {
 		}
 		attr := e.attr
 		attr.Options.Inherit, attr.Options.EnableOnExec = s.env.Target.Inherits(), batch.onExec
+		attr.Options.Disabled = !attr.Options.Inherit || batch.onExec // see descriptor
 		if err := s.openOnEachCPU(e, &attr, tid); err != nil {
 			return err
 		}
@@ -126,14 +124,12 @@ func (s *eventSet) openOutputs(e *perfEvent) error {
 
 func (s *eventSet) openOnEachCPU(e *perfEvent, attr *perf.Attr, tid int) error {
 	for i, cpu := range s.rings.cpus {
-		buffer := cpu.ring(e.ring)
-		event, err := perf.Open(attr, tid, buffer.CPU, nil)
+		d, err := openDescriptor(attr, tid, cpu.ring(e.ring))
 		if err == nil {
-			e.open = append(e.open, descriptor{event, i})
-			err = event.SetOutput(buffer.Owner)
+			d.cpu, e.open = i, append(e.open, d)
 		}
 		if err == nil && e.filter != "" {
-			err = setFilter(event, e.filter)
+			err = setFilter(d.Event, e.filter)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot open %s: %w", e.name, err)
@@ -168,16 +164,17 @@ func (s *eventSet) enable(batch *eventBatch) error {
 	if err := errors.Join(out.Flush(), s.link(batch)); err != nil {
 		return err
 	}
-	events := slices.DeleteFunc(slices.Clone(batch.events), func(e *perfEvent) bool { return batch.onExec && e.program == nil })
-	// Returns come on before calls and go off after them, so that every call that
-	// is seen has its return seen. A thread that is born during the first
-	// enabling can miss it.
-	for _, exits := range []bool{true, true, false, false} {
-		if err := each(events, exits, (*perf.Event).Enable); err != nil {
-			return err
-		}
+	return batch.start()
+}
+
+// start lets the events write to their rings. Returns come on before calls and go off
+// after them, so that every call that is seen has its return seen.
+func (b *eventBatch) start() error {
+	events := slices.DeleteFunc(slices.Clone(b.events), func(e *perfEvent) bool { return b.onExec && e.program == nil })
+	if err := each(events, true, (*descriptor).start); err != nil {
+		return err
 	}
-	return nil
+	return each(events, false, (*descriptor).start)
 }
 
 func (s *eventSet) link(batch *eventBatch) error {
@@ -197,11 +194,11 @@ func (s *eventSet) link(batch *eventBatch) error {
 	return nil
 }
 
-func each(events []*perfEvent, exits bool, f func(*perf.Event) error) (err error) {
+func each(events []*perfEvent, exits bool, f func(*descriptor) error) (err error) {
 	for _, e := range events {
 		for _, d := range e.open {
 			if e.exits == exits {
-				err = errors.Join(err, f(d.Event))
+				err = errors.Join(err, f(d))
 			}
 		}
 	}
@@ -214,7 +211,7 @@ func (s *eventSet) disable() {
 	// The patch engine stops later, and its last calls need their switches too.
 	events := slices.DeleteFunc(slices.Clone(s.events), func(e *perfEvent) bool { return s.env.Inbox != nil && e.name == probetab.SwitchEvent })
 	for _, exits := range []bool{false, true} {
-		_ = each(events, exits, (*perf.Event).Disable) // it fails only for a bad descriptor
+		_ = each(events, exits, (*descriptor).Disable) // it fails only for a bad descriptor
 	}
 }
 
@@ -237,22 +234,29 @@ func (s *eventSet) hits() []uint64 {
 			continue
 		}
 		for _, d := range e.open {
-			count, err := d.ReadCount()
+			count, err := d.hits()
 			if err != nil || e.countsMore {
 				return nil
 			}
-			hits[d.cpu] += count.Value
+			hits[d.cpu] += count
 		}
 	}
 	return hits
+}
+
+// startedBusy reports whether an event was being hit as it started, so that hits may leave a few out.
+func (s *eventSet) startedBusy() bool {
+	return slices.ContainsFunc(s.events, func(e *perfEvent) bool {
+		return slices.ContainsFunc(e.open, func(d *descriptor) bool { return d.earlyHits > 0 })
+	})
 }
 
 // count returns how often an event has been hit.
 func (s *eventSet) count(name string) (n uint64) {
 	for _, e := range s.events {
 		for i := 0; e.name == name && i < len(e.open); i++ {
-			count, _ := e.open[i].ReadCount()
-			n += count.Value
+			count, _ := e.open[i].hits()
+			n += count
 		}
 	}
 	return n

@@ -9,6 +9,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
+	"github.com/gouprobe/gouprobe/record/internal/target"
 	"github.com/gouprobe/gouprobe/record/internal/uprobe/codewatch"
 )
 
@@ -23,11 +24,13 @@ type session struct {
 
 	sideband, first *eventBatch
 	hasKernelEvents bool
+	// newborn follows the forks until the sideband does.
+	newborn *target.Newborn
 	// attaching lets one goroutine at a time define and attach.
 	attaching *sync.Mutex
 }
 
-// openSession defines the first events and opens them, disabled. Without fs and group, there are only switches.
+// openSession defines the first events and opens them. Without fs and group, there are only switches.
 func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, first engine.Initial) (*session, error) {
 	sets := ownSets(first.Sites)
 	var rings *rings
@@ -75,10 +78,13 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 	if env.OffCPU {
 		s.first.events = append(s.first.events, switchEvent())
 	}
-	if err := s.events.open(s.sideband); err != nil {
+	if env.Inbox == nil { // the patch engine decides which processes are traced
+		s.newborn = env.Target.WatchBirths()
+	}
+	if err := s.events.open(s.sideband, s.newborn.Adopt); err != nil {
 		return nil, err
 	}
-	return s, s.events.open(s.first)
+	return s, s.events.open(s.first, s.newborn.Adopt)
 }
 
 // defineFirst defines all that is known before the recording starts.
@@ -108,7 +114,8 @@ func (s *session) Start() (noWaiting string, err error) {
 	if s.hasKernelEvents {
 		s.env.Sink.DescribeKernel()
 	}
-	s.drainer.sideband.describeRunning()
+	s.newborn.Adopt()
+	s.drainer.sideband.describeRunning(slices.Concat(s.env.Target.Running(), s.newborn.Adopted()))
 	if err := s.env.Sink.Flush(); err != nil {
 		return "", err
 	}
@@ -126,12 +133,11 @@ func (s *session) Start() (noWaiting string, err error) {
 func (s *session) Attach(late []engine.Sites) error {
 	s.attaching.Lock()
 	defer s.attaching.Unlock()
-	s.drainer.round() // brings the list of processes up to date
 	batch, err := s.definer.define(ownSets(late))
 	if err != nil {
 		return err
 	}
-	if err := s.events.open(batch); err != nil {
+	if err := s.events.open(batch, s.drainer.round); err != nil {
 		return err
 	}
 	return s.events.enable(batch)
@@ -141,8 +147,9 @@ func (s *session) Attach(late []engine.Sites) error {
 func (s *session) Stop() {
 	s.holder.stop()
 	s.events.disable()
+	hits := s.events.hits() // before the last round, since a thread that was being born may still have an event on
 	s.drainer.stop()
-	s.drainer.settle(s.events.hits())
+	s.drainer.settle(hits, s.events.startedBusy())
 	s.env.Sink.Crashed(s.events.count(probetab.CrashEvent))
 }
 

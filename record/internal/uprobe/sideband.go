@@ -62,8 +62,8 @@ func newSidebandReader(env engine.Env, watch *codewatch.Watch, follower engine.F
 }
 
 // describeRunning stands in for the records of what happened before the recording.
-func (s *sidebandReader) describeRunning() {
-	for _, pid := range s.env.Target.Running() {
+func (s *sidebandReader) describeRunning(pids []int) {
+	for _, pid := range pids {
 		for _, m := range s.out.DescribeProcess(pid) {
 			s.watch.Mapped(0, pid, m)
 		}
