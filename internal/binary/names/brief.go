@@ -31,6 +31,23 @@ func Brief(name string) string {
 	return name
 }
 
+// Distinct returns what to show for each of some names: its short form, unless another name has that too.
+func Distinct(full []string, shorten func(string) string) map[string]string {
+	shown, uses := map[string]string{}, map[string]int{}
+	for _, name := range full {
+		if _, again := shown[name]; !again {
+			shown[name] = shorten(name)
+			uses[shown[name]]++
+		}
+	}
+	for name, short := range shown {
+		if uses[short] > 1 {
+			shown[name] = name
+		}
+	}
+	return shown
+}
+
 var (
 	inlineNamespace = regexp.MustCompile(`\b(std::(?:chrono::|filesystem::)?)(?:(?:__cxx11|__\d|__ndk1|__fs|_V2|__n4861)::)+`)
 	abiTag          = regexp.MustCompile(`\[abi:\w+\]`)

@@ -14,7 +14,7 @@ func Fit(name string, width int) string {
 	}
 	p, ok := parsePhrase(name)
 	if !ok {
-		return cutMiddle(name, width)
+		return CutMiddle(name, (width-1)/2, width)
 	}
 	deepest := 0
 	p.each(0, func(_ *piece, depth int) { deepest = max(deepest, depth) })
@@ -44,7 +44,7 @@ func Fit(name string, width int) string {
 		}
 		rest = Ellipsis + name[start:]
 	}
-	return cutMiddle(rest, width)
+	return CutMiddle(rest, (width-1)/2, width)
 }
 
 var outerScopes = regexp.MustCompile(`(^|[^:\w])(?:\w+::)+`)
@@ -79,21 +79,4 @@ func (p phrase) scopeStarts() (starts []int) {
 		offset += len(p[i : i+1].String())
 	}
 	return starts
-}
-
-func cutMiddle(s string, width int) string {
-	total := Width(s)
-	if total <= width {
-		return s
-	}
-	head := Prefix(s, (width-1)/2)
-	tail, room := s[len(head):], width-1-Width(head)
-	total -= Width(head)
-	for i, r := range tail {
-		if total <= room {
-			return head + Ellipsis + tail[i:]
-		}
-		total -= runeWidth(r)
-	}
-	return head + Ellipsis
 }

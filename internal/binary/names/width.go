@@ -23,6 +23,25 @@ func Prefix(s string, width int) string {
 	return s
 }
 
+// CutMiddle shortens s to at most width columns. It keeps up to headWidth of them at the start, then
+// puts an ellipsis, and fills the rest from the end of s.
+func CutMiddle(s string, headWidth, width int) string {
+	total := Width(s)
+	if total <= width {
+		return s
+	}
+	head := Prefix(s, headWidth)
+	tail, room := s[len(head):], width-1-Width(head)
+	total -= Width(head)
+	for i, r := range tail {
+		if total <= room && runeWidth(r) > 0 { // an accent goes with the letter before it
+			return head + Ellipsis + tail[i:]
+		}
+		total -= runeWidth(r)
+	}
+	return head + Ellipsis
+}
+
 // wide has the blocks in which Unicode's East Asian Width is mostly W or F. It errs on the wide side.
 var wide = &unicode.RangeTable{
 	R16: []unicode.Range16{

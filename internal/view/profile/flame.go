@@ -127,15 +127,9 @@ type flameData struct {
 
 // shorten makes distinct names brief, except those that would then be equal.
 func shorten(full []string) {
-	brief, uses := make([]string, len(full)), map[string]int{}
+	shown := names.Distinct(full, names.Brief)
 	for i, name := range full {
-		brief[i] = names.Brief(name)
-		uses[brief[i]]++
-	}
-	for i, name := range brief {
-		if uses[name] == 1 {
-			full[i] = name
-		}
+		full[i] = shown[name]
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
@@ -21,15 +20,7 @@ func (o Options) brief(name string) string {
 
 // briefNames returns what to show for each of some names: the brief one, unless others have that too.
 func (o Options) briefNames(full []string) map[string]string {
-	shown := map[string]string{}
-	for _, group := range groupBy(slices.Compact(slices.Sorted(slices.Values(full))), o.brief) {
-		for _, name := range group {
-			if shown[name] = name; len(group) == 1 {
-				shown[name] = o.brief(name)
-			}
-		}
-	}
-	return shown
+	return names.Distinct(full, o.brief)
 }
 
 func labelEvents(rows []*eventRow, o Options) {
@@ -188,16 +179,5 @@ func inWord(c byte) bool {
 
 // cutMiddle shortens a text that has no structure. Its end often says as much as its start.
 func cutMiddle(text string, width int) string {
-	excess := names.Width(text) - width
-	if excess <= 0 {
-		return text
-	}
-	head := names.Prefix(text, width/2)
-	tail := text[len(head):]
-	tail = strings.TrimPrefix(tail, names.Prefix(tail, excess+1))
-	if names.Width(head)+1+names.Width(tail) > width { // a wide character straddles the cut
-		_, size := utf8.DecodeRuneInString(tail)
-		tail = tail[size:]
-	}
-	return head + names.Ellipsis + tail
+	return names.CutMiddle(text, width/2, width)
 }
