@@ -53,7 +53,7 @@ func Encode(n Note) ([]byte, error) {
 
 // Decode parses a stored note. The indexes in what it returns are in range.
 func Decode(data []byte) (Note, error) {
-	var stored storedNote
+	stored := storedNote{Table: roomForTable(data)}
 	err := json.Unmarshal(data, &stored)
 	n := stored.Note
 	switch {

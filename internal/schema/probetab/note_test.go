@@ -35,9 +35,9 @@ func TestRoundTrip(t *testing.T) {
 
 func TestLargeTablesStoreEachListOnce(t *testing.T) {
 	n := sampleNote()
-	layout := &value.Layout{Nodes: []value.Node{{Name: "shared"}}}
 	n.Version, n.Table.Funcs[0].Fetches = 4, []string{"%ax", ""}
 	for i := range 2000 {
+		layout := &value.Layout{Nodes: []value.Node{{Name: []string{"shared", "other"}[i%2]}}}
 		site := probetab.Site{Values: layout, DataSize: 16, Spans: []probetab.Span{{Offset: i % 2, Size: 8}}, Fetches: []string{"%ax", ""}[i%2:]}
 		n.Table.Sites = append(n.Table.Sites, site)
 	}

@@ -1,8 +1,11 @@
 package probetab
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/schema/value"
@@ -57,8 +60,25 @@ func (p *pool[K, T]) add(key K, item T) int {
 	return p.numbers[key]
 }
 
+// layoutPool numbers layouts by their contents. Those of different functions are often equal.
+type layoutPool struct {
+	pool[string, *value.Layout]
+	seen map[*value.Layout]int
+}
+
+func (p *layoutPool) number(l *value.Layout) int {
+	if p.seen == nil {
+		p.seen = map[*value.Layout]int{}
+	}
+	if p.seen[l] == 0 {
+		text, _ := json.Marshal(l) // an error recurs when the table is encoded
+		p.seen[l] = p.add(string(text), l)
+	}
+	return p.seen[l]
+}
+
 func share(t *Table) *storedTable {
-	var layouts pool[*value.Layout, *value.Layout]
+	var layouts layoutPool
 	var spans pool[string, []Span]
 	var keys pool[string, []string]
 	moveKeys := func(list *[]string) (number int) {
@@ -71,7 +91,7 @@ func share(t *Table) *storedTable {
 	for i := range t.Sites {
 		s := &stored.Sites[i]
 		if s.Site = t.Sites[i]; s.Values != nil {
-			s.ValuesAt, s.Values = layouts.add(s.Values, s.Values), nil
+			s.ValuesAt, s.Values = layouts.number(s.Values), nil
 		}
 		if len(s.Spans) > 0 {
 			var key []byte
@@ -91,9 +111,20 @@ func share(t *Table) *storedTable {
 	return stored
 }
 
+// roomForTable returns a table to decode a note into, or nil unless the note has a large one. Slices that
+// grow as they are decoded would take five times the memory.
+func roomForTable(note []byte) *storedTable {
+	sites := bytes.Count(note, []byte(`{"addr":`))
+	if sites < manySites {
+		return nil
+	}
+	return &storedTable{Sites: make([]storedSite, 0, sites), Funcs: make([]storedFunc, 0, bytes.Count(note, []byte(`{"symbol":`)))}
+}
+
 // expand returns the table with what its sites share in its place.
 func (stored *storedTable) expand() (*Table, error) {
 	t, found := stored.Table, true
+	t.Sites, t.Funcs = slices.Grow(t.Sites, len(stored.Sites)), slices.Grow(t.Funcs, len(stored.Funcs))
 	for _, s := range stored.Sites {
 		found = found && take(&s.Values, stored.Layouts, s.ValuesAt) && take(&s.Spans, stored.SpanLists, s.SpansAt) &&
 			take(&s.Fetches, stored.KeyLists, s.FetchesAt)
