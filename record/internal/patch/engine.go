@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/internal/patch/sites"
 	"github.com/gouprobe/gouprobe/internal/patch/stub"
@@ -110,6 +111,7 @@ func (e *Engine) Open(first engine.Initial) error {
 	if hit, ok := cost.OfHit(e.options.TSC); ok {
 		e.env.Sink.Note(probetab.Note{Cost: &probetab.Cost{Emulated: hit.Nanoseconds()}})
 	}
+	e.planWatches(first.Sites)
 	e.clock.Adjust()
 	out := output.New(e.env.Sink, output.Options{
 		Pack: e.env.Pack, Live: e.env.Live, Stack: e.env.Stack, AutoStack: e.env.AutoStack, Values: e.env.Values,
@@ -125,6 +127,27 @@ func (e *Engine) Open(first engine.Initial) error {
 		return err
 	}
 	return e.checkRunningCode()
+}
+
+// planWatches begins to plan the hooks of the command's system libraries, but for those that have sites.
+// It does that beside the writing of the probe table.
+func (e *Engine) planWatches(planned []engine.Sites) {
+	if !e.env.Target.Launching() || e.command == nil {
+		return
+	}
+	var paths []string
+	for _, f := range e.command.Objects {
+		if selection.System(f.Path) && !slices.ContainsFunc(planned, func(s engine.Sites) bool { return s.Path() == f.Path }) {
+			paths = append(paths, f.Path)
+		}
+	}
+	var planning sync.WaitGroup
+	planning.Go(func() {
+		for _, path := range paths {
+			e.objects.planWatch(path)
+		}
+	})
+	e.env.Cleanup.Push(planning.Wait) // before the files are closed
 }
 
 // checkCommand returns why the command must not be patched. Its own exec finds the rest.

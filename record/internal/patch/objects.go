@@ -102,6 +102,22 @@ func (o *objects) at(tid int, m procfs.Mapping) *object {
 	o.opening.Lock()
 	defer o.opening.Unlock()
 	f, _ := o.files.OpenMapped(tid, m)
+	return o.of(f)
+}
+
+// planWatch plans the hooks of a library in which nothing is traced, before a process waits for them.
+func (o *objects) planWatch(path string) {
+	o.opening.Lock()
+	f, _ := o.files.OpenPath(path)
+	library := o.of(f)
+	o.opening.Unlock()
+	if library != nil {
+		library.watch()
+	}
+}
+
+// of returns the object for a file, or nil for nil. The caller holds opening.
+func (o *objects) of(f *objfile.File) *object {
 	if f == nil || o.mapped[f] != nil {
 		return o.mapped[f]
 	}
