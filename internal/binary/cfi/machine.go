@@ -46,11 +46,17 @@ type state struct {
 	regs      [NumRegs]RegRule
 }
 
-func (s *state) rule(signal bool) *Rule {
-	r := &Rule{CFAReg: s.cfaReg, CFAOffset: s.cfaOffset, Signal: signal}
+// cfa returns the terms of the CFA, as in a Rule.
+func (s *state) cfa() (Reg, int64) {
 	if s.cfaExpr != "" {
-		r.CFAReg, r.CFAOffset, r.CFAExpr = NumRegs, 0, s.cfaExpr
+		return NumRegs, 0
 	}
+	return s.cfaReg, s.cfaOffset
+}
+
+func (s *state) rule(signal bool) *Rule {
+	r := &Rule{CFAExpr: s.cfaExpr, Signal: signal}
+	r.CFAReg, r.CFAOffset = s.cfa()
 	r.plain = !signal && s.regs[RIP].Kind == Offset && s.regs[RSP].Kind == Unspecified
 	used := make([]RegRule, 0, NumRegs)
 	for _, rr := range s.regs {
@@ -68,28 +74,30 @@ type machine struct {
 	state
 	cie        *cie
 	code       cursor
-	loc        addr.Virt
+	loc, end   addr.Virt
 	remembered []state
 }
 
-// rows visits the FDE's rows until visit returns false, and reports whether the instructions up to
-// there were valid.
-func (f *FDE) rows(visit func(addr.Range, *state) bool) bool {
-	m := machine{state: f.cie.initial, cie: f.cie, code: f.program, loc: f.Start}
-	for m.code.more() && m.loc < f.End {
-		start := m.loc
+// start returns a machine that is before the FDE's first row.
+func (f *FDE) start() machine {
+	return machine{state: f.cie.initial, cie: f.cie, code: f.program, loc: f.Start, end: f.End}
+}
+
+// nextRow runs the instructions of one row, and returns the code that the state then holds for. It
+// reports false after the last row, and at an invalid instruction, which sets code.failed.
+func (m *machine) nextRow() (addr.Range, bool) {
+	start := m.loc
+	if start >= m.end {
+		return addr.Range{}, false
+	}
+	for m.loc == start && m.code.more() {
 		m.execute()
-		if m.code.failed || m.loc < start {
-			return false
-		}
-		if m.loc > start && !visit(addr.Range{Start: start, End: min(m.loc, f.End)}, &m.state) {
-			return true
-		}
 	}
-	if m.loc < f.End {
-		visit(addr.Range{Start: m.loc, End: f.End}, &m.state)
+	if m.loc == start {
+		m.loc = m.end
 	}
-	return true
+	m.code.failed = m.code.failed || m.loc < start
+	return addr.Range{Start: start, End: min(m.loc, m.end)}, !m.code.failed
 }
 
 // execute runs one instruction.

@@ -152,14 +152,13 @@ func (t *Table) Rule(pc addr.Virt) (*Rule, bool) {
 // Rule returns the rule at pc. If the FDE is damaged or does not cover pc, it returns a rule whose
 // Step gives BadCFI.
 func (f *FDE) Rule(pc addr.Virt) *Rule {
-	rule := badRule
-	f.rows(func(r addr.Range, s *state) bool {
-		if r.Contains(pc) {
-			rule = s.rule(f.Signal)
+	m := f.start()
+	for r, ok := m.nextRow(); ok && r.Start <= pc; r, ok = m.nextRow() {
+		if pc < r.End {
+			return m.rule(f.Signal)
 		}
-		return r.End <= pc
-	})
-	return rule
+	}
+	return badRule
 }
 
 var badRule = &Rule{CFAReg: NumRegs}
@@ -178,12 +177,32 @@ func (t *Table) Rows(pc addr.Virt) []Row {
 		return nil
 	}
 	var rows []Row
-	sound := f.rows(func(r addr.Range, s *state) bool {
-		rows = append(rows, Row{r, s.rule(f.Signal)})
-		return len(rows) <= maxRows
-	})
-	if !sound || len(rows) > maxRows {
+	m := f.start()
+	for r, ok := m.nextRow(); ok && len(rows) <= maxRows; r, ok = m.nextRow() {
+		rows = append(rows, Row{r, m.rule(f.Signal)})
+	}
+	if m.code.failed || len(rows) > maxRows {
 		return nil
+	}
+	return rows
+}
+
+// CFARow is the part of a Row that says where the CFA is from Start on.
+type CFARow struct {
+	Start  addr.Virt
+	Reg    Reg // as Rule.CFAReg
+	Offset int64
+}
+
+// AppendCFARows is a quicker form of [Table.Rows]. It appends nothing if the FDE is damaged.
+func (f *FDE) AppendCFARows(rows []CFARow) []CFARow {
+	m, first := f.start(), len(rows)
+	for r, ok := m.nextRow(); ok && len(rows)-first <= maxRows; r, ok = m.nextRow() {
+		reg, offset := m.cfa()
+		rows = append(rows, CFARow{r.Start, reg, offset})
+	}
+	if m.code.failed || len(rows)-first > maxRows {
+		return rows[:first]
 	}
 	return rows
 }

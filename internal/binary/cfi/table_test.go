@@ -109,6 +109,11 @@ func compareWithReadelf(t *testing.T, path string) {
 		if len(rows) == 0 || rows[0].Start != fde.Start || rows[len(rows)-1].End != fde.End {
 			t.Fatalf("%#x has the rows %v", fde, rows)
 		}
+		entry, _ := table.FDE(fde.Start)
+		same := func(a CFARow, b Row) bool { return a == CFARow{b.Start, b.Rule.CFAReg, b.Rule.CFAOffset} }
+		if brief := entry.AppendCFARows(nil); !slices.EqualFunc(brief, rows, same) {
+			t.Fatalf("%#x has the rows %v, and for its CFA %v", fde, rows, brief)
+		}
 		for i := 2; i < len(lines); i++ {
 			want, until := strings.Fields(lines[i]), fde.End
 			if i+1 < len(lines) {

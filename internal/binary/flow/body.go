@@ -69,6 +69,9 @@ func (o *Object) Body(fn *objfile.Func) (*Body, error) {
 	if o.last != nil && o.last.Func == fn {
 		return o.last, nil
 	}
+	if b := o.preloaded[fn]; b != nil {
+		return b, nil
+	}
 	b, err := o.scratch.walk(o, fn)
 	if err == nil {
 		o.last = b

@@ -41,9 +41,9 @@ func (f Frame) mayEqual(g Frame) bool {
 
 // applyCFI updates f from a new row of CFI. Between rows, step follows the instructions instead,
 // because some compilers write no CFI for epilogues.
-func (f *Frame) applyCFI(rule *cfi.Rule) {
-	depth := lowered(0, rule.CFAOffset-8)
-	switch rule.CFAReg {
+func (f *Frame) applyCFI(row cfi.CFARow) {
+	depth := lowered(0, row.Offset-8)
+	switch row.Reg {
 	case cfi.RSP:
 		f.sp, f.guessed = depth, false
 		f.framed = f.framed && depth > 0

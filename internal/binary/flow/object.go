@@ -15,12 +15,13 @@ import (
 
 // Object is the code of one file. It is not safe for concurrent use.
 type Object struct {
-	file    *objfile.File
-	callees map[addr.Virt]*Callee
-	exits   map[*objfile.Func]*exits
-	named   map[string]*objfile.Func // what Lookup has answered, since it reads all symbols
-	scratch walker
-	last    *Body
+	file      *objfile.File
+	callees   map[addr.Virt]*Callee
+	exits     map[*objfile.Func]*exits
+	named     map[string]*objfile.Func // what Lookup has answered, since it reads all symbols
+	scratch   walker
+	last      *Body
+	preloaded map[*objfile.Func]*Body
 
 	spans      []addr.Range
 	refTargets *bitmap
@@ -42,7 +43,7 @@ func (o *Object) File() *objfile.File { return o.file }
 
 // Alter marks more code as differing from the file at run time. Functions in that code cannot be analysed.
 func (o *Object) Alter(more ...objfile.Alteration) {
-	o.altered, o.last = append(o.alterations(), more...), nil
+	o.altered, o.last, o.preloaded = append(o.alterations(), more...), nil, nil
 }
 
 func (o *Object) alterations() []objfile.Alteration {

@@ -159,6 +159,7 @@ type refIndex struct {
 	heads   map[addr.Virt]int32 // 1 + an index in links
 	links   []refLink
 	imports map[string][]addr.Virt
+	byFunc  map[*objfile.Func][]Ref // what Refs has answered
 }
 
 type refLink struct {
@@ -176,7 +177,9 @@ func (o *Object) refIndex() *refIndex {
 	if o.refs != nil {
 		return o.refs
 	}
-	x := &refIndex{heads: map[addr.Virt]int32{}, imports: map[string][]addr.Virt{}}
+	x := &refIndex{heads: map[addr.Virt]int32{}, imports: map[string][]addr.Virt{}, byFunc: map[*objfile.Func][]Ref{}}
+	const usualDistance = 32 // in bytes, from one reference to the next
+	x.links = make([]refLink, 0, o.TextSize()/usualDistance)
 	entries := o.newBitmap()
 	for _, fn := range o.file.Funcs() {
 		entries.add(fn.Entry())
@@ -241,9 +244,15 @@ func (o *Object) refsTo(v addr.Virt, refs []Ref) []Ref {
 	return refs
 }
 
-// Refs returns the references to fn's entry.
+// Refs returns the references to fn's entry. The caller must not change them.
 func (o *Object) Refs(fn *objfile.Func) []Ref {
-	return o.refsTo(fn.Entry(), o.shortJumps(fn, fn.Entry()))
+	x := o.refIndex()
+	refs, known := x.byFunc[fn]
+	if !known {
+		refs = slices.Clip(o.refsTo(fn.Entry(), o.shortJumps(fn, fn.Entry())))
+		x.byFunc[fn] = refs
+	}
+	return refs
 }
 
 // ImportRefs returns the references to an import.

@@ -23,7 +23,7 @@ type part struct {
 	addr.Range
 	code []byte
 	base int // of its bytes in walker.marks
-	rows []cfi.Row
+	rows []cfi.CFARow
 }
 
 // block is an address from which decoding is to continue.
@@ -52,6 +52,7 @@ type walker struct {
 	// marks has for each byte 0, inside, or 1 + the index of the instruction that starts there.
 	marks []int32
 	insts []Inst
+	rows  []cfi.CFARow // of all parts
 	// work holds the blocks to decode. Those after a call wait in afterCalls until work is empty:
 	// the call may never return, so a jump to the same code gives a more reliable frame.
 	work, afterCalls []block
@@ -67,7 +68,7 @@ type walker struct {
 func (w *walker) walk(o *Object, fn *objfile.Func) (*Body, error) {
 	*w = walker{
 		Object: o, body: &Body{Func: fn, object: o},
-		parts: w.parts[:0], marks: w.marks[:0], insts: w.insts[:0], work: w.work[:0], afterCalls: w.afterCalls[:0],
+		parts: w.parts[:0], marks: w.marks[:0], insts: w.insts[:0], rows: w.rows[:0], work: w.work[:0], afterCalls: w.afterCalls[:0],
 		// Go's compiler puts no data in the text, and enters functions in the middle to recover from panics.
 		hasUnknownTargets: fn.Go && !fn.GoAsm || fn.Fragment || o.Parent(fn) != nil,
 	}
@@ -77,6 +78,8 @@ func (w *walker) walk(o *Object, fn *objfile.Func) (*Body, error) {
 	if err := w.addParts(fn); err != nil {
 		return nil, err
 	}
+	const usualLen = 4
+	w.insts = slices.Grow(w.insts, len(w.marks)/usualLen)
 	w.work = append(w.work, block{pc: fn.Entry()})
 	if err := w.drain(); err != nil {
 		return nil, err
@@ -116,7 +119,9 @@ func (w *walker) addParts(fn *objfile.Func) error {
 		}
 		if !fn.Go {
 			if fde, ok := w.file.CFI().FDE(r.Start); ok {
-				p.rows = w.file.CFI().Rows(r.Start)
+				first := len(w.rows)
+				w.rows = fde.AppendCFARows(w.rows)
+				p.rows = w.rows[first:]
 				w.hasUnknownTargets = w.hasUnknownTargets || fde.LSDA != 0
 			}
 		}
@@ -175,7 +180,7 @@ func (w *walker) run(b block) error {
 	pc, frame := b.pc, b.frame
 	row := sort.Search(len(p.rows), func(i int) bool { return p.rows[i].Start >= pc })
 	if b.kind == orphaned && row > 0 {
-		frame.applyCFI(p.rows[row-1].Rule)
+		frame.applyCFI(p.rows[row-1])
 	}
 	onlyNops := true
 	for pc < p.End {
@@ -193,7 +198,7 @@ func (w *walker) run(b block) error {
 			return nil
 		}
 		for ; row < len(p.rows) && p.rows[row].Start <= pc; row++ {
-			frame.applyCFI(p.rows[row].Rule)
+			frame.applyCFI(p.rows[row])
 		}
 
 		w.insts = append(w.insts, Inst{Addr: pc, Frame: frame, Via: x86.NoReg, Targeted: targeted})

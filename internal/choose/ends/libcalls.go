@@ -164,6 +164,9 @@ var (
 func (p *Plan) concludeLibraryCalls(t *probetab.Table) {
 	slices.Sort(p.deadEnds)
 	t.DeadEnds = p.deadEnds
+	if len(p.library) == 0 {
+		return
+	}
 	placed, blind := map[addr.Virt]bool{}, addr.Union(slices.Clone(t.Blind))
 	for i := range t.Sites {
 		placed[t.Sites[i].Addr] = placed[t.Sites[i].Addr] || t.Sites[i].Exit.Arrives()

@@ -25,8 +25,19 @@ func key(arg fetch.Arg) string {
 	if arg.Type == (fetch.Type{}) || arg.From == fetch.FromReg && (arg.Reg == x86.SP || arg.Reg >= x86.IP) {
 		return "" // it depends on the site
 	}
+	if arg.Is(arg.Reg) && arg.Type == fetch.Word {
+		return registerKeys[arg.Reg]
+	}
 	return arg.String()
 }
+
+// registerKeys are those of whole registers, which is what nearly all helper sites fetch.
+var registerKeys = func() (keys [x86.IP]string) {
+	for r := range x86.IP {
+		keys[r] = fetch.Register(r).String()
+	}
+	return keys
+}()
 
 // union adds to some fetches those of more that are new, as far as there is room.
 func union(args, more []fetch.Arg) []fetch.Arg {

@@ -45,9 +45,9 @@ type Table struct {
 	stubs    int
 }
 
-// New returns an empty table that will lie at an address.
-func New(at uint64) *Table {
-	t := &Table{at: at}
+// New returns an empty table that will lie at an address. It is written to the start of buffer, as long as it fits.
+func New(at uint64, buffer []byte) *Table {
+	t := &Table{at: at, data: buffer[:0]}
 	t.routines = t.addCIE("zR", cfaDefCFA, regSP, 8, cfaOffset|regIP, 8)
 	t.stubs = t.addCIE("zRS", cfaDefCFA, regSP, skew, cfaValOffset, regSP, skew)
 	return t

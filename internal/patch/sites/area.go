@@ -28,7 +28,7 @@ func (s *Set) layOut() {
 	}
 	next(undo.Size(s.plan.Patches() + len(s.semaphores)))
 	o.routines, o.bitmap, o.stubs = next(len(s.routines.Code())), next(len(s.callers.bitmap)), next(s.plan.Size())
-	table, indexAt := s.frames(Placement{})
+	table, indexAt := s.frames(Placement{}, make([]byte, 0, s.plan.Size())) // which is a fair guess
 	relays, faults := s.goIndexes(Placement{})
 	o.frames, o.goRelays, o.goFaults = next(len(table)), next(len(relays)), next(len(faults))
 	o.index = o.frames + uint64(indexAt)
@@ -74,21 +74,22 @@ func (s *Set) Emit(at Placement, process io.ReaderAt) (area []byte, log undo.Log
 	log.Sort()
 
 	area = make([]byte, o.end)
-	table, _ := s.frames(at)
+	table, _ := s.frames(at, area[o.frames:o.goRelays:o.goRelays])
 	relays, faults := s.goIndexes(at)
-	for offset, part := range map[*uint64][]byte{
-		new(uint64): log.Bytes(), &o.routines: s.routines.Code(), &o.bitmap: s.callers.bitmap, &o.stubs: stubs,
-		&o.frames: table, &o.goRelays: relays, &o.goFaults: faults,
-	} {
-		copy(area[*offset:], part)
-	}
+	copy(area, log.Bytes())
+	copy(area[o.routines:], s.routines.Code())
+	copy(area[o.bitmap:], s.callers.bitmap)
+	copy(area[o.stubs:], stubs)
+	copy(area[o.frames:], table)
+	copy(area[o.goRelays:], relays)
+	copy(area[o.goFaults:], faults)
 	_, err = binary.Encode(area[o.routines:], binary.LittleEndian, stub.Constants{Bias: at.Bias, GoRelays: at.Area + o.goRelays, GoFaults: at.Area + o.goFaults})
 	return area, log, err
 }
 
 // frames returns the CFI of the area's code and of the relays, and the offset of its index.
-func (s *Set) frames(at Placement) (table []byte, indexAt int) {
-	t := frames.New(at.Area + s.offsets.frames)
+func (s *Set) frames(at Placement, buffer []byte) (table []byte, indexAt int) {
+	t := frames.New(at.Area+s.offsets.frames, buffer)
 	t.AddRoutines(at.Area+s.offsets.routines, s.routines)
 	for i, w := range s.wishes {
 		rows, end := s.plan.Rows(i)

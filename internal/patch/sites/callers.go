@@ -21,8 +21,10 @@ func callersOf(funcs []*objfile.Func) callers {
 	c := callers{start: all.Start + 1, bitmap: make([]byte, (all.End-all.Start+63)/64*8)}
 	for _, fn := range funcs {
 		for _, r := range fn.Ranges {
-			for bit := r.Start - all.Start; bit < r.End-all.Start; bit++ {
-				c.bitmap[bit/8] |= 1 << (bit % 8)
+			for bit, end := r.Start-all.Start, r.End-all.Start; bit < end; {
+				count := min(end-bit, 8-bit%8) // in this byte
+				c.bitmap[bit/8] |= byte(1<<count-1) << (bit % 8)
+				bit += count
 			}
 		}
 	}

@@ -60,6 +60,7 @@ type Set struct {
 	opts     Options
 	code     *flow.Object
 	routines *stub.Routines
+	layouts  stub.Layouts
 	wishes   []*wish // one for each of plan.Funcs
 	byFunc   map[*objfile.Func]*wish
 	plan     *window.Plan
@@ -105,6 +106,8 @@ type wish struct {
 // Place gives sites to a choice, and marks in it what can have none.
 func Place(choice *selection.Choice, o Options) *Set {
 	s := newSet(choice.Code, o)
+	s.preload(choice)
+	defer s.code.Unload()
 	s.addFuncs(choice)
 	conclude := s.addRequests(choice)
 	helpers, concludeHelpers := s.addHelpers(choice)
@@ -126,6 +129,18 @@ func Place(choice *selection.Choice, o Options) *Set {
 		}
 	}
 	return s
+}
+
+// preload analyses the chosen functions once, since several steps need each of them.
+func (s *Set) preload(choice *selection.Choice) {
+	if len(choice.Funcs) <= selection.Few {
+		return
+	}
+	funcs := make([]*objfile.Func, len(choice.Funcs))
+	for i, fn := range choice.Funcs {
+		funcs[i] = fn.Func
+	}
+	s.code.Preload(funcs)
 }
 
 func refuse(choice *selection.Choice, o Options, why error) *Set {
@@ -203,7 +218,8 @@ func (s *Set) planWindows() {
 }
 
 func (s *Set) makeHooks() {
-	s.hooks = make([]hook, len(s.plan.Sites))
+	count := len(s.plan.Sites)
+	s.hooks, s.Table.Sites, s.Records = make([]hook, count), slices.Grow(s.Table.Sites, count), slices.Grow(s.Records, count)
 	for i, site := range s.plan.Sites {
 		switch w := s.wishes[site.Func]; {
 		case site.Point:
@@ -240,9 +256,9 @@ func (s *Set) addSite(w *wish, symbol string, site probetab.Site, shape stub.Sha
 func (s *Set) addRecord(site probetab.Site, shape stub.Shape, v values, goroutine bool) hook {
 	from := stub.Source{ByABI: v.byABI, Goroutine: goroutine, Site: v.ip, NoErrno: !s.opts.FSBase || s.opts.NoPointers != ""}
 	from.Returned = site.Exit == probetab.ExitResume
-	if shape.Data = stub.Lay(v.Args, from); shape.Data.ReadsPointers() && s.opts.NoPointers != "" {
+	if shape.Data = s.layouts.Lay(v.Args, from); shape.Data.ReadsPointers() && s.opts.NoPointers != "" {
 		from.NoPointers = true
-		shape.Data, s.unread = stub.Lay(v.Args, from), true
+		shape.Data, s.unread = s.layouts.Lay(v.Args, from), true
 	}
 	s.ReadsPointers = s.ReadsPointers || shape.Data.ReadsPointers()
 	site.Values, site.DataSize, site.Spans = v.Layout, shape.Data.Size, shape.Data.Spans

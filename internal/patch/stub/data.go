@@ -87,6 +87,34 @@ type Source struct {
 	Site addr.Virt
 }
 
+// Layouts remembers what [Lay] has returned, since thousands of sites fetch the same. The zero value is ready for use.
+type Layouts struct {
+	known map[layoutKey]Data
+	args  []byte
+}
+
+type layoutKey struct {
+	from Source
+	args string
+}
+
+// Lay is like the function of that name. Its results share their memory.
+func (l *Layouts) Lay(args []fetch.Arg, from Source) Data {
+	l.args = l.args[:0]
+	for _, arg := range args {
+		l.args = arg.AppendKey(l.args)
+	}
+	d, ok := l.known[layoutKey{from, string(l.args)}]
+	if !ok {
+		if l.known == nil {
+			l.known = map[layoutKey]Data{}
+		}
+		d = Lay(args, from)
+		l.known[layoutKey{from, string(l.args)}] = d
+	}
+	return d
+}
+
 // Lay gives each fetch its place.
 func Lay(args []fetch.Arg, from Source) Data {
 	if !slices.ContainsFunc(args, func(a fetch.Arg) bool { return a.From == fetch.FromReg && a.Reg == x86.IP }) {

@@ -31,7 +31,7 @@ const (
 
 // For returns the offset of the routine for a shape.
 func (r *Routines) For(s Shape) int {
-	return r.routine(s.name(), s.Kind, func(f *frame) {
+	return r.routine(s.key(), s.Kind, func(f *frame) {
 		if s.Filtered {
 			none := f.NewLabel()
 			f.findCall(asm.AX, none)

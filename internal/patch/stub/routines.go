@@ -2,7 +2,6 @@ package stub
 
 import (
 	"encoding/binary"
-	"fmt"
 	"unsafe"
 
 	"github.com/gouprobe/gouprobe/internal/patch/asm"
@@ -12,7 +11,7 @@ import (
 type Routines struct {
 	code    asm.Assembler
 	tsc     bool
-	offsets map[string]int // of the routines so far
+	offsets map[any]int // of the routines so far, each by its name or its shapeKey
 	rows    []FrameRow
 
 	constants, callers, errnos, makeRoom asm.Label
@@ -62,7 +61,7 @@ func (r Row) Bytes() []byte {
 // New returns an empty set of routines. With tsc their times are counts of the CPU's
 // time stamp counter, and otherwise nanoseconds of CLOCK_MONOTONIC.
 func New(tsc bool) *Routines {
-	r := &Routines{tsc: tsc, offsets: map[string]int{}}
+	r := &Routines{tsc: tsc, offsets: map[any]int{}}
 	r.constants = r.reserve(CallersAt)
 	r.callers = r.reserve((MaxCallers + 1) * RowSize)
 	r.errnos = r.reserve(MaxErrnos * RowSize)
@@ -81,13 +80,13 @@ func (r *Routines) reserve(size int) asm.Label {
 // Code returns all the routines so far.
 func (r *Routines) Code() []byte { return r.code.Code() }
 
-// routine returns the offset of the routine with a name. If that is new, emit is given its small frame.
-func (r *Routines) routine(name string, kind Kind, emit func(*frame)) int {
-	offset, ok := r.offsets[name]
+// routine returns the offset of the routine with a key. If that is new, emit is given its small frame.
+func (r *Routines) routine(key any, kind Kind, emit func(*frame)) int {
+	offset, ok := r.offsets[key]
 	if !ok {
 		r.code.Align(64)
 		offset = r.code.Len()
-		r.offsets[name] = offset
+		r.offsets[key] = offset
 		f := &frame{Routines: r, Assembler: &r.code, kind: kind}
 		f.enter()
 		emit(f)
@@ -139,6 +138,15 @@ func (r *Routines) ForTrial(calls int) int {
 	return offset
 }
 
-func (s Shape) name() string {
-	return fmt.Sprint(s.Kind, s.Slice, s.When, s.Chain, s.NotesCall, s.NotesHidden, s.Filtered, s.Data.key)
+// shapeKey is what tells the routines of shapes apart.
+type shapeKey struct {
+	kind                                    Kind
+	slice                                   int
+	when                                    When
+	chain, notesCall, notesHidden, filtered bool
+	data                                    string
+}
+
+func (s *Shape) key() shapeKey {
+	return shapeKey{s.Kind, s.Slice, s.When, s.Chain, s.NotesCall, s.NotesHidden, s.Filtered, s.Data.key}
 }

@@ -75,7 +75,7 @@ func (p *Plan) Emit(at addr.Virt, hook func(site int) Hook) (stubs []byte, patch
 
 	patches = make([]Patch, len(p.edits))
 	memory := make([]byte, 2*longCall*len(p.edits))
-	for i, e := range p.edits {
+	for i, e := range sortedEdits(p.edits) {
 		n := int(e.size)
 		old, code := memory[:n:n], memory[n:2*n:2*n]
 		memory = memory[2*n:]
@@ -94,6 +94,12 @@ func (p *Plan) Emit(at addr.Virt, hook func(site int) Hook) (stubs []byte, patch
 	if err != nil {
 		return nil, nil, err
 	}
-	slices.SortFunc(patches, func(a, b Patch) int { return cmp.Compare(a.Addr, b.Addr) })
 	return stubs, patches, nil
+}
+
+// sortedEdits returns a copy of some edits, in the order of their addresses.
+func sortedEdits(edits []edit) []edit {
+	edits = slices.Clone(edits)
+	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.at, b.at) })
+	return edits
 }

@@ -45,6 +45,7 @@ type instState struct {
 	checked, movable    bool
 	wanted              bool // it is one of the request's points
 	branch              bool // or one of its branches
+	point               bool // a point has been granted its hook there
 }
 
 type decision struct {

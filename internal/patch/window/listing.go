@@ -21,9 +21,7 @@ func (p *Plan) Listing(fn int) (lines []string) {
 			lines = append(lines, fmt.Sprintf("moved %#x: %s", pc, in.Text(code[pc-r.Start:], pc)))
 		}
 	}
-	edits := slices.Clone(p.edits[f.edits.start:f.edits.end])
-	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.at, b.at) })
-	for _, e := range edits {
+	for _, e := range sortedEdits(p.edits[f.edits.start:f.edits.end]) {
 		what, to := "jmp", stubLabel(e.stub-f.stubs.start)
 		if e.size != longJump && e.size != shortJump {
 			what = "the branch now leads to"

@@ -102,6 +102,7 @@ type Site struct {
 // New plans the patches for some functions of an object.
 func New(code *flow.Object, funcs []Request, o Options) *Plan {
 	p := &Plan{Funcs: make([]Func, len(funcs)), file: code.File()}
+	p.reserve(funcs)
 	l := &layout{code: code, options: o}
 	// In the order of addresses, a function has the first claim to the padding that follows it.
 	order := make([]int, len(funcs))
@@ -133,6 +134,18 @@ func New(code *flow.Object, funcs []Request, o Options) *Plan {
 	}
 	slices.SortFunc(p.copies, byAddress)
 	return p
+}
+
+// reserve makes room for what the requests usually come to, so that the slices need not grow in many steps.
+func (p *Plan) reserve(funcs []Request) {
+	sites := 0
+	for i := range funcs {
+		r := &funcs[i]
+		sites += r.Entries + 2*r.Exits + len(r.Points) + len(r.Branches)
+	}
+	p.Sites, p.hooks, p.moved = make([]Site, 0, sites), make([]int32, 0, sites), make([]addr.Range, 0, sites)
+	p.links, p.edits, p.copies = make([]link, 0, 3*sites/2), make([]edit, 0, sites), make([]Detour, 0, sites)
+	p.stubs, p.rows = make([]byte, 0, 40*sites), make([]Row, 0, 7*sites)
 }
 
 // Census returns how many functions of an object can be called, and how many of those can have their

@@ -44,6 +44,11 @@ type innerJump struct{ at, to int }
 func (w *stubWriter) write(fn int, g grant) {
 	w.fn, w.grant, w.jumps = fn, g, w.jumps[:0]
 	w.offsets = append(w.offsets[:0], make([]int32, len(w.insts))...)
+	for _, i := range g.points {
+		if i >= 0 {
+			w.state[i].point = true
+		}
+	}
 	f := &w.Funcs[fn]
 	f.First = len(w.Sites)
 	f.stubs.start, f.links.start, f.edits.start, f.moved.start, f.rows.start = w.lengths()
@@ -104,6 +109,9 @@ func (w *stubWriter) writeInst(i int, f *Func) {
 
 // pointHooks appends the hooks of the points at insts[i], for a moment when rsp is lower by some bytes.
 func (w *stubWriter) pointHooks(i int, lower int32) {
+	if !w.state[i].point {
+		return
+	}
 	// The spare points come first, since they tell how execution has got here.
 	for k := range w.points {
 		if n := (k + len(w.points) - w.Spare) % len(w.points); w.points[n] == i {
