@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -65,18 +66,51 @@ type timeline struct {
 	events   [][]byte
 }
 
+// sequence is what earlier packets of one writer have declared for its later ones.
+type sequence struct {
+	names        map[[2]uint64]string // by the field of InternedData and the number
+	incremental  map[uint64]uint64    // the readings of such clocks
+	clock, track uint64               // the defaults
+}
+
+// read takes in a packet's declarations, and returns its time.
+func (s *sequence) read(t *testing.T, packet wire) uint64 {
+	t.Helper()
+	for _, table := range []protowire.Number{2, 3} {
+		for _, data := range parseWire(t, wireField[[]byte](packet, 12))[table] {
+			name := parseWire(t, data.([]byte))
+			s.names[[2]uint64{uint64(table), wireField[uint64](name, 1)}] = string(wireField[[]byte](name, 2))
+		}
+	}
+	for _, data := range parseWire(t, wireField[[]byte](packet, 6))[1] {
+		if clock := parseWire(t, data.([]byte)); wireField[uint64](clock, 3) == 1 {
+			s.incremental[wireField[uint64](clock, 1)] = wireField[uint64](clock, 2)
+		}
+	}
+	if defaults := parseWire(t, wireField[[]byte](packet, 59)); len(defaults) > 0 {
+		s.clock, s.track = wireField[uint64](defaults, 58), wireField[uint64](parseWire(t, wireField[[]byte](defaults, 11)), 11)
+	}
+	time, clock := wireField[uint64](packet, 8), cmp.Or(wireField[uint64](packet, 58), s.clock)
+	if before, ok := s.incremental[clock]; ok {
+		time += before
+		s.incremental[clock] = time
+	}
+	return time
+}
+
 // readTimeline reads a trace as Perfetto does. If strict, tracks and names must be declared and slices must nest.
 func readTimeline(t *testing.T, trace []byte, strict bool) timeline {
 	t.Helper()
 	line := timeline{threads: map[uint64]string{}}
-	names, open := map[[2]uint64]string{}, map[uint64][]*timelineSlice{}
+	sequences, open := map[uint64]*sequence{}, map[uint64][]*timelineSlice{}
 	for _, data := range parseWire(t, trace)[1] {
 		packet := parseWire(t, data.([]byte))
-		sequence, time := wireField[uint64](packet, 10), wireField[uint64](packet, 8)
-		for _, data := range parseWire(t, wireField[[]byte](packet, 12))[2] {
-			name := parseWire(t, data.([]byte))
-			names[[2]uint64{sequence, wireField[uint64](name, 1)}] = string(wireField[[]byte](name, 2))
+		id := wireField[uint64](packet, 10)
+		if sequences[id] == nil {
+			sequences[id] = &sequence{names: map[[2]uint64]string{}, incremental: map[uint64]uint64{}}
 		}
+		seq := sequences[id]
+		time := seq.read(t, packet)
 		if track := parseWire(t, wireField[[]byte](packet, 60)); len(track) > 0 {
 			line.threads[wireField[uint64](track, 1)] = string(wireField[[]byte](parseWire(t, wireField[[]byte](track, 4)), 5))
 		}
@@ -85,8 +119,8 @@ func readTimeline(t *testing.T, trace []byte, strict bool) timeline {
 		}
 		line.events = append(line.events, wireField[[]byte](packet, 11))
 		event := parseWire(t, wireField[[]byte](packet, 11))
-		kind, track := wireField[uint64](event, 9), wireField[uint64](event, 11)
-		s := &timelineSlice{name: names[[2]uint64{sequence, wireField[uint64](event, 10)}], track: track, begin: time, args: map[string]string{}}
+		kind, track := wireField[uint64](event, 9), cmp.Or(wireField[uint64](event, 11), seq.track)
+		s := &timelineSlice{name: seq.names[[2]uint64{2, wireField[uint64](event, 10)}], track: track, begin: time, args: map[string]string{}}
 		inner := len(open[track]) - 1
 		if _, known := line.threads[track]; strict && (!known || kind != 2 && s.name == "" || kind == 2 && inner < 0) {
 			t.Fatalf("no track, name or beginning for %v", event)
@@ -107,7 +141,7 @@ func readTimeline(t *testing.T, trace []byte, strict bool) timeline {
 			if text == "" {
 				text = fmt.Sprint(int64(wireField[uint64](arg, 2) | wireField[uint64](arg, 3) | wireField[uint64](arg, 4)))
 			}
-			s.args[string(wireField[[]byte](arg, 10))] = text
+			s.args[seq.names[[2]uint64{3, wireField[uint64](arg, 1)}]] = text
 		}
 	}
 	return line
@@ -173,8 +207,8 @@ func TestViewsTimeline(t *testing.T) {
 			text += event.String() + "\n"
 		}
 		viewMatches(t, text,
-			`name_iid:\d.*TYPE_SLICE_BEGIN +track_uuid.*name:"text" +string_value:"\\"GET /index\\"".*name:"len" +int_value:10`,
-			`TYPE_SLICE_END.*name:"ret" +int_value:-10`)
+			`name_iid:\d.*TYPE_SLICE_BEGIN .*name_iid:\d+ +string_value:"\\"GET /index\\"".*name_iid:\d+ +int_value:10`,
+			`TYPE_SLICE_END.*name_iid:\d+ +int_value:-10`)
 	})
 }
 

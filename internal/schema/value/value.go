@@ -132,6 +132,15 @@ func (v Value) Uint64() (uint64, bool) {
 	return v.num, v.integral() && (!v.signed() || int64(v.num) >= 0)
 }
 
+// Word returns the kind of v without a copy of it, and its 64 bits if it is an integer or a boolean. For an integer
+// that needs more bits, the kind is KindUnknown.
+func Word(v *Value) (Kind, uint64) {
+	if v.flags&flagWide != 0 {
+		return KindUnknown, 0
+	}
+	return v.kind, v.num
+}
+
 // Float64 returns any number, rounded if need be, and whether v is one.
 func (v Value) Float64() (float64, bool) {
 	switch {

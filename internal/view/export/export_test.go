@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/report"
@@ -120,18 +121,26 @@ func wireField(m []byte, want protowire.Number) (number uint64, data []byte) {
 
 // timelineOf returns a line for each event of a Perfetto trace: its time, its type and its name.
 func timelineOf(trace []byte) (lines []string) {
-	names := map[uint64][]byte{}
+	names, now := map[uint64][]byte{}, uint64(0)
 	for len(trace) > 0 {
 		_, _, size := protowire.ConsumeField(trace)
 		_, packet := wireField(trace[:size], tracePacket)
 		trace = trace[size:]
 		_, interned := wireField(packet, packetInternedData)
 		if _, entry := wireField(interned, internedEventNames); entry != nil {
-			id, _ := wireField(entry, eventNameID)
-			_, names[id] = wireField(entry, eventNameName)
+			id, _ := wireField(entry, internedID)
+			_, names[id] = wireField(entry, internedName)
+		}
+		if _, snapshot := wireField(packet, packetClockSnapshot); snapshot != nil {
+			_, clock := wireField(snapshot, snapshotClocks)
+			now, _ = wireField(clock, clockTimestamp)
 		}
 		if _, event := wireField(packet, packetTrackEvent); event != nil {
 			time, _ := wireField(packet, packetTimestamp)
+			if clock, _ := wireField(packet, packetClockID); clock != traceClock {
+				now += time
+				time = now
+			}
 			kind, _ := wireField(event, eventType)
 			name, _ := wireField(event, eventNameRef)
 			lines = append(lines, fmt.Sprintf("%d %d %s", time, kind, names[name]))
@@ -166,6 +175,38 @@ func TestPerfettoGivesAWaitItsOwnSlice(t *testing.T) {
 	sameLines(t, timelineOf(out.Bytes()), []string{
 		fmt.Sprint(start, " 1 load"), fmt.Sprint(end-waited, " 1 [waiting for the recorder]"), fmt.Sprint(end, " 2 "), fmt.Sprint(end, " 2 "),
 	})
+}
+
+// written returns the last packet that write makes, once a first event has been written at time 1000.
+func written(t *testing.T, write func(*packetWriter)) (trace, last []byte) {
+	var out bytes.Buffer
+	p := newPacketWriter(&out)
+	p.event(instant, 1000, 1, p.named("first"), nil)
+	write(&p)
+	check(t, p.out.Close())
+	_, last = wireField(out.Bytes(), tracePacket)
+	return out.Bytes(), last
+}
+
+func TestPerfettoTimesMayGoBack(t *testing.T) {
+	trace, _ := written(t, func(p *packetWriter) {
+		for _, time := range []uint64{1005, 7, 1005, 1 << 40} {
+			p.event(instant, time, 1, p.named("e"), []value.Value{value.String("long", strings.Repeat("x", int(time%300)))})
+		}
+	})
+	sameLines(t, timelineOf(trace), []string{"1000 3 first", "1005 3 e", "7 3 e", "1005 3 e", fmt.Sprint(1<<40, " 3 e")})
+}
+
+func TestPerfettoShowsAWideIntegerWhole(t *testing.T) {
+	for _, form := range []value.Form{value.FormInt, value.FormUint} {
+		layout := value.Layout{Nodes: []value.Node{{Form: form, Bits: []value.Bits{{Fetch: value.Constant, Width: 64, Add: 5}, {Fetch: value.Constant, Width: 64, Add: 1}}}}}
+		_, packet := written(t, func(p *packetWriter) { p.event(instant, 1000, 1, p.named("e"), layout.Decode(nil, nil, nil, nil)) })
+		_, event := wireField(packet, packetTrackEvent)
+		_, annotation := wireField(event, eventAnnotations)
+		if _, text := wireField(annotation, annotationString); string(text) != "18446744073709551621" {
+			t.Errorf("2^64 + 5 is written as %q", annotation)
+		}
+	}
 }
 
 func TestPerfettoFollowsTheFilter(t *testing.T) {

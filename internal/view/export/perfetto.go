@@ -6,90 +6,10 @@ import (
 	"fmt"
 	"io"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/gouprobe/gouprobe/internal/schema/value"
-	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
 )
-
-// The numbers of Perfetto's protos/perfetto/trace/perfetto_trace.proto, a group for each message.
-const (
-	tracePacket = 1
-
-	packetTimestamp       = 8
-	packetSequenceID      = 10
-	packetTrackEvent      = 11
-	packetInternedData    = 12
-	packetSequenceFlags   = 13
-	packetTrackDescriptor = 60
-	flagStateCleared      = 1
-	flagNeedsState        = 2
-
-	internedEventNames = 2
-	eventNameID        = 1
-	eventNameName      = 2
-
-	trackUUID    = 1
-	trackName    = 2
-	trackProcess = 3
-	trackThread  = 4
-	trackParent  = 5
-
-	processPID  = 1
-	processName = 6
-
-	threadPID  = 1
-	threadTID  = 2
-	threadName = 5
-
-	eventAnnotations = 4
-	eventType        = 9
-	eventNameRef     = 10
-	eventTrack       = 11
-	typeSliceBegin   = 1
-	typeSliceEnd     = 2
-	typeInstant      = 3
-
-	annotationBool    = 2
-	annotationUint    = 3
-	annotationInt     = 4
-	annotationDouble  = 5
-	annotationString  = 6
-	annotationName    = 10
-	annotationMembers = 11
-)
-
-type message = output.Message
-
-func annotate(m message, field protowire.Number, v *value.Value) message {
-	m, start := m.Begin(field)
-	m = m.Text(annotationName, v.Name)
-	switch kind := v.Kind(); {
-	case kind == value.KindInt:
-		n, _ := v.Int64()
-		m = m.Uint(annotationInt, uint64(n))
-	case kind == value.KindUint:
-		n, _ := v.Uint64()
-		m = m.Uint(annotationUint, n)
-	case kind == value.KindBool:
-		n, _ := v.Uint64()
-		m = m.Uint(annotationBool, n)
-	case kind == value.KindFloat:
-		f, _ := v.Float64()
-		m = m.Float(annotationDouble, f)
-	case kind == value.KindStruct && len(v.Fields()) > 0:
-		for i := range v.Fields() {
-			m = annotate(m, annotationMembers, &v.Fields()[i])
-		}
-	default: // as in the listing, where quotes tell a string from a remark
-		var text int
-		m, text = m.Begin(annotationString)
-		m = message(v.AppendText(m)).End(text)
-	}
-	return m.End(start)
-}
 
 // track is a row of the timeline. Tracks and slices in this file are Perfetto's: a slice is the bar
 // of one call.
@@ -110,9 +30,7 @@ type track struct {
 const levelsPerTrack = 500
 
 type timeline struct {
-	out       *output.Buffer
-	uuids     uint64
-	nameIDs   map[string]uint64
+	packetWriter
 	processes map[int]*track
 	threads   map[[2]int]*track
 	stacks    map[int]*track       // by Call.Track
@@ -123,10 +41,9 @@ type timeline struct {
 // Perfetto writes a trace for ui.perfetto.dev: a slice for each call, and an instant for each other event.
 func Perfetto(w io.Writer, events *stream.Stream) error {
 	t := &timeline{
-		out: output.NewBuffer(w), nameIDs: map[string]uint64{},
-		processes: map[int]*track{}, threads: map[[2]int]*track{}, stacks: map[int]*track{},
+		packetWriter: newPacketWriter(w),
+		processes:    map[int]*track{}, threads: map[[2]int]*track{}, stacks: map[int]*track{},
 	}
-	t.packet(message{}.Uint(packetSequenceFlags, flagStateCleared))
 	events.Opened = func(c *stream.Call) { *t.open.Of(c) = nil }
 	events.Waited = t.wait
 	err := cmp.Or(events.Each(t.add), t.out.Close())
@@ -143,15 +60,15 @@ func (t *timeline) add(e *stream.Event) error {
 		t.end(c, e)
 	case report.TypeEvent:
 		if c == nil {
-			t.event(typeInstant, e.Time, t.thread(e).uuid, e.Name, e.Args())
+			t.event(instant, e.Time, t.thread(e).uuid, t.named(e.Name), e.Args())
 		} else {
-			t.event(typeInstant, e.Time, t.begin(c, e, nil).uuid, e.Name, e.Args())
+			t.event(instant, e.Time, t.begin(c, e, nil).uuid, t.named(e.Name), e.Args())
 		}
 	case report.TypeLost:
 		if t.losses == 0 {
 			t.losses = t.describe(0, message{}.Text(trackName, "lost samples"))
 		}
-		t.event(typeInstant, e.Time, t.losses, "lost", []value.Value{value.Uint("count", e.Count)})
+		t.event(instant, e.Time, t.losses, t.named("lost"), []value.Value{value.Uint("count", e.Count)})
 	}
 	return t.out.Spill()
 }
@@ -160,8 +77,8 @@ func (t *timeline) add(e *stream.Event) error {
 // The slices around it keep their true ends, to line up with other threads.
 func (t *timeline) wait(e *stream.Event) {
 	uuid := t.begin(e.Selected, e, nil).uuid
-	t.event(typeSliceBegin, e.Time-e.Count, uuid, "[waiting for the recorder]", nil)
-	t.event(typeSliceEnd, e.Time, uuid, "", nil)
+	t.event(sliceBegin, e.Time-e.Count, uuid, t.named("[waiting for the recorder]"), nil)
+	t.event(sliceEnd, e.Time, uuid, t.named(""), nil)
 }
 
 // begin starts the slices of c and of the calls around it that have none yet, and returns their track.
@@ -171,7 +88,10 @@ func (t *timeline) begin(c *stream.Call, e *stream.Event, args []value.Value) *t
 		return *on
 	}
 	if c.Outer != nil {
-		if *on = t.begin(c.Outer, e, nil); c.Level%levelsPerTrack == 0 {
+		if *on = *t.open.Of(c.Outer); *on == nil {
+			*on = t.begin(c.Outer, e, nil)
+		}
+		if c.Level%levelsPerTrack == 0 {
 			*on = t.deeper(*on, c.Level)
 		}
 	} else {
@@ -181,16 +101,20 @@ func (t *timeline) begin(c *stream.Call, e *stream.Event, args []value.Value) *t
 		t.thread(e)
 	}
 	if !c.Headless {
-		t.event(typeSliceBegin, c.Start, (*on).uuid, c.Func.Name, args)
+		t.event(sliceBegin, c.Start, (*on).uuid, &t.namesOf(c.Func).begin, args)
 	}
 	return *on
 }
 
 func (t *timeline) end(c *stream.Call, e *stream.Event) {
-	uuid, values := t.begin(c, e, nil).uuid, e.Results()
+	on := *t.open.Of(c)
+	if on == nil {
+		on = t.begin(c, e, nil)
+	}
+	uuid, values := on.uuid, e.Results()
 	switch {
 	case c.Headless:
-		t.event(typeInstant, e.Time, uuid, e.Name, values)
+		t.event(instant, e.Time, uuid, t.named(e.Name), values)
 		return
 	case c.End == report.EndOpen: // Perfetto shows a slice without an end as such
 		return
@@ -206,7 +130,7 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	if c.End != report.EndReturn {
 		values = append(values[:len(values):len(values)], value.Enum("end", int64(c.End), c.End.String()))
 	}
-	t.event(typeSliceEnd, e.Time, uuid, "", values)
+	t.event(sliceEnd, e.Time, uuid, &t.namesOf(c.Func).end, values)
 }
 
 // appendOffCPU appends how the time of a call that was not always running divides.
@@ -268,38 +192,4 @@ func (t *timeline) thread(e *stream.Event) *track {
 	thread.uuid, thread.comm = t.describe(thread.uuid, message{}.Bytes(trackThread, about)), e.Comm
 	t.threads[key] = thread
 	return thread
-}
-
-// describe writes a track's descriptor and returns its uuid. If uuid is 0, it assigns a new one.
-func (t *timeline) describe(uuid uint64, descriptor message) uint64 {
-	if uuid == 0 {
-		t.uuids++
-		uuid = t.uuids
-	}
-	t.packet(message{}.Bytes(packetTrackDescriptor, descriptor.Uint(trackUUID, uuid)))
-	return uuid
-}
-
-func (t *timeline) packet(m message) {
-	t.out.B = message(t.out.B).Bytes(tracePacket, m.Uint(packetSequenceID, 1))
-}
-
-func (t *timeline) event(kind, time, uuid uint64, name string, values []value.Value) {
-	m, packet := message(t.out.B).Begin(tracePacket)
-	m = m.Uint(packetTimestamp, time).Uint(packetSequenceID, 1).Uint(packetSequenceFlags, flagNeedsState)
-	id := t.nameIDs[name]
-	if id == 0 && name != "" {
-		id = uint64(len(t.nameIDs) + 1)
-		t.nameIDs[name] = id
-		m = m.Bytes(packetInternedData, message{}.Bytes(internedEventNames, message{}.Uint(eventNameID, id).Text(eventNameName, name)))
-	}
-	m, event := m.Begin(packetTrackEvent)
-	m = m.Uint(eventType, kind).Uint(eventTrack, uuid)
-	if id != 0 {
-		m = m.Uint(eventNameRef, id)
-	}
-	for i := range values {
-		m = annotate(m, eventAnnotations, &values[i])
-	}
-	t.out.B = m.End(event).End(packet)
 }

@@ -49,11 +49,20 @@ func (m Message) Begin(field protowire.Number) (Message, int) {
 // End fills in the length of the field that began at start.
 func (m Message) End(start int) Message {
 	size := len(m) - start
-	if size >= 0x80 { // Begin left room for one byte
+	if size > MaxShort {
 		more := protowire.SizeVarint(uint64(size)) - 1
 		m = append(m, make([]byte, more)...)
 		copy(m[start+more:], m[start:])
 	}
 	m[:start-1].Varint(uint64(size))
+	return m
+}
+
+// MaxShort is the most bytes whose length fits in the one byte that [Message.Begin] leaves for it.
+const MaxShort = 0x7f
+
+// EndShort is [Message.End] for at most MaxShort bytes. It is small enough to be inlined.
+func (m Message) EndShort(start int) Message {
+	m[start-1] = byte(len(m) - start)
 	return m
 }
