@@ -110,7 +110,7 @@ func (in *Info) readType(d dw.DIE, lang Language) *Type {
 	case d.Tag() == dwarf.TagUnspecifiedType && t.Name == "decltype(nullptr)":
 		t.Kind = Pointer
 	}
-	if t.readRepresentation(); t.Opaque && t.isAlias() {
+	if t.readRepresentation(); t.Opaque && t.IsAlias() {
 		t.Kind = Unknown // Strip would lose the mark
 	}
 	return t
@@ -140,12 +140,13 @@ func (t *Type) Elem() *Type {
 	return t.info.typeOf(t.entry.Attr(dwarf.AttrType), t.Language)
 }
 
-func (t *Type) isAlias() bool { return t.Kind >= Typedef }
+// IsAlias reports whether t is a typedef or a qualifier, and so stands for its Elem.
+func (t *Type) IsAlias() bool { return t.Kind >= Typedef }
 
 // unaliased removes typedefs and qualifiers.
 func (t *Type) unaliased() *Type {
 	for range maxNesting {
-		if !t.isAlias() {
+		if !t.IsAlias() {
 			return t
 		}
 		t = t.Elem()
@@ -275,7 +276,7 @@ func (t *Type) alignment(depth int) int64 {
 
 func (t *Type) naturalAlignment(depth int) int64 {
 	switch {
-	case t.isAlias(), t.Kind == Array && !t.Vector:
+	case t.IsAlias(), t.Kind == Array && !t.Vector:
 		return t.Elem().alignment(depth)
 	case t.Strip() != t:
 		return t.Strip().alignment(depth)

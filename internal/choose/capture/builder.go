@@ -1,8 +1,6 @@
 package capture
 
 import (
-	"encoding/binary"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -41,29 +39,25 @@ func (o *object) fit(limit fetch.Budget, plan func(*builder) []value.Node) Captu
 	return c
 }
 
+// fitResults is fit for a return. Its first fetch is always rax, as [Planner.Results] promises.
+func (o *object) fitResults(plan func(*builder) []value.Node) Capture {
+	return o.fit(o.opts.Limits.Results, func(b *builder) []value.Node {
+		b.add(fetch.Register(x86.AX))
+		return plan(b)
+	})
+}
+
 // fitVariables is fit for the arguments or the results of a function. Many functions have the same, and they share one Capture.
 func (o *object) fitVariables(vars []variable, results bool) Capture {
-	key := fmt.Append(nil, results)
+	key := strconv.AppendBool(nil, results)
 	for _, v := range vars {
-		key = fmt.Appendf(key, "%q%p", v.name, v.typ)
-		for _, p := range v.storage {
-			for _, n := range [...]int64{p.start, p.size, p.skip, p.at.offset, int64(len(p.at.untrusted))} {
-				key = binary.AppendVarint(key, n)
-			}
-			key = p.at.arg(fetch.Word).AppendKey(key)
-			for _, set := range [...]bool{p.memory, p.flag, p.at.upper} {
-				key = strconv.AppendBool(key, set)
-			}
-		}
+		key = v.appendKey(key)
 	}
 	c, ok := o.captures[string(key)]
 	switch {
 	case ok:
 	case results:
-		c = o.fit(o.opts.Limits.Results, func(b *builder) []value.Node {
-			b.add(fetch.Register(x86.AX))
-			return b.nodes(vars)
-		})
+		c = o.fitResults(func(b *builder) []value.Node { return b.nodes(vars) })
 	default:
 		c = o.fit(o.opts.Limits.Params, func(b *builder) []value.Node { return b.nodes(vars) })
 	}
@@ -71,6 +65,7 @@ func (o *object) fitVariables(vars []variable, results bool) Capture {
 	return c
 }
 
+// fitNamed is fit, and also returns the name of each fetch.
 func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) (Capture, []string) {
 	d := detail{o.opts.StringLen, o.namedLimit, true, maxRichness}
 	if o.opts.UnboundedStrings {

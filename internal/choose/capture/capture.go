@@ -148,7 +148,11 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 	if f := p.prototypeOf(fn); f != nil {
 		return p.declaredResults(f, false)
 	}
-	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
+	return p.rawResult()
+}
+
+func (p *Planner) rawResult() Capture {
+	return p.fitResults(func(b *builder) []value.Node {
 		return []value.Node{b.scalar(resultName, value.FormHex, inRegister(x86.AX), 0, 64)}
 	})
 }

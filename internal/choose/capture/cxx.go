@@ -12,64 +12,6 @@ import (
 // This file has the pretty forms of the types of libstdc++ and libc++. Of two names of a member, the one with
 // "_M_" is libstdc++'s. A type whose members are not found keeps its raw form.
 
-// stdTemplate is an instance of a class template of the standard library.
-type stdTemplate struct {
-	name string // as in "vector"
-	args []string
-	llvm bool // it is libc++'s, in its stable ABI
-}
-
-// parseStd takes a type's name apart. The result is empty for all other types, those nested in such a class too.
-func parseStd(name string) (std stdTemplate) {
-	rest, ok := strings.CutPrefix(name, "std::")
-	if !ok {
-		return std
-	}
-	rest, std.llvm = strings.CutPrefix(rest, "__1::")
-	rest = strings.TrimPrefix(strings.TrimPrefix(rest, "__cxx11::"), "__cxx1998::")
-	std.name, rest, _ = strings.Cut(rest, "<")
-	depth, start := 0, 0
-	for i, c := range rest {
-		switch {
-		case c == '<' || c == '(':
-			depth++
-		case depth > 0 && (c == '>' || c == ')'):
-			depth--
-		case depth == 0 && (c == ',' || c == '>'):
-			std.args, start = append(std.args, strings.TrimSpace(rest[start:i])), i+1
-			if c == '>' && start == len(rest) {
-				return std
-			} else if c == '>' {
-				return stdTemplate{}
-			}
-		}
-	}
-	return stdTemplate{}
-}
-
-// isString reports whether the type is std::string.
-func (std stdTemplate) isString() bool {
-	return std.name == "basic_string" && len(std.args) == 3 && std.args[0] == "char" && parseStd(std.args[2]).name == "allocator"
-}
-
-// isStdAggregate reports whether t is a type of the library whose raw form reads well.
-func isStdAggregate(t *debuginfo.Type) bool {
-	return t.Kind == debuginfo.Struct && !t.Incomplete && parseStd(t.Name).name == "pair"
-}
-
-// sizeOf returns the size of a type. It knows that of std::string, which compilers often only declare.
-func sizeOf(declared *debuginfo.Type) int64 {
-	if t := declared.Strip(); t.Incomplete {
-		switch std := parseStd(t.Name); {
-		case std.isString() && std.llvm:
-			return 24
-		case std.isString() && strings.HasPrefix(t.Name, "std::__cxx11::"):
-			return 32
-		}
-	}
-	return declared.Size()
-}
-
 func cxxPrettifier(t *debuginfo.Type) prettifier {
 	if t.Kind != debuginfo.Struct {
 		return nil

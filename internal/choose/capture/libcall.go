@@ -42,10 +42,7 @@ func (p *Planner) LibraryResults(symbol string) Capture {
 	if f := p.opts.Prototypes.Lookup(symbol); f != nil && p.opts.Mode != ModeRegs {
 		return p.declaredResults(f, true)
 	}
-	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
-		b.add(fetch.Register(x86.AX))
-		return []value.Node{b.scalar(resultName, value.FormHex, inRegister(x86.AX), 0, 64)}
-	})
+	return p.rawResult()
 }
 
 // cLibrary matches the sonames of the files whose functions the shipped prototypes describe. Any program may have an "error" of its own.
@@ -94,8 +91,7 @@ func (p *Planner) declaredParams(f *prototype.Function) Capture {
 
 // declaredResults plans a result. Where the caller is seen, errno and the outputs are added.
 func (p *Planner) declaredResults(f *prototype.Function, atCaller bool) Capture {
-	return p.fit(p.opts.Limits.Results, func(b *builder) (nodes []value.Node) {
-		b.add(fetch.Register(x86.AX))
+	return p.fitResults(func(b *builder) (nodes []value.Node) {
 		call := newCall(b, f)
 		call.returned(atCaller)
 		if f.Result.Type.Kind != prototype.Void && f.Result.Style != prototype.Hidden {

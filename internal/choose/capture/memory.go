@@ -16,11 +16,18 @@ const maxByWords = 24
 
 var outcomeType = fetch.Type{Kind: fetch.Outcome, Size: 8}
 
-// contents returns the node of the string or the numbers that the pointer at byte i of st leads to.
+// pointerNode returns a node of a form that has Data, so far with only the pointer at byte i of st, and that pointer.
+func (b *builder) pointerNode(form value.Form, st storage, i int64) (n value.Node, pointer expr, ok bool) {
+	pointer, ok = st.word(i)
+	n = b.scalar("", form, st, 8*i, 64)
+	return n, pointer, ok && known(n)
+}
+
+// contents returns the node of the string or the numbers that the pointer at byte i of st leads to. It is for
+// raw forms. Unlike behind, it spends no fetches on proving a pointer that the language guarantees.
 func (b *builder) contents(form value.Form, st storage, i int64) (value.Node, bool) {
-	pointer, ok := st.word(i)
-	n := b.scalar("", form, st, 8*i, 64)
-	if !ok || b.stringLen == 0 || n.Form != form {
+	n, pointer, ok := b.pointerNode(form, st, i)
+	if !ok || b.stringLen == 0 {
 		return n, false
 	}
 	ok = b.addData(&n, pointer, b.stringLen, blockType)
@@ -33,8 +40,8 @@ func (b *builder) contents(form value.Form, st storage, i int64) (value.Node, bo
 // behind returns a node of a form that has Data, for size bytes behind the pointer at byte i of st, and the
 // storage of those bytes. Whatever the engine, its value shows if they cannot be read.
 func (b *builder) behind(form value.Form, st storage, i, size int64) (n value.Node, target storage, ok bool) {
-	pointer, ok := st.word(i)
-	if n = b.scalar("", form, st, 8*i, 64); !ok || n.Form != form {
+	n, pointer, ok := b.pointerNode(form, st, i)
+	if !ok {
 		return value.Node{}, nil, false
 	}
 	unit := blockType

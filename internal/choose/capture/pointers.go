@@ -86,7 +86,7 @@ func (nb nodeBuilder) pointerPrettifier(declared *debuginfo.Type) prettifier {
 // aliases returns a type and all that it stands for.
 func aliases(t *debuginfo.Type) []*debuginfo.Type {
 	all := []*debuginfo.Type{t}
-	for ; t.Kind >= debuginfo.Typedef && len(all) <= maxNesting; t = t.Elem() {
+	for ; t.IsAlias() && len(all) <= maxNesting; t = t.Elem() {
 		all = append(all, t.Elem())
 	}
 	return all

@@ -175,8 +175,7 @@ func (c rustCall) lacksHiddenPointer(j tailJump, depth int) bool {
 // rustResultCapture plans any other result than a plain one. It has only the pretty form.
 func (p *Planner) rustResultCapture(fn *objfile.Func, d *debuginfo.Function) Capture {
 	st := p.rustResult(fn, d, true)
-	return p.fit(p.opts.Limits.Results, func(b *builder) []value.Node {
-		b.add(fetch.Register(x86.AX))
+	return p.fitResults(func(b *builder) []value.Node {
 		n := nodeBuilder{builder: b, storage: st, nodesLeft: new(maxNodes), forms: prettyOnly}.build(d.Result, 0)
 		if len(st) > 0 && st[0].at.hidden {
 			n = choice(b.scalar("", value.FormUint, computed(st[0].at), 0, 64), when(0, 0, value.Node{}), n)

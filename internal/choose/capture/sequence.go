@@ -18,26 +18,7 @@ type sequenceType struct {
 	text            bool            // of a FormBytes: its bytes are hardly ever all zeros, so they prove that they were read
 }
 
-// stdStrings holds the C++ strings. They are recognised by name, since compilers often only declare
-// them. Their layout is part of their library's ABI.
-var stdStrings = []struct {
-	prefix          string
-	pointer, length int64
-}{
-	{"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>", 0, 8},
-	{"std::basic_string_view<char,", 8, 0},
-	{"std::__1::basic_string_view<char,", 0, 8},
-}
-
-func stdString(name string) (sequenceType, bool) {
-	for _, s := range stdStrings {
-		if rest, ok := strings.CutPrefix(name, s.prefix); ok && !strings.Contains(rest, ">::") {
-			return sequenceType{form: value.FormString, pointer: s.pointer, length: s.length}, true
-		}
-	}
-	return sequenceType{}, false
-}
-
+// sequenceOf reports whether the raw form of a stripped type is a string or a list of numbers, and describes that.
 func sequenceOf(t *debuginfo.Type) (seq sequenceType, ok bool) {
 	if t.Kind != debuginfo.Struct {
 		return seq, false
