@@ -14,22 +14,22 @@ const blockBytes = 64
 
 // detail says how much of the data behind pointers is fetched.
 type detail struct {
-	stringLen int  // 0: strings are shown as pointers
-	namedLen  int  // of the strings that the user asks for with :string
-	nested    bool // also for the members of structs
-	richness  int  // of pretty forms, from 0 for none up to maxRichness
+	stringLen   int  // 0: strings are shown as pointers
+	namedLen    int  // of the strings that the user asks for with :string
+	nested      bool // also for the members of structs
+	prettyLevel int  // how much pretty forms show: from 0 for nothing up to maxPrettyLevel; see extents
 }
 
 // builder collects the fetches of one probe.
 type builder struct {
 	*object
 	detail
-	left     fetch.Budget
-	overflow bool // a fetch did not fit
-	enriched bool // a pretty form was planned
-	args     []fetch.Arg
-	names    []string // of args, where the user's expressions name them
-	index    map[string]int
+	left      fetch.Budget
+	overflow  bool // a fetch did not fit
+	hasPretty bool // a pretty form was planned
+	args      []fetch.Arg
+	names     []string // of args, where the user's expressions name them
+	index     map[string]int
 }
 
 // fit runs plan with less and less detail until its fetches are within the budget. Values that
@@ -67,9 +67,9 @@ func (o *object) fitVariables(vars []variable, results bool) Capture {
 
 // fitNamed is fit, and also returns the name of each fetch.
 func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) (Capture, []string) {
-	d := detail{o.opts.StringLen, o.namedLimit, true, maxRichness}
+	d := detail{o.opts.StringLen, o.namedLimit, true, maxPrettyLevel}
 	if o.opts.UnboundedStrings {
-		d.richness = 0
+		d.prettyLevel = 0
 	}
 	for {
 		b := builder{object: o, detail: d, left: limit, index: map[string]int{}}
@@ -79,8 +79,8 @@ func (o *object) fitNamed(limit fetch.Budget, plan func(*builder) []value.Node) 
 			return Capture{}, nil
 		case !b.overflow || d.stringLen == 0:
 			return Capture{Args: slices.Clip(b.args), Layout: &value.Layout{Nodes: distinct(nodes)}}, b.names
-		case b.enriched:
-			d.richness--
+		case b.hasPretty:
+			d.prettyLevel--
 		case d.namedLen > blockBytes:
 			d.namedLen = max(blockBytes, d.namedLen/2)
 			d.stringLen = min(d.stringLen, d.namedLen)

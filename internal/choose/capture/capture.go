@@ -120,7 +120,7 @@ func (p *Planner) Params(fn *objfile.Func) Capture {
 		return p.fitVariables(p.params(fn, d), false)
 	}
 	if f := p.prototypeOf(fn); f != nil {
-		return p.declaredParams(f)
+		return p.prototypeParams(f)
 	}
 	if sig := p.mangledSignature(fn); sig != nil {
 		return p.fit(p.opts.Limits.Params, sig.nodes)
@@ -146,7 +146,7 @@ func (p *Planner) Results(fn *objfile.Func) Capture {
 		return p.fitVariables(p.results(fn, d), true)
 	}
 	if f := p.prototypeOf(fn); f != nil {
-		return p.declaredResults(f, false)
+		return p.prototypeResults(f, false)
 	}
 	return p.rawResult()
 }

@@ -30,13 +30,13 @@ func stdPrettifier(t *debuginfo.Type) prettifier {
 	case std.name == "vector" && std.args[0] == "bool":
 		return bitVector(t, std)
 	case std.name == "vector":
-		return vector(t)
+		return stdVector(t)
 	case std.name == "span" && len(std.args) == 2:
-		return span(t, std)
+		return stdSpan(t, std)
 	case std.name == "array":
 		return stdArray(t)
 	case std.name == "optional":
-		return optional(t)
+		return stdOptional(t)
 	case std.name == "unique_ptr":
 		return uniquePointer(t, std)
 	case std.name == "shared_ptr", std.name == "weak_ptr":
@@ -79,8 +79,8 @@ func (nb nodeBuilder) cxxList(item *debuginfo.Type, pointer int64, length value.
 	return nb.list(item, pointer, length)
 }
 
-// count returns the node of a value.FormCount.
-func count(size int64, parts ...value.Node) value.Node {
+// countNode returns the node of a value.FormCount.
+func countNode(size int64, parts ...value.Node) value.Node {
 	if slices.ContainsFunc(parts, func(n value.Node) bool { return !known(n) }) {
 		return value.Node{}
 	}
@@ -97,13 +97,13 @@ func vectorPointers(t *debuginfo.Type) (offsets [3]int64, item *debuginfo.Type, 
 	return offsets, item, ok
 }
 
-func vector(t *debuginfo.Type) prettifier {
+func stdVector(t *debuginfo.Type) prettifier {
 	at, item, ok := vectorPointers(t)
 	if !ok {
 		return nil
 	}
 	return func(nb nodeBuilder, offset int64) value.Node {
-		length := count(sizeOf(item), nb.word(offset+at[0]), nb.word(offset+at[1]), nb.word(offset+at[2]))
+		length := countNode(sizeOf(item), nb.word(offset+at[0]), nb.word(offset+at[1]), nb.word(offset+at[2]))
 		return nb.cxxList(item, offset+at[0], length)
 	}
 }
@@ -121,7 +121,7 @@ func bitVector(t *debuginfo.Type, std stdTemplate) prettifier {
 			length = nb.word(offset + size.Offset)
 		} else { // the pointer to the last word is followed by the number of its bits in use
 			bits := nb.scalar("", value.FormUint, nb.storage, 8*(offset+at[1]+8), 32)
-			length = count(8, nb.word(offset+at[0]), nb.word(offset+at[1]), nb.word(offset+at[2]), bits)
+			length = countNode(8, nb.word(offset+at[0]), nb.word(offset+at[1]), nb.word(offset+at[2]), bits)
 		}
 		n, _, ok := nb.behind(value.FormBits, nb.storage, offset+start, (nb.textLen()+7)/8)
 		if !ok || !known(length) {
@@ -132,7 +132,7 @@ func bitVector(t *debuginfo.Type, std stdTemplate) prettifier {
 	}
 }
 
-func span(t *debuginfo.Type, std stdTemplate) prettifier {
+func stdSpan(t *debuginfo.Type, std stdTemplate) prettifier {
 	start, item, ok := pointerMember(t, "_M_ptr", "__data", "__data_")
 	size, dynamic := memberNamed(t, "_M_extent_value", "__size", "__size_")
 	extent, err := strconv.ParseUint(strings.TrimRight(std.args[1], "ulUL"), 10, 56)
@@ -156,7 +156,7 @@ func stdArray(t *debuginfo.Type) prettifier {
 	return func(nb nodeBuilder, offset int64) value.Node { return nb.build(items.Type, offset+items.Offset) }
 }
 
-func optional(t *debuginfo.Type) prettifier {
+func stdOptional(t *debuginfo.Type) prettifier {
 	engaged, ok1 := memberNamed(t, "_M_engaged", "__engaged_")
 	contents, ok2 := memberNamed(t, "_M_value", "__val_")
 	if !ok1 || !ok2 {

@@ -103,7 +103,7 @@ func (ev *evaluator) locate(v *debuginfo.Variable) (st storage) {
 		case p.Kind == debuginfo.Constant:
 			st = append(st, constant(start, p.Bytes[:min(size, int64(len(p.Bytes)))])...)
 		case !ok || p.Kind == debuginfo.Unavailable:
-		case v.Param && (hiddenPointer(p, v.Type) || ev.mayBeRustAddress(p, base, v.Type)):
+		case v.Param && (mayBeCxxAddress(p, v.Type) || ev.mayBeRustAddress(p, base, v.Type)):
 		case p.Kind == debuginfo.InMemory:
 			st = append(st, piece{start: start, size: size, memory: true, at: base.plus(p.Offset)})
 		case p.Kind == debuginfo.Sliced:
@@ -118,9 +118,9 @@ func (ev *evaluator) locate(v *debuginfo.Variable) (st storage) {
 	return st
 }
 
-// hiddenPointer reports whether a parameter that is passed by address is described as being on the
+// mayBeCxxAddress reports whether a parameter that is passed by address is described as being on the
 // stack. clang describes it so when only its address is on the stack.
-func hiddenPointer(p debuginfo.Piece, t *debuginfo.Type) bool {
+func mayBeCxxAddress(p debuginfo.Piece, t *debuginfo.Type) bool {
 	onStack := p.Base == debuginfo.BaseCFA || p.Reg == int(x86.SP) || p.Reg == int(x86.BP)
 	return onStack && len(p.Derefs) == 0 && t.Language == debuginfo.LangCPlusPlus && classify(t).reference
 }

@@ -130,7 +130,7 @@ func (e goError) message(t *debuginfo.Type, constants []byte) (parts []value.GoP
 	return parts
 }
 
-// holds reports whether a stripped type can be a field of a sort.
+// holds reports whether a stripped type can be shown as that kind of field.
 func holds(t *debuginfo.Type, field value.GoField) bool {
 	switch field {
 	case value.GoString, value.GoQuoted:

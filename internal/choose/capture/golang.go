@@ -21,8 +21,8 @@ func (nb nodeBuilder) goPrettifier(declared *debuginfo.Type) prettifier {
 			return nb.scalar("", value.FormDuration, nb.storage, 8*offset, 64)
 		}
 	case t.Name == "runtime.iface", t.Name == "runtime.eface":
-		sort := goSort{empty: t.Name == "runtime.eface", isError: is("error")}
-		return func(nb nodeBuilder, offset int64) value.Node { return nb.goInterface(nb.goTypesOf(t), sort, offset) }
+		key := goPlanKey{empty: t.Name == "runtime.eface", isError: is("error")}
+		return func(nb nodeBuilder, offset int64) value.Node { return nb.goInterface(nb.goTypesOf(t), key, offset) }
 	case t.GoKind == reflect.Slice && len(t.Members()) == 3:
 		item := t.Members()[0].Type.Strip().Elem()
 		// A slice type can be its own item, and no struct is a plain number.
@@ -37,7 +37,7 @@ func (nb nodeBuilder) goPrettifier(declared *debuginfo.Type) prettifier {
 // maxUprobeReads bounds the reads of a uprobe behind an interface. Behind a nil error, each costs it a page fault.
 const maxUprobeReads = 9
 
-func (nb nodeBuilder) goInterface(types *goTypes, sort goSort, offset int64) value.Node {
+func (nb nodeBuilder) goInterface(types *goTypes, key goPlanKey, offset int64) value.Node {
 	n := nb.scalar("", value.FormInterface, nb.storage, 8*offset, 64)
 	n.Nodes = []value.Node{nb.word(offset + 8)}
 	first, ok1 := nb.storage.word(offset)
@@ -45,11 +45,11 @@ func (nb nodeBuilder) goInterface(types *goTypes, sort goSort, offset int64) val
 	if len(types.ByID) == 0 || !ok1 || !ok2 || !known(n) || !known(n.Nodes[0]) {
 		return value.Node{}
 	}
-	sort.reads, sort.textLen = extents[nb.richness].goReads[min(nb.lists, 1)], int(nb.textLen())
+	key.reads, key.textLen = extents[nb.prettyLevel].goReads[min(nb.lists, 1)], int(nb.textLen())
 	if !nb.tellsOutcomes() {
-		sort.reads = min(sort.reads, maxUprobeReads)
+		key.reads = min(key.reads, maxUprobeReads)
 	}
-	plan := types.plan(sort)
+	plan := types.plan(key)
 	n.Size = plan.index
 	addresses := make([]expr, len(plan.reads))
 	for i, r := range plan.reads {

@@ -9,8 +9,8 @@ import (
 // A fetch cannot depend on an interface's dynamic type. So a site reads what each of the likely types
 // would need, and the reader picks from that.
 
-// goSort is what decides the reads behind an interface.
-type goSort struct {
+// goPlanKey is all that decides the reads behind an interface, and so the key of a goPlan.
+type goPlanKey struct {
 	empty, isError bool
 	reads          int // at most
 	textLen        int
@@ -18,7 +18,7 @@ type goSort struct {
 
 // goPlan is a value.GoPlan in the making.
 type goPlan struct {
-	goSort
+	goPlanKey
 	types *goTypes
 	index int // in the types' Plans
 	reads []goRead
@@ -36,27 +36,27 @@ type goPointer struct{ from, at int }
 // noRead stands for a read that the plan has no room for.
 const noRead = value.GoInterface - 1
 
-// plan returns the reads for a sort of interface. The most useful come first.
-func (g *goTypes) plan(sort goSort) *goPlan {
-	if p := g.plans[sort]; p != nil {
+// plan returns the reads behind an interface. The most useful come first.
+func (g *goTypes) plan(key goPlanKey) *goPlan {
+	if p := g.plans[key]; p != nil {
 		return p
 	}
-	p := &goPlan{goSort: sort, types: g, index: len(g.Plans)}
+	p := &goPlan{goPlanKey: key, types: g, index: len(g.Plans)}
 	first, data := goPointer{value.GoInterface, 0}, goPointer{value.GoInterface, 8}
-	p.dynamicType(first, sort.empty)
-	if contents := p.member(data, 0); sort.empty || sort.isError { // other interfaces hardly ever hold strings
+	p.dynamicType(first, key.empty)
+	if contents := p.member(data, 0); key.empty || key.isError { // other interfaces hardly ever hold strings
 		p.text(contents)
 	}
-	if sort.isError {
+	if key.isError {
 		for _, e := range goErrors {
 			p.message(e.name, data)
 		}
 	}
-	stored := value.GoPlan{Empty: sort.empty, Error: sort.isError}
+	stored := value.GoPlan{Empty: key.empty, Error: key.isError}
 	for _, r := range p.reads {
 		stored.Reads = append(stored.Reads, r.GoRead)
 	}
-	g.Plans, g.plans[sort] = append(g.Plans, stored), p
+	g.Plans, g.plans[key] = append(g.Plans, stored), p
 	return p
 }
 
@@ -65,7 +65,7 @@ func (p *goPlan) read(pointer goPointer, skip, limit int, word bool) int {
 	if i := slices.Index(p.reads, r); i >= 0 {
 		return i
 	}
-	if pointer.from == noRead || len(p.reads) == p.goSort.reads {
+	if pointer.from == noRead || len(p.reads) == p.goPlanKey.reads {
 		return noRead
 	}
 	p.reads = append(p.reads, r)

@@ -14,7 +14,7 @@ import (
 type goTypes struct {
 	*value.GoTypes
 	messages map[string][]value.GoPart // by the types' names in the debug data
-	plans    map[goSort]*goPlan
+	plans    map[goPlanKey]*goPlan
 }
 
 // The runtime's description of a type, from internal/abi.Type.
@@ -34,7 +34,7 @@ func (o *object) goTypesOf(some *debuginfo.Type) *goTypes {
 		return o.goTypes
 	}
 	o.types.Go = &value.GoTypes{ByID: map[uint64]*value.GoType{}}
-	o.goTypes = &goTypes{o.types.Go, map[string][]value.GoPart{}, map[goSort]*goPlan{}}
+	o.goTypes = &goTypes{o.types.Go, map[string][]value.GoPart{}, map[goPlanKey]*goPlan{}}
 	base, ok := o.file.Lookup("runtime.types")
 	if !ok {
 		return o.goTypes

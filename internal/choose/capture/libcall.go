@@ -22,7 +22,7 @@ func (p *Planner) LibraryParams(symbol string) Capture {
 		return p.rawParams(nil)
 	}
 	if f := p.opts.Prototypes.Lookup(symbol); f != nil {
-		return p.declaredParams(f)
+		return p.prototypeParams(f)
 	}
 	// A caller in another object cannot know what the function ignores, and so passes all that its name has.
 	if sig := parseMangled(symbol); sig != nil && sig.minHidden == sig.maxHidden {
@@ -40,7 +40,7 @@ func (p *Planner) LibraryResults(symbol string) Capture {
 		return Capture{}
 	}
 	if f := p.opts.Prototypes.Lookup(symbol); f != nil && p.opts.Mode != ModeRegs {
-		return p.declaredResults(f, true)
+		return p.prototypeResults(f, true)
 	}
 	return p.rawResult()
 }
@@ -66,9 +66,9 @@ func (p *Planner) prototypeOf(fn *objfile.Func) *prototype.Function {
 	return nil
 }
 
-func (p *Planner) declaredParams(f *prototype.Function) Capture {
+func (p *Planner) prototypeParams(f *prototype.Function) Capture {
 	c := p.fit(p.opts.Limits.Params, func(b *builder) (nodes []value.Node) {
-		call := newCall(b, f)
+		call := newPrototypeCall(b, f)
 		for i := range f.Params {
 			if f.Params[i].Style != prototype.Hidden {
 				nodes = append(nodes, call.argument(&f.Params[i], call.params[i]))
@@ -89,16 +89,16 @@ func (p *Planner) declaredParams(f *prototype.Function) Capture {
 	return c
 }
 
-// declaredResults plans a result. Where the caller is seen, errno and the outputs are added.
-func (p *Planner) declaredResults(f *prototype.Function, atCaller bool) Capture {
+// prototypeResults plans a result. Where the caller is seen, errno and the outputs are added.
+func (p *Planner) prototypeResults(f *prototype.Function, atCaller bool) Capture {
 	return p.fitResults(func(b *builder) (nodes []value.Node) {
-		call := newCall(b, f)
+		call := newPrototypeCall(b, f)
 		call.returned(atCaller)
 		if f.Result.Type.Kind != prototype.Void && f.Result.Style != prototype.Hidden {
 			nodes = append(nodes, call.resultNode(atCaller))
 		}
 		for i := range f.Params {
-			if n := call.output(&f.Params[i], call.params[i]); n.Form != value.FormUnknown {
+			if n := call.output(&f.Params[i], call.params[i]); known(n) {
 				nodes = append(nodes, n)
 			}
 		}
@@ -107,7 +107,7 @@ func (p *Planner) declaredResults(f *prototype.Function, atCaller bool) Capture 
 }
 
 // argument returns the node of an argument at the call's entry.
-func (c *call) argument(v *prototype.Value, st storage) value.Node {
+func (c *prototypeCall) argument(v *prototype.Value, st storage) value.Node {
 	atEntry := *v
 	if v.Out && !v.In {
 		atEntry = prototype.Value{Type: v.Type, Look: prototype.Look{Style: prototype.Address}}
@@ -123,13 +123,13 @@ func (c *call) argument(v *prototype.Value, st storage) value.Node {
 }
 
 // output returns the node of what a call has stored behind an argument. It is unknown if there is nothing to show.
-func (c *call) output(v *prototype.Value, st storage) value.Node {
+func (c *prototypeCall) output(v *prototype.Value, st storage) value.Node {
 	if !v.Out || v.Type.Kind != prototype.Pointer {
 		return value.Node{}
 	}
 	c.guards = nil
 	pointer := c.scalar("", value.FormPointer, c.guard(st, 8), 0, 64)
-	if pointer.Form == value.FormUnknown {
+	if !known(pointer) {
 		return pointer
 	}
 	n := c.shown(v, st, true)
@@ -147,7 +147,7 @@ func (c *call) output(v *prototype.Value, st storage) value.Node {
 	return n
 }
 
-func (c *call) resultNode(withErrno bool) value.Node {
+func (c *prototypeCall) resultNode(withErrno bool) value.Node {
 	v := c.f.Result
 	if c.f.ReturnsErrno {
 		v.Names = prototype.Errors()
@@ -163,7 +163,7 @@ func (c *call) resultNode(withErrno bool) value.Node {
 			n = target
 		}
 	}
-	if withErrno && c.f.SetsErrno && n.Form != value.FormUnknown {
+	if withErrno && c.f.SetsErrno && known(n) {
 		c.addErrno(&n)
 	}
 	if n = c.guarded(n); n.Form == value.FormIf { // what it points to is bounded by an argument
@@ -174,7 +174,7 @@ func (c *call) resultNode(withErrno bool) value.Node {
 }
 
 // addErrno gives a result the pretty form -1(ENOENT) for when it means failure.
-func (c *call) addErrno(n *value.Node) {
+func (c *prototypeCall) addErrno(n *value.Node) {
 	errno, ok := c.add(fetch.Arg{From: fetch.FromErrno, Type: fetch.Word})
 	if !ok {
 		return
@@ -192,47 +192,4 @@ func (c *call) addErrno(n *value.Node) {
 		pretty.Nodes = append(pretty.Nodes, *n.Pretty)
 	}
 	n.Pretty = &pretty
-}
-
-// Bounds on what is fetched for a format's arguments, of which nothing is known until the format is read.
-const (
-	formatLen     = 256
-	printfWords   = 16 // on the stack
-	printfStrings = 8  // the first integer arguments, any of which may be a string
-)
-
-func (c *call) printfArgs() value.Node {
-	n := value.Node{Name: "args", Form: value.FormPrintf, Nodes: make([]value.Node, 4), Size: int(c.rest.stack / 8)}
-	stringLen, texts := c.stringLen, printfStrings/2
-	if c.nested {
-		c.stringLen, texts = max(stringLen, formatLen), printfStrings
-	}
-	c.guards = nil
-	format, ok := c.contents(value.FormCString, c.guard(c.params[c.f.Format-1], 8), 0)
-	if c.stringLen = stringLen; !ok || c.rest.lost {
-		return value.Node{Name: n.Name}
-	}
-	n.Nodes[0] = c.guarded(format)
-	word := func(st storage) value.Node {
-		c.guards = nil
-		st = c.guard(st, 8)
-		if texts--; texts >= 0 {
-			if text, ok := c.contents(value.FormCString, st, 0); ok {
-				return c.guarded(text)
-			}
-		}
-		return c.guarded(c.scalar("", value.FormHex, st, 0, 64))
-	}
-	rest, integer := c.rest, &prototype.Type{Kind: prototype.Int, Size: 8, Align: 8}
-	for len(rest.ints) > 0 {
-		n.Nodes[1].Nodes = append(n.Nodes[1].Nodes, word(rest.place(integer)))
-	}
-	for rest.vectors > 0 {
-		st := rest.place(&prototype.Type{Kind: prototype.Float, Size: 8, Align: 8})
-		n.Nodes[2].Nodes = append(n.Nodes[2].Nodes, c.scalar("", value.FormHex, st, 0, 64))
-	}
-	for range printfWords {
-		n.Nodes[3].Nodes = append(n.Nodes[3].Nodes, word(rest.place(integer)))
-	}
-	return n
 }

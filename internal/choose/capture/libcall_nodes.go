@@ -14,8 +14,8 @@ import (
 const argvItems = 8
 
 // shown returns the node of an argument or a result. With follow, that of a pointer shows what it points to.
-func (c *call) shown(v *prototype.Value, st storage, follow bool) value.Node {
-	d := declaredBuilder{builder: c.builder, storage: st, nodesLeft: new(maxNodes)}
+func (c *prototypeCall) shown(v *prototype.Value, st storage, follow bool) value.Node {
+	d := prototypeBuilder{builder: c.builder, storage: st, nodesLeft: new(maxNodes)}
 	t, look := v.Type, lookOf(v.Type, v.Look)
 	if t.Kind != prototype.Pointer || look.Style == prototype.Address {
 		return d.build(t, look, 0)
@@ -70,12 +70,12 @@ func (o *object) extent(t *prototype.Type) int64 {
 }
 
 // bounded returns the node of a buffer or a string that is no longer than any of some products.
-func (c *call) bounded(form value.Form, st storage, bounds ...prototype.Product) (value.Node, bool) {
+func (c *prototypeCall) bounded(form value.Form, st storage, bounds ...prototype.Product) (value.Node, bool) {
 	var nodes []value.Node
 	for _, bound := range bounds {
 		var factors []value.Node
 		for _, name := range bound.Names {
-			if factors = append(factors, c.operand(name)); factors[len(factors)-1].Form == value.FormUnknown {
+			if factors = append(factors, c.operand(name)); !known(factors[len(factors)-1]) {
 				return value.Node{}, false
 			}
 		}
@@ -114,8 +114,8 @@ func pointerForm(t *prototype.Type) value.Form {
 	return value.FormPointer
 }
 
-// declaredBuilder is like nodeBuilder for the types of a prototype.
-type declaredBuilder struct {
+// prototypeBuilder is like nodeBuilder for the types of a prototype.
+type prototypeBuilder struct {
 	*builder
 	storage   storage
 	nodesLeft *int
@@ -123,7 +123,7 @@ type declaredBuilder struct {
 	inUnion   bool
 }
 
-func (d declaredBuilder) build(t *prototype.Type, look prototype.Look, offset int64) value.Node {
+func (d prototypeBuilder) build(t *prototype.Type, look prototype.Look, offset int64) value.Node {
 	if *d.nodesLeft--; *d.nodesLeft < 0 || len(d.storage) == 0 || offset >= maxValueBytes {
 		return value.Node{}
 	}
@@ -155,7 +155,7 @@ func (d declaredBuilder) build(t *prototype.Type, look prototype.Look, offset in
 	return value.Node{}
 }
 
-func (d declaredBuilder) structure(t *prototype.Type, offset int64) value.Node {
+func (d prototypeBuilder) structure(t *prototype.Type, offset int64) value.Node {
 	d.member, d.inUnion = true, d.inUnion || t.Kind == prototype.Union
 	n := value.Node{Form: value.FormStruct}
 	for _, m := range t.Members {
@@ -176,7 +176,7 @@ func (d declaredBuilder) structure(t *prototype.Type, offset int64) value.Node {
 }
 
 // integer returns the node of a number. Its names are its pretty form, so that it stays a number.
-func (d declaredBuilder) integer(t *prototype.Type, look prototype.Look, offset int64) value.Node {
+func (d prototypeBuilder) integer(t *prototype.Type, look prototype.Look, offset int64) value.Node {
 	form := map[prototype.Kind]value.Form{prototype.Int: value.FormInt, prototype.Uint: value.FormUint, prototype.Bool: value.FormBool, prototype.Char: value.FormChar}[t.Kind]
 	if look.Style == prototype.Hex && form == value.FormUint {
 		form, look.Style = value.FormHex, prototype.Plain

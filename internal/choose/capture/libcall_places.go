@@ -11,8 +11,8 @@ import (
 
 // This file says where the values of a prototype are, and when they can be trusted to be there.
 
-// call builds the nodes of one call, at its entry or at its return.
-type call struct {
+// prototypeCall builds the nodes of one call, at its entry or at its return.
+type prototypeCall struct {
 	*builder
 	f      *prototype.Function
 	params []storage
@@ -22,9 +22,9 @@ type call struct {
 	guards []value.Test
 }
 
-func newCall(b *builder, f *prototype.Function) *call {
-	c := &call{builder: b, f: f, rest: placer{allocator: allocator{ints: sysvArgs, vectors: sysvVectorArgs, withVectors: b.opts.Limits.Vectors}}}
-	if result := passingOf(f.Result.Type); result.unsure {
+func newPrototypeCall(b *builder, f *prototype.Function) *prototypeCall {
+	c := &prototypeCall{builder: b, f: f, rest: placer{allocator: allocator{ints: sysvArgs, vectors: sysvVectorArgs, withVectors: b.opts.Limits.Vectors}}}
+	if result := classifyPrototype(f.Result.Type); result.unsure {
 		c.rest.lost = true
 	} else if result.hidden() {
 		c.rest.register()
@@ -36,8 +36,8 @@ func newCall(b *builder, f *prototype.Function) *call {
 }
 
 // returned changes to the state at the return. Of the arguments, only those in integer registers can be known there.
-func (c *call) returned(withArguments bool) {
-	c.result = sysvResult(passingOf(c.f.Result.Type), c.opts.Limits.Vectors)
+func (c *prototypeCall) returned(withArguments bool) {
+	c.result = sysvResult(classifyPrototype(c.f.Result.Type), c.opts.Limits.Vectors)
 	for i, st := range c.params {
 		if c.params[i] = nil; withArguments && len(st) == 1 && !st[0].memory && !st[0].at.vector {
 			c.params[i] = computed(expr{reg: st[0].at.reg, entry: true})
@@ -45,8 +45,8 @@ func (c *call) returned(withArguments bool) {
 	}
 }
 
-// passingOf is like classify for the type of a prototype.
-func passingOf(t *prototype.Type) (p passing) {
+// classifyPrototype is like classify for the type of a prototype.
+func classifyPrototype(t *prototype.Type) (p passing) {
 	switch {
 	case t.Kind == prototype.Void:
 	case t.Align == 0 || t.Kind == prototype.Array:
@@ -54,12 +54,12 @@ func passingOf(t *prototype.Type) (p passing) {
 	case t.Size > 16:
 		p.classes[0] = classMemory
 	default:
-		p.addDeclared(t, 0)
+		p.addPrototype(t, 0)
 	}
 	return p
 }
 
-func (p *passing) addDeclared(t *prototype.Type, offset int64) {
+func (p *passing) addPrototype(t *prototype.Type, offset int64) {
 	if p.steps++; p.steps > 1024 {
 		p.unsure = true
 		return
@@ -67,12 +67,12 @@ func (p *passing) addDeclared(t *prototype.Type, offset int64) {
 	switch {
 	case t.Kind == prototype.Struct || t.Kind == prototype.Union:
 		for _, m := range t.Members {
-			p.addDeclared(m.Type, offset+m.Offset)
+			p.addPrototype(m.Type, offset+m.Offset)
 		}
 		p.unsure = p.unsure || t.Align > 8 && len(t.Members) > 1 // a union with a long double
 	case t.Kind == prototype.Array:
 		for i := range t.Count {
-			p.addDeclared(t.Elem, offset+i*t.Elem.Size)
+			p.addPrototype(t.Elem, offset+i*t.Elem.Size)
 		}
 	case t.Kind == prototype.Float && t.Size == 16:
 		p.merge(8*offset, 128, classX87)
@@ -93,7 +93,7 @@ type placer struct {
 const maxStackBytes = 512
 
 func (a *placer) place(t *prototype.Type) (st storage) {
-	p := passingOf(t)
+	p := classifyPrototype(t)
 	if a.lost = a.lost || p.unsure || a.stack > maxStackBytes; a.lost {
 		return nil
 	}
@@ -119,7 +119,7 @@ const (
 )
 
 // guard notes what must hold for the first bytes of an argument to have been fetched. It returns their storage, or nil.
-func (c *call) guard(st storage, size int64) storage {
+func (c *prototypeCall) guard(st storage, size int64) storage {
 	var test value.Test
 	switch {
 	case len(st) == 1 && st[0].at.entry:
@@ -147,15 +147,15 @@ func (c *call) guard(st storage, size int64) storage {
 }
 
 // guarded returns a node that is n if the guards hold, and otherwise unknown.
-func (c *call) guarded(n value.Node) value.Node {
-	if len(c.guards) == 0 || n.Form == value.FormUnknown {
+func (c *prototypeCall) guarded(n value.Node) value.Node {
+	if len(c.guards) == 0 || !known(n) {
 		return n
 	}
 	return value.Node{Form: value.FormIf, Tests: c.guards, Nodes: []value.Node{n, {}}}
 }
 
 // operand returns the node of the number that an annotation names.
-func (c *call) operand(name string) value.Node {
+func (c *prototypeCall) operand(name string) value.Node {
 	t, st := c.f.Result.Type, c.result
 	if name != prototype.Result {
 		i := c.f.Find(name)
@@ -169,7 +169,7 @@ func (c *call) operand(name string) value.Node {
 }
 
 // where returns a node that is n if a condition holds, and is otherwise left out.
-func (c *call) where(condition *prototype.Condition, n value.Node) value.Node {
+func (c *prototypeCall) where(condition *prototype.Condition, n value.Node) value.Node {
 	operand := c.operand(condition.Name)
 	if len(operand.Bits) != 1 {
 		return value.Node{}
@@ -183,7 +183,7 @@ func (c *call) where(condition *prototype.Condition, n value.Node) value.Node {
 }
 
 func onlyIf(test value.Test, n value.Node) value.Node {
-	if n.Form == value.FormUnknown {
+	if !known(n) {
 		return n
 	}
 	return value.Node{Form: value.FormIf, Tests: []value.Test{test}, Nodes: []value.Node{n}}

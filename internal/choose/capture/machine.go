@@ -70,11 +70,11 @@ type handover struct {
 	to   addr.Virt
 }
 
-// onward is how control leaves an instruction.
-type onward uint8
+// controlFlow is how control leaves an instruction.
+type controlFlow uint8
 
 const (
-	flowNext onward = iota
+	flowNext controlFlow = iota
 	flowCall
 	flowBranch // to the next instruction or the target
 	flowJump
@@ -123,7 +123,7 @@ func (m *machine) explore(f *objfile.File, fn *objfile.Func, steps int) *usage {
 	return m.usage
 }
 
-func (m *machine) step(f *objfile.File) (how onward, target addr.Virt) {
+func (m *machine) step(f *objfile.File) (how controlFlow, target addr.Virt) {
 	code := f.Bytes(m.pc, x86.MaxLen)
 	var decoded x86.Inst
 	if !decoded.Decode(code) {

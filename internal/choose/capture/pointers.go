@@ -102,7 +102,7 @@ func (nb nodeBuilder) isSimple(declared *debuginfo.Type) bool {
 // derefs reports whether Options.Deref asks for the target of a pointer here.
 func (nb nodeBuilder) derefs(target *debuginfo.Type) bool {
 	t := target.Strip()
-	return isAggregate(t) && sizeOf(t) > 0 && nb.followed < min(nb.opts.Deref, nb.richness)
+	return isAggregate(t) && sizeOf(t) > 0 && nb.followed < min(nb.opts.Deref, nb.prettyLevel)
 }
 
 // owned returns the node of an owning pointer, such as a std::unique_ptr's.

@@ -10,7 +10,7 @@ import (
 // A value's raw form follows the debug data, member by member, and scripts rely on its shape. Where that is not
 // what a programmer means by the value, it gets a pretty form too: see value.Node.Pretty.
 
-// extents says how far pretty forms go at each detail.richness. The second number of a pair is for within a list.
+// extents says how far pretty forms go at each detail.prettyLevel. The second number of a pair is for within a list.
 var extents = [...]struct {
 	items   [2]int64 // of a list that does not hold plain numbers
 	goReads [2]int   // behind a Go interface
@@ -23,7 +23,7 @@ var extents = [...]struct {
 	6: {[2]int64{8, 4}, [2]int{48, 24}},
 }
 
-const maxRichness = len(extents) - 1
+const maxPrettyLevel = len(extents) - 1
 
 // forms says which forms a nodeBuilder plans.
 type forms uint8
@@ -37,11 +37,12 @@ const (
 // prettifier plans the pretty form of the value at an offset. It returns an unknown node if it cannot.
 type prettifier func(nb nodeBuilder, offset int64) value.Node
 
+// known reports whether a node has anything to show.
 func known(n value.Node) bool { return n.Form != value.FormUnknown }
 
 // prettifier returns nil for a type whose raw form is all that is shown here.
 func (nb nodeBuilder) prettifier(declared *debuginfo.Type) prettifier {
-	if nb.forms == rawOnly || nb.inUnion || nb.richness == 0 {
+	if nb.forms == rawOnly || nb.inUnion || nb.prettyLevel == 0 {
 		return nil
 	}
 	if isPointer(declared.Strip()) {
@@ -64,7 +65,7 @@ func (nb nodeBuilder) libraryPrettifier(declared *debuginfo.Type) prettifier {
 }
 
 func (nb nodeBuilder) withPretty(t *debuginfo.Type, offset int64, prettify prettifier) value.Node {
-	if nb.enriched = true; nb.forms == prettyOnly {
+	if nb.hasPretty = true; nb.forms == prettyOnly {
 		if n := prettify(nb, offset); known(n) {
 			return n
 		}

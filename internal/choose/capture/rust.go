@@ -105,7 +105,7 @@ func isRustBox(t *debuginfo.Type) bool {
 // followsRustEnum reports whether t is an enum to which a reference is followed here. Enums
 // often hold boxes of their own type, so the room at the site decides how deep that goes.
 func (nb nodeBuilder) followsRustEnum(t *debuginfo.Type) bool {
-	return t.Variant && nb.depth < 2*nb.richness-1
+	return t.Variant && nb.depth < 2*nb.prettyLevel-1
 }
 
 func rustPrettifier(t *debuginfo.Type) prettifier {

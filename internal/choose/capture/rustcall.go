@@ -23,10 +23,10 @@ const maxRustParams = 32
 // rustCall is the evidence of how one Rust function is called.
 type rustCall struct {
 	signature
-	// kept says that LLVM cannot have rewritten the signature.
-	kept bool
-	// first tells what the code does with the pointer in rdi, if that is one.
-	first func() *trail
+	// asDeclared says that LLVM cannot have rewritten the signature.
+	asDeclared bool
+	// rdi tells what the code does with the pointer in rdi, if that is one.
+	rdi func() *trail
 }
 
 func (p *Planner) rustCall(fn *objfile.Func, d *debuginfo.Function) rustCall {
@@ -34,12 +34,12 @@ func (p *Planner) rustCall(fn *objfile.Func, d *debuginfo.Function) rustCall {
 	s := p.signatureOf(fn, d)
 	dropShared(s.located)
 	// ThinLTO adds the suffix to a local function, which may have been rewritten, to call it from another module.
-	kept := p.hasUnknownCallers(fn) && !strings.Contains(fn.Symbol, ".llvm.") && d.Convention == debuginfo.CCNormal
-	return rustCall{s, kept, sync.OnceValue(func() *trail { return p.trail(fn, x86.DI, 0, 0) })}
+	asDeclared := p.hasUnknownCallers(fn) && !strings.Contains(fn.Symbol, ".llvm.") && d.Convention == debuginfo.CCNormal
+	return rustCall{s, asDeclared, sync.OnceValue(func() *trail { return p.trail(fn, x86.DI, 0, 0) })}
 }
 
-// taken counts the places that have been handed out.
-type taken struct {
+// placesUsed counts the registers and the bytes of stack that have been handed out.
+type placesUsed struct {
 	ints, floats int
 	stack        int64
 }
@@ -52,7 +52,7 @@ type placed struct {
 
 // placement is a way whose portions have places.
 type placement struct {
-	before, after taken
+	before, after placesUsed
 	portions      []placed
 }
 
@@ -84,7 +84,7 @@ func (pl placement) inWord(p portion) placement {
 }
 
 // place returns all the placements that a way may have.
-func place(w way, from taken, align int64) []placement {
+func place(w way, from placesUsed, align int64) []placement {
 	all := []placement{{before: from, after: from}}
 	for _, p := range w {
 		var next []placement
@@ -133,7 +133,7 @@ func (pl placement) explains(located origins) bool {
 }
 
 // needed returns the places that the code's reads show to be taken.
-func (c rustCall) needed() (n taken) {
+func (c rustCall) needed() (n placesUsed) {
 	for o := range c.code().read {
 		switch o.kind {
 		case ofRegister:
@@ -149,20 +149,22 @@ func (c rustCall) needed() (n taken) {
 
 // suffices reports whether some places are all that the code reads. In Rust's convention, #[track_caller]
 // adds a last argument that DWARF leaves out: a pointer, which the code only reads through or passes on.
-func (c rustCall) suffices(have, need taken, extern bool) bool {
-	covers := func(n taken) bool { return n.ints >= need.ints && n.floats >= need.floats && n.stack >= need.stack }
+func (c rustCall) suffices(have, need placesUsed, extern bool) bool {
+	covers := func(n placesUsed) bool {
+		return n.ints >= need.ints && n.floats >= need.floats && n.stack >= need.stack
+	}
 	if covers(have) || extern {
 		return covers(have)
 	}
 	location := placement{after: have}.inWord(portion{})
 	at := location.portions[0].at
-	return covers(location.after) && c.code().read[at] == 8 && !slices.Contains(c.code().computed, at) && (have.ints > 0 || !c.first().fills())
+	return covers(location.after) && c.code().read[at] == 8 && !slices.Contains(c.code().computed, at) && (have.ints > 0 || !c.rdi().writes())
 }
 
 // combinations returns for each parameter the placements that belong to a combination which fits the evidence.
 // hidden says that rdi is the address of the result. It reports false if none fits.
 func (c rustCall) combinations(extern, hidden bool) ([][]placement, bool) {
-	var start taken
+	var start placesUsed
 	if hidden {
 		start.ints = 1
 	}
@@ -170,9 +172,9 @@ func (c rustCall) combinations(extern, hidden bool) ([][]placement, bool) {
 		return nil, false
 	}
 	used := start
-	all, reached := make([][]placement, len(c.params)), map[taken]bool{start: true}
+	all, reached := make([][]placement, len(c.params)), map[placesUsed]bool{start: true}
 	for i, v := range c.params {
-		t, next := v.Type.Strip(), map[taken]bool{}
+		t, next := v.Type.Strip(), map[placesUsed]bool{}
 		for _, w := range c.ways(t, extern, &used) {
 			for from := range reached {
 				for _, pl := range place(w, from, t.Align()) {
@@ -215,18 +217,18 @@ var fnTraitMethod = regexp.MustCompile(`::call(_mut|_once)?(<|$)`)
 // storesThroughNumber reports whether a placement has in rdi something other than the pointer that the code takes it for.
 func (c rustCall) storesThroughNumber(pl placement) bool {
 	return slices.ContainsFunc(pl.portions, func(p placed) bool {
-		return p.at == origin{kind: ofRegister, reg: x86.DI} && p.size > 0 && p.size < 8 && c.first().fills()
+		return p.at == origin{kind: ofRegister, reg: x86.DI} && p.size > 0 && p.size < 8 && c.rdi().writes()
 	})
 }
 
 // ways returns how a parameter may be passed or, if used is nil, a result.
-func (c rustCall) ways(t *debuginfo.Type, extern bool, used *taken) []way {
+func (c rustCall) ways(t *debuginfo.Type, extern bool, used *placesUsed) []way {
 	ways := rustWays(t, used == nil)
 	if extern {
 		ways = externWays(t, used)
 	}
 	switch {
-	case c.kept:
+	case c.asDeclared:
 		return ways
 	case used == nil:
 		return rewritten(ways, 0)

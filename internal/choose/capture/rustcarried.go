@@ -26,7 +26,7 @@ func (c rustCall) carrying() (registers []origin) {
 	}
 	// Code may set a register for no purpose, as black_box does. So this only tells apart the ways of a
 	// result that is known to be there.
-	if c.kept {
+	if c.asDeclared {
 		registers = append(registers, c.leftBehind(c.fn, 0)...)
 	}
 	return registers

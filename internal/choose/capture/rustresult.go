@@ -75,7 +75,7 @@ func (c rustCall) conventions() (all []convention, ok bool) {
 			case pl.hidden():
 				byHidden[1] = append(byHidden[1], pl)
 			// LLVM drops a hidden pointer only if nothing is stored through it.
-			case len(w) > 0 || !c.inMemory(t, extern) || c.locatedIn(x86.DI) || !c.first().fills():
+			case len(w) > 0 || !c.onlyInMemory(t, extern) || c.locatedIn(x86.DI) || !c.rdi().writes():
 				byHidden[0] = append(byHidden[0], pl)
 			}
 		}
@@ -91,9 +91,9 @@ func (c rustCall) conventions() (all []convention, ok bool) {
 	return all, len(all) > 0
 }
 
-// inMemory reports whether a type has no way to be returned in registers.
-func (c rustCall) inMemory(t *debuginfo.Type, extern bool) bool {
-	c.kept = true
+// onlyInMemory reports whether a type has no way to be returned in registers.
+func (c rustCall) onlyInMemory(t *debuginfo.Type, extern bool) bool {
+	c.asDeclared = true
 	return !slices.ContainsFunc(c.ways(t, extern, nil), func(w way) bool {
 		pl, ok := placeResult(w)
 		return ok && !pl.hidden()
@@ -132,10 +132,10 @@ func (p *Planner) rustResult(fn *objfile.Func, d *debuginfo.Function, fromEntry 
 // behindHidden returns the storage of a result whose address the function gets in rdi. LLVM returns that in rax,
 // but not from a function that it has rewritten.
 func (c rustCall) behindHidden(fromEntry bool) storage {
-	if c.kept {
+	if c.asDeclared {
 		return inMemory(expr{reg: x86.AX})
 	}
-	t := c.first()
+	t := c.rdi()
 	for _, r := range []x86.Reg{x86.AX, x86.DI} {
 		if t.atReturns.Has(r) {
 			return inMemory(expr{reg: r})

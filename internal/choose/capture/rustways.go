@@ -216,11 +216,11 @@ func hasOddScalar(t *debuginfo.Type) (odd bool) {
 
 // externWays returns the ways in which extern "C" may pass a type, and counts the registers that it takes.
 // A result has no such count.
-func externWays(t *debuginfo.Type, used *taken) []way {
+func externWays(t *debuginfo.Type, used *placesUsed) []way {
 	size, native := t.Size(), rustWays(t, used == nil)
 	inMemory := way{{size: size, kind: portionCopied}}
 	if used == nil {
-		inMemory[0].kind, used = portionIndirect, new(taken)
+		inMemory[0].kind, used = portionIndirect, new(placesUsed)
 	}
 	switch {
 	case size == 0 || native == nil:

@@ -60,7 +60,7 @@ func (nb nodeBuilder) sequence(t *debuginfo.Type, offset int64) (value.Node, boo
 
 func (b *builder) counted(seq sequenceType, st storage, offset int64) (value.Node, bool) {
 	length := b.scalar("", value.FormUint, st, 8*(offset+seq.length), 64)
-	if length.Form == value.FormUnknown {
+	if !known(length) {
 		return length, false
 	}
 	n, ok := b.contents(seq.form, st, offset+seq.pointer)
@@ -89,7 +89,7 @@ func (nb nodeBuilder) text(pointer int64, length value.Node) value.Node {
 
 // textLen returns how many bytes of a string, or of a list of numbers, go into a pretty form.
 func (nb nodeBuilder) textLen() int64 {
-	if nb.richness < maxRichness-1 {
+	if nb.prettyLevel < maxPrettyLevel-1 {
 		return int64(min(nb.stringLen, blockBytes))
 	}
 	return int64(nb.stringLen)
@@ -113,7 +113,7 @@ func (nb nodeBuilder) list(item *debuginfo.Type, pointer int64, length value.Nod
 		}
 		return n
 	}
-	count := min(extents[nb.richness].items[min(nb.lists, 1)], maxListBytes/size)
+	count := min(extents[nb.prettyLevel].items[min(nb.lists, 1)], maxListBytes/size)
 	if nb.lists > 1 {
 		count = min(count, 1)
 	}

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
-	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
 // gcc's own location lists judge the ABI rules, on every function of libc that has both.
@@ -29,7 +28,7 @@ func TestABIAgreesWithLibc(t *testing.T) {
 		if checkLimits(t, c); c.Layout != nil {
 			for _, n := range c.Layout.Nodes {
 				total++
-				if n.Form == value.FormUnknown {
+				if !known(n) {
 					unknown++
 				}
 			}

@@ -88,7 +88,7 @@ func classify(declared *debuginfo.Type) passing {
 		case debuginfo.PassByReference:
 			return passing{reference: true}
 		case debuginfo.PassUnknown:
-			return passingOfDeclared(t)
+			return classifyIncomplete(t)
 		}
 	}
 	return classifyTrivial(t)
@@ -118,9 +118,9 @@ func classifyTrivial(t *debuginfo.Type) (p passing) {
 	return p
 }
 
-// passingOfDeclared classifies a type that is only declared. It knows the few that are passed the
+// classifyIncomplete classifies a type that is only declared. It knows the few that are passed the
 // same way whatever their definition.
-func passingOfDeclared(t *debuginfo.Type) passing {
+func classifyIncomplete(t *debuginfo.Type) passing {
 	if slices.Contains([]string{"basic_string", "vector", "unique_ptr", "shared_ptr", "weak_ptr"}, parseStd(t.Name).name) {
 		return passing{reference: true}
 	}

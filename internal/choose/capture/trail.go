@@ -35,8 +35,10 @@ type tailJump struct {
 	keeps   bool          // rdi has the pointer
 }
 
-func (t *trail) fills() bool { return t.stored != byteSet{} }
+// writes reports whether the function may store anything behind the pointer.
+func (t *trail) writes() bool { return t.stored != byteSet{} }
 
+// overwrites reports whether the function replaces byte i without having read it.
 func (t *trail) overwrites(i int64) bool {
 	return byteRun(i, 1).and(t.stored).without(t.read.or(t.left)) != byteSet{}
 }
@@ -74,7 +76,7 @@ type holder struct {
 	offset  int64
 }
 
-// holders is the state before an instruction.
+// holders says which places have the pointer before an instruction.
 type holders struct {
 	// offsets holds the places that surely have the pointer, and what has been added to it there.
 	offsets map[holder]int64
@@ -150,7 +152,7 @@ func (o *object) trailAt(key trailKey, depth int) *trail {
 	if err != nil || body.Index(key.fn.Entry()) < 0 {
 		return unknown
 	}
-	f := follower{object: o, body: body, depth: depth, before: map[int]*holders{}}
+	f := trailFinder{object: o, body: body, depth: depth, before: map[int]*holders{}}
 	f.trail = trail{atReturns: x86.CallerSaved, complete: body.Doubt == ""}
 	start := holder{key.reg, key.reg == x86.SP, key.slot}
 	f.follow(body.Index(key.fn.Entry()), holders{offsets: map[holder]int64{start: key.offset}, fresh: all})
@@ -160,8 +162,8 @@ func (o *object) trailAt(key trailKey, depth int) *trail {
 	return &t
 }
 
-// follower finds a trail.
-type follower struct {
+// trailFinder finds a trail.
+type trailFinder struct {
 	*object
 	trail
 	body   *flow.Body
@@ -169,7 +171,7 @@ type follower struct {
 	before map[int]*holders // of the instructions at which paths start, join or end
 }
 
-func (f *follower) follow(start int, h holders) {
+func (f *trailFinder) follow(start int, h holders) {
 	f.before[start] = &h
 	for work := []int{start}; len(work) > 0; work = work[1:] {
 		i, h := work[0], f.before[work[0]].clone()
@@ -193,7 +195,7 @@ func (f *follower) follow(start int, h holders) {
 }
 
 // conclude looks at the function's exits.
-func (f *follower) conclude() {
+func (f *trailFinder) conclude() {
 	for i := range f.body.Insts {
 		in, h := &f.body.Insts[i], f.before[i]
 		if in.Role == flow.Stays || in.Role == flow.Calls {
@@ -219,7 +221,7 @@ func (f *follower) conclude() {
 }
 
 // returnsFrom reports whether the function may go on from a landing pad to a ret.
-func (f *follower) returnsFrom(landing flow.Landing) bool {
+func (f *trailFinder) returnsFrom(landing flow.Landing) bool {
 	seen := map[int]bool{-1: true}
 	for work := []int{f.body.Index(landing.Addr)}; len(work) > 0; work = work[1:] {
 		if i := work[0]; !seen[i] {
@@ -239,7 +241,7 @@ func (h holders) has(r x86.Reg) bool {
 	return ok && offset == 0
 }
 
-func (f *follower) step(h *holders, in *flow.Inst) {
+func (f *trailFinder) step(h *holders, in *flow.Inst) {
 	switch in.Role {
 	case flow.Returns:
 		f.left = f.left.or(h.fresh)
@@ -254,7 +256,7 @@ func (f *follower) step(h *holders, in *flow.Inst) {
 	}
 }
 
-func (f *follower) call(h *holders, in *flow.Inst) {
+func (f *trailFinder) call(h *holders, in *flow.Inst) {
 	for _, r := range sysvArgs {
 		offset, ok := h.offsets[holder{reg: r}]
 		switch callee := f.callee(in); {
@@ -273,9 +275,9 @@ func (f *follower) call(h *holders, in *flow.Inst) {
 	h.loaded = 0
 }
 
-func (f *follower) noteRead(bytes byteSet) { f.read = f.read.or(bytes) }
+func (f *trailFinder) noteRead(bytes byteSet) { f.read = f.read.or(bytes) }
 
-func (f *follower) execute(h *holders, in *flow.Inst) {
+func (f *trailFinder) execute(h *holders, in *flow.Inst) {
 	effects := f.body.Effects(in)
 	inst, _ := in.Operands(f.file.Bytes(in.Addr, x86.MaxLen))
 	size := int64(inst.MemBytes)

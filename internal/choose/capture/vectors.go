@@ -10,7 +10,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
-	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
 // This file adds the values in XMM registers, for an engine that can fetch them.
@@ -145,37 +144,4 @@ func (m *machine) useVectors(in *x86asm.Inst) (writes bool) {
 	}
 	m.use(in, src)
 	return true
-}
-
-// wideFloat returns the node of a complex number or a long double, and whether t is one.
-// An engine without XMM registers shows neither, since it could do so only for some.
-func (nb nodeBuilder) wideFloat(t *debuginfo.Type, offset int64) (value.Node, bool) {
-	if !nb.opts.Limits.Vectors {
-		return value.Node{}, false
-	}
-	switch size := t.Size(); {
-	case t.Encoding == debuginfo.EncComplexFloat:
-		re, im := nb.float(t, offset, size/2), nb.float(t, offset+size/2, size/2)
-		if re.Form == value.FormUnknown && im.Form == value.FormUnknown {
-			return value.Node{}, true
-		}
-		re.Name, im.Name = "re", "im"
-		return value.Node{Form: value.FormStruct, Nodes: []value.Node{re, im}}, true
-	case t.Encoding == debuginfo.EncFloat && size == 16:
-		return nb.float(t, offset, size), true
-	}
-	return value.Node{}, false
-}
-
-// float returns the node of t, or of a half of a complex t.
-func (nb nodeBuilder) float(t *debuginfo.Type, offset, size int64) value.Node {
-	width := 8 * size
-	if size != 4 && size != 8 {
-		// The x87's format is never passed in an XMM register. IEEE's of the same size is.
-		if p, _ := nb.storage.find(offset); size != 16 || p.at.vector || !strings.Contains(t.Name, "long double") {
-			return value.Node{}
-		}
-		width = value.ExtendedBits
-	}
-	return nb.ordered(t, value.FormFloat, 8*offset, width)
 }
