@@ -99,8 +99,8 @@ func (h *fileHeader) wordsToShift(f *io.SectionReader, moved uint64) map[int64]u
 	}
 	words[dataSizeAt] = h.Data.Size
 	at := h.Data.Offset + h.Data.Size
-	for id := 0; id < 64*len(h.Features) && h.Size != oldHeaderSize; id++ {
-		if h.Features[id/64]&(1<<(id%64)) == 0 {
+	for id := uint64(0); id < uint64(64*len(h.Features)) && h.Size != oldHeaderSize; id++ {
+		if !h.hasFeature(id) {
 			continue
 		}
 		if offsets(at, 1, 0); id == featAuxtrace {

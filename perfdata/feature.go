@@ -149,8 +149,7 @@ func buildIDRecord(path string, id []byte) []byte {
 	b := le.AppendUint32(beginRecord(nil, recordBuildID, uint16(ModeUser)|miscBuildIDSize), hostPID)
 	var field [maxBuildID + 4]byte
 	field[maxBuildID] = byte(copy(field[:maxBuildID], id))
-	b = append(append(b, field[:]...), path...)
-	return sealRecord(wire.Pad(append(b, 0)))
+	return sealRecord(appendName(append(b, field[:]...), path))
 }
 
 func decodeBuildIDs(data []byte, into map[string]string) error {

@@ -1,7 +1,6 @@
 package perfdata
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -38,6 +37,8 @@ func newFileHeader(dataSize int64) *fileHeader {
 	}
 }
 
+func (h *fileHeader) hasFeature(id uint64) bool { return h.Features[id/64]&(1<<(id%64)) != 0 }
+
 func (h *fileHeader) bytes() []byte {
 	b, _ := binary.Append(nil, le, h) // cannot fail: the size is fixed
 	return b
@@ -68,43 +69,6 @@ func (h *fileHeader) trailer(features []feature, events []*Event) []byte {
 	h.Attrs = add(attrs)
 	return b
 }
-
-// otherFormats are the kinds of file that users mistake for recordings.
-var otherFormats = []struct{ magic, cause string }{
-	{"2ELIFREP", "it was recorded on a big-endian machine, which is not supported"},
-	{"PERFFILE", "it has the format of perf before 3.4, which is not supported"},
-	{"\x7fELF", "it is an ELF binary, not a recording; record it first"},
-	{"#!", "it is a script, not a recording; record it first"},
-	{"\x1f\x8b", "it is compressed with gzip: a pprof profile, or a recording to gunzip first"},
-	{zstdMagic, "it is compressed with zstd; unzstd it first"},
-	{"\xfd7zXZ", "it is compressed with xz; unxz it first"},
-	{"BZh", "it is compressed with bzip2; bunzip2 it first"},
-}
-
-// checkMagic says why the first bytes of a file are not those of a recording.
-func checkMagic(b []byte) error {
-	for _, s := range otherFormats {
-		if bytes.HasPrefix(b, []byte(s.magic)) {
-			return errors.New(s.cause)
-		}
-	}
-	switch n := min(len(b), len(fileMagic)); {
-	case n == 0:
-		return errors.New("it is empty")
-	case string(b[:n]) != fileMagic[:n]:
-		return fmt.Errorf("it is not a perf.data recording: it starts with %q, not %q", b[:n], fileMagic)
-	case len(b) < pipeHeaderSize:
-		return errCutHeader(len(b))
-	}
-	return nil
-}
-
-func errCutHeader(size int) error {
-	return fmt.Errorf("it is cut short at offset %d, within its header", size)
-}
-
-var errDirectory = errors.New("it is a directory or part of one; name a file in it, or if it is from " +
-	"perf record --threads, join it with perf inject -i DIR -o FILE")
 
 func readSection(f *io.SectionReader, s section) ([]byte, error) {
 	switch size := uint64(f.Size()); {
@@ -139,7 +103,7 @@ func (c *catalog) readHeader(f *io.SectionReader) (start, end int64, err error) 
 		return 0, 0, fmt.Errorf("its header is damaged: it has size %d and puts the data at offset %d", h.Size, h.Data.Offset)
 	case h.Data.Offset > size:
 		return 0, 0, fmt.Errorf("it is cut short at offset %d, before its data", size)
-	case h.Features[0]&(1<<featDirectory) != 0:
+	case h.hasFeature(featDirectory):
 		return 0, 0, errDirectory
 	}
 
@@ -183,7 +147,7 @@ func (c *catalog) readAttrs(f *io.SectionReader, h *fileHeader) error {
 func (c *catalog) readFeatures(f *io.SectionReader, h *fileHeader) {
 	at := h.Data.Offset + h.Data.Size
 	for id := range uint64(64 * len(h.Features)) {
-		if h.Features[id/64]&(1<<(id%64)) == 0 {
+		if !h.hasFeature(id) {
 			continue
 		}
 		entry, err := readSection(f, section{at, sectionSize})

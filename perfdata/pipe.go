@@ -52,10 +52,10 @@ func (w *Writer) announce(tracepoints bool) error {
 	var attrs, names []byte
 	var events []*Event
 	// perf script shows stacks only if the first event of their type has them (process_attr).
-	for _, withStacks := range []bool{true, false} {
+	for _, firstPass := range []bool{true, false} {
 		for _, e := range w.events {
-			early := e.Index == 0 || e.Attr.SampleType&SampleCallchain != 0
-			if w.unannounced[e] && early == withStacks && (tracepoints || e.Format == nil) {
+			goesFirst := e.Index == 0 || e.Attr.SampleType&SampleCallchain != 0
+			if w.unannounced[e] && goesFirst == firstPass && (tracepoints || e.Format == nil) {
 				events = append(events, e)
 			}
 		}

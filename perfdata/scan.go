@@ -19,27 +19,27 @@ type scanner struct {
 	syncWithConsumer func(func()) // see relay.syncWithConsumer
 	outer            *stream
 	inner            *stream // what compressed records hold; nil before the first
-	unpacker         unpacker
-	unpacks          bool  // the current compressed record may hold more
-	packedAt         int64 // its offset
+	expander         expander
+	expanding        bool  // the current compressed record may hold more
+	compressedAt     int64 // its offset
 	notes            noteJoiner
 	// unended is set in pipe mode until a Writer's closing note has been read.
 	unended bool
 
 	// The current record. For a note, bytes is the whole note.
-	kind   RecordType
-	bytes  []byte
-	event  *Event
-	time   uint64 // 0 if it has none
-	offset int64  // in the file; that of the compressed record, if packed
-	packed bool
+	kind       RecordType
+	bytes      []byte
+	event      *Event
+	time       uint64 // 0 if it has none
+	offset     int64  // in the file; or that of the compressed record around it
+	compressed bool   // it comes from within a compressed record
 }
 
 // next moves to the next record to deliver. It passes over those that only update the catalog.
 func (s *scanner) next() bool {
 	for s.err == nil {
 		in := s.outer
-		if s.packed = s.unpacks; s.packed {
+		if s.compressed = s.expanding; s.compressed {
 			in = s.inner
 		}
 		switch {
@@ -49,7 +49,7 @@ func (s *scanner) next() bool {
 			}
 		case in.err != nil:
 			s.err = fmt.Errorf("at offset %d: %w", s.outer.offset, in.err)
-		case s.packed:
+		case s.compressed:
 			s.endPiece()
 		default:
 			s.end()
@@ -59,17 +59,17 @@ func (s *scanner) next() bool {
 }
 
 func (s *scanner) endPiece() {
-	s.unpacks = false
-	if s.unpacker.err != nil {
-		s.warnf("the compressed record at offset %d is damaged and left out: %v", s.packedAt, s.unpacker.err)
-		s.unpacker.err = nil
+	s.expanding = false
+	if s.expander.err != nil {
+		s.warnf("the compressed record at offset %d is damaged and left out: %v", s.compressedAt, s.expander.err)
+		s.expander.err = nil
 		s.inner.take(len(s.inner.rest))
 	}
 }
 
 func (s *scanner) end() {
 	if s.inner != nil && len(s.inner.rest) > 0 {
-		s.warnf("the compressed record at offset %d ends within a record", s.packedAt)
+		s.warnf("the compressed record at offset %d ends within a record", s.compressedAt)
 	}
 	if s.notes.open {
 		s.warnf("the file ends at offset %d, within a note", s.outer.offset)
@@ -92,8 +92,8 @@ func plausible(b []byte) bool {
 func (s *scanner) read(in *stream) bool {
 	for {
 		s.offset = in.offset
-		if s.packed {
-			s.offset = s.packedAt
+		if s.compressed {
+			s.offset = s.compressedAt
 		}
 		cut := !in.has(headerSize)
 		if !cut && plausible(in.rest) {
@@ -103,12 +103,12 @@ func (s *scanner) read(in *stream) bool {
 				return true
 			}
 		}
-		if len(in.rest) == 0 || in.err != nil || cut && s.packed {
+		if len(in.rest) == 0 || in.err != nil || cut && s.compressed {
 			return false
 		}
 		start := in.offset
 		switch found := s.resync(in); {
-		case s.packed:
+		case s.compressed:
 			s.warnf("damage in the compressed record at offset %d: skipped %d bytes", s.offset, in.offset-start)
 		case found:
 			s.warnf("damage at offset %d: skipped %d bytes to the next whole record", start, in.offset-start)
@@ -123,7 +123,7 @@ func (s *scanner) read(in *stream) bool {
 // stops at anything unusual.
 func (s *scanner) restOfRun() (samples []byte, last uint64) {
 	in := s.outer
-	if s.packed {
+	if s.compressed {
 		in = s.inner
 	}
 	rest, last := in.rest, s.time
@@ -193,7 +193,7 @@ func (s *scanner) checkUser(b []byte, strict bool) bool {
 		return len(b) == headerSize && recordMisc(b) == 0
 	case recordCompressed, recordCompressed2:
 		piece, ok := compressedPiece(b)
-		return ok && !s.packed && (!strict || bytes.HasPrefix(piece, []byte(zstdMagic)))
+		return ok && !s.compressed && (!strict || bytes.HasPrefix(piece, []byte(zstdMagic)))
 	case recordTracingData:
 		return !strict && (len(b) == 12 || len(b) == 16)
 	case recordAuxtrace:
@@ -243,11 +243,11 @@ func (s *scanner) userRecord(in *stream) (deliver bool) {
 		_, err = io.CopyN(io.Discard, in, int64(min(le.Uint64(body), math.MaxInt64)))
 	case recordCompressed, recordCompressed2:
 		if s.inner == nil {
-			s.inner = newStream(&s.unpacker)
+			s.inner = newStream(&s.expander)
 		}
 		piece, _ := compressedPiece(s.bytes)
-		s.unpacker.feed(piece, s.byWriter)
-		s.unpacks, s.packedAt = true, s.offset
+		s.expander.feed(piece, s.byWriter)
+		s.expanding, s.compressedAt = true, s.offset
 	case recordIDIndex:
 	default:
 		return true
@@ -300,7 +300,7 @@ func (s *scanner) tracingData(in *stream, body []byte) error {
 }
 
 func (s *scanner) close() {
-	s.unpacker.close()
+	s.expander.close()
 	if s.outer != nil {
 		s.outer.mapping.close()
 	}

@@ -69,7 +69,7 @@ func (o *sorter) enqueue() {
 	// Without FlagSampleIDAll only samples have a time, and sorting would separate them from their
 	// mappings.
 	waits := !o.fileOrder && s.time != 0 && s.time != math.MaxUint64 && s.event.Attr.Flags&FlagSampleIDAll != 0
-	spooled := s.packed || o.file == nil
+	spooled := s.compressed || o.file == nil
 	// Pass on the due records first. That makes room in the spool, and keeps this record from
 	// overtaking them.
 	if spooled || !waits || s.time <= m.limit {

@@ -40,10 +40,10 @@ type Writer struct {
 	size int64       // up to the end of the last whole record in out
 	err  error
 
-	buffer  []byte // whole records
-	packer  *packer
-	packed  []byte
-	scratch []byte
+	buffer     []byte // whole records
+	compressor *compressor
+	compressed []byte
+	scratch    []byte
 	// rounds counts the round markers since the last record.
 	rounds   int
 	closed   bool
@@ -73,7 +73,7 @@ func newWriter(w *Writer, start []byte, o WriterOptions) (*Writer, error) {
 	w.byID, w.unannounced, w.features = map[uint64]*Event{}, map[*Event]bool{}, o.Info.features()
 	if o.Compress {
 		var err error
-		if w.packer, err = newPacker(); err != nil {
+		if w.compressor, err = newCompressor(); err != nil {
 			return nil, err
 		}
 		w.features = append(w.features, compressedFeature())
@@ -197,8 +197,8 @@ func (w *Writer) put(parts ...[]byte) error {
 	switch {
 	case w.err != nil:
 		return w.err
-	case w.packer != nil && size >= minDirectWrite:
-		return w.putPacked(parts)
+	case w.compressor != nil && size >= minDirectWrite:
+		return w.putCompressed(parts)
 	case size >= minDirectWrite:
 		return cmp.Or(w.Flush(), w.write(parts...))
 	}
@@ -211,17 +211,17 @@ func (w *Writer) put(parts ...[]byte) error {
 	return nil
 }
 
-// putPacked compresses a ring's worth of records through a buffer of bounded size.
-func (w *Writer) putPacked(parts [][]byte) error {
+// putCompressed compresses a ring's worth of records through a buffer of bounded size.
+func (w *Writer) putCompressed(parts [][]byte) error {
 	for _, p := range parts {
 		for piece := range slices.Chunk(p, writeBufferSize) {
 			if w.buffer = append(w.buffer, piece...); len(w.buffer) < writeBufferSize {
 				continue
 			}
 			n := wholeRecords(w.buffer)
-			w.packed = w.packer.pack(w.packed[:0], w.buffer[:n])
+			w.compressed = w.compressor.compress(w.compressed[:0], w.buffer[:n])
 			w.buffer = slices.Delete(w.buffer, 0, n)
-			if err := w.write(w.packed); err != nil {
+			if err := w.write(w.compressed); err != nil {
 				return err
 			}
 		}
@@ -241,7 +241,7 @@ func (w *Writer) FinishRound() error {
 
 // Size returns the bytes in the recording so far. With compression it leaves out what is not flushed.
 func (w *Writer) Size() int64 {
-	if w.packer != nil {
+	if w.compressor != nil {
 		return w.size
 	}
 	return w.size + int64(len(w.buffer))
@@ -253,12 +253,12 @@ func (w *Writer) Flush() error { return w.flush(nil) }
 // flush writes the buffer, and after it records that must not be compressed.
 func (w *Writer) flush(plain []byte) error {
 	b := &w.buffer
-	if w.packer != nil {
+	if w.compressor != nil {
 		n := wholeRecords(w.buffer)
 		if n < len(w.buffer) && w.err == nil {
 			w.err = errors.New("the bytes given to WriteRaw were not whole records")
 		}
-		w.packed, b = w.packer.pack(w.packed[:0], w.buffer[:n]), &w.packed
+		w.compressed, b = w.compressor.compress(w.compressed[:0], w.buffer[:n]), &w.compressed
 	}
 	*b = append(*b, plain...)
 	err := w.write(*b)

@@ -26,54 +26,54 @@ func compressedFeature() feature {
 	return feature{featCompressed, le.AppendUint32(appendWords(nil, pair(version, zstdType), pair(level, ratio)), 2*maxFrame)}
 }
 
-// packer makes compressed records. Each is a whole zstd frame with a checksum, so that damage stays
+// compressor makes compressed records. Each is a whole zstd frame with a checksum, so that damage stays
 // within one record. Also, perf fails on a record that yields no bytes
 // (perf_session__process_compressed_event).
-type packer struct {
+type compressor struct {
 	encoder *zstd.Encoder
 	size    int // how much input is likely to fit in a record
 	record  []byte
 }
 
-func newPacker() (*packer, error) {
+func newCompressor() (*compressor, error) {
 	e, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 		zstd.WithWindowSize(maxFrame))
-	return &packer{encoder: e, size: maxFrame}, err
+	return &compressor{encoder: e, size: maxFrame}, err
 }
 
-// pack appends to dst the compressed form of whole records.
-func (p *packer) pack(dst, records []byte) []byte {
+// compress appends to dst the compressed form of whole records.
+func (c *compressor) compress(dst, records []byte) []byte {
 	for len(records) > 0 {
-		n := wholeRecords(records[:min(p.size, len(records))])
+		n := wholeRecords(records[:min(c.size, len(records))])
 		if n == 0 {
 			n = min(max(recordSize(records), headerSize), len(records))
 		}
 		switch {
-		case p.compress(records[:n]):
-			if len(p.record) < maxRecordSize/3 {
-				p.size = min(2*p.size, maxFrame)
+		case c.makeRecord(records[:n]):
+			if len(c.record) < maxRecordSize/3 {
+				c.size = min(2*c.size, maxFrame)
 			}
 		case n > maxRecordSize:
-			p.size = max(n/2, maxRecordSize/2)
+			c.size = max(n/2, maxRecordSize/2)
 			continue
 		default: // incompressible, and too large for the frame's overhead
-			p.record = append(p.record[:0], records[:n]...)
+			c.record = append(c.record[:0], records[:n]...)
 		}
-		dst, records = append(dst, p.record...), records[n:]
+		dst, records = append(dst, c.record...), records[n:]
 	}
 	return dst
 }
 
-// compress reports whether b fits in one record.
-func (p *packer) compress(b []byte) bool {
-	p.record = sealRecord(p.encoder.EncodeAll(b, beginRecord(p.record, recordCompressed, 0)))
-	return len(p.record) <= maxRecordSize
+// makeRecord compresses b into c.record, and reports whether it fits in one.
+func (c *compressor) makeRecord(b []byte) bool {
+	c.record = sealRecord(c.encoder.EncodeAll(b, beginRecord(c.record, recordCompressed, 0)))
+	return len(c.record) <= maxRecordSize
 }
 
-// unpacker expands compressed records. perf writes one endless frame and cuts it anywhere
+// expander expands compressed records. perf writes one endless frame and cuts it anywhere
 // (zstd_compress_stream_to_records), with plain records between the pieces. The decoder only pulls
 // its input, so it runs as a coroutine that pauses when a piece is used up.
-type unpacker struct {
+type expander struct {
 	piece   []byte // a copy of the current one, as catchFault does not cover the coroutine
 	input   []byte // the rest of it
 	output  []byte
@@ -91,46 +91,46 @@ type unpacker struct {
 var errBomb = errors.New("it expands beyond any real recording")
 
 // feed starts on the payload of a compressed record; whole says that it is one frame.
-func (u *unpacker) feed(piece []byte, whole bool) {
-	u.in += int64(len(piece))
+func (e *expander) feed(piece []byte, whole bool) {
+	e.in += int64(len(piece))
 	switch {
 	case whole:
-		u.output, u.err = u.expandFrame(piece)
-	case u.broken && !bytes.HasPrefix(piece, []byte(zstdMagic)):
-		u.err = errors.New("it continues a damaged one")
+		e.output, e.err = e.expandFrame(piece)
+	case e.broken && !bytes.HasPrefix(piece, []byte(zstdMagic)):
+		e.err = errors.New("it continues a damaged one")
 	default:
-		if u.resume == nil {
-			u.resume, u.stop = iter.Pull(u.expandStream)
+		if e.resume == nil {
+			e.resume, e.stop = iter.Pull(e.expandStream)
 		}
-		u.piece = append(u.piece[:0], piece...)
-		u.input, u.broken = u.piece, false
+		e.piece = append(e.piece[:0], piece...)
+		e.input, e.broken = e.piece, false
 	}
 }
 
-func (u *unpacker) expandFrame(piece []byte) (b []byte, err error) {
-	if u.frames == nil {
-		u.frames, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame))
+func (e *expander) expandFrame(piece []byte) (b []byte, err error) {
+	if e.frames == nil {
+		e.frames, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame))
 		if err != nil {
 			return nil, err
 		}
 	}
-	if u.frame, err = u.frames.DecodeAll(piece, u.frame[:0]); err != nil {
+	if e.frame, err = e.frames.DecodeAll(piece, e.frame[:0]); err != nil {
 		return nil, err
 	}
-	return u.frame, nil
+	return e.frame, nil
 }
 
 // expandStream yields output, and nil when it needs the next piece.
-func (u *unpacker) expandStream(yield func([]byte) bool) {
+func (e *expander) expandStream(yield func([]byte) bool) {
 	stopped := false
 	pieces := readerFunc(func(p []byte) (int, error) {
-		for len(u.input) == 0 {
+		for len(e.input) == 0 {
 			if stopped = stopped || !yield(nil); stopped {
 				return 0, io.EOF
 			}
 		}
-		n := copy(p, u.input)
-		u.input = u.input[n:]
+		n := copy(p, e.input)
+		e.input = e.input[n:]
 		return n, nil
 	})
 	d, err := zstd.NewReader(pieces, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
@@ -144,20 +144,20 @@ func (u *unpacker) expandStream(yield func([]byte) bool) {
 			return
 		}
 	}
-	u.err = err
+	e.err = err
 }
 
 // Read returns io.EOF at the end of each piece.
-func (u *unpacker) Read(p []byte) (int, error) {
-	if len(u.output) == 0 && u.resume != nil {
+func (e *expander) Read(p []byte) (int, error) {
+	if len(e.output) == 0 && e.resume != nil {
 		var running bool
-		if u.output, running = u.resume(); !running {
-			u.resume, u.input, u.broken = nil, nil, true
+		if e.output, running = e.resume(); !running {
+			e.resume, e.input, e.broken = nil, nil, true
 		}
 	}
-	n := copy(p, u.output)
-	u.output = u.output[n:]
-	if u.out += int64(n); u.out > maxFreeBytes+maxRatio*u.in {
+	n := copy(p, e.output)
+	e.output = e.output[n:]
+	if e.out += int64(n); e.out > maxFreeBytes+maxRatio*e.in {
 		return 0, errBomb
 	}
 	if n == 0 {
@@ -166,12 +166,12 @@ func (u *unpacker) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (u *unpacker) close() {
-	if u.resume != nil {
-		u.stop()
+func (e *expander) close() {
+	if e.resume != nil {
+		e.stop()
 	}
-	if u.frames != nil {
-		u.frames.Close()
+	if e.frames != nil {
+		e.frames.Close()
 	}
-	*u = unpacker{}
+	*e = expander{}
 }
