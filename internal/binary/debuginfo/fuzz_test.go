@@ -93,7 +93,7 @@ func askEverything(t testing.TB, in *Info) (variables int) {
 			visit(m.Type)
 		}
 		visit(typ.TypeArgument("T"))
-		if v := typ.Variants(); v != nil && !typ.Uninhabited() {
+		if v := typ.Variants(); v != nil && !typ.uninhabitedAt(0) {
 			for _, c := range v.Cases {
 				visit(c.Type)
 			}

@@ -68,9 +68,11 @@ type InlinedFunction struct {
 	Language Language
 }
 
-// InlinedAround returns the functions that are inlined into those at the entries, or elsewhere in their
-// units, if wanted accepts their source file, which Go does not give. It leaves out those that the compiler made, and those that
-// have an out-of-line copy among the entries.
+// InlinedAround returns the functions that are inlined into those at the entries, or elsewhere in their units.
+// It leaves out:
+//   - those whose source file wanted rejects, except in Go, whose DWARF does not give that file;
+//   - those that the compiler made;
+//   - those that have an out-of-line copy among the entries.
 func (in *Info) InlinedAround(entries []addr.Virt, wanted func(file string) bool) (found []InlinedFunction) {
 	const maxFunctions = 20_000
 	seen, units := map[dw.DIE]bool{}, map[*unit]bool{}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 )
@@ -21,6 +22,14 @@ func sectionsOf(f *objfile.File) dw.Sections {
 type splitFiles struct {
 	object *objfile.File
 	pack   atomic.Pointer[objfile.File]
+}
+
+// builtPath returns where the compiler wrote a .dwo file.
+func builtPath(name, compDir string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(compDir, name)
 }
 
 // candidates returns the paths to try for a split file, given its path at build time and its name.
@@ -42,11 +51,7 @@ func (s *splitFiles) openPackage() dw.Sections {
 }
 
 func (s *splitFiles) openUnit(name, compDir string, yield func(dw.Sections) bool) {
-	built := name
-	if !filepath.IsAbs(name) {
-		built = filepath.Join(compDir, name)
-	}
-	for _, path := range s.candidates(built, name) {
+	for _, path := range s.candidates(builtPath(name, compDir), name) {
 		if sections := readSplit(path); sections != nil && !yield(sections) {
 			return
 		}
@@ -74,4 +79,18 @@ func (s *splitFiles) close() error {
 		return f.Close()
 	}
 	return nil
+}
+
+// MissingSplitFile returns the path of the .dwo file that should describe pc, if that was not found
+// or is from another build. Otherwise it returns "".
+func (in *Info) MissingSplitFile(pc addr.Virt) string {
+	u := in.unitAt(pc)
+	if u == nil {
+		return ""
+	}
+	name, compDir := u.raw.SplitName()
+	if name == "" || u.raw.Full() != u.raw {
+		return ""
+	}
+	return builtPath(name, compDir)
 }

@@ -96,9 +96,7 @@ func (v *Variants) caseOf(attr dw.Value) (c Case, ok bool) {
 	return Case{Low: binary.LittleEndian.Uint64(bytes[:]), High: binary.LittleEndian.Uint64(bytes[8:])}, true
 }
 
-// Uninhabited reports whether no value of a Rust type can exist, as is so for ! and for an enum without variants.
-func (t *Type) Uninhabited() bool { return t.uninhabitedAt(0) }
-
+// uninhabitedAt reports whether no value of a Rust type can exist, as is so for ! and for an enum without variants.
 func (t *Type) uninhabitedAt(depth int) bool {
 	if t = t.Strip(); depth > maxNesting || t.Language != LangRust {
 		return false

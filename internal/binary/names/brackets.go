@@ -75,6 +75,8 @@ func textEnd(s string, atComma bool) int {
 	return len(s)
 }
 
+func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
+
 func isWordByte(c byte) bool { return isLetter(rune(c)) || '0' <= c && c <= '9' || c == '_' }
 
 func (p phrase) String() string { return string(p.append(nil)) }

@@ -3,9 +3,7 @@
 package names
 
 import (
-	"path/filepath"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/ianlancetaylor/demangle"
@@ -18,7 +16,7 @@ const (
 	maxNodes   = 1 << 20 // of the syntax tree, with its shared parts written out
 	shortBits  = 10      // Short gives at most 1 KiB
 	fullBits   = 16
-	ellipsis   = "..."
+	cutMark    = "..."
 )
 
 // Short returns a function's name without parameters, return type or Rust hash.
@@ -165,23 +163,9 @@ func capped(s string, bits int) string {
 	if len(s) < 1<<bits {
 		return s
 	}
-	end := 1<<bits - len(ellipsis)
+	end := 1<<bits - len(cutMark)
 	for limit := end - utf8.UTFMax; end > limit && !utf8.RuneStart(s[end]); {
 		end--
 	}
-	return s[:end] + ellipsis
+	return s[:end] + cutMark
 }
-
-// Event returns the listing's name for a function of an object, such as
-// "probe_libc:fopen". It is escaped, and has no spaces.
-func Event(objectPath, shortName string) string {
-	// Like perf's convert_exec_to_group, take the file's name as far as it is an identifier.
-	object := filepath.Base(objectPath)
-	if end := strings.IndexFunc(object, func(r rune) bool { return !isLetter(r) && r != '_' && (r < '0' || r > '9') }); end >= 0 {
-		object = object[:end]
-	}
-	name := strings.NewReplacer(", ", ",", "> >", ">>").Replace(Escape(shortName))
-	return "probe_" + object + ":" + strings.Join(strings.FieldsFunc(name, unicode.IsSpace), "_")
-}
-
-func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }

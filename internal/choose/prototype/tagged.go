@@ -75,7 +75,7 @@ func (p *parser) members(kind Kind) Type {
 		for {
 			d := shared
 			p.declarator(base, &d)
-			d.spoilBody()
+			d.forgetOddBody()
 			isBitField := p.accept(":")
 			if isBitField {
 				p.until(",", ";", "}")

@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-// maxName is the kernel's limit on the name of an event or a group (MAX_EVENT_NAME_LEN, less the NUL).
-const maxName = 63
+	"github.com/gouprobe/gouprobe/internal/binary/names"
+)
 
 var (
 	chosenName = regexp.MustCompile(`^(?:([\w-]+):)?([\w.*?-]*)=`)
@@ -127,8 +126,8 @@ func (p *parser) chosenName() error {
 		return p.Errorf(p.Event, "expected the event's name before the =")
 	}
 	for _, name := range m[1:] {
-		if name.Given() && (!identifier.MatchString(name.Text) || len(name.Text) > maxName) {
-			return p.Errorf(name, "an event's name takes up to %d letters, digits and underscores, and no digit first", maxName)
+		if name.Given() && (!identifier.MatchString(name.Text) || len(name.Text) > names.MaxEventName) {
+			return p.Errorf(name, "an event's name takes up to %d letters, digits and underscores, and no digit first", names.MaxEventName)
 		}
 	}
 	return nil

@@ -1,7 +1,7 @@
 // Package kept stores the calls that a recorder has paired and filtered itself. docs/format.md specifies the layout.
 //
-// Hits would not do for that: the calls that are left out give the others their stacks, their self times
-// and sometimes their ends. So a block holds the results of pairing, in the order of time.
+// Their hits would not be enough: the stacks, the self times and sometimes the ends of the kept calls
+// depend on the calls that are left out. So a block holds the results of pairing, in the order of time.
 package kept
 
 // Event is the name of the event whose samples hold the pieces of blocks.
@@ -69,7 +69,7 @@ type Frame struct {
 	Flags  uint64
 	// Linked is its link-time address if a probe table describes its object, and otherwise 0.
 	Linked uint64
-	// Syscall is set for the frame that stands for a system call or is Imported, and is its name.
+	// Syscall is the name of the system call that the frame stands for or, with Imported, of the library call.
 	Syscall string
 }
 

@@ -8,64 +8,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
 )
 
-// Members returns the base classes and data members of a Struct or Union, as DWARF lists them.
-// The slice is shared: do not change it.
-func (t *Type) Members() []Member {
-	t = t.Strip()
-	if known := t.members.Load(); known != nil {
-		return *known
-	}
-	var members []Member
-	for _, d := range childrenTagged(t.entry, dwarf.TagMember, dwarf.TagInheritance) {
-		if static := d.Attr(dwarf.AttrDeclaration).Flag() || d.Attr(dwarf.AttrExternal).Flag(); !static {
-			members = append(members, t.readMember(d))
-		}
-	}
-	t.markUnorderedMembers(members)
-	t.members.Store(&members)
-	return members
-}
-
-func (t *Type) readMember(d dw.DIE) Member {
-	m := Member{
-		Name:       nameOf(d),
-		Type:       t.info.typeAt(d.Attr(dwarf.AttrType).Ref(), t.Language),
-		Offset:     memberOffset(d),
-		BitSize:    max(d.Attr(dwarf.AttrBitSize).Int(), 0),
-		align:      d.Attr(dwarf.AttrAlignment).Int(),
-		virtual:    d.Attr(dwarf.AttrVirtuality).Int() != 0,
-		Artificial: d.Attr(dwarf.AttrArtificial).Flag(),
-		Opaque:     !understood(d, dwarf.AttrBitSize, dwarf.AttrBitOffset, dwarf.AttrDataBitOffset),
-	}
-	if m.Offset < 0 {
-		return m
-	}
-	m.BitOffset = 8*m.Offset + d.Attr(dwarf.AttrDataBitOffset).Int()
-	if fromTop, ok := d.Attr(dwarf.AttrBitOffset).Const(); ok {
-		// The old style counts down from the top bit of a storage unit.
-		unit, ok := d.Attr(dwarf.AttrByteSize).Const()
-		if !ok {
-			unit = m.Type.Size()
-		}
-		m.BitOffset += 8*unit - fromTop - m.BitSize
-	}
-	m.Offset = max(m.BitOffset>>3, -1)
-	return m
-}
-
-// memberOffset returns DW_AT_data_member_location, or -1 if that is not a constant.
-func memberOffset(d dw.DIE) int64 {
-	attr := d.Attr(dwarf.AttrDataMemberLoc)
-	if n, ok := attr.Const(); ok || !attr.OK() {
-		return product(n, 1)
-	}
-	expr, _ := attr.Block()
-	b := dw.NewBuf(expr, 0)
-	if op, n := b.Byte(), b.ULEB(); op == opPlusUconst && b.Len() == 0 && !b.Bad() {
-		return product(int64(n), 1)
-	}
-	return -1
-}
+// This file decides whether C++ passes a class by value or through a hidden pointer.
 
 // Passing says whether the Itanium C++ ABI passes and returns the type through a hidden pointer,
 // whatever its size. clang states that; for gcc it follows from the class's special members.
@@ -114,14 +57,15 @@ func (t *Type) classPassing(depth int) Passing {
 //   - It can be neither copied nor moved.
 //
 // In C++20 a template's special members can have constraints, and DWARF lists also those whose
-// constraints fail. So a provided one proves nothing beside another of its sort.
+// constraints fail. So a provided one proves nothing beside another of its kind.
 func (t *Type) specialMembers() Passing {
 	const defaultedInClass = 1
+	const destructor, copyConstructor, moveConstructor, specialKinds = 0, 1, 2, 3
 	class, _, _ := strings.Cut(nameOf(t.entry), "<")
 	verdict := PassByValue
 	var copiers, usable int
 	var moveAssigns bool
-	var declared, provides [3]int // destructors, copy and move constructors
+	var declared, provides [specialKinds]int
 	for _, d := range childrenTagged(t.entry, dwarf.TagSubprogram) {
 		if d.Attr(dwarf.AttrVirtuality).Int() != 0 {
 			return PassByReference
@@ -131,7 +75,7 @@ func (t *Type) specialMembers() Passing {
 		}
 		deleted := d.Attr(dwarf.AttrDeleted).Flag()
 		provided := !deleted && d.Attr(dwarf.AttrDefaulted).Int() != defaultedInClass
-		sort := 0
+		kind := destructor
 		switch name := nameOf(d); {
 		case strings.HasPrefix(name, "~"):
 		case name == "operator=":
@@ -150,18 +94,18 @@ func (t *Type) specialMembers() Passing {
 			if copiers++; !deleted {
 				usable++
 			}
-			if sort = 1; ref == RvalueReference {
-				sort = 2
+			if kind = copyConstructor; ref == RvalueReference {
+				kind = moveConstructor
 			}
 		default:
 			continue
 		}
-		if declared[sort]++; provided {
-			provides[sort]++
+		if declared[kind]++; provided {
+			provides[kind]++
 		}
 	}
-	for sort, n := range provides {
-		if n > 0 && (n < declared[sort] || t.hidesDefaulted()) {
+	for kind, n := range provides {
+		if n > 0 && (n < declared[kind] || t.hidesDefaulted()) {
 			verdict = PassUnknown
 		} else if n > 0 {
 			return PassByReference
