@@ -61,6 +61,7 @@ func FuzzRecords(f *testing.F) {
 	entry := le.AppendUint32(le.AppendUint32(nil, 1), 16)
 	f.Add(slices.Concat(make([]byte, stub.NoteSize), entry, make([]byte, 56), le.AppendUint64(nil, 2), make([]byte, 16)), false)
 	f.Add(append(entry, make([]byte, 56)...), true)
+	f.Add(append(make([]byte, 4), slices.Repeat([]byte("0"), stub.NoteSize-4)...), true) // of a fork
 	f.Fuzz(func(t *testing.T, records []byte, chains bool) {
 		undo := new(cleanup.Stack)
 		defer undo.Run()
@@ -72,7 +73,11 @@ func FuzzRecords(f *testing.F) {
 		p := newProgram()
 		p.sites = append(p.sites, packed.NewSite(0, 0x10, 40, 8), packed.NewSite(1, 0x20, 24, 0), packed.NewSite(2, 0x30, 32, 0))
 		p.chains = append(p.chains, chains, false, false)
-		d := newDrain(&Engine{env: engine.Env{Target: new(target.Target)}, clock: clock.New(false)}, out)
+		traced, err := target.New(target.Options{}, undo)
+		if err != nil {
+			t.Fatal(err)
+		}
+		d := newDrain(&Engine{env: engine.Env{Target: traced}, clock: clock.New(false)}, out)
 		s := &stream{memory: &memory{program: p}, out: out.Thread(1, 1), closed: true}
 		count := len(records) &^ 7
 		if ok := d.take(s, slices.Concat(records, make([]byte, packed.MaxHeader)), count); count == 0 && !ok || count == 8 && ok {
