@@ -59,6 +59,8 @@ func newReader(d *decode.Decoder, err error) (*Reader, error) {
 	return &Reader{decoder: d, batch: d.Batch(), calls: []*Call{nil}}, nil
 }
 
+func init() { decode.OfReader = func(r any) *decode.Decoder { return r.(*Reader).decoder } }
+
 func (o Options) forDecoder() decode.Options {
 	converted := decode.Options(o)
 	converted.Warn = decode.WarnOnce(o.Warn)
@@ -102,7 +104,7 @@ func (r *Reader) expand(s *pair.Step) bool {
 	case pair.KindLeave:
 		label := &b.Labels[s.Label]
 		e.Name, e.Func, e.Call = label.Return, (*Func)(label.Func), r.leave(s)
-	case pair.KindWait:
+	case pair.KindWait, pair.KindSkipped:
 		e.Name, e.Func, e.Call, e.Count = "", nil, r.calls[s.Call], s.Waited
 	default:
 		point := &b.Points[s.Label]

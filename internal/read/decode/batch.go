@@ -19,6 +19,10 @@ type Batch struct {
 
 	details []detail // a step's Detail, less one, indexes them
 	raw     []byte
+	// handling is the hit of an unpacked block that is being handled, if any.
+	handling wholeHit
+	// told is set if all steps are from one stretch of that block. The Detail of each, less one, is then its hit.
+	told *wholeBlock
 
 	samples uint64 // in this batch and all before
 	// stepsBefore has, for each sample of this batch, the number of steps before its own.
@@ -39,10 +43,14 @@ type Point struct {
 type detail struct {
 	source     *valueSource
 	start, end int32 // of its sample's data in Batch.raw
+	wholeHit         // takes their place if it is set
 }
 
 func (b *Batch) reset() {
 	b.Points, b.details, b.raw, b.stepsBefore = b.Points[:0], b.details[:0], b.raw[:0], b.stepsBefore[:0]
+	if b.told != nil && !b.told.hasMoreToTell {
+		b.told = nil
+	}
 }
 
 func (b *Batch) countSample() {
@@ -50,8 +58,14 @@ func (b *Batch) countSample() {
 	b.stepsBefore = append(b.stepsBefore, int32(len(b.Steps)))
 }
 
+// IsStretch reports whether pairing has taken the hits of the steps as a whole.
+func (b *Batch) IsStretch() bool { return b.told != nil }
+
 // Samples returns how many samples it took to get to the end of the batch's first steps.
 func (b *Batch) Samples(steps int) uint64 {
+	if b.told != nil && len(b.Steps) > 0 {
+		return b.told.samplesBefore + uint64(b.Steps[min(max(steps, 1), len(b.Steps))-1].Detail)
+	}
 	read, _ := slices.BinarySearch(b.stepsBefore, int32(steps))
 	return b.samples - uint64(len(b.stepsBefore)-read)
 }
@@ -67,8 +81,10 @@ func (b *Batch) keepValues(step *pair.Step, source *valueSource, raw []byte) {
 		return
 	}
 	start := len(b.raw)
-	b.raw = append(b.raw, raw...)
-	b.details = append(b.details, detail{source, int32(start), int32(len(b.raw))})
+	if b.handling.block == nil {
+		b.raw = append(b.raw, raw...)
+	}
+	b.details = append(b.details, detail{source, int32(start), int32(len(b.raw)), b.handling})
 	step.Detail = int32(len(b.details))
 }
 
@@ -77,8 +93,23 @@ func (b *Batch) Values(step *pair.Step) []value.Value {
 	if step.Detail == 0 {
 		return nil
 	}
+	source, raw := b.sourceOf(step)
+	if source == nil {
+		return nil
+	}
+	return b.decode(source, raw, b.Threads[step.Thread])
+}
+
+// sourceOf returns how to decode the values of a step that has a Detail, or nil, and from what.
+func (b *Batch) sourceOf(step *pair.Step) (*valueSource, []byte) {
+	if b.told != nil {
+		return b.told.sourceOf(step)
+	}
 	at := &b.details[step.Detail-1]
-	return b.decode(at.source, b.raw[at.start:at.end:at.end], b.Threads[step.Thread])
+	if at.block != nil {
+		return at.source, at.block.Data(at.index)
+	}
+	return at.source, b.raw[at.start:at.end:at.end]
 }
 
 func (b *Batch) decode(source *valueSource, raw []byte, t *pair.Thread) []value.Value {

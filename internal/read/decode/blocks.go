@@ -13,19 +13,25 @@ import (
 // A block comes at the time of its first hit. So when any record comes, all hits
 // up to its time are in the blocks that are open, and can be merged.
 
-// blocks are those that have hits left. A sound recording has at most one for each thread.
+// blocks are those that have hits left. A sound recording has at most one open for each thread.
 type blocks struct {
-	heap   []*openBlock // by the time of the next hit
-	free   []*openBlock
+	heap   []*block // the open ones, by the time of the next hit
+	free   []*block
 	opened uint64
 	memory int // a bound on what the heap's decoders need
+	readAhead
 }
 
-type openBlock struct {
-	packed.Decoder // its Hit is the next one
-	pid, tid       uint32
-	number         uint64 // orders hits of equal time
-	memory         int
+type block struct {
+	hit      *packed.Hit     // the next one
+	decoder  *packed.Decoder // own, or that of whole
+	whole    *wholeBlock     // or nil
+	isWhole  bool            // it has been unpacked there. Otherwise it is read hit by hit
+	pid, tid uint32
+	time     uint64 // of its record
+	header   packed.Header
+	number   uint64 // orders hits of equal time
+	own      packed.Decoder
 }
 
 const (
@@ -33,42 +39,41 @@ const (
 	maxFreeBlocks  = 64
 )
 
-func (b *openBlock) before(other *openBlock) bool {
-	return b.Hit.Time < other.Hit.Time || b.Hit.Time == other.Hit.Time && b.number < other.number
+func (b *block) before(other *block) bool {
+	return b.hit.Time < other.hit.Time || b.hit.Time == other.hit.Time && b.number < other.number
+}
+
+// next moves on to the block's next hit, and reports whether it has one.
+func (b *block) next() bool {
+	if b.isWhole {
+		return b.whole.next()
+	}
+	return b.decoder.Next()
 }
 
 // blockOf returns the block in a sample, which follows the common fields of a tracepoint.
 func blockOf(rec *perfdata.Record) []byte { return rec.Sample.Raw[min(8, len(rec.Sample.Raw)):] }
 
-// addBlock opens the block in a sample.
-func (d *Decoder) addBlock(rec *perfdata.Record) error {
+// openBlock starts to merge the hits of the first block that has been read ahead.
+func (d *Decoder) openBlock() error {
 	bs := &d.blocks
-	var b *openBlock
-	if n := len(bs.free); n > 0 {
-		b, bs.free = bs.free[n-1], bs.free[:n-1]
-	} else {
-		b = new(openBlock)
-	}
-	header, _ := b.Reset(blockOf(rec))
+	b := bs.takeQueued()
 	bs.opened++
-	b.pid, b.tid, b.number, b.memory = rec.PID, rec.TID, bs.opened, packed.MaxMemory(header.Size)
-	if !b.Next() {
+	if b.number = bs.opened; !b.next() {
 		return d.closeBlock(b)
 	}
 	i := len(bs.heap)
 	for bs.heap = append(bs.heap, b); i > 0 && b.before(bs.heap[(i-1)/2]); i = (i - 1) / 2 {
 		bs.heap[i] = bs.heap[(i-1)/2]
 	}
-	bs.heap[i], bs.memory = b, bs.memory+b.memory
+	bs.heap[i], bs.memory = b, bs.memory+packed.MaxMemory(b.header.Size)
 	return nil
 }
 
 // closeBlock deals with the end of a block that is not in the heap.
-func (d *Decoder) closeBlock(b *openBlock) error {
-	if bs := &d.blocks; len(bs.free) < maxFreeBlocks {
-		bs.free = append(bs.free, b)
-	}
-	switch err := b.Err(); {
+func (d *Decoder) closeBlock(b *block) error {
+	d.blocks.release(b)
+	switch err := b.decoder.Err(); {
 	case errors.Is(err, packed.ErrTooNew):
 		return fmt.Errorf("%w: %w; upgrade gouprobe", probetab.ErrTooNew, err)
 	case err != nil:
@@ -78,28 +83,30 @@ func (d *Decoder) closeBlock(b *openBlock) error {
 	return nil
 }
 
-// unpackBefore handles the hits that are not later than a record, or all if that is nil.
-// It reports whether it got to their end before the batch was full.
-func (d *Decoder) unpackBefore(rec *perfdata.Record) (finished bool, err error) {
-	bs, until := &d.blocks, uint64(math.MaxUint64)
-	switch {
-	case bs.memory > maxBlockMemory:
+// mergeBlocks handles the hits that are not later than the next record.
+// It reports whether it got to their end before the batch had to be read.
+func (d *Decoder) mergeBlocks() (finished bool, err error) {
+	bs, until := &d.blocks, d.nextRecordTime()
+	if bs.memory > maxBlockMemory {
 		d.opts.Warn("too many blocks of hits overlap in time, so some hits are shown later than they happened")
-	case rec != nil:
-		until = rec.Time // a note has none
+		until = math.MaxUint64
 	}
-	for len(bs.heap) > 0 && bs.heap[0].Hit.Time <= until {
-		if len(d.batch.Steps) >= batchSize {
+	for len(bs.heap) > 0 && bs.heap[0].hit.Time <= until {
+		if len(d.batch.Steps) >= batchSize || d.batch.told != nil {
 			return false, nil
 		}
 		b := bs.heap[0]
-		d.batch.countSample()
-		d.pairer.Advance(b.Hit.Time, -1)
-		d.patchHit(d.pairer.Running(b.pid, b.tid), &b.Hit)
-		if !b.Next() {
+		d.pairer.Advance(b.hit.Time, -1)
+		if t := d.pairer.Running(b.pid, b.tid); !b.isWhole {
+			d.batch.countSample()
+			d.patchHit(t, b.hit)
+		} else if !d.wholeHit(b.whole, t, until) {
+			return false, nil
+		}
+		if !b.next() {
 			last := len(bs.heap) - 1
 			bs.heap[0], bs.heap[last] = bs.heap[last], nil
-			bs.heap, bs.memory = bs.heap[:last], bs.memory-b.memory
+			bs.heap, bs.memory = bs.heap[:last], bs.memory-packed.MaxMemory(b.header.Size)
 			if err := d.closeBlock(b); err != nil {
 				return true, err
 			}
@@ -108,7 +115,7 @@ func (d *Decoder) unpackBefore(rec *perfdata.Record) (finished bool, err error) 
 			bs.siftDown()
 		}
 	}
-	return true, nil
+	return d.batch.told == nil, nil
 }
 
 func (bs *blocks) siftDown() {

@@ -3,10 +3,12 @@
 // There is a decoder for each kind of sample: those of gouprobe's uprobes (uprobe.go), of
 // faults before an entry site (faults.go), of system calls (syscalls.go), and of all events that perf
 // can record too (stock.go).
-// The patch engine's hits (patch.go) may come in blocks, which are merged by time (blocks.go).
+// The patch engine's hits (patch.go) may come in blocks, which are read ahead (ahead.go), unpacked (whole.go)
+// and merged by time (blocks.go).
 package decode
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -34,6 +36,8 @@ type Decoder struct {
 	Session *probetab.Session
 	// Lost counts the samples that the kernel has dropped so far.
 	Lost uint64
+	// Needs may be changed between two batches.
+	Needs Needs
 
 	opts     Options
 	src      *perfdata.Reader
@@ -43,7 +47,8 @@ type Decoder struct {
 	// live says that the input may block, so no step must wait for a later record.
 	live    bool
 	tap     Tap              // or nil
-	held    *perfdata.Record // read, but left for the next batch
+	held    *perfdata.Record // read, but not handled yet
+	changes int              // counts the records that may have changed mappings or tables
 	heldErr error            // what ends the recording, once the blocks are read
 
 	patched bool // the recording is the patch engine's
@@ -97,7 +102,7 @@ func open(o Options, path string, openRecords func(perfdata.ReaderOptions) (*per
 	p.Stacks, p.Waits = !o.NoStacks, o.Waits
 	b := &Batch{Batch: p.Batch()}
 	d = &Decoder{
-		opts: o, src: src, unwinder: u, pairer: p, batch: b, live: live,
+		opts: o, src: src, unwinder: u, pairer: p, batch: b, live: live, blocks: blocks{readAhead: readAhead{ends: map[uint32]uint64{}}},
 		funcs:  funcs{demangle: !o.NoDemangle, labels: &b.Labels, byKey: map[funcKey]*function{}, labelOf: map[Label]int32{}},
 		tables: tables{faults: map[addr.Off][]faultPlace{}, results: map[*pair.Func]tailResults{}},
 	}
@@ -115,34 +120,39 @@ func (d *Decoder) Batch() *Batch { return d.batch }
 func (d *Decoder) Refill() error {
 	b := d.batch
 	d.pairer.Reset()
-	b.reset()
+	if b.reset(); b.told != nil {
+		d.tellMore()
+		return nil
+	}
+	if d.blocks.recycle(); d.Needs.NoMore && !d.blocks.dropped && !d.pairer.HasHidden() {
+		d.blocks.drop()
+	}
 	for len(b.Steps) < batchSize {
 		if d.kept != nil && d.kept.reading {
 			d.unpackKept()
 			continue
 		}
-		rec, err := d.held, d.heldErr
-		if d.held = nil; rec == nil && err == nil {
-			if d.live && len(b.Steps) > 0 {
-				return nil
-			}
-			rec, err = d.src.Next()
+		if d.live && len(b.Steps) > 0 && d.held == nil && d.heldErr == nil && len(d.blocks.queue) == 0 {
+			return nil
 		}
+		d.readRecords()
+		var err error
 		if len(d.blocks.heap) > 0 {
-			finished, failed := d.unpackBefore(rec)
-			if failed != nil {
-				err = failed
-			} else if !finished {
-				d.held, d.heldErr = rec, err
+			var finished bool
+			if finished, err = d.mergeBlocks(); !finished {
 				return nil
 			}
+		}
+		rec := d.held
+		if len(d.blocks.queue) == 0 {
+			d.held, err = nil, cmp.Or(err, d.heldErr)
 		}
 		switch {
 		case err != nil:
+		case len(d.blocks.queue) > 0:
+			err = d.openBlock()
 		case rec.Type == perfdata.RecordSample && d.kept != nil:
 			d.addKept(rec)
-		case rec.Type == perfdata.RecordSample && d.patched && d.event(rec.Event).isBlock:
-			err = d.addBlock(rec)
 		case rec.Type == perfdata.RecordSample:
 			d.sample(rec)
 		case isSwitch(rec):
@@ -152,8 +162,10 @@ func (d *Decoder) Refill() error {
 			d.held = rec
 			return nil
 		case rec.Type == perfdata.RecordNote:
+			d.changes++
 			err = d.note(rec.Note)
 		default:
+			d.changes++
 			d.sideband(rec)
 		}
 		if err != nil {

@@ -23,23 +23,18 @@ func (d *Decoder) enterLibrary(h *pair.Hit, s *site, values *valueSource, data [
 	d.pairer.LeaveIfUnseen(h)
 }
 
-// exit handles a hit at which calls may end. target is that of an indirect jump.
+// exit handles a hit at which calls may end. word is the target of an indirect jump.
 // It returns the step of a return that has the site's own results, or nil.
-func (d *Decoder) exit(h *pair.Hit, s *site, target uint64) *pair.Step {
+func (d *Decoder) exit(h *pair.Hit, s *site, word uint64) *pair.Step {
 	switch h.Helper = s.helper; s.exit {
 	case exitRet:
 		return d.pairer.Leave(h)
 	case exitTail:
-		jump := d.jumpOf(h, s)
-		if target = uint64(s.Target); target != 0 {
-			target += h.Bias
-		}
+		jump, target := d.jumpOf(h, s, word)
 		d.pairer.Jumped(h, target, jump)
 	case exitIndirect:
-		if s.NoTarget {
-			target = 0
-		}
-		d.pairer.MayHaveJumped(h, target, d.jumpOf(h, s))
+		jump, target := d.jumpOf(h, s, word)
+		d.pairer.MayHaveJumped(h, target, jump)
 	case exitLoop:
 		d.pairer.Loop(h)
 	case exitResume:
@@ -63,7 +58,8 @@ func (d *Decoder) arrive(h pair.Hit, s *site) {
 	d.pairer.TakeClosed()
 }
 
-func (d *Decoder) jumpOf(h *pair.Hit, s *site) *pair.Jump {
+// jumpOf returns the jump at a hit, and its run-time target or 0.
+func (d *Decoder) jumpOf(h *pair.Hit, s *site, word uint64) (*pair.Jump, uint64) {
 	if s.jump == nil {
 		// Older tables do not say where a jump leads, but the object does, if it is at hand.
 		if s.exit == exitTail && s.Target == 0 && s.Import == "" {
@@ -71,7 +67,13 @@ func (d *Decoder) jumpOf(h *pair.Hit, s *site) *pair.Jump {
 		}
 		s.jump = &pair.Jump{Import: s.Import, ToTraced: s.ToTraced}
 	}
-	return s.jump
+	switch {
+	case s.exit == exitIndirect && !s.NoTarget:
+		return s.jump, word
+	case s.exit == exitTail && s.Target != 0:
+		return s.jump, uint64(s.Target) + h.Bias
+	}
+	return s.jump, 0
 }
 
 func coverOf(t *probetab.Table) *pair.Cover {
@@ -103,15 +105,20 @@ type tailResults struct {
 // lendResults gives results to the calls that a hit of s has ended, and that had jumped away.
 func (d *Decoder) lendResults(s *site, data []byte) {
 	for _, closed := range d.pairer.TakeClosed() {
-		source, known := s.lent[closed.Func]
-		if !known {
-			if source = d.resultsAt(s, closed.Func); s.lent == nil {
-				s.lent = map[*pair.Func]*valueSource{}
-			}
-			s.lent[closed.Func] = source
-		}
-		d.batch.keepValues(&d.batch.Steps[closed.Step], source, data)
+		d.batch.keepValues(&d.batch.Steps[closed.Step], d.lentResults(s, closed.Func), data)
 	}
+}
+
+// lentResults is resultsAt, remembered.
+func (d *Decoder) lentResults(s *site, fn *pair.Func) *valueSource {
+	source, known := s.lent[fn]
+	if !known {
+		if source = d.resultsAt(s, fn); s.lent == nil {
+			s.lent = map[*pair.Func]*valueSource{}
+		}
+		s.lent[fn] = source
+	}
+	return source
 }
 
 // resultsAt returns how to read a function's results from what a site in other code has fetched, or nil.

@@ -39,6 +39,7 @@ type funcKey struct {
 type funcs struct {
 	demangle bool
 	byKey    map[funcKey]*function
+	byIndex  []*function
 	labels   *[]Label // the batch's
 	labelOf  map[Label]int32
 }
@@ -53,7 +54,7 @@ func (f *funcs) get(key funcKey) *function {
 		if f.demangle {
 			fn.Func.Name = names.Short(key.symbol)
 		}
-		f.byKey[key] = fn
+		f.byKey[key], f.byIndex = fn, append(f.byIndex, fn)
 	}
 	return fn
 }

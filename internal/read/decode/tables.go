@@ -21,6 +21,7 @@ type tables struct {
 	faults      map[addr.Off][]faultPlace
 	// results has the results of the functions that make tail calls.
 	results map[*pair.Func]tailResults
+	haveGo  bool // some function is Go's
 }
 
 // table is a probe table in use.
@@ -93,7 +94,7 @@ func (d *Decoder) addTable(t *probetab.Table) {
 		}
 	}
 	for _, fn := range t.Funcs {
-		if fn.Import {
+		if d.tables.haveGo = d.tables.haveGo || fn.Go; fn.Import {
 			continue
 		}
 		name := fn.Symbol

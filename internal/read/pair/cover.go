@@ -15,6 +15,9 @@ type Cover struct {
 func (c *Cover) follows(v uint64) bool { return c != nil && addr.Within(c.Followed, addr.Virt(v)) }
 func (c *Cover) blindAt(v uint64) bool { return c != nil && addr.Within(c.Blind, addr.Virt(v)) }
 
+// resumesAt reports whether each return to an address has a hit.
+func (c *Cover) resumesAt(v uint64) bool { return c != nil && c.Resumes[v] && !c.blindAt(v-1) }
+
 // anyCover reports whether something holds for one of the objects that c is likely to return to. h may be nil.
 func (c *call) anyCover(h *Hit, holds func(cover *Cover, bias uint64) bool) bool {
 	if h != nil && holds(h.Func.Cover, h.Bias) || holds(c.fn.Cover, c.bias) {
@@ -28,9 +31,7 @@ func (c *call) anyCover(h *Hit, holds func(cover *Cover, bias uint64) bool) bool
 
 // returnIsSeen reports whether there is a site at c's return address.
 func (c *call) returnIsSeen(h *Hit) bool {
-	return c.anyCover(h, func(cover *Cover, bias uint64) bool {
-		return cover != nil && cover.Resumes[c.ret-bias] && !cover.blindAt(c.ret-1-bias)
-	})
+	return c.anyCover(h, func(cover *Cover, bias uint64) bool { return cover.resumesAt(c.ret - bias) })
 }
 
 // endIsSeen reports whether c, which has jumped, cannot return without a hit.

@@ -41,6 +41,10 @@ type Pairer struct {
 	// closed is for [Pairer.TakeClosed].
 	closed  []Closed
 	unheard Step // stands for the step of a call that is hidden
+
+	keys   funcKey // the latest
+	teller teller
+	summer summer
 }
 
 // New returns a Pairer. findGaps, which may be nil, is called at the first call. It
@@ -71,6 +75,9 @@ type Func struct {
 
 	kept *call // its latest call that a long chain of tail calls has kept
 	jump *Jump // that of its calls, with Library
+
+	key     funcKey // its latest, or 0
+	keyBias uint64
 }
 
 // Returns says how the ends of a function's calls are observed.

@@ -8,6 +8,7 @@ type Batch struct {
 	Threads []*Thread
 	Stacks  []*stackwalk.Stack // the first is nil
 	Splits  []Split            // at the index of each step that HasSplit
+	Sums    []Sum              // see [Batch.SumOf]
 }
 
 // Kind says what a step reports. The values are those of report.Type.
@@ -20,6 +21,7 @@ const (
 	KindPoint
 	KindLost
 	KindWait
+	KindSkipped // see [Pairer.Skip]
 )
 
 // End says how a call ended. The values are those of report.End.
@@ -78,7 +80,8 @@ func (p *Pairer) Batch() *Batch { return &p.batch }
 // Reset empties the batch.
 func (p *Pairer) Reset() {
 	b := &p.batch
-	b.Steps, b.Threads, b.Stacks = b.Steps[:0], b.Threads[:0], b.Stacks[:1]
+	b.Steps, b.Threads, b.Stacks, b.Sums = b.Steps[:0], b.Threads[:0], b.Stacks[:1], b.Sums[:0]
+	p.summer.durations = p.summer.durations[:0]
 }
 
 // AddStack puts a stack, which may be nil, in the batch and returns its index.

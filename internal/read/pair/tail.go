@@ -69,12 +69,17 @@ func (p *Pairer) Jumped(h *Hit, target uint64, jump *Jump) {
 // MayHaveJumped is like Jumped, for an indirect jump that may also stay in its function.
 func (p *Pairer) MayHaveJumped(h *Hit, target uint64, jump *Jump) {
 	// Only an open call can tell whether rsp is as at the entry.
-	c, linked := h.open(), target-h.Bias
-	if c != nil && (c.fn == h.Func || c.leadsInto(h)) && (target == 0 || linked == h.Func.Start || !h.Func.contains(linked)) {
+	if c := h.open(); c != nil && (c.fn == h.Func || c.leadsInto(h)) && !h.staysInFunc(target) {
 		p.Jumped(h, target, jump)
 	} else {
 		h.Charge()
 	}
+}
+
+// staysInFunc reports whether a jump from h, to a run-time address or else 0, is known to stay in its call.
+func (h *Hit) staysInFunc(target uint64) bool {
+	linked := target - h.Bias
+	return target != 0 && linked != h.Func.Start && h.Func.contains(linked)
 }
 
 // leadsInto reports whether c has jumped to the function of h.

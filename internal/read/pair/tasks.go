@@ -180,6 +180,16 @@ func (p *Pairer) inherit(child *Thread, from *track, kind stackKind) *track {
 	return k
 }
 
+// HasHidden reports whether some calls may yet be reported as entered at a fork that is past.
+func (p *Pairer) HasHidden() bool {
+	for _, t := range p.threads {
+		if t.home != nil && t.home.hidden || t.running != nil && t.running.hidden {
+			return true
+		}
+	}
+	return false
+}
+
 // reveal reports the calls of a hidden track, as entered at the fork.
 func (p *Pairer) reveal(k *track) {
 	k.hidden = false

@@ -14,17 +14,25 @@ type decoderTemplate struct {
 	flags           uint8
 }
 
+// fill sets what a hit has from its template. h.SP must be that of the hit before.
+func (t *decoderTemplate) fill(h *Hit) {
+	h.Site, h.Entry, h.IP, h.Word, h.SP = t.site, t.flags&isEntry != 0, t.ip, t.word, h.SP+t.spChange
+	if h.BP = h.SP + t.frame; t.flags&hasBP == 0 {
+		h.BP = 0
+	}
+}
+
 // Decoder reads the hits of one block at a time.
 type Decoder struct {
 	// Hit is the result of Next. It and its slices are valid until the next call, and must not be changed.
 	Hit Hit
 
-	block    []byte // a copy, with padding
-	at, end  int
-	left     int // hits
-	lastTime uint64
-	last     uint16 // the template of the previous hit
-	err      error
+	header  Header
+	block   []byte // a copy, with padding
+	at, end int
+	left    int    // hits
+	last    uint16 // the template of the previous hit
+	err     error
 
 	templates []decoderTemplate // by their numbers; the first is blank
 	data      []byte
@@ -48,13 +56,19 @@ func (d *Decoder) Reset(b []byte) (Header, error) {
 		return h, err
 	}
 	d.block = append(append(d.block[:0], b[:h.Size]...), make([]byte, padding)...)
-	d.at, d.end, d.left, d.lastTime = int(b[atHeaderSize]), h.Size, h.Hits, h.Last
-	d.Hit, d.last, d.bx = Hit{Time: h.First}, 0, 0
+	d.header = h
+	d.rewind()
+	return h, nil
+}
+
+// rewind goes back to the start of a block whose header is sound.
+func (d *Decoder) rewind() {
+	d.at, d.end, d.left, d.err = int(d.block[atHeaderSize]), d.header.Size, d.header.Hits, nil
+	d.Hit, d.last, d.bx = Hit{Time: d.header.First}, 0, 0
 	d.templates, d.data, d.chain = append(d.templates[:0], decoderTemplate{}), d.data[:0], d.chain[:0]
 	if d.imageUsed {
 		*d.image, d.imageUsed = image{}, false
 	}
-	return h, nil
 }
 
 // Err returns why Next has stopped before the block's end, or nil.
@@ -73,14 +87,11 @@ func (d *Decoder) Next() bool {
 	}
 	d.templates[d.last].next, d.last = number, number
 	t := &d.templates[number]
-	h.Site, h.Entry, h.IP, h.Word, h.SP = t.site, t.flags&isEntry != 0, t.ip, t.word, h.SP+t.spChange
-	if h.BP = h.SP + t.frame; t.flags&hasBP == 0 {
-		h.BP = 0
-	}
+	t.fill(h)
 	if t.flags&(hasData|hasStack|hasChain) != 0 || len(h.Data)|len(h.Stack)|len(h.Chain) != 0 {
 		d.readParts(t)
 	}
-	if d.at > d.end || elapsed > d.lastTime-h.Time || d.err != nil {
+	if d.at > d.end || elapsed > d.header.Last-h.Time || d.err != nil {
 		return d.fail(ErrDamaged)
 	}
 	h.Time += elapsed

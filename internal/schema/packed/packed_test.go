@@ -34,6 +34,50 @@ func decode(d *Decoder, block []byte) (hits []Hit, err error) {
 	return hits, d.Err()
 }
 
+// checkUnpacking reports whether a block can be unpacked. It must then have the hits that a Decoder finds.
+func checkUnpacking(t *testing.T, u *Unpacked, block []byte, withData bool) bool {
+	want, err := decode(new(Decoder), block)
+	if _, err := u.Reset(block); err != nil {
+		return false
+	}
+	var got []Hit
+	unpacked := u.Unpack(withData)
+	if unpacked {
+		var h Hit
+		for i := range u.Hits {
+			u.Load(i, &h)
+			h.Data = u.Data(i)
+			if got = append(got, clone(h)); slices.Contains(u.Waits, i) != (h.Waited != 0) {
+				t.Fatalf("hit %d has waited for %d ns, and the waits are %v", i, h.Waited, u.Waits)
+			}
+		}
+	} else {
+		for u.Next() {
+			got = append(got, clone(u.Hit))
+		}
+	}
+	if !reflect.DeepEqual(got, want) || !errors.Is(u.Err(), err) {
+		t.Fatalf("unpacked: %v; %d hits and %v, want %d and %v", unpacked, len(got), u.Err(), len(want), err)
+	}
+	return unpacked
+}
+
+func TestUnpackingGivesTheSameHits(t *testing.T) {
+	u, unpacked := new(Unpacked), 0
+	for seed := range uint64(64) {
+		for _, block := range encode(randomHits(seed, 2000>>(seed/8)+100), MaxBlock) {
+			if checkUnpacking(t, u, block, seed%3 == 0) {
+				unpacked++
+			}
+			block[HeaderSize+int(seed*37)%(len(block)-HeaderSize)] ^= 0x99
+			checkUnpacking(t, u, sealed(block[HeaderSize:], 50), seed%3 == 0)
+		}
+	}
+	if unpacked < 50 {
+		t.Errorf("only %d blocks were unpacked", unpacked)
+	}
+}
+
 func clone(h Hit) Hit {
 	h.Data, h.Stack, h.Chain = append([]byte(nil), h.Data...), append([]byte(nil), h.Stack...), append([]uint64(nil), h.Chain...)
 	return h
@@ -339,7 +383,9 @@ func FuzzDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte, count uint16) {
 		var d Decoder
 		_, _ = d.Reset(body)
-		hits, err := decode(&d, sealed(body[:min(len(body), 4000)], int(count)))
+		block := sealed(body[:min(len(body), 4000)], int(count))
+		checkUnpacking(t, new(Unpacked), block, count%2 == 0)
+		hits, err := decode(&d, block)
 		if err == nil && len(hits) != int(count) {
 			t.Fatalf("%d of %d hits, and no error", len(hits), count)
 		}

@@ -23,6 +23,7 @@ func IDOf(c *report.Call) CallID { return CallID{c.Track, c.Depth, c.Start, c.Fu
 // ChosenCall is a call for [Subtrees] to show.
 type ChosenCall struct {
 	ID      CallID
+	End     uint64 // the time of its return
 	Heading string // one line, escaped; it is shown after "# "
 }
 
@@ -36,7 +37,7 @@ type ChosenCall struct {
 //	src.Reread = true
 //	events, err := stream.Open(src)
 //	defer events.Close() // not earlier: that removes the copy of a pipe
-//	… calls = append(calls, ChosenCall{IDOf(e.Call), heading}) …
+//	… calls = append(calls, ChosenCall{IDOf(e.Call), e.Time, heading}) …
 //	err = Subtrees(w, events.Source(), calls, Options{Terminal: terminal})
 func Subtrees(w io.Writer, src stream.Source, calls []ChosenCall, o Options) error {
 	if len(calls) == 0 {
@@ -44,7 +45,10 @@ func Subtrees(w io.Writer, src stream.Source, calls []ChosenCall, o Options) err
 	}
 	depth := src.Filter.Depth
 	src.Filter = stream.Filter{Own: src.Filter.Own, Exclude: src.Filter.Exclude}
-	src.Options.NoStacks, src.Options.Warn = true, nil
+	src.Options.NoStacks, src.Options.Warn, src.Needs = true, nil, stream.Needs{}
+	for _, c := range calls {
+		src.Needs.Spans = append(src.Needs.Spans, stream.Span{From: c.ID.Start, To: c.End})
+	}
 	return run(w, src, o, func(p page) printer {
 		s := &subtreePrinter{
 			calls: calls, depth: depth, branches: make([]branch, len(calls)), left: len(calls),

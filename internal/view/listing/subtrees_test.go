@@ -25,10 +25,12 @@ func TestSubtreesArePartsOfTheTree(t *testing.T) {
 	_ = events.Each(func(e *stream.Event) error {
 		if e.Type == report.TypeCall {
 			*index.Of(e.Selected) = len(calls)
-			calls, inside = append(calls, ChosenCall{IDOf(e.Call), e.Func.Name}), append(inside, 0)
+			calls, inside = append(calls, ChosenCall{ID: IDOf(e.Call), Heading: e.Func.Name}), append(inside, 0)
 			for c := e.Selected; c != nil; c = c.Outer {
 				inside[*index.Of(c)]++
 			}
+		} else if e.Type == report.TypeReturn {
+			calls[*index.Of(e.Selected)].End = e.Time
 		}
 		return nil
 	})

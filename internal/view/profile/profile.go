@@ -57,6 +57,7 @@ func summarize(events *stream.Stream, detail bool) (*summary, error) {
 	if !detail {
 		s.byName = map[string]*location{}
 	}
+	events.Need(stream.Needs{Sums: true, FewValues: true})
 	events.Opened = func(c *stream.Call) { *s.open.Of(c), s.isSplit = openCall{}, events.HasOffCPU() }
 	events.Ended = func() {
 		s.duration, s.last = s.duration+s.last-min(events.Start, s.last), 0
@@ -77,8 +78,8 @@ func (s *summary) add(e *stream.Event) error {
 	s.last = max(s.last, e.Time)
 	switch e.Type {
 	case report.TypeCall:
-		s.sampleOf(e.Selected, e).calls++
-		s.calls++
+		s.sampleOf(e.Selected, e).calls += e.Selected.Count()
+		s.calls += e.Selected.Count()
 	case report.TypeReturn:
 		if s.addTime(e.Selected, e); s.isSplit {
 			s.addSplit(e.Selected, e)

@@ -1,6 +1,9 @@
 package stream
 
-import "github.com/gouprobe/gouprobe/report"
+import (
+	"github.com/gouprobe/gouprobe/internal/read/pair"
+	"github.com/gouprobe/gouprobe/report"
+)
 
 // Call is a selected call. It is reused after its return event.
 type Call struct {
@@ -13,6 +16,8 @@ type Call struct {
 	// Pending marks a call that is judged by its duration or result, and Passes is the verdict at its
 	// return. They matter only after [OpenOnce].
 	Pending, Passes bool
+	// Sum is set if it stands for several calls, as it may with Needs.Sums.
+	Sum *pair.Sum
 
 	selected bool
 	under    bool // it is, or is inside, a function of Filter.Under
@@ -30,6 +35,14 @@ type Call struct {
 
 // Entered reports whether the call has a call event, and so counts as a call.
 func (c *Call) Entered() bool { return !c.Inherited && !c.Headless }
+
+// Count returns how many calls it stands for.
+func (c *Call) Count() uint64 {
+	if c.Sum != nil {
+		return c.Sum.Calls
+	}
+	return 1
+}
 
 // Slots holds a view's own state for each open call.
 type Slots[T any] []*T
@@ -77,15 +90,20 @@ func (s *Stream) openCall(call *report.Call, e *report.Event) *Call {
 	slot := c.Slot
 	*c = Call{} // a literal with fields would be built elsewhere and then copied
 	c.Call, c.Slot, c.parent, c.Outer, c.lastRunning = call, slot, parent, parent.innermostSelected(), call.Start
-	call.Data = c
+	if call.Data = c; s.source.Needs.Sums && e.Call == call {
+		batch := s.decoder.Batch()
+		c.Sum = batch.SumOf(batch.Current)
+	}
 	if c.Outer != nil {
 		c.Level = c.Outer.Level + 1
 	}
 	if c.selected = s.all; !s.all {
 		s.decide(c, e)
 	}
-	if c.selected && s.Opened != nil {
-		s.Opened(c)
+	if c.selected {
+		if s.open++; s.Opened != nil {
+			s.Opened(c)
+		}
 	}
 	return c
 }
@@ -139,6 +157,9 @@ func (c *Call) lasted() uint64 {
 }
 
 func (s *Stream) closeCall(c *Call) {
+	if c.selected {
+		s.open--
+	}
 	c.Data, c.Call = nil, nil
 	s.free = append(s.free, c)
 }

@@ -97,7 +97,7 @@ func (s *selector) chooses(c *Call, e *report.Event) bool {
 	case s.root.empty() && !s.shows(c), !s.root.empty() && !s.root.Func(c.Func), start < s.from || start > s.to || !s.selectsThread(e):
 		return false
 	case !c.under:
-		s.undecided.add(c.Stack)
+		s.undecided.add(c.Stack, c.Count())
 		return false
 	}
 	where := &s.filter.Where
@@ -126,7 +126,7 @@ func (s *selector) selectsEvent(e *report.Event, around *Call) bool {
 	case e.Time < s.from || e.Time > s.to || !s.selectsThread(e), f.MinDuration > 0 && !around.ownsSelected():
 		return false
 	case !inside && !s.under.empty() && !s.under.Func(e.Func) && !s.stackIsUnder(e.Stack):
-		s.undecided.add(e.Stack)
+		s.undecided.add(e.Stack, 1)
 		return false
 	}
 	return f.Where.holdsOfEvent(e)

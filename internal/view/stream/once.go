@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/report"
 )
 
@@ -21,6 +22,7 @@ func OpenOnce(in io.Reader, src Source, triggers []*Trigger, fired Fired) (_ *St
 	if s.reader, err = report.NewReader(in, src.Options); err != nil {
 		return nil, err
 	}
+	s.decoder = decode.OfReader(s.reader)
 	return s, nil
 }
 

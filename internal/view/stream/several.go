@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/report"
 )
@@ -104,6 +105,8 @@ func (s *Stream) openRecording(index int) error {
 		_ = s.reader.Close()
 	}
 	s.reader, s.index, s.started, s.Start = reader, index, false, 0
+	s.decoder = decode.OfReader(reader)
+	s.decoder.Needs = decode.Needs{FewValues: s.source.Needs.FewValues, HitByHit: s.source.HitByHit}
 	s.own.stacks, s.own.locations = nil, nil // they would keep the last recording in memory
 	clear(s.underLocations)
 	s.setStart(0)
@@ -118,6 +121,7 @@ func (s *Stream) begin(e *report.Event) error {
 	}
 	s.started, s.Start = true, e.Time
 	s.setStart(e.Time)
+	s.stateNeeds()
 	if m := s.merger; m != nil {
 		key := firstEvent{r.Host, e.Time, e.TID}
 		if other := m.starts[key]; other != nil {
@@ -146,6 +150,7 @@ func (s *Stream) soFar() []*Recording {
 // endRecording goes on to the next recording, and reports whether there is one.
 func (s *Stream) endRecording() (more bool, err error) {
 	r := s.refresh()
+	s.noteSkippedFuncs()
 	if s.samples += s.reader.Samples(); s.reader.Samples() == 0 {
 		s.warnOf(r, "the recording has no samples")
 	}

@@ -20,6 +20,9 @@ type Source struct {
 	Filter  Filter
 	Reread  bool // the view opens Stream.Path itself, so a pipe must be copied
 	Merges  bool // the view sums calls up, and needs neither one clock nor one set of processes
+	Needs   Needs
+	// HitByHit makes the reader take no short cut, so that tests can compare the two ways.
+	HitByHit bool
 
 	copies map[string]string // where each pipe has been copied to
 }

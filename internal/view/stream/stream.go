@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/report"
 )
@@ -52,6 +53,7 @@ type Stream struct {
 	samples      uint64  // in those that have ended
 	lackedOffCPU bool    // one of those has no time off the CPU
 	reader       *report.Reader
+	decoder      *decode.Decoder // the reader's
 	selector
 	started bool
 	matched bool // some event has been selected
@@ -59,6 +61,7 @@ type Stream struct {
 	spools  []*os.File
 	free    []*Call
 	slots   int
+	open    int // how many selected calls are
 
 	pass    pass
 	pending uint64   // how many calls so far are judged at their return
@@ -219,6 +222,9 @@ func (s *Stream) eachOfRecording(f func(*Event) error) error {
 				s.Waited(&out)
 			}
 			continue
+		case typeSkipped:
+			c.lastRunning = max(c.lastRunning, e.Time)
+			selected = false
 		}
 		if selected {
 			s.matched = s.matched || e.Type != report.TypeLost
@@ -232,6 +238,9 @@ func (s *Stream) eachOfRecording(f func(*Event) error) error {
 		}
 		if e.Type == report.TypeReturn {
 			s.closeCall(c)
+		}
+		if e.Time > s.to && s.open == 0 {
+			s.pastTheEnd()
 		}
 	}
 }

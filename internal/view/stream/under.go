@@ -13,11 +13,11 @@ const maxCachedLocations = 1 << 18
 // prove it right.
 type undecided struct{ cut, stackless uint64 }
 
-func (u *undecided) add(stack *unwind.Stack) {
+func (u *undecided) add(stack *unwind.Stack, n uint64) {
 	if stack == nil {
-		u.stackless++
+		u.stackless += n
 	} else if stack.Truncated {
-		u.cut++
+		u.cut += n
 	}
 }
 

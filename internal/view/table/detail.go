@@ -21,6 +21,7 @@ var errOnlyEvents = errors.New(`this needs calls, and there are only single even
 // readMatching is like read for the functions that match a glob, and fails if none does.
 func (t *tally) readMatching(src stream.Source, glob string, rowOf func(*stream.Call) *row) error {
 	matcher, others := stream.NewMatcher(glob), newTally()
+	src.Needs = onlyFigures
 	err := t.read(src, func(c *stream.Call) *row {
 		if matcher.Func(c.Func) {
 			return rowOf(c)
@@ -97,6 +98,9 @@ func Callers(w io.Writer, src stream.Source, glob string, o Options) error {
 	if err != nil {
 		return err
 	}
+	slices.SortFunc(t.Functions, func(a, b *row) int { // this settles ties
+		return cmp.Or(cmp.Compare(a.Caller.Func, b.Caller.Func), cmp.Compare(a.Caller.File, b.Caller.File), cmp.Compare(a.Caller.Line, b.Caller.Line))
+	})
 	if err := t.arrange(o); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func graph(w io.Writer, src stream.Source, limit int, o Options) error {
 	if o.sortFigure().ofSpread() {
 		return fmt.Errorf("--graph has no column %s; sort it by calls, total, self or name", o.Sort)
 	}
-	src.Options.NoStacks, src.Reread = true, true
+	src.Options.NoStacks, src.Reread, src.Needs = true, true, onlyFigures
 	events, err := stream.Open(src)
 	if err != nil {
 		return err

@@ -36,6 +36,24 @@ func (h *histogram) add(v uint64) {
 	h.addToBucket(v)
 }
 
+// addAll is add for many values, in a tighter loop.
+func (h *histogram) addAll(values []uint64) {
+	for ; len(values) > 0 && h.count <= exactValues; values = values[1:] {
+		h.add(values[0])
+	}
+	least, most, octaves := h.min, h.max, h.octaves
+	for _, v := range values {
+		least, most = min(least, v), max(most, v)
+		if octave := bits.Len64(v >> stepBits); octave < len(octaves) && octaves[octave] != nil {
+			octaves[octave][v>>(max(octave-1, 0)&63)%steps]++
+		} else {
+			h.addToBucket(v)
+			octaves = h.octaves
+		}
+	}
+	h.count, h.min, h.max = h.count+uint64(len(values)), least, most
+}
+
 func (h *histogram) addToBucket(v uint64) {
 	octave := bits.Len64(v >> stepBits)
 	for octave >= len(h.octaves) {

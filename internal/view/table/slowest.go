@@ -45,6 +45,7 @@ type slowCall struct {
 	stack         *unwind.Stack
 	off           report.OffCPU
 	id            listing.CallID
+	ended         uint64
 }
 
 // slowSource says whose clock and ids those of a call are.
@@ -55,12 +56,14 @@ type slowSource struct {
 
 // slowest keeps the longest calls so far.
 type slowest struct {
-	limit     int
-	onlyRoots bool
-	several   bool // there is more than one recording
-	calls     []*slowCall
-	threshold uint64 // what a call must last to be kept
-	open      stream.Slots[entry]
+	events     *stream.Stream
+	withValues bool
+	limit      int
+	onlyRoots  bool
+	several    bool // there is more than one recording
+	calls      []*slowCall
+	threshold  uint64 // what a call must last to be kept
+	open       stream.Slots[entry]
 }
 
 // entry holds what only the call event has, including the thread. A goroutine may return on another thread.
@@ -71,8 +74,8 @@ type entry struct {
 }
 
 // readSlowest finds the n longest calls. With --root and no -f, only the calls that --root has chosen compete.
-func readSlowest(events *stream.Stream, filter *stream.Filter, n int) (*tally, []*slowCall, error) {
-	t, s := newTally(), &slowest{limit: n, calls: []*slowCall{}, onlyRoots: len(filter.Root) > 0 && len(filter.Funcs) == 0}
+func readSlowest(events *stream.Stream, filter *stream.Filter, n int, withValues bool) (*tally, []*slowCall, error) {
+	t, s := newTally(), &slowest{events: events, withValues: withValues, limit: n, calls: []*slowCall{}, onlyRoots: len(filter.Root) > 0 && len(filter.Funcs) == 0}
 	s.several, events.Ended = events.Several(), s.nameFrames
 	if err := t.scan(events, t.funcRow, s.add); err != nil {
 		return nil, nil, err
@@ -86,19 +89,19 @@ func readSlowest(events *stream.Stream, filter *stream.Filter, n int) (*tally, [
 
 // SlowestTrees shows the n longest calls with all that ran inside them.
 func SlowestTrees(w io.Writer, src stream.Source, n int, o listing.Options) error {
-	src.Options.NoStacks, src.Reread = true, true
+	src.Options.NoStacks, src.Reread, src.Needs.FewValues = true, true, true
 	events, err := stream.Open(src)
 	if err != nil {
 		return err
 	}
 	defer events.Close()
-	t, calls, err := readSlowest(events, &src.Filter, n)
+	t, calls, err := readSlowest(events, &src.Filter, n, false)
 	if err != nil {
 		return err
 	}
 	chosen := make([]listing.ChosenCall, len(calls))
 	for i, c := range calls {
-		chosen[i] = listing.ChosenCall{ID: c.id, Heading: output.Duration(c.Dur) + " in " + c.origin()}
+		chosen[i] = listing.ChosenCall{ID: c.id, End: c.ended, Heading: output.Duration(c.Dur) + " in " + c.origin()}
 		if c.offCPU != nil {
 			chosen[i].Heading += "; " + c.describe(c.Dur)
 		}
@@ -120,7 +123,7 @@ func Slowest(w io.Writer, src stream.Source, n int, o Options) error {
 		return err
 	}
 	defer events.Close()
-	t, calls, err := readSlowest(events, &src.Filter, n)
+	t, calls, err := readSlowest(events, &src.Filter, n, true)
 	if err != nil {
 		return err
 	}
@@ -146,13 +149,14 @@ func (s *slowest) add(e *stream.Event) {
 	case c == nil || s.onlyRoots && !c.Root:
 	case e.Type == report.TypeCall:
 		at := s.open.Of(c)
-		*at = entry{e.PID, e.TID, e.Comm, appendClones(at.args[:0], e.Args())}
+		*at = entry{e.PID, e.TID, e.Comm, s.appendValues(at.args[:0], e.Args)}
 	case e.Type == report.TypeReturn && c.Timed && c.Entered() && c.Dur >= s.threshold:
 		at := s.open.Of(c)
 		call := &slowCall{
 			Time: c.Start, PID: at.pid, TID: at.tid, Comm: at.comm, Dur: c.Dur, End: c.End.String(), Overhead: c.Overhead,
 			Func: c.Func.Name, Symbol: c.Func.Symbol, Object: c.Func.Object, Source: c.Func.Source,
-			args: slices.Clone(at.args), results: appendClones(nil, e.Results()), stack: c.Stack, off: c.OffCPU, id: listing.IDOf(c.Call),
+			args: slices.Clone(at.args), results: s.appendValues(nil, e.Results), stack: c.Stack, off: c.OffCPU,
+			id: listing.IDOf(c.Call), ended: e.Time,
 		}
 		if s.several {
 			call.slowSource = &slowSource{e.Recording.Path, e.Recording.Host}
@@ -160,6 +164,7 @@ func (s *slowest) add(e *stream.Event) {
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {
 			s.trim()
 			s.threshold = s.calls[s.limit-1].Dur + 1
+			s.events.NeedAtLeast(s.threshold)
 		}
 	}
 }
@@ -201,9 +206,12 @@ func bothForms(appendJSON func([]byte, []report.Value) []byte, values []report.V
 	return appendJSON(nil, values), pretty
 }
 
-func appendClones(dst, values []report.Value) []report.Value {
-	for _, v := range values {
-		dst = append(dst, v.Clone())
+// appendValues appends copies of an event's values, if they are to be shown.
+func (s *slowest) appendValues(dst []report.Value, decode func() []report.Value) []report.Value {
+	if s.withValues {
+		for _, v := range decode() {
+			dst = append(dst, v.Clone())
+		}
 	}
 	return dst
 }

@@ -51,7 +51,7 @@ func (s *sums) add(c *stream.Call, counted *times) {
 		s.SelfOverhead += c.SelfOverhead
 	}
 	if c.Entered() { // the parent process counts and times an inherited call
-		if s.Calls++; !c.Timed {
+		if s.Calls += c.Count(); !c.Timed {
 			s.Untimed++
 		}
 	}

@@ -36,7 +36,7 @@ func (t *tally) arrange(o Options) error {
 
 // Functions writes a row for each function, and for each other event.
 func Functions(w io.Writer, src stream.Source, o Options) error {
-	src.Options.NoStacks = true
+	src.Options.NoStacks, src.Needs = true, onlyFigures
 	t := newTally()
 	if err := t.read(src, t.funcRow, nil); err != nil {
 		return err

@@ -90,6 +90,9 @@ type tally struct {
 	open      stream.Slots[openCall]
 }
 
+// onlyFigures is what a table needs of the calls if it looks at none of them singly.
+var onlyFigures = stream.Needs{Sums: true, Durations: true, FewValues: true}
+
 func newTally() *tally { return &tally{Functions: []*row{}, byEvent: map[eventKey]*eventRow{}} }
 
 // read adds each call to the row that rowOf gives it, if any. It passes all events to also, which may be nil.
@@ -195,7 +198,9 @@ func (t *tally) leave(c *stream.Call) {
 
 // add is like [sums.add].
 func (r *row) add(c *stream.Call, counted *times) {
-	if r.sums.add(c, counted); c.Timed {
+	if r.sums.add(c, counted); c.Sum != nil {
+		r.durations.addAll(c.Sum.Durations)
+	} else if c.Timed {
 		r.durations.add(c.Dur)
 	}
 }

@@ -1,0 +1,186 @@
+package packed
+
+import "slices"
+
+// Brief is a hit of an [Unpacked] block: its time since the block's first, and the number of its template.
+type Brief uint64
+
+// TimeShift is where a Brief has the time. The bits below could also count the hits of any block.
+const TimeShift = 16
+
+// Templates is more than the number of any template.
+const Templates = extra + 1
+
+// Template returns the number of the hit's template.
+func (b Brief) Template() int { return int(b % Templates) }
+
+// Since returns the ns since the block's first hit.
+func (b Brief) Since() uint64 { return uint64(b >> TimeShift) }
+
+// Unpacked is a block that is decoded all at once, which is several times faster than hit by hit
+// and can be left to another goroutine.
+type Unpacked struct {
+	// Decoder reads the block if Unpack has failed. Its Reset starts on a block.
+	Decoder
+	Hits []Brief
+	// Waits has the index of each hit that has waited, in order.
+	Waits []int
+
+	hasData bool
+	dataAt  []uint32 // for each hit, where in allData its own is
+	allData []byte
+	rare    []rareParts
+	stacks  []byte
+	chains  []uint64
+	links   [Templates]link
+}
+
+// rareParts are those of a hit that few have.
+type rareParts struct {
+	index      int
+	waited, bx uint64
+	stack      []byte
+	chain      []uint64
+}
+
+// link is what the loop of Unpack needs of a template.
+type link struct {
+	spChange uint64
+	next     uint16 // the template that followed it last
+	pairs    uint16 // of words in its data, counting a last single one
+	rare     bool   // it has a slice or a chain
+}
+
+// maxRare bounds the bytes of a block's slices and chains, which can unpack to thousands of times their size.
+const maxRare = 256 << 10
+
+// pairSizes has the size of a pair of words by its first byte. A wrong byte leads past the end of any block.
+var pairSizes = func() (sizes [256]uint32) {
+	for b := range sizes {
+		if sizes[b] = uint32(1 + b&15 + b>>4); b&15 > 8 || b>>4 > 8 {
+			sizes[b] = 1 << 16
+		}
+	}
+	return sizes
+}()
+
+// Unpack decodes the block, and with withData also what its hits have fetched. It reports false if the
+// block is damaged or would take too much memory. The Decoder is then at its start.
+func (u *Unpacked) Unpack(withData bool) bool {
+	u.rewind()
+	u.Hits, u.hasData = slices.Grow(u.Hits[:0], u.left)[:u.left], withData
+	u.Waits, u.rare, u.stacks, u.chains, u.allData, u.links[0] = u.Waits[:0], u.rare[:0], u.stacks[:0], u.chains[:0], u.allData[:0], link{}
+	if withData {
+		u.dataAt = slices.Grow(u.dataAt[:0], u.left)[:u.left]
+	}
+	ok := u.header.Last-u.header.First < 1<<(63-TimeShift)
+	for i := 0; ok && i < len(u.Hits); i++ {
+		if i = u.unpackUsual(i); i < len(u.Hits) {
+			ok = u.unpackOne(i)
+		}
+	}
+	if !ok {
+		u.rewind()
+	}
+	return ok
+}
+
+// unpackUsual decodes hits from an index on, and returns that of the first which it leaves to unpackOne.
+// That may be damaged, or has a definition, a long pause or rare parts.
+func (u *Unpacked) unpackUsual(i int) int {
+	block, hits := u.block[:u.end+padding], u.Hits
+	at, last, sp, since := u.at, u.last, u.Hit.SP, u.Hit.Time-u.header.First
+	for ; i < len(hits) && at < u.end; i++ {
+		code := uint64(le.Uint32(block[at:]))
+		number, elapsed, next := u.links[last%Templates].next, code&0xff>>1, at+1
+		if code&mediumCode != 0 {
+			if elapsed, next = code&0xffff>>2, at+2; code&longCode == longCode {
+				number, elapsed, next = uint16(code>>2&extra), code>>14&(2*longTimes-1), at+3
+				if elapsed >= longTimes || int(number) >= len(u.templates) || number == extra {
+					break
+				}
+			}
+		}
+		l := &u.links[number%Templates]
+		start := next
+		for pairs := l.pairs; pairs > 0 && next <= u.end; pairs-- {
+			next += int(pairSizes[block[next]])
+		}
+		if number == newTemplate || l.rare || next > u.end || since+elapsed > u.header.Last-u.header.First {
+			break
+		}
+		u.links[last%Templates].next = number
+		at, last, sp, since = next, number, sp+l.spChange, since+elapsed
+		hits[i] = Brief(since<<TimeShift | uint64(number))
+		if u.hasData && l.pairs > 0 {
+			u.keepData(i, &u.templates[number], start)
+		}
+	}
+	u.at, u.last, u.Hit.SP, u.Hit.Time = at, last, sp, u.header.First+since
+	return i
+}
+
+// keepData decodes the data of a hit, which is at an offset in the block and known to be sound.
+func (u *Unpacked) keepData(i int, t *decoderTemplate, at int) {
+	u.at = at
+	data := u.data[t.data:t.dataEnd]
+	u.readWords(data)
+	u.dataAt[i], u.allData = uint32(len(u.allData)), append(u.allData, data...)
+}
+
+// unpackOne has the Decoder read a hit, and reports whether that is sound and there is room for it.
+func (u *Unpacked) unpackOne(i int) bool {
+	last := u.last
+	u.templates[last].next, u.left = u.links[last].next, len(u.Hits)-i
+	defined := len(u.templates)
+	if !u.Next() {
+		return false
+	}
+	h, t := &u.Hit, &u.templates[u.last]
+	if len(u.templates) > defined {
+		u.links[u.last] = link{spChange: t.spChange, pairs: uint16((t.dataEnd - t.data + 8) / 16), rare: t.flags&(hasStack|hasChain) != 0}
+	}
+	u.links[last].next, u.Hits[i] = u.last, Brief((h.Time-u.header.First)<<TimeShift|uint64(u.last))
+	if u.hasData {
+		u.dataAt[i], u.allData = uint32(len(u.allData)), append(u.allData, h.Data...)
+	}
+	if h.Waited != 0 {
+		u.Waits = append(u.Waits, i)
+	}
+	if h.Waited != 0 || u.links[u.last].rare {
+		stacks, chains := len(u.stacks), len(u.chains)
+		u.stacks, u.chains = append(u.stacks, h.Stack...), append(u.chains, h.Chain...)
+		u.rare = append(u.rare, rareParts{i, h.Waited, h.BX, u.stacks[stacks:], u.chains[chains:]})
+	}
+	const eachRare = 72
+	return len(u.stacks)+8*len(u.chains)+eachRare*len(u.rare) <= maxRare
+}
+
+// Template sets what the hits of a template have in common, and adds to h.SP what each adds to that of the hit before.
+func (u *Unpacked) Template(number int, h *Hit) { u.templates[number].fill(h) }
+
+// Load sets h to the hit at an index, but for its Data. h.SP must be that of the hit before, or 0 for the first.
+func (u *Unpacked) Load(i int, h *Hit) {
+	number := u.Hits[i].Template()
+	u.templates[number].fill(h)
+	h.Time, h.Waited, h.BX, h.Data, h.Stack, h.Chain = u.header.First+u.Hits[i].Since(), 0, 0, nil, nil, nil
+	if u.links[number].rare || len(u.Waits) > 0 {
+		if at, found := slices.BinarySearchFunc(u.rare, i, func(r rareParts, i int) int { return r.index - i }); found {
+			r := &u.rare[at]
+			h.Waited, h.BX, h.Stack, h.Chain = r.waited, r.bx, r.stack, r.chain
+		}
+	}
+}
+
+// Data returns what the hit at an index has fetched. It unpacks the block again if that was done without data.
+func (u *Unpacked) Data(i int) []byte {
+	t := &u.templates[u.Hits[i].Template()]
+	size := t.dataEnd - t.data
+	if size == 0 {
+		return nil
+	}
+	if !u.hasData {
+		u.Unpack(true)
+	}
+	return u.allData[u.dataAt[i]:][:size:size]
+}
