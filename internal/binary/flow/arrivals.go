@@ -35,7 +35,15 @@ type Arrivals struct {
 
 // FindArrivals fills in a, and reuses its memory. The first call reads all the object's code.
 func (b *Body) FindArrivals(a *Arrivals) {
-	m := b.object.useMap()
+	if m := b.object.useMap(); len(b.arrivals.At) == 0 {
+		b.findArrivals(m, a)
+		return
+	}
+	a.At, a.Padding = append(a.At[:0], b.arrivals.At...), append(a.Padding[:0], b.arrivals.Padding...)
+}
+
+// findArrivals reads nothing of the object that can change, so that it can run in any goroutine.
+func (b *Body) findArrivals(m *useMap, a *Arrivals) {
 	a.At, a.Padding = append(a.At[:0], make([]Arrival, len(b.Insts))...), a.Padding[:0]
 	var indirect []int
 	for i := range b.Insts {

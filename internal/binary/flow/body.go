@@ -62,6 +62,7 @@ type Body struct {
 	parts  []addr.Range // in the order of Insts
 	// savedLabels are where __builtin_longjmp or a goto from a nested function can land.
 	savedLabels []addr.Virt
+	arrivals    Arrivals // empty unless the body is preloaded
 }
 
 // Body analyses fn. It fails unless all that a call can reach decodes in one way only.

@@ -47,7 +47,7 @@ func (b *Body) Landings() (found []Landing, all bool) {
 		case in.Callee == nil || !in.Calls():
 		case b.Func.Go && in.Callee.Is(GoRecovery):
 			add(in.Addr, !in.orphan)
-		case slices.ContainsFunc(Setjmps, in.Callee.Is):
+		case in.Callee.setjmp:
 			add(in.Next(), true)
 		}
 	}

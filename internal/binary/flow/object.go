@@ -23,11 +23,12 @@ type Object struct {
 	last      *Body
 	preloaded map[*objfile.Func]*Body
 
-	spans      []addr.Range
-	refTargets *bitmap
-	refs       *refIndex
-	uses       *useMap
-	goRoom     map[*objfile.Func]int
+	spans       []addr.Range
+	refTargets  *bitmap
+	refs        *refIndex
+	uses        *useMap
+	pendingUses func() *useMap // waits for the goroutine of Preload, which has the useMap until then
+	goRoom      map[*objfile.Func]int
 
 	initializers []addr.Virt
 	altered      []objfile.Alteration // nil until first use
@@ -69,6 +70,7 @@ type Callee struct {
 	// A retpoline thunk stands for a jump through a register, or for a ret if that is SP.
 	thunk    x86.Reg
 	noReturn bool
+	setjmp   bool // it is one of Setjmps
 }
 
 // Name returns the callee's symbol, or "".
@@ -97,9 +99,14 @@ func (o *Object) callee(to addr.Virt) *Callee {
 	} else {
 		c.Import, _ = o.file.ImportAt(to)
 	}
-	c.noReturn = neverReturns(c.Name())
+	c.classify()
 	o.callees[to] = c
 	return c
+}
+
+// classify notes what the callee's name says of its returns.
+func (c *Callee) classify() {
+	c.noReturn, c.setjmp = neverReturns(c.Name()), slices.ContainsFunc(Setjmps, c.Is)
 }
 
 // calleeInSlot returns the callee whose address is in a GOT slot, or nil if slot is some other word.
@@ -108,7 +115,9 @@ func (o *Object) calleeInSlot(slot addr.Virt) *Callee {
 		return nil
 	}
 	if name, ok := o.file.ImportAt(slot); ok {
-		return &Callee{Import: name, thunk: x86.NoReg, noReturn: neverReturns(name)}
+		c := &Callee{Import: name, thunk: x86.NoReg}
+		c.classify()
+		return c
 	}
 	if to, ok := o.word(slot); ok && o.file.SectionAt(slot) == ".got" && o.file.Executable(to) {
 		if c := o.callee(to); c.AtEntry() && !c.Func.IFunc {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,43 +12,74 @@ import (
 )
 
 const (
-	// maxPreloaded bounds the bytes of code whose bodies are kept. A body is about 18 times as large as its code.
+	// maxPreloaded bounds the bytes of code whose bodies are kept. A body is about 20 times as large as its code.
 	maxPreloaded = 8 << 20
 	// maxWorkers bounds the goroutines, each of which has tables of its own.
 	maxWorkers = 8
 )
 
-// Preload analyses some functions, and all that [Body.FindArrivals] needs, on several processors.
-// [Object.Body] then answers from memory, until [Object.Unload]. No answer changes.
+// Preload analyses some functions on several processors, and then finds their arrivals while the caller
+// goes on. The object answers from memory until [Object.Unload], which must follow. No answer changes.
 func (o *Object) Preload(funcs []*objfile.Func) {
-	funcs = fitting(funcs, maxPreloaded)
-	bodies := make([]*Body, len(funcs))
-	altered, spans := o.alterations(), o.codeSpans()
-	var next atomic.Int64
-	workers := make([]*Object, min(runtime.GOMAXPROCS(0), maxWorkers))
-	inParallel(len(workers), func(worker int) {
-		if worker == 0 { // the only one that uses o
-			o.useMap()
+	o.Unload()
+	bodies := o.walkAll(fitting(funcs, maxPreloaded))
+	o.preloaded = make(map[*objfile.Func]*Body, len(bodies))
+	for _, b := range bodies {
+		o.preloaded[b.Func] = b
+	}
+	helper := o.fork()
+	helper.uses = o.uses
+	wait := background([]*Object{helper}, func(helper *Object) {
+		m := helper.useMap()
+		for _, b := range bodies {
+			b.findArrivals(m, &b.arrivals)
 		}
-		own := New(o.file)
-		own.altered, own.spans, workers[worker] = altered, spans, own
+	})
+	o.pendingUses = func() *useMap { wait(); return helper.uses }
+}
+
+// Unload ends the work of Preload, and frees its memory.
+func (o *Object) Unload() {
+	o.awaitUses()
+	o.preloaded = nil
+}
+
+// awaitUses returns once the work that Preload has left running is done.
+func (o *Object) awaitUses() {
+	if pending := o.pendingUses; pending != nil {
+		o.pendingUses = nil
+		o.uses = pending()
+	}
+}
+
+// fork returns an object with the same code, for another goroutine.
+func (o *Object) fork() *Object {
+	other := New(o.file)
+	other.altered, other.spans = o.alterations(), o.codeSpans()
+	return other
+}
+
+// walkAll returns the bodies of those functions that can be analysed.
+func (o *Object) walkAll(funcs []*objfile.Func) []*Body {
+	bodies := make([]*Body, len(funcs))
+	workers := make([]*Object, min(runtime.GOMAXPROCS(0), maxWorkers))
+	for i := range workers {
+		workers[i] = o.fork()
+	}
+	var next atomic.Int64
+	wait := background(workers, func(worker *Object) {
 		for i := next.Add(1) - 1; i < int64(len(funcs)); i = next.Add(1) - 1 {
-			if b, err := own.scratch.walk(own, funcs[i]); err == nil {
+			if b, err := worker.scratch.walk(worker, funcs[i]); err == nil {
 				b.object, bodies[i] = o, b
 			}
 		}
 	})
-	for _, own := range workers {
-		maps.Copy(o.exits, own.exits)
+	wait()
+	for _, worker := range workers {
+		maps.Copy(o.exits, worker.exits)
 	}
-	o.preloaded = make(map[*objfile.Func]*Body, len(funcs))
-	for i, fn := range funcs {
-		o.preloaded[fn] = bodies[i]
-	}
+	return slices.DeleteFunc(bodies, func(b *Body) bool { return b == nil })
 }
-
-// Unload frees the memory that Preload has taken.
-func (o *Object) Unload() { o.preloaded = nil }
 
 // fitting returns the first functions that together have at most size bytes.
 func fitting(funcs []*objfile.Func, size uint64) []*objfile.Func {
@@ -62,22 +94,24 @@ func fitting(funcs []*objfile.Func, size uint64) []*objfile.Func {
 	return funcs
 }
 
-// inParallel runs work in some goroutines, and waits for them. A panic goes on in the caller, as does
-// the fault of reading a mapped file that has been cut short.
-func inParallel(workers int, work func(worker int)) {
+// background runs work in a goroutine for each of some objects. A panic goes on in the caller of wait, as
+// does the fault of reading a mapped file that has been cut short.
+func background(workers []*Object, work func(*Object)) (wait func()) {
 	var done sync.WaitGroup
-	panics := make([]any, workers)
-	for i := range workers {
+	panics := make([]any, len(workers))
+	for i, worker := range workers {
 		done.Go(func() {
 			defer func() { panics[i] = recover() }()
 			debug.SetPanicOnFault(true)
-			work(i)
+			work(worker)
 		})
 	}
-	done.Wait()
-	for _, p := range panics {
-		if p != nil {
-			panic(p)
+	return func() {
+		done.Wait()
+		for _, p := range panics {
+			if p != nil {
+				panic(p)
+			}
 		}
 	}
 }

@@ -28,6 +28,7 @@ func TestPreloadChangesNoBody(t *testing.T) {
 	plain.Alter(altered)
 	preloaded.Alter(altered)
 	preloaded.Preload(f.Funcs())
+	defer preloaded.Unload()
 	same := 0
 	for _, fn := range f.Funcs() {
 		want, wantErr := plain.Body(fn)
@@ -40,7 +41,7 @@ func TestPreloadChangesNoBody(t *testing.T) {
 		var arrivals, wantArrivals Arrivals
 		got.FindArrivals(&arrivals)
 		want.FindArrivals(&wantArrivals)
-		if want.object = preloaded; got != preloaded.preloaded[fn] || !reflect.DeepEqual(got, want) || !reflect.DeepEqual(arrivals, wantArrivals) {
+		if want.object, want.arrivals = preloaded, wantArrivals; got != preloaded.preloaded[fn] || !reflect.DeepEqual(got, want) || !reflect.DeepEqual(arrivals, wantArrivals) {
 			t.Fatalf("%s differs, or was not preloaded", fn.Symbol)
 		}
 		same++

@@ -89,7 +89,7 @@ func (m *useMap) jumps(v addr.Virt, u use) int {
 }
 
 func (o *Object) useMap() *useMap {
-	if o.uses != nil {
+	if o.awaitUses(); o.uses != nil {
 		return o.uses
 	}
 	m := &useMap{moreJumps: map[addr.Virt]int{}}

@@ -70,8 +70,8 @@ type pointAt struct {
 // of the chosen functions in some libraries.
 func Find(choice *selection.Choice, timed []Timed, libraries []*flow.Object, o Options) *Plan {
 	p := &Plan{
-		code: choice.Code, timed: map[*objfile.Func]*Timed{}, byFunc: map[*objfile.Func]*Helper{},
-		points: map[addr.Virt]pointAt{}, outline: map[*objfile.Func]*outline{}, library: map[*selection.Import]*libraryCalls{},
+		code: choice.Code, timed: make(map[*objfile.Func]*Timed, len(timed)), byFunc: map[*objfile.Func]*Helper{},
+		points: map[addr.Virt]pointAt{}, outline: make(map[*objfile.Func]*outline, len(timed)), library: map[*selection.Import]*libraryCalls{},
 	}
 	for i := range timed {
 		p.timed[timed[i].Func] = &timed[i]
