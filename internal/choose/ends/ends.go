@@ -134,9 +134,10 @@ func (p *Plan) point(fn *objfile.Func, v addr.Virt) *Point {
 // of the timed functions are. funcs has the function for each of t.Funcs, or nil for an import.
 func (p *Plan) Describe(t *probetab.Table, funcs []*objfile.Func) {
 	p.concludeLibraryCalls(t)
+	keys := keyLists{}
 	for i, fn := range funcs {
 		if timed := p.timed[fn]; timed != nil {
-			t.Funcs[i].Fetches = Keys(timed.Results.Args)
+			t.Funcs[i].Fetches = keys.of(timed.Results.Args)
 		}
 	}
 	for i := range t.Sites {

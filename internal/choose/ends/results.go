@@ -21,6 +21,22 @@ func Keys(args []fetch.Arg) (keys []string) {
 	return keys
 }
 
+// keyLists remembers what Keys has returned. A Go error alone takes dozens of fetches.
+type keyLists map[string][]string
+
+func (lists keyLists) of(args []fetch.Arg) []string {
+	var id []byte
+	for _, arg := range args {
+		id = arg.AppendKey(id)
+	}
+	keys, known := lists[string(id)]
+	if !known {
+		keys = Keys(args)
+		lists[string(id)] = keys
+	}
+	return keys
+}
+
 func key(arg fetch.Arg) string {
 	if arg.Type == (fetch.Type{}) || arg.From == fetch.FromReg && (arg.Reg == x86.SP || arg.Reg >= x86.IP) {
 		return "" // it depends on the site

@@ -5,6 +5,7 @@ package asm
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // Reg is a general register, numbered as instructions encode it.
@@ -107,7 +108,12 @@ func (a *Assembler) Code() []byte {
 }
 
 // Bytes appends data, or an instruction that is encoded already.
-func (a *Assembler) Bytes(b ...byte) { a.code = append(a.code, b...) }
+func (a *Assembler) Bytes(b ...byte) {
+	if cap(a.code)-len(a.code) < len(b) {
+		a.code = slices.Grow(a.code, len(a.code)+len(b)) // append grows by a quarter, and would copy megabytes many times
+	}
+	a.code = append(a.code, b...)
+}
 
 // Align pads the code with breakpoints up to a multiple of n.
 func (a *Assembler) Align(n int) {
@@ -116,7 +122,7 @@ func (a *Assembler) Align(n int) {
 	}
 }
 
-func (a *Assembler) int32(n int32) { a.code = binary.LittleEndian.AppendUint32(a.code, uint32(n)) }
+func (a *Assembler) int32(n int32) { a.Bytes(byte(n), byte(n>>8), byte(n>>16), byte(n>>24)) }
 
 func (a *Assembler) distanceTo(l Label) {
 	a.uses = append(a.uses, use{len(a.code), l})

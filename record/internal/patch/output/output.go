@@ -62,8 +62,21 @@ func New(s *sink.Sink, opts Options) *Output {
 // AddTable names the fields of a table's sites, and stores the table. It must come before their hits.
 // The caller must not change the table afterwards.
 func (o *Output) AddTable(t *probetab.Table) {
+	type list struct {
+		first *probetab.Span
+		count int
+	}
+	named := map[list][]string{} // sites that fetch the same share their spans
 	for i := range t.Sites {
-		t.Sites[i].Fields = fieldNames(t.Sites[i].Spans)
+		s := &t.Sites[i]
+		if s.Fields = nil; len(s.Spans) == 0 {
+			continue
+		}
+		spans := list{&s.Spans[0], len(s.Spans)}
+		if named[spans] == nil {
+			named[spans] = fieldNames(s.Spans)
+		}
+		s.Fields = named[spans]
 	}
 	o.tables.add(t)
 	o.sink.Note(probetab.Note{Table: t})
