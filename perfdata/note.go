@@ -37,7 +37,8 @@ const (
 func noteRecords(kind noteKind, note []byte) []byte { return paddedNote(kind, note, minNoteRecord) }
 
 func paddedNote(kind noteKind, note []byte, minSize int) []byte {
-	var all, b []byte
+	var b []byte
+	all := make([]byte, 0, len(note)+(len(note)/noteChunkSize+1)*minNoteRecord) // a probe table can have many megabytes
 	for at := 0; at == 0 || at < len(note); at += noteChunkSize {
 		b = append(beginRecord(b, RecordNote, 0), noteMagic...)
 		b = appendWords(b, pair(0, uint32(kind)), pair(uint32(len(note)), uint32(at)))
