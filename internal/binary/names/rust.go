@@ -9,10 +9,16 @@ import (
 // pathRoot finds the first element of each path in a demangled name.
 var pathRoot = regexp.MustCompile(`(?:^|[^:\w])(\w+)::`)
 
+// IsRust reports whether a symbol has one of Rust's manglings.
+func IsRust(symbol string) bool {
+	base, _ := splitSuffix(symbol)
+	return isRust(base)
+}
+
 // RustCrates returns the crates of which one holds the source of a Rust function, and whether the
 // symbol is Rust's. There are none for a method of a built-in type, such as <[T]>::len.
 func RustCrates(symbol string) (crates []string, ok bool) {
-	if base, _ := splitSuffix(symbol); !isRust(base) {
+	if !IsRust(symbol) {
 		return nil, false
 	}
 	if crate := v0Crate(symbol); crate != "" {

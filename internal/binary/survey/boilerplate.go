@@ -25,7 +25,7 @@ func Boilerplate(f *objfile.File, fn *objfile.Func) bool {
 	case f.IsGo() && hasAnyPrefix(name, "_cgo_", "x_cgo_", "crosscall", "threadentry", "fatalf"):
 		return true
 	}
-	if _, isRust := names.RustCrates(name); isRust {
+	if names.IsRust(name) {
 		return names.Standard(name)
 	}
 	return hasAnyPrefix(name, "__x86_indirect_thunk", "__x86_return_thunk", "__llvm_retpoline_",
