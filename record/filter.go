@@ -7,8 +7,7 @@ import (
 	"slices"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/gouprobe/gouprobe/internal/host/livepipe"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/record/internal/cleanup"
 	"github.com/gouprobe/gouprobe/record/internal/scope"
@@ -24,11 +23,10 @@ type filter struct {
 }
 
 func newFilter(o *Options, wanted scope.Options, engineName string, file *sink.Sink, undo *cleanup.Stack) (*filter, error) {
-	from, to, err := os.Pipe()
+	from, to, err := livepipe.New()
 	if err != nil {
 		return nil, fmt.Errorf("cannot filter the recording: %w", err)
 	}
-	_, _ = unix.FcntlInt(to.Fd(), unix.F_SETPIPE_SZ, 1<<20) // a small pipe only costs more switches
 	f := &filter{Scope: scope.New(from, file, wanted), pipe: to}
 	undo.Push(func() {
 		if _ = to.Close(); f.started {

@@ -6,16 +6,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/host/livepipe"
 	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -72,7 +70,7 @@ func Top(o record.Options, view TopOptions, stdout, stderr io.Writer) (int, erro
 	var showing sync.WaitGroup
 	showing.Go(func() { // apart from the signals, since the output may block
 		defer r.Stop()
-		showErr = guarded(func() error {
+		showErr = livepipe.CatchPanic("internal error", func() error {
 			return d.run(suspend, func() {
 				select {
 				case signals <- syscall.SIGTERM:
@@ -147,17 +145,15 @@ func listenForTop(o record.Options, hasPane bool) (signals, suspend chan os.Sign
 // readInto starts to read into a table what is written to the pipe that it returns. When that ends, also by
 // failing, it calls ended, and empties the pipe so that the recorder never waits for it. The function wait closes the pipe.
 func readInto(t *table.Live, o report.Options, ended func()) (pipe *os.File, wait func() error, err error) {
-	in, pipe, err := os.Pipe()
+	in, pipe, err := livepipe.New()
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot make a pipe for the recording: %w", err)
 	}
-	const pipeSize = 1 << 20 // what an ordinary user may have; it bridges the time that a frame takes
-	_, _ = unix.FcntlInt(in.Fd(), unix.F_SETPIPE_SZ, pipeSize)
 	done := make(chan error, 1)
 	go func() {
 		defer func() { _ = in.Close() }()
 		src := stream.Source{Path: fmt.Sprintf("/proc/self/fd/%d", in.Fd()), Options: o}
-		err := guarded(func() error { return t.Read(src) })
+		err := livepipe.CatchPanic("internal error", func() error { return t.Read(src) })
 		ended()
 		_, _ = io.Copy(io.Discard, in)
 		done <- err
@@ -166,17 +162,6 @@ func readInto(t *table.Live, o report.Options, ended func()) (pipe *os.File, wai
 		_ = pipe.Close()
 		return <-done
 	}, nil
-}
-
-// guarded turns a panic into an error, which lets the recorder take its probes out.
-func guarded(f func() error) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("internal error: %v; please report it", fault)
-		}
-	}()
-	debug.SetPanicOnFault(true) // a mapped file may be cut short while it is read
-	return f()
 }
 
 // finish writes the whole table, and what else there is to say about the recording.

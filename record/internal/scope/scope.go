@@ -6,20 +6,15 @@
 package scope
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
-	"github.com/gouprobe/gouprobe/internal/read/decode"
-	"github.com/gouprobe/gouprobe/internal/read/stackwalk"
+	"github.com/gouprobe/gouprobe/internal/host/livepipe"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
-	"github.com/gouprobe/gouprobe/perfdata"
-	"github.com/gouprobe/gouprobe/record/internal/records"
 	"github.com/gouprobe/gouprobe/record/internal/sink"
 	"github.com/gouprobe/gouprobe/report"
 )
@@ -79,7 +74,7 @@ func New(in io.Reader, out *sink.Sink, o Options) *Scope {
 // Start begins to read. The sink's file must have been created.
 func (s *Scope) Start() {
 	go func() {
-		s.err = s.run()
+		s.err = livepipe.CatchPanic("internal error in filtering the recording", s.run)
 		s.files.close()
 		close(s.done)
 		if in, ok := s.in.(*os.File); ok {
@@ -90,13 +85,6 @@ func (s *Scope) Start() {
 }
 
 func (s *Scope) run() (err error) {
-	debug.SetPanicOnFault(true) // a mapped file may be cut short while it is read
-	defer func() {
-		// The recorder must live to take its probes and patches out.
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("internal error in filtering the recording: %v; please report it", fault)
-		}
-	}()
 	src := stream.Source{Filter: s.opts.Filter, Options: report.Options{Warn: s.out.Warn}}
 	if s.events, err = stream.OpenOnce(tap{s}, src, s.opts.Triggers, s.fired); err != nil {
 		return err
@@ -124,41 +112,6 @@ func (s *Scope) run() (err error) {
 }
 
 func (s *Scope) count() { s.leftOut.Store(s.events.Calls() - s.writer.calls) }
-
-// tap is the input of the stream.
-type tap struct{ *Scope }
-
-func (t tap) Opened(b *decode.Batch, u *stackwalk.Unwinder) {
-	u.FindFiles(t.files.find)
-	t.writer = newWriter(t.out, b)
-	t.queue = newQueue(t.opts.Filter, b, t.writer)
-}
-
-func (t tap) Sideband(rec *perfdata.Record) {
-	switch rec.Type {
-	case perfdata.RecordMmap, perfdata.RecordMmap2, perfdata.RecordComm, perfdata.RecordFork, perfdata.RecordExit:
-		t.queue.addSideband(rec)
-	}
-}
-
-// Read does the periodic work. The decoder reads only when all its steps have been taken.
-func (t tap) Read(b []byte) (int, error) {
-	for {
-		if time.Since(t.lastTick) >= tickTime && t.events != nil {
-			t.tick()
-		}
-		if in, ok := t.in.(*os.File); ok {
-			_ = in.SetReadDeadline(time.Now().Add(tickTime))
-		}
-		n, err := t.in.Read(b)
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return n, err
-		}
-		if t.queue != nil {
-			t.queue.advance(records.Now() - uint64(engineLag))
-		}
-	}
-}
 
 func (s *Scope) tick() {
 	const flushTime = time.Second // each block repeats its names and stacks
