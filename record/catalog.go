@@ -34,8 +34,8 @@ type catalog struct {
 	unreplaced map[string]*objfile.File
 	planned    map[*objfile.File]bool
 	running    []int // the processes that ran before the recording, while their objects are planned
-	// unmatched holds the globs of --root and --trigger that no traced function or event has matched so far.
-	unmatched []scopeName
+	// unmatched holds the required functions that no traced one has matched so far.
+	unmatched []requiredFunc
 	traced    []string // the symbols that they may have been meant to match
 	found     bool     // some site has been planned
 	// unknownProcesses says that processes of which nothing is known may run the traced code.
@@ -44,10 +44,10 @@ type catalog struct {
 	loads, execs bool
 }
 
-func newCatalog(o *Options, selector *selection.Selector, t *target.Target, objects *target.ObjectCache, e engine.Engine, out *sink.Sink) *catalog {
+func newCatalog(o *Options, required []requiredFunc, selector *selection.Selector, t *target.Target, objects *target.ObjectCache, e engine.Engine, out *sink.Sink) *catalog {
 	return &catalog{
 		opts: o, selector: selector, target: t, objects: objects, engine: e, sink: out,
-		unreplaced: map[string]*objfile.File{}, planned: map[*objfile.File]bool{}, unknownProcesses: o.All, unmatched: o.scopeNames(),
+		unreplaced: map[string]*objfile.File{}, planned: map[*objfile.File]bool{}, unknownProcesses: o.All, unmatched: required,
 	}
 }
 
@@ -287,7 +287,7 @@ func (c *catalog) planObject(f *objfile.File, im *target.Image) (engine.Sites, e
 	outcome, err := choice.Conclude()
 	if err == nil {
 		c.tell(outcome, sites)
-		c.matchScope(choice)
+		c.matchRequired(choice)
 	}
 	return sites, err
 }

@@ -79,8 +79,8 @@ func (o *Options) uprobeFlag() string {
 }
 
 // newSelector returns the selector for the options. It refuses kernel events that this process may not record.
-func (p pick) newSelector(o *Options) (*selection.Selector, error) {
-	wanted, err := o.forSelection(p.Limits)
+func (p pick) newSelector(o *Options, required []requiredFunc) (*selection.Selector, error) {
+	wanted, err := o.forSelection(p.Limits, required)
 	if err != nil {
 		return nil, err
 	}

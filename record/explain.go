@@ -36,18 +36,12 @@ func (c *catalog) tell(outcome selection.Outcome, sites engine.Sites) {
 	}
 }
 
-// most is how many functions a warning names, without -v.
-const most = 5
-
 func (c *catalog) listNames(symbols []string) string {
 	var list []string
 	for _, symbol := range symbols {
 		list = append(list, names.Escape(names.Short(symbol)))
 	}
-	if more := len(list) - most; more > 1 && c.opts.Explain == nil {
-		list = append(list[:most], fmt.Sprintf("and %d more, which -v lists", more))
-	}
-	return strings.Join(list, ", ")
+	return strings.Join(c.shorten(list), ", ")
 }
 
 func (c *catalog) warnList(what string, funcs []selection.Skip) {
@@ -58,8 +52,14 @@ func (c *catalog) warnList(what string, funcs []selection.Skip) {
 	for _, s := range funcs {
 		lines = append(lines, names.Escape(names.Short(s.Symbol))+": "+names.Escape(s.Why.Error()))
 	}
-	if more := len(lines) - most; more > 1 && c.opts.Explain == nil {
-		lines = append(lines[:most], fmt.Sprintf("and %d more, which -v lists", more))
+	c.sink.Advise(what + ":\n  " + strings.Join(c.shorten(lines), "\n  "))
+}
+
+// shorten cuts a long list in a warning down to its first items, unless -v is given.
+func (c *catalog) shorten(list []string) []string {
+	const most = 5
+	if more := len(list) - most; more > 1 && c.opts.Explain == nil {
+		return append(list[:most], fmt.Sprintf("and %d more, which -v lists", more))
 	}
-	c.sink.Advise(what + ":\n  " + strings.Join(lines, "\n  "))
+	return list
 }

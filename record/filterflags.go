@@ -1,15 +1,12 @@
 package record
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
@@ -76,73 +73,4 @@ func (o *Options) forScope() (*scope.Options, error) {
 func (o *Options) forFilteredEngine(how engine.Options) engine.Options {
 	how.Pack, how.Live, how.KeepsLast, how.MidRun = engine.PackAlways, true, false, o.attaches()
 	return how
-}
-
-// scopeName is a glob without whose functions nothing would be kept.
-type scopeName struct{ flag, glob string }
-
-func (o *Options) scopeNames() (list []scopeName) {
-	for _, glob := range o.Root {
-		list = append(list, scopeName{"--root", glob})
-	}
-	for _, text := range o.Triggers {
-		if t, err := stream.ParseTrigger(text); err == nil && t.Func != "" {
-			list = append(list, scopeName{"--trigger", t.Func})
-		}
-	}
-	return list
-}
-
-// mayBeNoFunction reports whether a glob may be meant for an event of -e or for a system call.
-func (o *Options) mayBeNoFunction(glob string) bool {
-	return len(o.Events) > 0 && (strings.Contains(strings.ReplaceAll(glob, "::", ""), ":") || strings.ContainsAny(glob, "*?")) ||
-		o.Syscalls && strings.HasPrefix(glob, "sys_")
-}
-
-// tracedFuncs returns the globs of -f. If those or other flags narrow the selection, it has the roots and triggers too.
-func (o *Options) tracedFuncs() []string {
-	globs := slices.Clone(o.Funcs)
-	for _, name := range o.scopeNames() {
-		if o.narrows() && !o.mayBeNoFunction(name.glob) && !slices.Contains(globs, name.glob) {
-			globs = append(globs, name.glob)
-		}
-	}
-	return globs
-}
-
-// matchScope takes the functions that are chosen in one object.
-func (c *catalog) matchScope(choice *selection.Choice) {
-	c.unmatched = slices.DeleteFunc(c.unmatched, func(name scopeName) bool {
-		pattern := names.Glob(name.glob)
-		for _, fn := range choice.Funcs {
-			if fn.Failure != nil {
-				continue
-			}
-			if pattern.MatchFunc(fn.Name) {
-				return true
-			}
-			c.traced = append(c.traced, fn.Name)
-		}
-		return slices.ContainsFunc(choice.Imports, func(im *selection.Import) bool { return im.Traced() && pattern.MatchFunc(im.Name) })
-	})
-}
-
-// checkScope refuses a root or a trigger that names no traced function, so that no recording runs in vain.
-func (c *catalog) checkScope(openEnded bool) error {
-	have := func(yield func(string) bool) {
-		_ = slices.ContainsFunc(c.traced, func(symbol string) bool { return !yield(names.Short(symbol)) })
-	}
-	var errs []error
-	for _, name := range c.unmatched {
-		if c.opts.mayBeNoFunction(name.glob) {
-			continue
-		}
-		hint := "; -x says in which program or library to look"
-		if name.flag == "--trigger" {
-			hint = "; " + stream.TriggerExamples
-		}
-		errs = append(errs, fmt.Errorf("%s: no traced function matches %q%s", name.flag, name.glob, cmp.Or(names.Suggest(name.glob, have), hint)))
-	}
-	c.unmatched, c.traced = nil, nil
-	return c.refuseUnmatched(errs, openEnded)
 }

@@ -166,7 +166,7 @@ func oneOf(flag string, value *string, choices ...string) error {
 	return nil
 }
 
-func (o *Options) forSelection(limits fetch.Limits) (selection.Options, error) {
+func (o *Options) forSelection(limits fetch.Limits, required []requiredFunc) (selection.Options, error) {
 	prototypes, err := prototype.Load(o.Prototypes)
 	if err != nil {
 		return selection.Options{}, err
@@ -175,7 +175,7 @@ func (o *Options) forSelection(limits fetch.Limits) (selection.Options, error) {
 		o.Warn(text)
 	}
 	return selection.Options{
-		Funcs: o.tracedFuncs(), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
+		Funcs: o.tracedFuncs(required), Exclude: o.Exclude, Own: o.Own, Events: o.Events, Objects: o.Objects,
 		LibCalls: o.LibCalls, LibFuncs: o.LibFuncs,
 		Values: capture.Options{Limits: limits, Mode: capture.Mode(o.Args), StringLen: o.StringLen, Deref: o.Deref, Prototypes: prototypes},
 	}, nil

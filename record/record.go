@@ -102,7 +102,8 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	selector, err := picked.newSelector(o)
+	required := requiredFuncs(scoped)
+	selector, err := picked.newSelector(o, required)
 	if err != nil {
 		return nil, err
 	}
@@ -133,12 +134,12 @@ func open(o *Options, undo *cleanup.Stack) (*Recording, error) {
 	if err != nil {
 		return nil, picked.explain(err)
 	}
-	c := newCatalog(o, selector, t, objects, e, out)
+	c := newCatalog(o, required, selector, t, objects, e, out)
 	first, openEnded, err := c.first()
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkScope(openEnded); err != nil {
+	if err := c.checkRequired(openEnded); err != nil {
 		return nil, err
 	}
 	var late *lateObjects
