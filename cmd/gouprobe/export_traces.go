@@ -2,15 +2,11 @@ package main
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/console"
 	"github.com/gouprobe/gouprobe/internal/host/outfile"
 	"github.com/gouprobe/gouprobe/internal/view/export"
-	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 )
 
@@ -74,8 +70,6 @@ func exportCTF(cmd *cobra.Command, r exportRequest) error {
 	if err := folder.Commit(); err != nil {
 		return err
 	}
-	if output.Describe(cmd.ErrOrStderr()).Width > 0 {
-		console.Say(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s; next: babeltrace2 %s", r.path, names.ShellWord(r.path)))
-	}
+	suggestNext(cmd, r.path, "babeltrace2 %s")
 	return nil
 }

@@ -73,6 +73,14 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// withStatus returns err, or else what makes gouprobe exit with the status of the traced command.
+func withStatus(status int, err error) error {
+	if err == nil && status != 0 {
+		return exitStatus(status)
+	}
+	return err
+}
+
 // run runs a command line and returns its exit status.
 func run(root *cobra.Command, args []string, stdout, stderr io.Writer) (status int) {
 	defer func() {
@@ -101,21 +109,21 @@ func run(root *cobra.Command, args []string, stdout, stderr io.Writer) (status i
 		console.Say(stderr, unknownCommand(root, args[0]))
 		return 1
 	default:
-		for _, err := range split(err) {
+		for _, err := range splitErrors(err) {
 			console.Say(stderr, err.Error())
 		}
 		return 1
 	}
 }
 
-// split undoes errors.Join, so that each error is a message of its own.
-func split(err error) (parts []error) {
+// splitErrors undoes errors.Join, so that each error is a message of its own.
+func splitErrors(err error) (parts []error) {
 	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() { // fmt.Errorf can wrap several errors too, but adds its own text
 		return []error{err}
 	}
 	for _, part := range joined.Unwrap() {
-		parts = append(parts, split(part)...)
+		parts = append(parts, splitErrors(part)...)
 	}
 	return parts
 }

@@ -80,10 +80,15 @@ func convert(cmd *cobra.Command, src stream.Source, c conversion) error {
 	if err := f.Commit(); err != nil {
 		return err
 	}
-	if c.next != "" && c.path != os.DevNull && output.Describe(cmd.ErrOrStderr()).Width > 0 {
-		console.Say(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s; next: %s", c.path, fmt.Sprintf(c.next, names.ShellWord(c.path))))
-	}
+	suggestNext(cmd, c.path, c.next)
 	return nil
+}
+
+// suggestNext tells a user at a terminal what to do with an output. In next, %s stands for its path.
+func suggestNext(cmd *cobra.Command, path, next string) {
+	if next != "" && path != os.DevNull && output.Describe(cmd.ErrOrStderr()).Width > 0 {
+		console.Say(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s; next: %s", path, fmt.Sprintf(next, names.ShellWord(path))))
+	}
 }
 
 func refuseOverwriteOfAny(cmd *cobra.Command, src stream.Source, path string) (err error) {

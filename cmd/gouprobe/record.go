@@ -46,11 +46,7 @@ func newRecordCommand() *cobra.Command {
 			if !slices.ContainsFunc(recordFilters, cmd.Flags().Changed) {
 				debug.SetGCPercent(400) // little is garbage: planning keeps its tables, and recording allocates nothing
 			}
-			status, err := console.Record(o, verbosity, cmd.ErrOrStderr())
-			if err == nil && status != 0 {
-				return exitStatus(status)
-			}
-			return err
+			return withStatus(console.Record(o, verbosity, cmd.ErrOrStderr()))
 		},
 	}
 	addTracingFlags(cmd, &o)

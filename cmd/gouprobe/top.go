@@ -37,11 +37,7 @@ func newTopCommand() *cobra.Command {
 				return errors.New("--sort " + view.Table.Sort + " needs --off-cpu")
 			}
 			o.Command = args
-			status, err := console.Top(o, view, cmd.OutOrStdout(), cmd.ErrOrStderr())
-			if err == nil && status != 0 {
-				return exitStatus(status)
-			}
-			return err
+			return withStatus(console.Top(o, view, cmd.OutOrStdout(), cmd.ErrOrStderr()))
 		},
 	}
 	addTracingFlags(cmd, &o)

@@ -2,7 +2,6 @@ package console
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 
@@ -21,7 +20,7 @@ const mostToReread = 5_000_000
 // tellOfCrashes says where traced processes have crashed. status is that of the command, or 0.
 func tellOfCrashes(screen *screen, o record.Options, s record.Stats, status int) {
 	told := 0
-	if st, err := os.Stat(o.Output); s.Crashes > 0 && s.Samples <= mostToReread && o.Output != "-" && err == nil && st.Mode().IsRegular() {
+	if s.Crashes > 0 && s.Samples <= mostToReread && canReread(o.Output) {
 		told = tellFromFile(screen, o.Output)
 	}
 	switch signal := syscall.Signal(status - 128); {

@@ -2,7 +2,6 @@ package console
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/record"
@@ -19,10 +18,7 @@ const (
 
 // ownHint suggests --own where most calls are a standard library's, but not all.
 func ownHint(o record.Options, s record.Stats) string {
-	if o.Own || !s.Standard || o.Output == "-" || s.Functions < 2 || s.Samples < fewCalls {
-		return ""
-	}
-	if st, err := os.Stat(o.Output); err != nil || !st.Mode().IsRegular() {
+	if o.Own || !s.Standard || s.Functions < 2 || s.Samples < fewCalls || !canReread(o.Output) {
 		return ""
 	}
 	standard, all, whole := countStandardCalls(o.Output)

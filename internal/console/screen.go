@@ -65,8 +65,8 @@ func inBackground(terminal *os.File) bool {
 	return err == nil && int(group) != unix.Getpgrp()
 }
 
-// inForeground reports whether keys such as Ctrl-C signal this process's group.
-func inForeground() bool {
+// getsKeyboardSignals reports whether keys such as Ctrl-C signal this process's group.
+func getsKeyboardSignals() bool {
 	tty, err := os.Open("/dev/tty")
 	if err != nil {
 		return false

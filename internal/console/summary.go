@@ -2,7 +2,7 @@ package console
 
 import (
 	"fmt"
-	"strconv"
+	"os"
 	"time"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
@@ -10,7 +10,7 @@ import (
 	"github.com/gouprobe/gouprobe/record"
 )
 
-func scope(s record.Stats) string {
+func whatIsTraced(s record.Stats) string {
 	switch {
 	case s.Functions > 0:
 		return counted(uint64(s.Functions), "function")
@@ -43,7 +43,7 @@ func summarize(screen *screen, o record.Options, s record.Stats, terse bool) {
 		file = "standard output"
 	}
 	text := fmt.Sprintf("wrote %s from %s to %s (%s, %s lost)",
-		counted(s.Samples, "event"), scope(s), file, formatSize(s.Size), grouped(s.Lost))
+		counted(s.Samples, "event"), whatIsTraced(s), file, formatSize(s.Size), grouped(s.Lost))
 	if s.LeftOut > 0 {
 		text += "; the filter left out " + counted(s.LeftOut, "call")
 	}
@@ -99,36 +99,8 @@ func inputFlag(path string) string {
 // lostShare returns the share of the lost events in all, whether or not a filter or a limit has kept the others.
 func lostShare(s record.Stats) string { return share(s.Lost, s.Lost+max(s.Seen, s.Samples+s.Omitted)) }
 
-// share returns a percentage that is never rounded to zero.
-func share(part, whole uint64) string {
-	percent := 100 * float64(part) / float64(whole)
-	if percent < 0.1 {
-		return "under 0.1%"
-	}
-	return fmt.Sprintf("%.1f%%", percent)
-}
-
-func formatSize(n int64) string {
-	switch {
-	case n >= 1<<30:
-		return fmt.Sprintf("%.2f GiB", float64(n)/(1<<30))
-	case n >= 1<<20:
-		return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
-	}
-	return fmt.Sprintf("%d KiB", (n+1023)>>10)
-}
-
-// grouped returns n with commas between its thousands.
-func grouped(n uint64) string {
-	if n < 1000 {
-		return strconv.FormatUint(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}
-
-func counted(n uint64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
+// canReread reports whether a recording has gone to a regular file.
+func canReread(output string) bool {
+	st, err := os.Stat(output)
+	return output != "-" && err == nil && st.Mode().IsRegular()
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/host/livepipe"
-	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/internal/view/table"
@@ -162,34 +161,4 @@ func readInto(t *table.Live, o report.Options, ended func()) (pipe *os.File, wai
 		_ = pipe.Close()
 		return <-done
 	}, nil
-}
-
-// finish writes the whole table, and what else there is to say about the recording.
-func (d *display) finish(s record.Stats, screen *screen) error {
-	d.Table.Terminal = output.Describe(d.out)
-	if _, err := fmt.Fprintf(d.out, "# in all: %s\n", d.heading(s, time.Millisecond)); err != nil {
-		return err
-	}
-	err := d.table.Write(d.out, d.Table)
-	if s.Crashes > 0 {
-		screen.say(fmt.Sprintf(`%d of the traced processes crashed; "gouprobe record" shows where`, s.Crashes))
-	}
-	if hint := costHint(recordextra.HintsOf(s), s.Elapsed); hint != "" {
-		screen.say(hint)
-	}
-	return err
-}
-
-func (d *display) waitForCommand(s *supervisor, suspend <-chan os.Signal) {
-	go func() {
-		for {
-			select {
-			case <-suspend:
-				d.suspend()
-			case <-d.r.Exited():
-				return
-			}
-		}
-	}()
-	s.until(d.r.Exited(), false)
 }

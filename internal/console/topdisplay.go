@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/table"
 	"github.com/gouprobe/gouprobe/record"
@@ -188,7 +189,7 @@ func (d *display) heading(s record.Stats, precision time.Duration) string {
 	if s.Lost > 0 && s.Elapsed == 0 { // the whole table has a warning of its own
 		text = fmt.Sprintf("%s LOST (%s), figures too low; %s", counted(s.Lost, "event"), lostShare(s), text)
 	}
-	return fmt.Sprintf("%s, %s, by %s", text, scope(s), d.Table.Sort)
+	return fmt.Sprintf("%s, %s, by %s", text, whatIsTraced(s), d.Table.Sort)
 }
 
 // bar returns the first line of the pane.
@@ -206,4 +207,34 @@ func (d *display) bar(width int) string {
 		style = d.Table.Terminal.Set(style, output.Red)
 	}
 	return string(style) + text + strings.Repeat(" ", width-len(text)-len(help)) + help + plainText
+}
+
+// finish writes the whole table, and what else there is to say about the recording.
+func (d *display) finish(s record.Stats, screen *screen) error {
+	d.Table.Terminal = output.Describe(d.out)
+	if _, err := fmt.Fprintf(d.out, "# in all: %s\n", d.heading(s, time.Millisecond)); err != nil {
+		return err
+	}
+	err := d.table.Write(d.out, d.Table)
+	if s.Crashes > 0 {
+		screen.say(fmt.Sprintf(`%d of the traced processes crashed; "gouprobe record" shows where`, s.Crashes))
+	}
+	if hint := costHint(recordextra.HintsOf(s), s.Elapsed); hint != "" {
+		screen.say(hint)
+	}
+	return err
+}
+
+func (d *display) waitForCommand(s *supervisor, suspend <-chan os.Signal) {
+	go func() {
+		for {
+			select {
+			case <-suspend:
+				d.suspend()
+			case <-d.r.Exited():
+				return
+			}
+		}
+	}()
+	s.until(d.r.Exited(), false)
 }
