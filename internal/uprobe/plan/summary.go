@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"strings"
+
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
@@ -65,3 +67,8 @@ func (p *Planner) summarize(fn *objfile.Func) *summary {
 
 // display returns a symbol as a message shows it.
 func display(symbol string) string { return names.Escape(names.Short(symbol)) }
+
+// usesCaller is the functions that return twice, or act on the address they are called from.
+var usesCaller = strings.Fields(`setjmp _setjmp __setjmp sigsetjmp __sigsetjmp getcontext swapcontext savectx
+	vfork __vfork clone __clone clone3 __clone3 syscall
+	dlopen dlmopen dlsym dlvsym dl_iterate_phdr mcount _mcount __fentry__`)

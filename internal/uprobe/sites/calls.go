@@ -70,7 +70,7 @@ func (b *builder) addCalls(c calls, params, results capture.Capture) error {
 
 	site, probe := b.site(index, p.Entry)
 	site.Entry, site.Values, probe.Values = true, params.Layout, atSite(params.Args, p.Entry)
-	probe.Context = append(probe.Context, fetch.Field{Name: probetab.FieldCaller, Arg: fetch.Memory(x86.SP, p.Entry.Pushed)})
+	probe.Context = append(probe.Context, callerField(p.Entry.Pushed))
 	if b.opts.SeesFaults {
 		site.Faults = b.faults(p.Entry, params.Args)
 	}
@@ -170,6 +170,11 @@ func (b *builder) site(function int, at plan.Site) (probetab.Site, Probe) {
 			fetch.Field{Name: probetab.FieldStackTop, Arg: fetch.Memory(x86.R14, 8)})
 	}
 	return site, probe
+}
+
+// callerField fetches the return address at a site where the function has pushed so many bytes.
+func callerField(pushed int64) fetch.Field {
+	return fetch.Field{Name: probetab.FieldCaller, Arg: fetch.Memory(x86.SP, pushed)}
 }
 
 func (b *builder) add(site probetab.Site, probe Probe) {

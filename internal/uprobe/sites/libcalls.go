@@ -36,7 +36,7 @@ func (b *builder) addImports(helpers *ends.Plan) {
 			}
 			probe := Probe{Stack: stack, Context: []fetch.Field{{Name: probetab.FieldSP, Arg: fetch.Register(x86.SP)}}}
 			if e.Return == 0 {
-				probe.Context = append(probe.Context, fetch.Field{Name: probetab.FieldCaller, Arg: fetch.Memory(x86.SP, 0)})
+				probe.Context = append(probe.Context, callerField(0))
 			}
 			site.Func, site.Values = index, params.Layout
 			probe.Values, _ = fetch.Rebased(params.Args, x86.SP, site.Pushed)

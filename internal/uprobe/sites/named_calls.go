@@ -109,7 +109,7 @@ func (b *builder) addEntry(r *selection.Request) error {
 	}
 	params.Args = atSite(params.Args, p.Entry)
 	site, probe := b.point(r, p.Entry, params)
-	probe.Context = append(probe.Context, fetch.Field{Name: probetab.FieldCaller, Arg: fetch.Memory(x86.SP, p.Entry.Pushed)})
+	probe.Context = append(probe.Context, callerField(p.Entry.Pushed))
 	b.add(site, probe)
 	return nil
 }
@@ -143,7 +143,7 @@ func (b *builder) addReturn(r *selection.Request) error {
 		}
 		site, probe := b.point(r, end, values)
 		if !probe.Uretprobe {
-			probe.Context = append(probe.Context, callerOnTop)
+			probe.Context = append(probe.Context, callerField(0))
 		}
 		b.add(site, probe)
 	}

@@ -2,7 +2,6 @@ package sites
 
 import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/choose/place"
 	"github.com/gouprobe/gouprobe/internal/choose/selection"
@@ -53,7 +52,7 @@ func (b *builder) addPoint(r *selection.Request) error {
 	}
 	site, probe := b.point(r, plan.Site{Addr: r.Addr, Stepped: stepped}, values)
 	if r.Func != nil && r.Addr == r.Func.Entry() && !r.Func.Fragment {
-		probe.Context = append(probe.Context, callerOnTop)
+		probe.Context = append(probe.Context, callerField(0))
 	}
 	if r.Marker != nil && r.Marker.Semaphore != 0 {
 		probe.Semaphore, _ = b.file.Offset(r.Marker.Semaphore)
@@ -69,9 +68,6 @@ func (b *builder) checkPoint(r *selection.Request) (stepped bool, err error) {
 	}
 	return b.planner.Point(r.Addr)
 }
-
-// callerOnTop is the return address where a function has pushed nothing, or popped all.
-var callerOnTop = fetch.Field{Name: probetab.FieldCaller, Arg: fetch.Memory(x86.SP, 0)}
 
 // point returns a site that is neither half of a call.
 func (b *builder) point(r *selection.Request, at plan.Site, values place.Values) (probetab.Site, Probe) {

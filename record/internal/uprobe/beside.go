@@ -9,7 +9,6 @@ import (
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/records"
-	"github.com/gouprobe/gouprobe/record/internal/uprobe/calibrate"
 )
 
 // Beside the patch engine, this one records only kernel events and points, and writes to Env.Inbox.
@@ -57,11 +56,4 @@ func (e *Engine) PlanPoints(o engine.Object, requests []*selection.Request) engi
 		}
 	}
 	return set
-}
-
-func (e *Engine) startTrial() {
-	e.trial = calibrate.Start(e.group)
-	// Not sooner: closing an event holds a lock (dup_mmap_sem, in register_for_each_vma)
-	// that the target needs to fork and to exit.
-	e.env.Cleanup.Push(e.trial.Close)
 }

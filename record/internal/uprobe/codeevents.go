@@ -25,7 +25,8 @@ var syscallEntry = tracefs.Event{Group: "raw_syscalls", Name: "sys_enter"}
 // the kernel (0x80), and on older kernels as a user (0).
 var trapFilter = fmt.Sprintf("sig == %d && (code == 128 || code == 0)", unix.SIGTRAP)
 
-func syscallFilter() string {
+// pageCallFilter passes the system calls that may take pages of code away.
+func pageCallFilter() string {
 	var terms []string
 	for _, number := range codewatch.Syscalls {
 		terms = append(terms, fmt.Sprintf("id == %d", number))
@@ -43,7 +44,7 @@ func (d *definer) defineCodeEvents(sets []*sites.Set) (events []*perfEvent) {
 		// A kernel without the tracepoint goes without these warnings.
 		if event, err := d.newEvent(e, e.String(), fetch.Stack{}); err == nil {
 			event.attr.SampleFormat.UserRegisters, event.attr.SampleRegistersUser = true, 1<<perfdata.RegIP
-			event.ring, event.filter, event.exits = codeRing, filter, true
+			event.ring, event.filter, event.startsFirst = codeRing, filter, true
 			events = append(events, event)
 		}
 	}
@@ -54,7 +55,7 @@ func (d *definer) defineCodeEvents(sets []*sites.Set) (events []*perfEvent) {
 		}
 		d.watch.Probed(set.File, set.File.IsProgram(), offsets)
 		if want(signalDelivery, trapFilter); set.MovesPages {
-			want(syscallEntry, syscallFilter())
+			want(syscallEntry, pageCallFilter())
 		}
 	}
 	return events

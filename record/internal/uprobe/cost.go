@@ -6,6 +6,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
 	"github.com/gouprobe/gouprobe/record/internal/records"
+	"github.com/gouprobe/gouprobe/record/internal/uprobe/calibrate"
 )
 
 // probeMix counts the planned entries and exits by what a hit of each costs.
@@ -61,4 +62,12 @@ func (e *Engine) probeCost() time.Duration {
 		return time.Duration(entry)
 	}
 	return time.Duration(entry+exit) / 2
+}
+
+// startTrial begins to measure what a hit costs on this machine.
+func (e *Engine) startTrial() {
+	e.trial = calibrate.Start(e.group)
+	// Not sooner: closing an event holds a lock (dup_mmap_sem, in register_for_each_vma)
+	// that the target needs to fork and to exit.
+	e.env.Cleanup.Push(e.trial.Close)
 }

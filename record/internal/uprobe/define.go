@@ -10,6 +10,7 @@ import (
 	"github.com/elastic/go-perf"
 
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
@@ -115,7 +116,7 @@ func (d *definer) uprobeEvent(private tracefs.Event, e *layout.Event) (*perfEven
 		return nil, err
 	}
 	event.format = e.WithText(event.format)
-	if event.exits, event.uprobe = e.Exits, true; !e.Exits {
+	if event.startsFirst, event.uprobe = e.Exits, true; !e.Exits {
 		sampleFrame(&event.attr) // even without stacks, calls must nest rightly after a longjmp
 	}
 	event.attr.Options.ExcludeKernelCallchain = event.attr.SampleFormat.Callchain
@@ -154,4 +155,23 @@ func (d *definer) newEvent(e tracefs.Event, public string, stack fetch.Stack) (*
 	event.attr.SampleFormat.Raw = true
 	sampleStack(&event.attr, stack, d.env.Values)
 	return event, nil
+}
+
+// defineFirst defines all that is known before the recording starts.
+func (d *definer) defineFirst(sets []*sites.Set, wanted []selection.KernelEvent) (*eventBatch, error) {
+	crashes, err := d.defineCrashes()
+	if err != nil {
+		return nil, err
+	}
+	batch, err := d.define(sets)
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := d.defineKernel(wanted)
+	if err != nil {
+		return nil, err
+	}
+	syscalls, err := d.defineSyscalls()
+	batch.events = slices.Concat(batch.events, crashes, kernel, syscalls)
+	return batch, err
 }

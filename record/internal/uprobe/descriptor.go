@@ -1,7 +1,11 @@
 package uprobe
 
 import (
+	"os"
+	"unsafe"
+
 	"github.com/elastic/go-perf"
+	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/record/internal/uprobe/ring"
 )
@@ -53,4 +57,17 @@ func (d *descriptor) start() error {
 func (d *descriptor) hits() (uint64, error) {
 	count, err := d.ReadCount()
 	return count.Value - min(d.earlyHits, count.Value), err
+}
+
+// setFilter narrows a tracepoint, also for the tasks that inherit it. go-perf lacks this ioctl.
+func setFilter(event *perf.Event, filter string) error {
+	fd, err := event.FD()
+	if err != nil {
+		return err
+	}
+	text := append([]byte(filter), 0)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.PERF_EVENT_IOC_SET_FILTER, uintptr(unsafe.Pointer(&text[0]))); errno != 0 {
+		return os.NewSyscallError("PERF_EVENT_IOC_SET_FILTER", errno)
+	}
+	return nil
 }

@@ -37,8 +37,6 @@ func fatal(topic, found, remedy string) engine.Finding {
 	return engine.Finding{Topic: topic, Found: found, Remedy: remedy, Fatal: true}
 }
 
-const rootRemedy = "run it with sudo"
-
 func checkCapabilities() engine.Finding {
 	f := engine.Finding{Topic: "capabilities"}
 	var have, missing []string
@@ -84,8 +82,6 @@ func checkPerfEvents() engine.Finding {
 	}
 	return f
 }
-
-func privileged() bool { return procfs.Capable(unix.CAP_PERFMON) || procfs.Capable(unix.CAP_SYS_ADMIN) }
 
 func checkTracefs() []engine.Finding {
 	failed := func(topic string, err error) engine.Finding { return fatal(topic, err.Error(), tracefsRemedy(err)) }

@@ -69,8 +69,9 @@ func newDrainer(env engine.Env, r *rings, sideband *sidebandReader, leases *writ
 	}, nil
 }
 
-// expect makes the ids of an event known, and how much stack it copies. With duplicates, a thread may have two of them.
-func (d *drainer) expect(ids []uint64, slice ring.Slice, duplicates bool) {
+// expect makes an event known: its ids, how much stack it copies, and how large its records can be.
+// With duplicates, a thread may have two of the ids.
+func (d *drainer) expect(ids []uint64, slice ring.Slice, largest int, duplicates bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	event := len(d.eventOf)
@@ -79,14 +80,8 @@ func (d *drainer) expect(ids []uint64, slice ring.Slice, duplicates bool) {
 			d.trimmer.Slices[id] = slice
 		}
 	}
-	d.duplicates = d.duplicates || duplicates
-}
-
-// expectSize says how large the records of an event can be.
-func (d *drainer) expectSize(largest int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	d.largest = max(d.largest, largest)
+	d.duplicates = d.duplicates || duplicates
 }
 
 // expectCodeEvent makes a tracepoint known whose samples are for the code watch.

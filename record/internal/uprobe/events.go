@@ -41,7 +41,9 @@ type perfEvent struct {
 	program *bpfprobe.Event // nil unless it is attached by links
 	ring    ringKind
 	uprobe  bool
-	exits   bool // it samples only the ends of calls
+	// startsFirst is set for the ends of calls, and for what tells the fate of a call. These events start
+	// before the others and stop after them, so that every call that is seen is seen whole.
+	startsFirst bool
 	// countsMore says that its count is not the number of its samples.
 	countsMore bool
 	open       []*descriptor
@@ -156,8 +158,7 @@ func (s *eventSet) enable(batch *eventBatch) error {
 		}
 		// The flight recorder drops samples on which later ones would depend. Among patched calls, --max-size does too.
 		delta := e.uprobe && s.env.AutoStack && !s.env.KeepsLast && s.env.Inbox == nil
-		s.drainer.expect(description.IDs, ring.Slice{Size: int(e.attr.SampleStackUser), Regs: e.attr.SampleRegistersUser, Delta: delta}, batch.duplicates)
-		s.drainer.expectSize(largestRecord(&e.attr))
+		s.drainer.expect(description.IDs, ring.Slice{Size: int(e.attr.SampleStackUser), Regs: e.attr.SampleRegistersUser, Delta: delta}, largestRecord(&e.attr), batch.duplicates)
 		outputOf(&s.env).AddEvent(description)
 	}
 	s.swapGuard.cover(batch.events)
@@ -167,14 +168,13 @@ func (s *eventSet) enable(batch *eventBatch) error {
 	return batch.start()
 }
 
-// start lets the events write to their rings. Returns come on before calls and go off
-// after them, so that every call that is seen has its return seen.
+// start lets the events write to their rings.
 func (b *eventBatch) start() error {
 	events := slices.DeleteFunc(slices.Clone(b.events), func(e *perfEvent) bool { return b.onExec && e.program == nil })
-	if err := each(events, true, (*descriptor).start); err != nil {
+	if err := eachDescriptor(events, true, (*descriptor).start); err != nil {
 		return err
 	}
-	return each(events, false, (*descriptor).start)
+	return eachDescriptor(events, false, (*descriptor).start)
 }
 
 func (s *eventSet) link(batch *eventBatch) error {
@@ -194,10 +194,11 @@ func (s *eventSet) link(batch *eventBatch) error {
 	return nil
 }
 
-func each(events []*perfEvent, exits bool, f func(*descriptor) error) (err error) {
+// eachDescriptor calls f for the descriptors of the events that start first, or of the others.
+func eachDescriptor(events []*perfEvent, startsFirst bool, f func(*descriptor) error) (err error) {
 	for _, e := range events {
 		for _, d := range e.open {
-			if e.exits == exits {
+			if e.startsFirst == startsFirst {
 				err = errors.Join(err, f(d))
 			}
 		}
@@ -210,56 +211,9 @@ func (s *eventSet) disable() {
 	defer s.mu.Unlock()
 	// The patch engine stops later, and its last calls need their switches too.
 	events := slices.DeleteFunc(slices.Clone(s.events), func(e *perfEvent) bool { return s.env.Inbox != nil && e.name == probetab.SwitchEvent })
-	for _, exits := range []bool{false, true} {
-		_ = each(events, exits, (*descriptor).Disable) // it fails only for a bad descriptor
+	for _, startsFirst := range []bool{false, true} {
+		_ = eachDescriptor(events, startsFirst, (*descriptor).Disable) // it fails only for a bad descriptor
 	}
-}
-
-// hits returns how many samples the kernel has tried to write on each CPU, or
-// nil if the events' counts do not tell.
-func (s *eventSet) hits() []uint64 {
-	hits := make([]uint64, len(s.rings.cpus))
-	for _, e := range s.events {
-		if e.ring != sampleRing || e.name == probetab.SwitchEvent {
-			continue
-		}
-		if e.program != nil {
-			byNumber, err := e.program.Hits()
-			if err != nil {
-				return nil
-			}
-			for i, cpu := range s.rings.cpus {
-				hits[i] += byNumber[cpu.number]
-			}
-			continue
-		}
-		for _, d := range e.open {
-			count, err := d.hits()
-			if err != nil || e.countsMore {
-				return nil
-			}
-			hits[d.cpu] += count
-		}
-	}
-	return hits
-}
-
-// startedBusy reports whether an event was being hit as it started, so that hits may leave a few out.
-func (s *eventSet) startedBusy() bool {
-	return slices.ContainsFunc(s.events, func(e *perfEvent) bool {
-		return slices.ContainsFunc(e.open, func(d *descriptor) bool { return d.earlyHits > 0 })
-	})
-}
-
-// count returns how often an event has been hit.
-func (s *eventSet) count(name string) (n uint64) {
-	for _, e := range s.events {
-		for i := 0; e.name == name && i < len(e.open); i++ {
-			count, _ := e.open[i].hits()
-			n += count
-		}
-	}
-	return n
 }
 
 func (s *eventSet) close() {

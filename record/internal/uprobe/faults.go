@@ -2,12 +2,9 @@ package uprobe
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"unsafe"
 
-	"github.com/elastic/go-perf"
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
@@ -88,19 +85,6 @@ func (d *definer) signalEvent(name string, slice int, filter string) (*perfEvent
 	sampleFrame(&event.attr)
 	event.attr.SampleRegistersUser |= 1 << perfdata.RegIP
 	event.attr.Options.ExcludeKernelCallchain = event.attr.SampleFormat.Callchain
-	event.filter, event.exits = filter, true
+	event.filter, event.startsFirst = filter, true
 	return event, nil
-}
-
-// setFilter narrows a tracepoint, also for the tasks that inherit it. go-perf lacks this ioctl.
-func setFilter(event *perf.Event, filter string) error {
-	fd, err := event.FD()
-	if err != nil {
-		return err
-	}
-	text := append([]byte(filter), 0)
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.PERF_EVENT_IOC_SET_FILTER, uintptr(unsafe.Pointer(&text[0]))); errno != 0 {
-		return os.NewSyscallError("PERF_EVENT_IOC_SET_FILTER", errno)
-	}
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	rootRemedy       = "run it with sudo"
 	lockRemedy       = `raise "ulimit -l" or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK`
 	descriptorRemedy = `raise "ulimit -Hn", or trace fewer threads with -t`
 )
@@ -79,3 +80,5 @@ func raiseDescriptorLimit() {
 		_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: wanted, Max: wanted})
 	}
 }
+
+func privileged() bool { return procfs.Capable(unix.CAP_PERFMON) || procfs.Capable(unix.CAP_SYS_ADMIN) }

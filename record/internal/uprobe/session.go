@@ -4,9 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gouprobe/gouprobe/internal/choose/selection"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
-	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 	"github.com/gouprobe/gouprobe/record/internal/engine"
 	"github.com/gouprobe/gouprobe/record/internal/target"
@@ -85,25 +83,6 @@ func openSession(env engine.Env, fs *tracefs.FS, group *tracefs.PrivateGroup, fi
 		return nil, err
 	}
 	return s, s.events.open(s.first, s.newborn.Adopt)
-}
-
-// defineFirst defines all that is known before the recording starts.
-func (d *definer) defineFirst(sets []*sites.Set, wanted []selection.KernelEvent) (*eventBatch, error) {
-	crashes, err := d.defineCrashes()
-	if err != nil {
-		return nil, err
-	}
-	batch, err := d.define(sets)
-	if err != nil {
-		return nil, err
-	}
-	kernel, err := d.defineKernel(wanted)
-	if err != nil {
-		return nil, err
-	}
-	syscalls, err := d.defineSyscalls()
-	batch.events = slices.Concat(batch.events, crashes, kernel, syscalls)
-	return batch, err
 }
 
 // Start implements [engine.Engine].

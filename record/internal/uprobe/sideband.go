@@ -5,9 +5,8 @@ import (
 	"encoding/binary"
 	"iter"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/elastic/go-perf"
+	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 	"github.com/gouprobe/gouprobe/perfdata"
@@ -19,7 +18,7 @@ import (
 )
 
 // sidebandEvent returns the event that reports mappings, names, forks and exits.
-// It also keeps each task's events its own, or else the guard does, which is nil otherwise.
+// The event also forbids the swapping of contexts. On a kernel where it cannot, a guard is returned for that.
 func sidebandEvent(t *target.Target) (*perfEvent, *contextSwapGuard) {
 	e := &perfEvent{name: "dummy:u", ring: sidebandRing, attr: baseAttr(perf.SoftwareEvent, perfdata.ConfigDummy)}
 	o := &e.attr.Options

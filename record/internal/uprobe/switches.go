@@ -17,7 +17,7 @@ import (
 // switchEvent returns the event for which the kernel writes a record whenever a thread leaves a CPU or gets one.
 // The records share the ring of the samples, so that a loss of either is seen as one of both.
 func switchEvent() *perfEvent {
-	e := &perfEvent{name: probetab.SwitchEvent, attr: baseAttr(perf.SoftwareEvent, perfdata.ConfigDummy), exits: true}
+	e := &perfEvent{name: probetab.SwitchEvent, attr: baseAttr(perf.SoftwareEvent, perfdata.ConfigDummy), startsFirst: true}
 	// Without the kernel it takes no privileges (perf_allow_kernel), and perf_event_switch_match asks for nothing more.
 	o := &e.attr.Options
 	o.ContextSwitch, o.ExcludeKernel, o.ExcludeHypervisor = true, true, true

@@ -53,7 +53,7 @@ func (d *definer) defineSyscalls() ([]*perfEvent, error) {
 	if err != nil {
 		return nil, err
 	}
-	exit.exits = true
+	exit.startsFirst = true
 	return []*perfEvent{entry, exit}, nil
 }
 
