@@ -1,7 +1,6 @@
 package procfs
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
 	"sort"
@@ -138,14 +137,4 @@ func (regions Regions) Gaps() (gaps []Gap) {
 		free = r.End
 	}
 	return gaps
-}
-
-// Auxiliary returns a value of the vector that the kernel gives a new program, or 0.
-func Auxiliary(pid int, key uint64) uint64 {
-	for data, _ := os.ReadFile(Path(pid, "auxv")); len(data) >= 16; data = data[16:] {
-		if binary.LittleEndian.Uint64(data) == key {
-			return binary.LittleEndian.Uint64(data[8:])
-		}
-	}
-	return 0
 }

@@ -38,12 +38,14 @@ func (s Stop) Resume() {
 }
 
 // Detach lets the thread go for good, with its signal.
-func (s Stop) Detach() {
-	pass := s.Signal
-	if s.Event != 0 || pass == syscallStop {
-		pass = 0
+func (s Stop) Detach() { _ = Request(unix.PTRACE_DETACH, s.TID, s.signalToPass()) }
+
+// signalToPass returns the signal that the thread was about to get, or 0 at any other stop.
+func (s Stop) signalToPass() uintptr {
+	if s.Event != 0 || s.Signal == syscallStop {
+		return 0
 	}
-	_ = Request(unix.PTRACE_DETACH, s.TID, uintptr(pass))
+	return uintptr(s.Signal)
 }
 
 // Handler is told what becomes of the tracer's threads.

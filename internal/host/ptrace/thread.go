@@ -54,11 +54,7 @@ func await(tid int, deadline time.Time) (Stop, error) {
 
 // step resumes the thread by a request, with its signal, and waits for its next stop.
 func (t *Thread) step(request int) (err error) {
-	pass := t.Signal
-	if t.Event != 0 || pass == syscallStop {
-		pass = 0
-	}
-	if err = Request(request, t.TID, uintptr(pass)); err != nil {
+	if err = Request(request, t.TID, t.signalToPass()); err != nil {
 		return err
 	}
 	s, err := await(t.TID, time.Time{})
@@ -138,8 +134,8 @@ func (t *Thread) restartUnlessHandled() {
 	_ = t.Store()                                  // it fails only if the thread has been killed
 }
 
-// impatient are the system calls that fail with EINTR at any stop, and have then done nothing. See signal(7).
-var impatient = []uint64{
+// failAtAnyStop are the system calls that fail with EINTR at any stop, and have then done nothing. See signal(7).
+var failAtAnyStop = []uint64{
 	unix.SYS_EPOLL_WAIT, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_RT_SIGTIMEDWAIT,
 	unix.SYS_IO_GETEVENTS, unix.SYS_IO_URING_ENTER, unix.SYS_ACCEPT, unix.SYS_ACCEPT4, unix.SYS_CONNECT,
 	unix.SYS_READ, unix.SYS_READV, unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG,
@@ -148,7 +144,7 @@ var impatient = []uint64{
 
 // hideInterruption lets such a call start again, unless a signal handler runs.
 func (t *Thread) hideInterruption() {
-	if -t.Regs.Rax == uint64(unix.EINTR) && slices.Contains(impatient, t.Regs.Orig_rax) {
+	if -t.Regs.Rax == uint64(unix.EINTR) && slices.Contains(failAtAnyStop, t.Regs.Orig_rax) {
 		t.restartUnlessHandled()
 	}
 }
