@@ -200,6 +200,7 @@ func (d *drainer) settle(hits []uint64, tooFew bool) {
 	d.sideband.checkCode(math.MaxUint64)
 	d.mu.Lock() // the patch engine may still be asking for rounds
 	defer d.mu.Unlock()
+	unsure := false
 	for i := range d.cpus {
 		c := &d.cpus[i]
 		lackedRoom := func(size int) bool { return c.seen.Samples > 0 && c.room < size }
@@ -209,8 +210,11 @@ func (d *drainer) settle(hits []uint64, tooFew bool) {
 		case d.env.OffCPU && d.env.Inbox == nil && (lackedRoom(largestRecord(&switchEvent().attr)) || c.seen.Lost > 0 && lackedRoom(d.largest)):
 			// No event counts switches, and those that were lost before make the samples' count look complete.
 			d.out.LostAtEnd(d.rings.cpus[i].number, 1)
-		case hits == nil && lackedRoom(math.MaxUint16), tooFew && lackedRoom(d.largest):
-			d.env.Sink.Warn("a ring was full at the end, and the last samples may be lost without a count; raise -m")
+		case hits == nil && lackedRoom(math.MaxUint16), tooFew && lackedRoom(min(d.largest, d.rings.size/2)):
+			unsure = true
 		}
+	}
+	if unsure {
+		d.env.Sink.Warn("a ring was full at the end, and the last samples may be lost without a count; raise -m")
 	}
 }
