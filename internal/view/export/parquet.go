@@ -69,21 +69,24 @@ const (
 type valueTexts struct{ json, pretty, text []byte }
 
 func (v *valueTexts) setArgs(args []value.Value) {
-	v.json, v.pretty = listing.AppendJSONValues(v.json[:0], args), v.pretty[:0]
-	if v.text = listing.AppendValues(v.text[:0], args, ", "); value.AnyPretty(args) {
-		v.pretty = listing.AppendJSONValues(v.pretty, value.AllPretty(args))
-	}
+	v.json, v.pretty = listing.AppendBothForms(v.json[:0], v.pretty[:0], listing.AppendJSONValues, args)
+	v.text = listing.AppendValues(v.text[:0], args, ", ")
 }
 
-func (v *valueTexts) setResults(results []value.Value) {
-	v.json, v.pretty = listing.AppendJSONResults(v.json[:0], results), v.pretty[:0]
-	if len(results) == 1 && results[0].Name == "ret" {
-		v.text = results[0].AppendText(v.text[:0])
+// setResults puts the outputs of a library call only in the text.
+func (v *valueTexts) setResults(values []value.Value) {
+	if len(values) == 1 && values[0].Name == "ret" {
+		v.text = values[0].AppendText(v.text[:0])
 	} else {
-		v.text = listing.AppendValues(v.text[:0], results, ", ")
+		v.text = listing.AppendValues(v.text[:0], values, ", ")
 	}
-	if results, _ = value.SplitOutputs(results); value.AnyPretty(results) {
-		v.pretty = listing.AppendJSONResults(v.pretty, value.AllPretty(results))
+	v.json, v.pretty = v.json[:0], v.pretty[:0]
+	results, _ := value.SplitOutputs(values)
+	if len(results) > 0 {
+		v.json, v.pretty = listing.AppendBothForms(v.json, v.pretty, listing.AppendJSONResults, results)
+	}
+	if len(results) == 1 && results[0].Kind() == value.KindUnknown {
+		v.json = v.json[:0] // SQL's NULL, and not JSON's
 	}
 }
 
@@ -104,8 +107,8 @@ type funcOnTrack struct {
 	track int
 }
 
-// funcNames are a function's columns.
-type funcNames struct{ name, symbol, object, source string }
+// funcColumns are a function's columns.
+type funcColumns struct{ name, symbol, object, source string }
 
 type callTable struct {
 	events *stream.Stream
@@ -116,8 +119,8 @@ type callTable struct {
 	recording, lastID int64
 	open              stream.Slots[pendingRow]
 	innermost         map[funcOnTrack]*pendingRow
-	funcs             []*funcNames // by Func.Index
-	lost              int64        // since the last row
+	funcs             []*funcColumns // by Func.Index
+	lost              int64          // since the last row
 	otherEvents       uint64
 	results           valueTexts
 
@@ -209,10 +212,7 @@ func (t *callTable) addRow(c *stream.Call, e *stream.Event) {
 	r.PID, r.TID, r.Comm = int32(e.PID), int32(p.tid), names.Escape(p.comm)
 	if results := e.Results(); len(results) > 0 {
 		t.results.setResults(results)
-		r.RetPretty, r.RetText = t.text(t.results.pretty), t.text(t.results.text)
-		if results, _ = value.SplitOutputs(results); len(results) > 1 || len(results) == 1 && results[0].Kind() != value.KindUnknown { // SQL's NULL, and not JSON's
-			r.Ret = t.text(t.results.json)
-		}
+		r.Ret, r.RetPretty, r.RetText = t.text(t.results.json), t.text(t.results.pretty), t.text(t.results.text)
 	}
 	t.setTimes(r, c, p)
 	if key := (funcOnTrack{c.Func, c.Track}); p.around == nil {
@@ -254,12 +254,12 @@ func (t *callTable) text(s []byte) []byte {
 }
 
 // namesOf escapes a function's names, since readers refuse a file with a string that is not UTF-8.
-func (t *callTable) namesOf(fn *report.Func) *funcNames {
+func (t *callTable) namesOf(fn *report.Func) *funcColumns {
 	for fn.Index >= len(t.funcs) {
 		t.funcs = append(t.funcs, nil)
 	}
 	if t.funcs[fn.Index] == nil {
-		t.funcs[fn.Index] = &funcNames{names.Escape(fn.Name), names.Escape(fn.Symbol), names.Escape(fn.Object), names.Escape(fn.Source)}
+		t.funcs[fn.Index] = &funcColumns{names.Escape(fn.Name), names.Escape(fn.Symbol), names.Escape(fn.Object), names.Escape(fn.Source)}
 	}
 	return t.funcs[fn.Index]
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"strconv"
-	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/digits"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
@@ -114,10 +113,10 @@ func appendJSONCall(b []byte, c *report.Call) []byte {
 func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 	results, outputs := value.SplitOutputs(e.Results())
 	if len(results) > 0 {
-		b = appendBothForms(b, "ret", AppendJSONResults, results)
+		b = appendMembers(b, "ret", AppendJSONResults, results)
 	}
 	if len(outputs) > 0 {
-		b = appendBothForms(b, "out", AppendJSONValues, outputs)
+		b = appendMembers(b, "out", AppendJSONValues, outputs)
 	}
 	if e.Call.Timed {
 		b = digits.AppendUint(append(b, `,"dur":`...), e.Call.Dur)
@@ -140,39 +139,7 @@ func (p *jsonPrinter) appendReturn(b []byte, e *stream.Event) []byte {
 }
 
 func appendJSONArgs(b []byte, args []report.Value) []byte {
-	return appendBothForms(b, "args", AppendJSONValues, args)
-}
-
-// appendBothForms appends some values as the member NAME, and as NAME_pretty too if any has a pretty form.
-func appendBothForms(b []byte, name string, appendJSON func([]byte, []report.Value) []byte, values []report.Value) []byte {
-	b = appendJSON(append(append(append(b, `,"`...), name...), `":`...), values)
-	if value.AnyPretty(values) {
-		b = appendJSON(append(append(append(b, `,"`...), name...), `_pretty":`...), value.AllPretty(values))
-	}
-	return b
-}
-
-// AppendJSONResults appends a single result as it is, and several as an object. It leaves out the outputs of a library call.
-func AppendJSONResults(b []byte, results []report.Value) []byte {
-	switch results, _ = value.SplitOutputs(results); len(results) {
-	case 0:
-		return append(b, "null"...)
-	case 1:
-		return results[0].AppendJSON(b)
-	}
-	return AppendJSONValues(b, results)
-}
-
-// AppendJSONValues appends an object with the values by name.
-func AppendJSONValues(b []byte, values []report.Value) []byte {
-	b = append(b, '{')
-	for i := range values {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		b = values[i].AppendJSON(append(value.AppendJSONString(b, strings.TrimPrefix(values[i].Name, value.OutputPrefix)), ':'))
-	}
-	return append(b, '}')
+	return appendMembers(b, "args", AppendJSONValues, args)
 }
 
 // AppendJSONStack appends an array of the frames of s.

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -123,9 +122,8 @@ func describe(fields []*stream.Field, operands []operand) *grouped {
 		texts[i] = string(v.AppendText(nil)) + lengthIfCut(v)
 		by.uncaptured, by.cut = by.uncaptured || v.Kind() == report.KindUnknown, by.cut || v.Cut()
 	}
-	if by.By, by.text = listing.AppendJSONValues(nil, present), strings.Join(texts, ", "); value.AnyPretty(present) {
-		by.ByPretty = listing.AppendJSONValues(nil, value.AllPretty(present))
-	}
+	by.By, by.ByPretty = listing.AppendBothForms(nil, nil, listing.AppendJSONValues, present)
+	by.text = strings.Join(texts, ", ")
 	return by
 }
 

@@ -184,26 +184,18 @@ func (s *slowest) nameFrames() {
 func (s *slowest) finish(hasOffCPU bool) {
 	s.trim()
 	for _, c := range s.calls {
-		c.Args, c.ArgsPretty = bothForms(listing.AppendJSONValues, c.args)
+		c.Args, c.ArgsPretty = listing.AppendBothForms(nil, nil, listing.AppendJSONValues, c.args)
 		results, outputs := value.SplitOutputs(c.results)
 		if len(results) > 0 {
-			c.Ret, c.RetPretty = bothForms(listing.AppendJSONResults, results)
+			c.Ret, c.RetPretty = listing.AppendBothForms(nil, nil, listing.AppendJSONResults, results)
 		}
 		if len(outputs) > 0 {
-			c.Out, c.OutPretty = bothForms(listing.AppendJSONValues, outputs)
+			c.Out, c.OutPretty = listing.AppendBothForms(nil, nil, listing.AppendJSONValues, outputs)
 		}
 		if hasOffCPU {
 			c.offCPU = &offCPU{c.off.Blocked + c.off.Preempted, c.off.Blocked, c.off.Preempted, c.off.Unknown}
 		}
 	}
-}
-
-// bothForms returns the JSON of some values, and that of their pretty forms if any has one.
-func bothForms(appendJSON func([]byte, []report.Value) []byte, values []report.Value) (raw, pretty []byte) {
-	if value.AnyPretty(values) {
-		pretty = appendJSON(nil, value.AllPretty(values))
-	}
-	return appendJSON(nil, values), pretty
 }
 
 // appendValues appends copies of an event's values, if they are to be shown.
