@@ -59,7 +59,7 @@ const GoInterface = -1
 // goMemory is what was read behind one interface.
 type goMemory struct {
 	types   *GoTypes
-	windows []window
+	regions []region
 }
 
 // GoNil is the text of an interface that holds nothing.
@@ -115,21 +115,21 @@ func (d *decoder) goMemory(n *Node, plan *GoPlan, first, second uint64) goMemory
 	var self [16]byte
 	binary.LittleEndian.PutUint64(self[:], first)
 	binary.LittleEndian.PutUint64(self[8:], second)
-	m := goMemory{d.types.Go, make([]window, len(plan.Reads))}
+	m := goMemory{d.types.Go, make([]region, len(plan.Reads))}
 	for i, r := range plan.Reads {
 		source := self[:]
 		if r.From != GoInterface {
 			if r.From < 0 || r.From >= i {
 				continue
 			}
-			source = m.windows[r.From].data
+			source = m.regions[r.From].data
 		}
 		if pointer, ok := extract(source, 8*r.At, 64); ok && plausible(pointer) {
 			data := d.fetch(n.Data[i])
 			if r.Limit > 0 {
 				data = data[:min(len(data), r.Limit)]
 			}
-			m.windows[i] = window{address: pointer + uint64(r.Skip), data: data, limit: len(data), outcome: d.fetch(n.Around[i])}
+			m.regions[i] = region{address: pointer + uint64(r.Skip), data: data, limit: len(data), outcome: d.fetch(n.Around[i])}
 		}
 	}
 	return m
@@ -149,7 +149,7 @@ func (m goMemory) bytes(address, n uint64) (known []byte) {
 
 // run is like bytes for a single read.
 func (m goMemory) run(address, n uint64) (known []byte) {
-	for _, w := range m.windows {
+	for _, w := range m.regions {
 		if at := address - w.address; at < uint64(len(w.data)) {
 			if proven := uint64(w.proven(len(w.data))); proven > at && min(proven-at, n) > uint64(len(known)) {
 				known = w.data[at:][:min(proven-at, n)]
@@ -207,7 +207,7 @@ func (m goMemory) failure(address uint64) Value {
 	if !plausible(address) {
 		return unreadable(address)
 	}
-	for _, w := range m.windows {
+	for _, w := range m.regions {
 		if w.address == address && len(w.data) > 0 && !w.readable(0) {
 			return w.failure()
 		}

@@ -211,7 +211,7 @@ func (d *decoder) argv(n *Node, address uint64, depth int) Value {
 		return unreadable(address)
 	}
 	var buf scratch
-	w := d.window(n, address, buf[:0])
+	w := d.region(n, address, buf[:0])
 	if w.limit < 8 {
 		return Value{}
 	}

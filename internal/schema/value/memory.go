@@ -22,8 +22,8 @@ func emptyOrUnreadable(address uint64) Value {
 
 func invalid() Value { return Value{kind: KindUnreadable, flags: flagInvalid} }
 
-// window is the memory that was fetched around a pointer.
-type window struct {
+// region is the memory that was fetched around a pointer.
+type region struct {
 	address       uint64
 	before, after []byte // a word each, or nil
 	data          []byte
@@ -34,14 +34,14 @@ type window struct {
 // scratch has room for a string of the default length.
 type scratch [128]byte
 
-func (d *decoder) window(n *Node, address uint64, buf []byte) window {
+func (d *decoder) region(n *Node, address uint64, buf []byte) region {
 	for _, i := range n.Data[:min(len(n.Data), 128)] {
 		if d.fetch(i) == nil {
 			break
 		}
 		buf = append(buf, d.fetch(i)...)
 	}
-	w := window{address: address, data: buf, limit: max(0, min(n.Len, len(buf))), outcome: d.fetch(n.Outcome - 1)}
+	w := region{address: address, data: buf, limit: max(0, min(n.Len, len(buf))), outcome: d.fetch(n.Outcome - 1)}
 	if len(n.Around) == 2 && w.limit == n.Len {
 		w.before, w.after = d.fetch(n.Around[0]), d.fetch(n.Around[1])
 	}
@@ -49,10 +49,10 @@ func (d *decoder) window(n *Node, address uint64, buf []byte) window {
 }
 
 // exact reports whether the engine has said what it could read.
-func (w *window) exact() bool { return len(w.outcome) == 8 }
+func (w *region) exact() bool { return len(w.outcome) == 8 }
 
 // failure returns the value of what is not known to be readable.
-func (w *window) failure() Value {
+func (w *region) failure() Value {
 	if w.exact() {
 		return unreadable(w.address)
 	}
@@ -60,7 +60,7 @@ func (w *window) failure() Value {
 }
 
 // proven returns how many of the first n bytes are known to have been read.
-func (w *window) proven(n int) int {
+func (w *region) proven(n int) int {
 	switch {
 	case n == 0 || !w.readable(0):
 		return 0
@@ -71,7 +71,7 @@ func (w *window) proven(n int) int {
 }
 
 // readable reports whether byte i is known to have been read.
-func (w *window) readable(i int) bool {
+func (w *region) readable(i int) bool {
 	if w.exact() {
 		start, count := binary.LittleEndian.Uint32(w.outcome), binary.LittleEndian.Uint32(w.outcome[4:])
 		return uint32(w.address)+uint32(i)-start < count
@@ -95,7 +95,7 @@ func (d *decoder) cString(n *Node, address uint64) Value {
 		return unreadable(address)
 	}
 	var buf scratch
-	w := d.window(n, address, buf[:0])
+	w := d.region(n, address, buf[:0])
 	if w.limit == 0 {
 		return Value{}
 	}
@@ -137,7 +137,7 @@ func (d *decoder) target(n *Node, address uint64, depth int) (v Value) {
 		return unreadable(address)
 	}
 	var buf scratch
-	w := d.window(n, address, buf[:0])
+	w := d.region(n, address, buf[:0])
 	switch {
 	case len(n.Nodes) != 1 || w.limit < n.Len:
 		return v

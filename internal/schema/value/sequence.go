@@ -48,7 +48,7 @@ func (d *decoder) counted(n *Node, address uint64, depth int) Value {
 		return Value{}
 	}
 	var buf scratch
-	w := d.window(n, address, buf[:0])
+	w := d.region(n, address, buf[:0])
 	size := (int(min(length, uint64(8*w.limit/bits)))*bits + 7) / 8
 	if size > 0 && (w.exact() || n.Form == FormString || len(n.Around) > 0) {
 		if size = w.proven(size); 8*size < bits {

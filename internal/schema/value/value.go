@@ -2,9 +2,7 @@
 // no debug data: a [Layout] in the recording describes the values completely.
 package value
 
-import (
-	"slices"
-)
+import "slices"
 
 // Kind says what a [Value] holds.
 type Kind uint8

@@ -38,7 +38,7 @@ type perfFile struct {
 	events   *stream.Stream
 	pending  *perfdata.Record
 	fields   *perfFields
-	declared uint64 // how many events are
+	declared uint64 // how many events have been declared
 	// ahead holds the events to declare before the first sample. perf 7.3 may crash on a pipe that
 	// declares a tracepoint later.
 	ahead []*perfEvent
@@ -186,7 +186,7 @@ func (f *perfFile) add(e *stream.Event) error {
 	case e.Type == report.TypeReturn:
 		stack = e.Call.Stack
 	}
-	shape := f.fields.take(e, f.events.HasOffCPU())
+	shape := f.fields.setSample(e, f.events.HasOffCPU())
 	if err := f.declare(shape.event); err != nil {
 		return err
 	}

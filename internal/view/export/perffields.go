@@ -33,12 +33,12 @@ const (
 // perfEvent is an event of the export. perf gives all samples of an event the same fields, so its
 // columns are those that any of its samples has.
 type perfEvent struct {
-	name    string
-	plain   bool
-	id      uint64 // 0 until it is declared; its columns are then fixed
-	columns []perfColumn
-	missing []string // the fields that lack their value in some sample
-	crowded bool     // it has values that got no column
+	name      string
+	plain     bool
+	id        uint64 // 0 until it is declared; its columns are then fixed
+	columns   []perfColumn
+	missing   []string // the fields that lack their value in some sample
+	overflows bool     // it has values that got no column
 }
 
 type perfColumn struct {
@@ -76,21 +76,21 @@ func (p *perfFields) survey(events *stream.Stream) error {
 	defer again.Close()
 	_ = again.Each(func(e *stream.Event) error { // the export itself reports damage, after what precedes it
 		if hasSample(e) {
-			p.take(e, again.HasOffCPU())
+			p.setSample(e, again.HasOffCPU())
 		}
 		return nil
 	})
 	for _, e := range p.events {
-		e.admitMissing()
+		e.addMissingColumns()
 	}
-	if i := slices.IndexFunc(p.events, func(e *perfEvent) bool { return e.crowded }); i >= 0 {
+	if i := slices.IndexFunc(p.events, func(e *perfEvent) bool { return e.overflows }); i >= 0 {
 		events.Warn(fmt.Sprintf(`an event such as %s has more than %d values; the rest are only in its field "text"`, p.events[i].name, maxColumns))
 	}
 	return nil
 }
 
-// take makes e the present sample.
-func (p *perfFields) take(e *stream.Event, hasOffCPU bool) *perfShape {
+// setSample makes e the present sample, and adds the columns that it needs to its event.
+func (p *perfFields) setSample(e *stream.Event, hasOffCPU bool) *perfShape {
 	l := &p.fields
 	if l.reset(e.Name); e.Type == report.TypeReturn {
 		l.addEnding(e.Call, hasOffCPU)
@@ -108,14 +108,14 @@ func (p *perfFields) take(e *stream.Event, hasOffCPU bool) *perfShape {
 	shape := &perfShape{event: p.byName[e.Name], fields: map[string]int{}}
 	for i, name := range l.identifiers("text") {
 		shape.fields[name] = i
-		shape.event.admit(name, l.list[i].fieldType)
+		shape.event.addColumn(name, l.list[i].fieldType)
 	}
 	p.shapes[string(l.shape)] = shape
 	return shape
 }
 
-// admit makes a column that can hold a field. Text can hold any.
-func (e *perfEvent) admit(name string, t fieldType) {
+// addColumn sees to it that a field has a column that can hold it. Text can hold any.
+func (e *perfEvent) addColumn(name string, t fieldType) {
 	switch t {
 	case typeNone, typeUnread:
 		if !slices.Contains(e.missing, name) {
@@ -128,7 +128,7 @@ func (e *perfEvent) admit(name string, t fieldType) {
 	switch i := slices.IndexFunc(e.columns, func(c perfColumn) bool { return c.name == name }); {
 	case e.id != 0: // the recording has grown since the survey
 	case i < 0 && len(e.columns) == maxColumns:
-		e.crowded = true
+		e.overflows = true
 	case i < 0:
 		e.columns = append(e.columns, perfColumn{name, t})
 	case e.columns[i].fieldType != t:
@@ -136,12 +136,12 @@ func (e *perfEvent) admit(name string, t fieldType) {
 	}
 }
 
-// admitMissing makes a column of text for each field that never has its value, and so has no type.
+// addMissingColumns makes a column of text for each field that never has its value, and so has no type.
 // A struct that is known at times has its members' columns.
-func (e *perfEvent) admitMissing() {
+func (e *perfEvent) addMissingColumns() {
 	for _, name := range e.missing {
 		if !slices.ContainsFunc(e.columns, func(c perfColumn) bool { return strings.HasPrefix(c.name+"_", name+"_") }) {
-			e.admit(name, typeText)
+			e.addColumn(name, typeText)
 		}
 	}
 }

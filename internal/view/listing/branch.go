@@ -35,7 +35,7 @@ type treeBuilder struct {
 	plain   bool // lines are neither folded nor fitted, so calls need no nodes
 	nodes   nodePool
 	holding []*branch // all that hold nodes, and maybe more
-	kept    int       // the memory that makeRoom could not free
+	unfreed int       // the memory that makeRoom could not free
 	lines   []byte
 	// current is the branch of the last line in the output, or nil. Its next lines go straight there.
 	current *branch
@@ -65,7 +65,7 @@ func (t *treeBuilder) add(br *branch, e *stream.Event) error {
 	case e.Type == report.TypeReturn:
 		b = t.leave(b, br, e)
 	default:
-		b = t.note(b, br, e)
+		b = t.addEvent(b, br, e)
 	}
 	if !br.listed {
 		br.listed, t.holding = true, append(t.holding, br)
@@ -80,7 +80,7 @@ func (t *treeBuilder) add(br *branch, e *stream.Event) error {
 	if err != nil {
 		return err
 	}
-	if t.fold && t.nodes.used > t.kept+foldMemory {
+	if t.fold && t.nodes.used > t.unfreed+foldMemory {
 		return t.makeRoom()
 	}
 	return nil
@@ -101,7 +101,7 @@ func (t *treeBuilder) makeRoom() error {
 			br.held, holding = append(br.held, leaf), append(holding, br)
 		}
 	}
-	t.holding, t.kept = holding, t.nodes.used
+	t.holding, t.unfreed = holding, t.nodes.used
 	return nil
 }
 
@@ -146,8 +146,8 @@ func (t *treeBuilder) setEnd(n *node, e *stream.Event) {
 	t.nodes.charge(n, n.results)
 }
 
-// note takes an event that is neither a call nor a return.
-func (t *treeBuilder) note(b []byte, br *branch, e *stream.Event) []byte {
+// addEvent takes an event that is neither a call nor a return.
+func (t *treeBuilder) addEvent(b []byte, br *branch, e *stream.Event) []byte {
 	b = t.appendOpenings(b, br, e.Selected)
 	level := 0
 	if e.Selected != nil {
@@ -242,6 +242,6 @@ func (t *treeBuilder) flushAll() error {
 			return err
 		}
 	}
-	t.holding, t.kept = t.holding[:0], 0
+	t.holding, t.unfreed = t.holding[:0], 0
 	return nil
 }
