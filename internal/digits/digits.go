@@ -37,6 +37,16 @@ func AppendInt(dst []byte, n int64) []byte {
 
 // AppendPadded appends n in decimal, padded on the left to width.
 func AppendPadded(dst []byte, n uint64, width int, pad byte) []byte {
+	if n < 1000 && 3 <= width && width <= 8 { // as in most durations; three digits take fewer steps
+		word := uint64(pad)*eachByte>>8 | (n%10+'0')<<56
+		if n >= 10 {
+			word = word&^(0xff<<48) | (n/10%10+'0')<<48
+		}
+		if n >= 100 {
+			word = word&^(0xff<<40) | (n/100+'0')<<40
+		}
+		return appendLast(dst, word, width)
+	}
 	if n >= 1e8 {
 		return binary.LittleEndian.AppendUint64(AppendPadded(dst, n/1e8, width-8, pad), decimalWord(n%1e8)+zeros)
 	}

@@ -31,7 +31,7 @@ type treePrinter struct {
 	byTrack  map[int]*branch
 	byThread map[int]*branch
 	branches []*branch
-	recent   *branch // that of the last event
+	recent   *branch // the one that was last found in byTrack
 	spool    spool
 }
 
@@ -42,11 +42,19 @@ func newTreePrinter(p page, live bool) *treePrinter {
 }
 
 func (p *treePrinter) print(e *stream.Event) error {
-	if e.Type != report.TypeLost {
-		return p.add(p.branchOf(e), e)
+	if e.Type == report.TypeLost {
+		return p.printLoss(e)
 	}
-	// The loss is marked in the tree that is being written. Any thread's samples may be among the lost,
-	// so no fold reaches across it.
+	br := p.recent
+	if br == nil || e.Call == nil || br.track != e.Call.Track {
+		br = p.branchOf(e)
+	}
+	return p.add(br, e)
+}
+
+// printLoss marks a loss in the tree that is being written. Any thread's samples may be among the lost,
+// so no fold reaches across it.
+func (p *treePrinter) printLoss(e *stream.Event) error {
 	var err error
 	if p.fold {
 		err = p.flushAll()
@@ -59,9 +67,6 @@ func (p *treePrinter) print(e *stream.Event) error {
 
 func (p *treePrinter) branchOf(e *stream.Event) *branch {
 	if e.Call != nil {
-		if br := p.recent; br != nil && br.hasTrack && br.track == e.Call.Track {
-			return br
-		}
 		if br := p.byTrack[e.Call.Track]; br != nil {
 			p.recent = br
 			return br
