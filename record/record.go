@@ -56,7 +56,6 @@ type Stats struct {
 	Engine    string // EngineUprobe or EnginePatch
 	Packed    bool   // some calls are in blocks, which perf cannot look into
 	Crashes   uint64 // of traced processes. Each is a report.CrashEvent
-	Standard  bool   // some traced function is a standard library's, which Options.Own would leave out
 	// These are 0 unless a filter or a trigger was given.
 	Seen     uint64 // the samples that they have been applied to
 	LeftOut  uint64 // the calls that the filter has left out
@@ -279,7 +278,7 @@ func (r *Recording) Wait() (Stats, error) {
 func (r *Recording) Stats() Stats {
 	c, file := r.sink.Counts(), r.file.Counts()
 	s := Stats{
-		Functions: c.Functions, Standard: c.Standard, Sites: c.Sites, Samples: file.Samples, Lost: c.Lost, Omitted: file.Omitted, Size: file.Size,
+		Functions: c.Functions, Sites: c.Sites, Samples: file.Samples, Lost: c.Lost, Omitted: file.Omitted, Size: file.Size,
 		RingSize: r.engine.BufferSize(), Reason: r.reason(), Engine: r.pick.name, Packed: file.Packed, LongestStop: c.LongestStop, Crashes: c.Crashes,
 	}
 	if r.filter != nil {
@@ -289,6 +288,7 @@ func (r *Recording) Stats() Stats {
 	select {
 	case <-r.done:
 		s.Elapsed, s.hints.CanPatch = r.elapsed, r.canPatch
+		s.hints.Standard = c.Standard
 		s.hints.ProbeTime = time.Duration(c.Samples+c.Lost+c.Omitted) * r.hitCost
 	default:
 	}

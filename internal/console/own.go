@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
+	"github.com/gouprobe/gouprobe/internal/recordextra"
 	"github.com/gouprobe/gouprobe/record"
 	"github.com/gouprobe/gouprobe/report"
 )
@@ -18,7 +19,7 @@ const (
 
 // ownHint suggests --own where most calls are a standard library's, but not all.
 func ownHint(o record.Options, s record.Stats) string {
-	if o.Own || !s.Standard || s.Functions < 2 || s.Samples < fewCalls || !canReread(o.Output) {
+	if o.Own || !recordextra.HintsOf(s).Standard || s.Functions < 2 || s.Samples < fewCalls || !canReread(o.Output) {
 		return ""
 	}
 	standard, all, whole := countStandardCalls(o.Output)

@@ -9,6 +9,7 @@ import "time"
 type Hints struct {
 	ProbeTime time.Duration // an estimate of the time that all threads spent in uprobes
 	CanPatch  bool          // nothing that was asked for needs uprobes
+	Standard  bool          // some traced function is a standard library's, which --own would leave out
 }
 
 var (
