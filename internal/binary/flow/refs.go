@@ -1,13 +1,11 @@
 package flow
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
-	"github.com/gouprobe/gouprobe/internal/binary/x86"
 )
 
 // The questions here concern a whole object. They are answered by looking at every byte as if an
@@ -262,36 +260,4 @@ func (o *Object) ImportRefs(name string) []Ref {
 		refs = o.refsTo(v, refs)
 	}
 	return refs
-}
-
-// MakesSyscalls reports whether the object's own instructions may enter the kernel.
-func (o *Object) MakesSyscalls() bool {
-	swept := map[*objfile.Func]bool{}
-	for _, r := range o.file.Text() {
-		code := o.code(r)
-		for _, opcode := range []string{"\x0f\x05", "\x0f\x34", "\xcd\x80"} {
-			for at := 0; ; at++ {
-				i := bytes.Index(code[at:], []byte(opcode))
-				if i < 0 {
-					break
-				}
-				// Most matches are bytes inside other instructions. Only decoding from the
-				// function's start can tell.
-				at += i
-				fn := o.file.FuncAt(r.Start + addr.Virt(at))
-				if fn == nil || !swept[fn] && o.hasSyscall(fn) {
-					return true
-				}
-				swept[fn] = true
-			}
-		}
-	}
-	return false
-}
-
-func (o *Object) hasSyscall(fn *objfile.Func) (found bool) {
-	for _, r := range fn.Ranges {
-		o.sweep(r, func(_ addr.Virt, in *x86.Inst) { found = found || in.Syscall() })
-	}
-	return found
 }
