@@ -3,8 +3,6 @@
 package sites
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
@@ -82,25 +80,6 @@ type Set struct {
 type Record struct {
 	Kind  stub.Kind
 	Chain bool // the extra part is a chain of frame pointers, and not a slice
-}
-
-// hook is what a site of the plan does.
-type hook struct {
-	routine int // its offset in the routines
-	site    int // its index in Table.Sites
-}
-
-// action makes the hook for a site that has got its window.
-type action func(window.Site) hook
-
-// wish is all that is wanted in one function.
-type wish struct {
-	window.Request
-	entries, exits, points, branches []action
-	Result                           *window.Func // nil until there is a plan
-
-	calls *calls // nil unless its calls are traced
-	index int    // in Table.Funcs, or -1
 }
 
 // Place gives sites to a choice, and marks in it what can have none.
@@ -181,30 +160,6 @@ func newSet(code *flow.Object, o Options) *Set {
 	return s
 }
 
-// wishFor returns the wish for a function, which is empty at first.
-func (s *Set) wishFor(fn *objfile.Func) *wish {
-	if s.byFunc[fn] == nil {
-		s.byFunc[fn] = &wish{Request: window.Request{Func: fn}, index: -1}
-		s.wishes = append(s.wishes, s.byFunc[fn])
-	}
-	return s.byFunc[fn]
-}
-
-func (w *wish) addEntry(a action) { w.entries, w.Entries = append(w.entries, a), w.Entries+1 }
-func (w *wish) addExit(a action)  { w.exits, w.Exits = append(w.exits, a), w.Exits+1 }
-
-// addPoint returns the point's index.
-func (w *wish) addPoint(at addr.Virt, a action) int {
-	w.points, w.Points = append(w.points, a), append(w.Points, at)
-	return len(w.points) - 1
-}
-
-// addBranch returns the branch's index.
-func (w *wish) addBranch(at addr.Virt, a action) int {
-	w.branches, w.Branches = append(w.branches, a), append(w.Branches, at)
-	return len(w.branches) - 1
-}
-
 func (s *Set) planWindows() {
 	requests := make([]window.Request, len(s.wishes))
 	for i, w := range s.wishes {
@@ -264,29 +219,4 @@ func (s *Set) addRecord(site probetab.Site, shape stub.Shape, v values, goroutin
 	site.Values, site.DataSize, site.Spans = v.Layout, shape.Data.Size, shape.Data.Spans
 	s.Table.Sites, s.Records = append(s.Table.Sites, site), append(s.Records, Record{shape.Kind, shape.Chain})
 	return hook{s.routines.For(shape), len(s.Table.Sites) - 1}
-}
-
-func inGoroutine(fn *objfile.Func) bool { return fn.Go && !fn.GoAsm }
-
-// checkStack returns an error if a hook in a function could overflow a goroutine's stack.
-func (s *Set) checkStack(fn *objfile.Func) error {
-	if !fn.Go {
-		return nil
-	}
-	return checkRoom(s.code.GoStackRoom(fn))
-}
-
-func checkRoom(room int) error {
-	if room < stub.StackUse {
-		return fmt.Errorf("it may run with %d bytes left on its goroutine's stack, and a hook needs %d", room, stub.StackUse)
-	}
-	return nil
-}
-
-// checkGoSignals returns an error if there are stubs of Go code that its runtime would not be told about.
-func (s *Set) checkGoSignals() error {
-	if !s.goSignals && slices.ContainsFunc(s.plan.Sites, func(at window.Site) bool { return s.wishes[at.Func].Func.Go }) {
-		return errors.New("Go's runtime could not be told about the patches, since " + stub.GoSignals + " is missing or has no room; use --engine uprobe") //nolint:staticcheck // a name
-	}
-	return nil
 }
