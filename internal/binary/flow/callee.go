@@ -111,7 +111,7 @@ func (o *Object) thunk(at addr.Virt) x86.Reg {
 	return x86.NoReg
 }
 
-// IsThunk reports whether fn is a retpoline thunk, which is part of its callers' jumps and returns.
-func (o *Object) IsThunk(fn *objfile.Func) bool {
+// isThunk reports whether fn is a retpoline thunk, which is part of its callers' jumps and returns.
+func (o *Object) isThunk(fn *objfile.Func) bool {
 	return o.thunk(fn.Entry()) != x86.NoReg && strings.HasPrefix(fn.Symbol, "__")
 }

@@ -29,7 +29,7 @@ func (o *Object) Callable(fn *objfile.Func) error {
 		return errors.New("it is a cold part of another function")
 	case fn.Entry() == o.file.Entry(), fn.Named(notCalled...):
 		return errNotCalled
-	case o.IsThunk(fn):
+	case o.isThunk(fn):
 		return errors.New("it is a retpoline thunk")
 	case fn.Go:
 		return nil

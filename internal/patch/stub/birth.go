@@ -11,9 +11,9 @@ import (
 // A new thread or process inherits gs. So a parent counts its child in Thread.Cloning beforehand, and
 // while that is not 0, each hit asks the kernel which thread it is in. The child takes a slot of its own.
 
-// identify goes to own if the Thread is the running thread's. Otherwise it gives the thread
-// a new one, or goes to homeless. It needs a large frame, and keeps no register.
-func (f *frame) identify(own, homeless asm.Label) {
+// ensureOwnSlot goes to own if the Thread is the running thread's. Otherwise it gives the thread
+// a new one, or goes to slotless. It needs a large frame, and keeps no register.
+func (f *frame) ensureOwnSlot(own, slotless asm.Label) {
 	const oldMask, allSignals = scratchLocal, scratchLocal + 8
 	maskSignals := func(to, old int) {
 		f.Set(asm.DI, unix.SIG_SETMASK)
@@ -36,7 +36,7 @@ func (f *frame) identify(own, homeless asm.Label) {
 	f.JumpIf(asm.Equal, unmask) // a signal handler has been quicker
 	f.Set(asm.R8, SlotTaken)
 	f.claim(unsafe.Offsetof(header.Slots), unsafe.Offsetof(header.SlotCount), none)
-	f.moveIn()
+	f.initThread()
 	f.Bind(unmask)
 	maskSignals(oldMask, allSignals)
 	f.compare(foreign, asm.Equal, 0, done)
@@ -47,17 +47,17 @@ func (f *frame) identify(own, homeless asm.Label) {
 	// It pays to wait only if the recorder is about to free a slot.
 	f.Bind(none)
 	maskSignals(oldMask, allSignals)
-	f.ifRecorderIsGone(homeless)
+	f.ifRecorderIsGone(slotless)
 	f.Mov(asm.DI, arena)
-	f.compare(in(asm.DI, unsafe.Offsetof(header.Drop)), asm.NotEqual, 0, homeless)
-	f.compare(in(asm.DI, unsafe.Offsetof(header.Ending)), asm.Less, 1, homeless)
+	f.compare(in(asm.DI, unsafe.Offsetof(header.Drop)), asm.NotEqual, 0, slotless)
+	f.compare(in(asm.DI, unsafe.Offsetof(header.Ending)), asm.Less, 1, slotless)
 	f.nap()
 	f.Jump(again)
 	f.Bind(done)
 }
 
-// moveIn fills in the Thread of the slot that has just been claimed, and points gs at it. r9 is the thread's id.
-func (f *frame) moveIn() {
+// initThread fills in the Thread of the slot that has just been claimed, and points gs at it. r9 is the thread's id.
+func (f *frame) initThread() {
 	child := func(offset uintptr) asm.Mem { return in(asm.BX, offset) }
 	f.Mov(asm.R8, asm.SI)
 	f.Mov(asm.BX, asm.DX)

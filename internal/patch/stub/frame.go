@@ -17,9 +17,9 @@ const lookAhead = 1024
 const redZone = 128
 
 var (
-	// few are the registers that every routine saves, and more those that it saves too for copies and system calls.
-	few  = []asm.Reg{asm.AX, asm.CX, asm.DX}
-	more = []asm.Reg{asm.BX, asm.SI, asm.DI, asm.R8, asm.R9, asm.R10, asm.R11}
+	// smallSaved are the registers that every routine saves, and largeSaved those that it saves too for copies and system calls.
+	smallSaved = []asm.Reg{asm.AX, asm.CX, asm.DX}
+	largeSaved = []asm.Reg{asm.BX, asm.SI, asm.DI, asm.R8, asm.R9, asm.R10, asm.R11}
 
 	// encodings gives the number by which instructions name each x86.Reg.
 	encodings = [...]asm.Reg{
@@ -48,8 +48,8 @@ const (
 const StackUse = redZone + 3*8 + largeFrame + 8
 
 // frame is what a routine has on the stack. From the top down, that is: the red zone, the target of an
-// indirect jump, the site's number, the return address, the few registers, the flags and the token.
-// A large frame goes on with more registers and the scratch space.
+// indirect jump, the site's number, the return address, the registers of smallSaved, the flags and the token.
+// A large frame goes on with those of largeSaved and the scratch space.
 type frame struct {
 	*Routines
 	*asm.Assembler
@@ -96,20 +96,20 @@ func (f *frame) lower(by int) {
 
 func (f *frame) enter() {
 	f.moved(0)
-	f.push(few...)
+	f.push(smallSaved...)
 	f.FlagsToAX()
 	f.push(asm.AX)
 	f.lower(8)
 }
 
 func (f *frame) enlarge() {
-	f.push(more...)
+	f.push(largeSaved...)
 	f.lower(scratchSize)
 }
 
 func (f *frame) shrink() {
 	f.lower(-scratchSize)
-	f.pop(more...)
+	f.pop(largeSaved...)
 }
 
 // leave returns from the routine. The code that follows has the frame as it was.
@@ -120,7 +120,7 @@ func (f frame) leave() {
 	f.lower(-8)
 	f.pop(asm.AX)
 	f.FlagsFromAX()
-	f.pop(few...)
+	f.pop(smallSaved...)
 	f.Ret()
 }
 
@@ -140,10 +140,10 @@ func (f *frame) scratch(offset int) asm.Mem { return f.fromReturn(offset - large
 
 // savedAt returns how far below the return address a register is saved, or 0.
 func savedAt(r asm.Reg) int {
-	if i := slices.Index(more, r); i >= 0 {
+	if i := slices.Index(largeSaved, r); i >= 0 {
 		return smallFrame + 8*(i+1)
 	}
-	return 8 * (slices.Index(few, r) + 1)
+	return 8 * (slices.Index(smallSaved, r) + 1)
 }
 
 // stack returns the address that is some bytes above the program's rsp.

@@ -84,7 +84,7 @@ func (f *frame) enterAsOwner(done asm.Label) {
 	own := f.NewLabel()
 	f.ifRecorderIsGone(done)
 	f.compare(cloning, asm.Equal, 0, own)
-	f.identify(own, done)
+	f.ensureOwnSlot(own, done)
 	f.Bind(own)
 }
 

@@ -30,7 +30,7 @@ func (f frame) callMakeRoom(size int) {
 
 // emitMakeRoom emits that subroutine, which takes the size in r10. It stores a [Note] first.
 func (r *Routines) emitMakeRoom(f *frame) {
-	gone, homeless, drop, full := f.NewLabel(), f.NewLabel(), f.NewLabel(), f.NewLabel()
+	gone, slotless, drop, full := f.NewLabel(), f.NewLabel(), f.NewLabel(), f.NewLabel()
 	check, look, fits, interrupted := f.NewLabel(), f.NewLabel(), f.NewLabel(), f.NewLabel()
 	f.ifRecorderIsGone(gone)
 
@@ -43,7 +43,7 @@ func (r *Routines) emitMakeRoom(f *frame) {
 
 	f.Bind(check)
 	f.Store(f.token(), asm.R10)
-	f.identify(look, homeless)
+	f.ensureOwnSlot(look, slotless)
 	f.Bind(look)
 	f.Mov(asm.R10, f.token())
 	f.beginWait()
@@ -90,10 +90,10 @@ func (r *Routines) emitMakeRoom(f *frame) {
 	f.Set(asm.AX, dropped)
 	f.Ret()
 
-	f.Bind(homeless)
+	f.Bind(slotless)
 	f.Mov(asm.DI, arena)
 	f.Lock()
-	f.DoNumber(asm.Add, in(asm.DI, unsafe.Offsetof(header.Homeless)), 1)
+	f.DoNumber(asm.Add, in(asm.DI, unsafe.Offsetof(header.Slotless)), 1)
 	f.Bind(gone)
 	f.Set(asm.AX, noSlot)
 	f.Ret()

@@ -29,8 +29,8 @@ type Header struct {
 
 	// Births counts the threads that have taken a slot, and Ending those that will soon give one up.
 	Births, Ending uint64
-	// Homeless counts the hits of threads that found no slot.
-	Homeless uint64
+	// Slotless counts the hits of threads that found no slot.
+	Slotless uint64
 }
 
 // The values in Header.Slots.

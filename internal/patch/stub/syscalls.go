@@ -18,7 +18,7 @@ var (
 	Clones   = []uint64{unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK}
 	Execs    = []uint64{unix.SYS_EXECVE, unix.SYS_EXECVEAT}
 	Exits    = []uint64{unix.SYS_EXIT, unix.SYS_EXIT_GROUP}
-	Confines = []uint64{unix.SYS_SECCOMP, unix.SYS_PRCTL, unix.SYS_ARCH_PRCTL}
+	confines = []uint64{unix.SYS_SECCOMP, unix.SYS_PRCTL, unix.SYS_ARCH_PRCTL}
 )
 
 // Syscalls are those that Thread.MayCall allows, each with the arguments that are always the same.
@@ -61,7 +61,7 @@ func (f *frame) beforeWatched() {
 	f.enlarge()
 	f.enterAsOwner(gone)
 	f.ifOneOf(Clones, clone)
-	f.ifOneOf(Confines, confine)
+	f.ifOneOf(confines, confine)
 	f.storeName()
 	f.ifOneOf(Exits, exit)
 	f.setPending(unix.SYS_EXECVE)

@@ -61,8 +61,8 @@ func (l Log) Bytes() []byte {
 	return data
 }
 
-// ErrNoLog is the error for memory that is no area.
-var ErrNoLog = errors.New("it holds no log of patches")
+// errNoLog is the error for memory that is no area.
+var errNoLog = errors.New("it holds no log of patches")
 
 // Read returns the log of an area. One that was not wholly written has had none of its patches written, and may lack some.
 func Read(area *io.SectionReader) (Log, error) {
@@ -74,7 +74,7 @@ func Read(area *io.SectionReader) (Log, error) {
 	if bytes.Equal(header, make([]byte, headerSize)) {
 		return nil, nil
 	} else if !bytes.HasPrefix(header, []byte(magic)) || count > uint64(area.Size())/entrySize {
-		return nil, ErrNoLog
+		return nil, errNoLog
 	}
 	data := make([]byte, count*entrySize)
 	if _, err := area.ReadAt(data, headerSize); err != nil && count > 0 {
@@ -86,7 +86,7 @@ func Read(area *io.SectionReader) (Log, error) {
 		if size == 0 {
 			break
 		} else if size > maxPatch || at%window.PageSize+addr.Virt(size) > window.PageSize {
-			return nil, ErrNoLog
+			return nil, errNoLog
 		}
 		log = append(log, window.Patch{Addr: at, Old: e[atOld:][:size], New: e[atNew:][:size], Phase: e[9], Relay: e[10] != 0})
 	}

@@ -67,7 +67,7 @@ func (e *Engine) checkRunningCode() error {
 		code, _ := procfs.Code(tid)
 		for _, m := range code {
 			if o := e.objects.at(tid, m); o != nil {
-				if why := whyIntolerant(o.Path, o.Habits, e.options.TSC); why != "" {
+				if why := whyUnpatchable(o.Path, o.Habits, e.options.TSC); why != "" {
 					return refusal(pid, errors.New(why))
 				}
 			}
@@ -185,7 +185,7 @@ func (a *attachment) patch(s *process.Stopped) error {
 	}
 
 	// Each step leaves a process that works. The stubs need no jumps to them, but their threads need slots.
-	err := in.equip(s, a.size)
+	err := in.mapMemory(s, a.size)
 	if err == nil {
 		in.chooseCrashHandler(a.main)
 		err = in.giveSlots(s, s.StackOf)

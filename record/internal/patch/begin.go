@@ -27,8 +27,8 @@ func (e *Engine) newInstallation(t task, mem *os.File) *installation {
 	return in
 }
 
-// obey takes away the rights that the filters deny. Its error says that the process cannot be traced with the rest.
-func (v *view) obey(readsPointers, tsc bool) error {
+// applyFilters takes away the rights that the filters deny. Its error says that the process cannot be traced with the rest.
+func (v *view) applyFilters(readsPointers, tsc bool) error {
 	if !v.filters.AllowRoutines() {
 		v.rights.MayCall = 0
 	}
@@ -59,15 +59,15 @@ func (in *installation) arenaSize(main *object) arena.Size {
 	return arena.Size{Threads: 4096, Chunks: 8192 + in.ringSize/stub.ChunkSize}
 }
 
-// equip has a stopped process map its arena and its areas.
-func (in *installation) equip(s *process.Stopped, size arena.Size) error {
+// mapMemory has a stopped process map its arena and its areas.
+func (in *installation) mapMemory(s *process.Stopped, size arena.Size) error {
 	readsPointers := false
 	for _, d := range in.wanted {
 		readsPointers = readsPointers || d.set.ReadsPointers
 	}
 	if in.filters = s.Filters; !in.filters.AllowInjection() {
 		return errFilter
-	} else if err := in.obey(readsPointers, in.options.TSC); err != nil {
+	} else if err := in.applyFilters(readsPointers, in.options.TSC); err != nil {
 		return err
 	}
 	injector, err := s.Inject()

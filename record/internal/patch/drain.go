@@ -84,7 +84,7 @@ func sleep(d time.Duration) {
 // look reads every thread once. It reports whether one had so much that there is no time for a pause.
 func (d *drain) look() (behind bool) {
 	for _, p := range d.programs {
-		d.welcome(p)
+		d.addNewThreads(p)
 	}
 	for _, s := range d.streams {
 		if s.closed {
@@ -159,7 +159,7 @@ func (d *drain) tidy() {
 func (d *drain) freeChunks(p *program) {
 	const few = 16
 	p.Sweep(func() bool {
-		d.welcome(p)
+		d.addNewThreads(p)
 		for _, s := range p.streams {
 			d.read(s)
 		}
@@ -201,7 +201,7 @@ func (d *drain) stop() survivors {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, p := range d.programs {
-		d.welcome(p)
+		d.addNewThreads(p)
 	}
 	for _, s := range d.streams {
 		if !s.closed {
@@ -216,7 +216,7 @@ func (d *drain) stop() survivors {
 		for slot := range p.streams {
 			d.left.any = d.left.any || slot.Cloning()
 		}
-		d.tellOfHomeless(p)
+		d.reportSlotlessHits(p)
 	}
 	d.out.Close()
 	return d.left

@@ -160,7 +160,7 @@ func (e *Engine) checkCommand() error {
 		why = errPrivileged.Error()
 	} else if e.command != nil {
 		for _, f := range e.command.Objects {
-			why = cmp.Or(why, whyIntolerant(f.Path, e.objects.habitsOf(e.command.Program().Code(f)), e.options.TSC))
+			why = cmp.Or(why, whyUnpatchable(f.Path, e.objects.habitsOf(e.command.Program().Code(f)), e.options.TSC))
 		}
 	}
 	if why != "" {

@@ -84,7 +84,7 @@ func (t *tracer) prepare(s *process.Stopped, main *object) error {
 		err = in.draft(s.Regions.Gaps())
 	}
 	if err == nil {
-		err = in.equip(s, in.arenaSize(main))
+		err = in.mapMemory(s, in.arenaSize(main))
 	}
 	if err == nil {
 		in.chooseCrashHandler(main)

@@ -69,7 +69,7 @@ func (in *installation) discover(code []procfs.Mapping, mapped func(procfs.Mappi
 
 // want adds the area that a newly mapped object needs.
 func (in *installation) want(o *object, c procfs.Mapping, code []procfs.Mapping) error {
-	if why := whyIntolerant(o.Path, o.Habits, in.options.TSC); why != "" {
+	if why := whyUnpatchable(o.Path, o.Habits, in.options.TSC); why != "" {
 		return errors.New(why)
 	}
 	if o.Protects {

@@ -105,7 +105,7 @@ func (d *drain) open(m *memory, tid int, from stub.Inherited) (base uint64, ok b
 func (d *drain) knows(tid int) bool {
 	defer d.lock()()
 	for _, p := range d.programs {
-		d.welcome(p)
+		d.addNewThreads(p)
 	}
 	return d.byTID[tid] != nil
 }
@@ -120,7 +120,7 @@ func (d *drain) named(pid int) {
 func (d *drain) execed(pid int) {
 	defer d.lock()()
 	for _, p := range d.programs {
-		d.welcome(p)
+		d.addNewThreads(p)
 	}
 	for _, s := range d.streams {
 		if s.pid != pid || s.closed {
@@ -186,13 +186,13 @@ func (d *drain) with(s *stream, f func(*arena.Thread)) error {
 // hasUnwatched reports whether some thread of a program can load code without waiting.
 func (d *drain) hasUnwatched(m *memory) bool {
 	defer d.lock()()
-	return m.program.broken || m.program.Homeless() > 0
+	return m.program.broken || m.program.SlotlessHits() > 0
 }
 
 // restrict takes away from the threads of an address space what their routines must no longer do.
 func (d *drain) restrict(m *memory, rights stub.Inherited) {
 	defer d.lock()()
-	d.welcome(m.program)
+	d.addNewThreads(m.program)
 	for _, s := range streamsOf(m) {
 		s.slot.Restrict(rights)
 	}
@@ -201,7 +201,7 @@ func (d *drain) restrict(m *memory, rights stub.Inherited) {
 // endTracing takes the last records of an address space, and lets its waiting threads go.
 func (d *drain) endTracing(m *memory) {
 	defer d.lock()()
-	d.welcome(m.program)
+	d.addNewThreads(m.program)
 	for _, s := range streamsOf(m) {
 		if d.read(s); !s.closed {
 			s.slot.Shut()

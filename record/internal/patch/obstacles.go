@@ -29,8 +29,8 @@ func losesPrivileges(path string) bool {
 		st.Mode&unix.S_ISUID != 0 && int(st.Uid) != os.Geteuid() || st.Mode&setGID == setGID && int(st.Gid) != os.Getegid()
 }
 
-// whyIntolerant returns why the routines cannot run in a process that has an object, or "".
-func whyIntolerant(path string, h survey.Habits, tsc bool) string {
+// whyUnpatchable returns why the routines cannot run in a process that has an object, or "".
+func whyUnpatchable(path string, h survey.Habits, tsc bool) string {
 	switch path = names.Escape(path); {
 	case h.SetsGS:
 		return path + " uses the register gs, which the patches need"

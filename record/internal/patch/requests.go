@@ -156,7 +156,7 @@ func (e *Engine) ask(s *stream, number uint64, args []uint64) (result uint64, er
 	return ptrace.Result(result)
 }
 
-// serveConfinement adapts to the system call that a thread is about to make. See stub.Confines.
+// serveConfinement adapts to the system call that a thread is about to make. See stub.HoldConfine.
 func (e *Engine) serveConfinement(s *stream, v *view, asked [4]uint64) error {
 	number, option, mode := uint32(asked[0]), uint32(asked[1]), uint32(asked[2])
 	viaPrctl := number == unix.SYS_PRCTL && option == unix.PR_SET_SECCOMP
@@ -180,5 +180,5 @@ func (e *Engine) serveConfinement(s *stream, v *view, asked [4]uint64) error {
 		return nil
 	}
 	v.filters = append(v.filters, filter)
-	return v.obey(v.readsPointers(), e.options.TSC)
+	return v.applyFilters(v.readsPointers(), e.options.TSC)
 }

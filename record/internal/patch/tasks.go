@@ -54,8 +54,8 @@ func (p *program) takeAnnounced(tid int, time uint64) (c child, told bool) {
 	return c, told
 }
 
-// makeWay closes the stream of an earlier thread with a child's id.
-func (d *drain) makeWay(c child) {
+// closePredecessor closes the stream of an earlier thread with a child's id.
+func (d *drain) closePredecessor(c child) {
 	if old := d.byTID[c.tid]; old != nil && old.born < c.time && !old.reading {
 		old.replaced = c.time - 1
 		d.close(old, true)
@@ -65,7 +65,7 @@ func (d *drain) makeWay(c child) {
 // announce records a birth, at a time of the routines' clock.
 func (d *drain) announce(parent *stream, t task, flags, time uint64) child {
 	c := child{task: t, memory: parent.memory, time: d.clock.Time(time)}
-	d.makeWay(c)
+	d.closePredecessor(c)
 	if t.pid != parent.pid && flags&unix.CLONE_VM == 0 {
 		c.memory = parent.memory.forked()
 	}
@@ -84,8 +84,8 @@ func (d *drain) announce(parent *stream, t task, flags, time uint64) child {
 	return c
 }
 
-// welcome gives a stream to each thread that has taken a slot.
-func (d *drain) welcome(p *program) {
+// addNewThreads gives a stream to each thread that has taken a slot.
+func (d *drain) addNewThreads(p *program) {
 	for _, slot := range p.Newborn() {
 		parent := p.streams[slot.Parent]
 		if parent == nil {
@@ -116,7 +116,7 @@ func (d *drain) welcome(p *program) {
 			c = d.announce(parent, t, flags, min(time, slot.Time))
 			parent.early = t.tid
 		}
-		d.makeWay(c)
+		d.closePredecessor(c)
 		slot.Restrict(c.memory.get().rights)
 		s := d.addStream(slot, c, d.env.Target.Inherits())
 		if slot.Foreign {
@@ -233,7 +233,7 @@ func (d *drain) forgetClosed() {
 		if len(done) == 0 {
 			return false
 		}
-		d.welcome(p) // their children have taken slots by now, and need them to be known
+		d.addNewThreads(p) // their children have taken slots by now, and need them to be known
 		for _, slot := range done {
 			delete(p.streams, slot)
 			slot.Free()
@@ -241,14 +241,14 @@ func (d *drain) forgetClosed() {
 		if len(p.streams) > 0 {
 			return false
 		}
-		d.tellOfHomeless(p)
+		d.reportSlotlessHits(p)
 		d.owner.Remove(p.Arena)
 		return true
 	})
 }
 
-func (d *drain) tellOfHomeless(p *program) {
-	if hits := p.Homeless(); hits > 0 {
+func (d *drain) reportSlotlessHits(p *program) {
+	if hits := p.SlotlessHits(); hits > 0 {
 		d.left.any = true
 		d.out.Lost(d.clock.Now(), hits)
 		d.warn("some threads are not traced: %d at once are the most for one program and its forked children", p.Threads)

@@ -120,8 +120,8 @@ func (a *Arena) Attached(remote uint64, drop bool) {
 	}
 }
 
-// Homeless returns the number of hits that were dropped because their threads found no slot.
-func (a *Arena) Homeless() uint64 { return atomic.LoadUint64(&a.header.Homeless) }
+// SlotlessHits returns the number of hits that were dropped because their threads found no slot.
+func (a *Arena) SlotlessHits() uint64 { return atomic.LoadUint64(&a.header.Slotless) }
 
 func (a *Arena) futex() *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&a.memory[0])) }
 

@@ -92,14 +92,14 @@ func (c *ownCalls) isOwn(record []byte) bool {
 		return false
 	}
 	ip, time := le.Uint64(regs[8+8*bits.OnesCount64(attr.SampleRegsUser&(1<<perfdata.RegIP-1)):]), sampleTime(record)
-	return c.holds(int(le.Uint32(record[atSamplePID:])), ip, time)
+	return c.hasRoutinesAt(int(le.Uint32(record[atSamplePID:])), ip, time)
 }
 
-// holds reports whether a process had routines at an address.
+// hasRoutinesAt reports whether a process had routines at an address.
 //
 // The rings are emptied one after the other, so a child's first calls can come a batch before the record of its
 // fork. Its parent is then unknown, but it is one of the others.
-func (c *ownCalls) holds(pid int, ip, time uint64) bool {
+func (c *ownCalls) hasRoutinesAt(pid int, ip, time uint64) bool {
 	hasIP := func(a ownArea) bool { return a.start <= ip && ip < a.end && time < a.until }
 	if areas, known := c.areas[pid]; known {
 		return slices.ContainsFunc(areas, hasIP)
