@@ -1,0 +1,111 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+)
+
+// The rows here have gouprobe and uftrace each read its own recording of one program.
+
+func (b *bench) readingTiny() {
+	const calls = 20_000_000
+	b.readBoth("a tiny function", []string{b.tiny(), strconv.Itoa(calls)}, []string{b.tiny(), strconv.Itoa(calls / 10)})
+}
+
+func (b *bench) readingSQLite() {
+	b.readBoth("SQLite", []string{b.sqlite(), "56000", "time"}, []string{b.sqlite(), "7200", "time"})
+}
+
+// readBoth measures the views on the recordings of a command. tenth makes about a tenth of its calls.
+func (b *bench) readBoth(program string, command, tenth []string) {
+	calls, fewer := b.writtenCalls(b.patched("read.data", nil, command...)), b.writtenCalls(b.patched("tenth.data", nil, tenth...))
+	b.uftrace("uftrace.data", nil, command...)
+	b.row(fmt.Sprintf("**reading %s**", program), fmt.Sprintf("%.1f million calls", calls/1e6),
+		"uftrace", fmt.Sprintf("%.1f million calls", b.uftraceCalls("uftrace.data")/1e6), "", "", true)
+
+	uftrace := func(args ...string) []string {
+		return slices.Concat([]string{"uftrace"}, args, []string{"--no-pager", "-d", b.path("uftrace.data")})
+	}
+	var wholeTree series
+	for _, row := range []struct {
+		work   string
+		view   []string
+		peer   string
+		theirs []string
+		faster float64
+	}{
+		{"`report`", []string{"report"}, "`uftrace report`", uftrace("report"), 8},
+		{"`report --graph`", []string{"report", "--graph"}, "`uftrace graph`", uftrace("graph"), 8},
+		{"`pprof`", []string{"pprof", "-o", os.DevNull}, "`uftrace dump --flame-graph`", uftrace("dump", "--flame-graph"), 8},
+		{"the flame graph", []string{"export", "--format", "flamegraph", "-o", os.DevNull}, "the same", uftrace("dump", "--flame-graph"), 8},
+		{"`script --tree`", []string{"script", "--tree", "--no-fold"}, "`uftrace replay`", uftrace("replay"), 4},
+		{"the Perfetto timeline", []string{"export", "--format", "perfetto", "-o", os.DevNull}, "`uftrace dump --chrome`", uftrace("dump", "--chrome"), 4},
+	} {
+		r := b.read(3, b.view(row.view[0], "read.data", row.view[1:]...), row.theirs, b.view(row.view[0], "tenth.data", row.view[1:]...))
+		b.compare(row.work, " s", r[0].seconds, row.peer, r[1].seconds, 1/row.faster)
+		b.scales(row.work, r[0], r[2], calls/fewer)
+		if row.view[0] == "script" {
+			wholeTree = r[0].seconds
+		}
+	}
+	b.compare("the Perfetto timeline, size", " MB", b.printed(b.view("export", "read.data", "--format", "perfetto", "-o", "-")),
+		"`uftrace dump --chrome`", b.printed(uftrace("dump", "--chrome")), 0.25)
+	b.readHundredths(wholeTree)
+}
+
+// scales prints how a view grows from a small recording to one with factor times the calls. That is near to ten.
+func (b *bench) scales(work string, large, small reading, factor float64) {
+	time, memory := large.seconds.median()/small.seconds.median(), large.megabytes.median()/small.megabytes.median()
+	b.row(fmt.Sprintf("%s, %.1f times the calls", work, factor), fmt.Sprintf("%.1f× the time; %.2f× the memory, %.0f MB", time, memory, slices.Max(large.megabytes)),
+		"", "", "", "≤ 11× for ten; ≤ 1.5×; under 100 MB", time <= 1.1*factor && memory <= 1.5 && slices.Max(large.megabytes) < 100)
+}
+
+// readHundredths measures the views of a hundredth of the recording's time, at its start, its middle and its end.
+func (b *bench) readHundredths(wholeTree series) {
+	var info struct {
+		Duration float64 `json:"duration_ns"`
+	}
+	if text := b.output(b.view("info", "read.data", "--json")...).stdout; b.err == nil {
+		b.fail(json.Unmarshal([]byte(text), &info))
+	}
+	for _, at := range []float64{1, 50, 98} {
+		span := fmt.Sprintf("%.0fns,%.0fns", info.Duration*at/100, info.Duration*(at+1)/100)
+		r := b.read(5, b.view("script", "read.data", "--tree", "--no-fold", "--time", span), b.view("report", "read.data", "--slowest", "3", "--tree", "--time", span))
+		for i, work := range []string{"`script --tree --time`", "`report --slowest 3 --tree --time`"} {
+			b.compare(fmt.Sprintf("%s, from %.0f%% to %.0f%%", work, at, at+1), " s", r[i].seconds, "the whole `script --tree`", wholeTree, 0.1)
+		}
+	}
+}
+
+// printed returns how many MB a program prints.
+func (b *bench) printed(argv []string) series {
+	var size byteCounter
+	cmd := exec.Command(argv[0], argv[1:]...)
+	if cmd.Stdout = &size; b.err == nil {
+		b.fail(cmd.Run())
+	}
+	return series{float64(size) / 1e6}
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
+}
+
+func (b *bench) patchedPython() {
+	command := []string{"/usr/bin/python3", "-c", "pass"}
+	var functions, calls float64
+	s := b.inTurn(shortRounds, func() float64 {
+		u := b.patched("python.data", nil, command...)
+		functions, calls = b.figure(u.stderr, `from (\d+) functions`), b.writtenCalls(u)
+		return u.seconds
+	}, func() float64 { return b.uftrace("uftrace.data", nil, command...).seconds })
+	b.compare(fmt.Sprintf("patch engine: a whole recording of `python3 -c pass`, %.0f functions, %.0f calls", functions, calls), " s", s[0],
+		fmt.Sprintf("%s (%.0f calls)", uftracePeer, b.uftraceCalls("uftrace.data")), s[1], 1)
+}
