@@ -40,6 +40,14 @@ type Reader struct {
 	event   Event
 	calls   []*Call // by their slots; the first is nil
 	dropped uint64
+	thread  thread // that of the latest step
+}
+
+// thread is a copy of one in the batch, which spares each event a chain of loads.
+type thread struct {
+	index    int32
+	pid, tid int
+	comm     string
 }
 
 // Open opens the recording at path; "-" is the standard input.
@@ -83,7 +91,7 @@ func (r *Reader) Next() (*Event, error) {
 			return nil, r.err
 		}
 		r.err = r.decoder.Refill()
-		r.next = 0
+		r.next, r.thread.index = 0, -1
 	}
 }
 
@@ -91,9 +99,12 @@ func (r *Reader) Next() (*Event, error) {
 func (r *Reader) expand(s *pair.Step) bool {
 	b, e := r.batch, &r.event
 	b.Current = s
-	t := b.Threads[s.Thread]
-	pid, tid := t.IDs()
-	e.Type, e.Time, e.CPU, e.PID, e.TID, e.Comm = Type(s.Kind), s.Time, int(s.CPU), int(int32(pid)), int(int32(tid)), t.Comm()
+	t := &r.thread
+	if t.index != s.Thread {
+		pid, tid := b.Threads[s.Thread].IDs()
+		*t = thread{s.Thread, int(int32(pid)), int(int32(tid)), b.Threads[s.Thread].Comm()}
+	}
+	e.Type, e.Time, e.CPU, e.PID, e.TID, e.Comm = Type(s.Kind), s.Time, int(s.CPU), t.pid, t.tid, t.comm
 	e.Addr, e.ReturnAddr, e.Stack, e.Count, e.batch, e.step = s.Addr, s.Return, b.Stacks[s.Stack], 0, b, s
 	switch s.Kind {
 	case pair.KindEnter:

@@ -17,15 +17,22 @@ type wholeBlock struct {
 	index    int       // of hit
 	hit      packed.Hit
 
-	run       *pair.Run // nil until it is scanned
-	changes   int       // the Decoder's, when the run was reset; or -1
-	sites     []*site   // by template, for those that the run has had described
-	scanned   int       // the first hit after those that the latest scan has got to
+	run       *pair.Run        // nil until it is scanned
+	changes   int              // the Decoder's, when the run was reset; or -1
+	sources   []templateSource // for the templates that the run has had described
+	scanned   int              // the first hit after those that the latest scan has got to
 	stretches []pair.Stretch
 	use       use // of those
 
 	hasMoreToTell bool
 	samplesBefore uint64 // the batch's samples at the end of the stretch that is told, less the hits up to there
+}
+
+// templateSource says how to decode the values of a template's hits.
+type templateSource struct {
+	site   *site
+	values *valueSource // the site's inData
+	size   int          // of the data
 }
 
 // wholeHit is a hit of a wholeBlock.
@@ -141,15 +148,15 @@ func (d *Decoder) scan(w *wholeBlock, t *pair.Thread, nextRecord uint64) {
 func (d *Decoder) formOf(w *wholeBlock, t *pair.Thread, template int) (f pair.Form) {
 	const anywhere = 1 << 40
 	hit := packed.Hit{SP: anywhere}
-	w.Template(template, &hit)
+	size := w.Template(template, &hit)
 	s := d.site(hit.Site)
 	if f.SPChange = hit.SP - anywhere; s == nil || s.fn == nil || s.isGo {
 		return f
 	}
-	if more := template + 1 - len(w.sites); more > 0 {
-		w.sites = append(w.sites, make([]*site, more)...)
+	if more := template + 1 - len(w.sources); more > 0 {
+		w.sources = append(w.sources, make([]templateSource, more)...)
 	}
-	w.sites[template] = s
+	w.sources[template] = templateSource{s, s.inData, size}
 	h := &f.Hit
 	h.Thread, h.Func, h.Pos, h.SP, h.Bias, h.Helper = t, &s.fn.traced, hit.SP+s.pushed, hit.SP, hit.IP-s.addr, s.helper
 	switch {
@@ -174,13 +181,13 @@ func (d *Decoder) formOf(w *wholeBlock, t *pair.Thread, template int) (f pair.Fo
 // sourceOf is Batch.sourceOf for a step that has been told.
 func (w *wholeBlock) sourceOf(step *pair.Step) (*valueSource, []byte) {
 	index := int(step.Detail - 1)
-	s := w.sites[w.Hits[index].Template()]
-	source := s.inData
+	s := &w.sources[w.Hits[index].Template()]
+	source := s.values
 	if step.End == pair.EndTail {
-		source = w.d.lentResults(s, &w.d.funcs.byIndex[w.d.batch.Labels[step.Label].Func.Index].traced)
+		source = w.d.lentResults(s.site, &w.d.funcs.byIndex[w.d.batch.Labels[step.Label].Func.Index].traced)
 	}
 	if source == nil {
 		return nil, nil
 	}
-	return source, w.Data(index)
+	return source, w.DataOfSize(index, s.size)
 }

@@ -9,8 +9,16 @@ import (
 // stack and the same path of calls around them. The steps' durations and overheads are sums, and their times
 // say nothing more than that.
 type Sum struct {
-	Calls     uint64
 	Durations []uint64 // of each call, if they were asked for
+	calls     uint64
+}
+
+// Count returns how many calls s stands for. That is one if it is nil.
+func (s *Sum) Count() uint64 {
+	if s == nil {
+		return 1
+	}
+	return s.calls
 }
 
 // SumOf returns what the entering step of a call stands for, or nil if that is one call.
@@ -54,7 +62,7 @@ func (p *Pairer) Sum(r *Run, s *Stretch, t *Thread, cost uint64, withDurations b
 	}
 	for i := m.paths[0].firstChild; i != 0; {
 		own := &m.paths[i]
-		sum := Sum{Calls: uint64(own.calls)}
+		sum := Sum{calls: uint64(own.calls)}
 		if withDurations {
 			sum.Durations = durations[own.at-own.calls : own.at]
 		}

@@ -122,10 +122,22 @@ func (u *Unpacked) unpackUsual(i int) int {
 
 // keepData decodes the data of a hit, which is at an offset in the block and known to be sound.
 func (u *Unpacked) keepData(i int, t *decoderTemplate, at int) {
-	u.at = at
-	data := u.data[t.data:t.dataEnd]
-	u.readWords(data)
-	u.dataAt[i], u.allData = uint32(len(u.allData)), append(u.allData, data...)
+	latest, start := u.data[t.data:t.dataEnd], len(u.allData)
+	all := slices.Grow(u.allData, len(latest))[:start+len(latest)]
+	for out := all[start:]; len(latest) >= 8; latest, out = latest[16:], out[16:] {
+		in := (*[padding]byte)(u.block[at:])
+		m, n := in[0]&15, in[0]>>4
+		first := le.Uint64(latest) ^ le.Uint64(in[1:])&lowBytes[m]
+		le.PutUint64(latest, first)
+		if le.PutUint64(out, first); len(latest) < 16 {
+			break
+		}
+		second := le.Uint64(latest[8:]) ^ le.Uint64(in[1+m:])&lowBytes[n]
+		le.PutUint64(latest[8:], second)
+		le.PutUint64(out[8:], second)
+		at += int(1 + m + n)
+	}
+	u.dataAt[i], u.allData = uint32(start), all
 }
 
 // unpackOne has the Decoder read a hit, and reports whether that is sound and there is room for it.
@@ -157,7 +169,12 @@ func (u *Unpacked) unpackOne(i int) bool {
 }
 
 // Template sets what the hits of a template have in common, and adds to h.SP what each adds to that of the hit before.
-func (u *Unpacked) Template(number int, h *Hit) { u.templates[number].fill(h) }
+// It returns the size of their data.
+func (u *Unpacked) Template(number int, h *Hit) (dataSize int) {
+	t := &u.templates[number]
+	t.fill(h)
+	return int(t.dataEnd - t.data)
+}
 
 // Load sets h to the hit at an index, but for its Data. h.SP must be that of the hit before, or 0 for the first.
 func (u *Unpacked) Load(i int, h *Hit) {
@@ -175,7 +192,11 @@ func (u *Unpacked) Load(i int, h *Hit) {
 // Data returns what the hit at an index has fetched. It unpacks the block again if that was done without data.
 func (u *Unpacked) Data(i int) []byte {
 	t := &u.templates[u.Hits[i].Template()]
-	size := t.dataEnd - t.data
+	return u.DataOfSize(i, int(t.dataEnd-t.data))
+}
+
+// DataOfSize is Data for a caller that knows the size.
+func (u *Unpacked) DataOfSize(i, size int) []byte {
 	if size == 0 {
 		return nil
 	}

@@ -92,6 +92,7 @@ func Describe(events *stream.Stream) (*Description, error) {
 	}
 	defer func() { _ = r.Close() }()
 	r.Unwinder().TakeInventory()
+	r.Needs = decode.Needs{Sums: true, FewValues: true}
 	first, err := d.count(r)
 	if err != nil {
 		return nil, err
@@ -127,7 +128,7 @@ func (d *Description) count(r *decode.Decoder) (first uint64, err error) {
 		case s.Kind == pair.KindEnter && !s.Inherited && !s.Headless:
 			labels = append(labels, make([]bool, len(b.Labels)-len(labels))...)
 			labels[s.Label] = true
-			d.Calls++
+			d.Calls += b.SumOf(s).Count()
 		case s.Kind == pair.KindLeave && s.Dropped:
 			d.Dropped++
 		case s.Kind == pair.KindPoint:

@@ -37,12 +37,7 @@ type Call struct {
 func (c *Call) Entered() bool { return !c.Inherited && !c.Headless }
 
 // Count returns how many calls it stands for.
-func (c *Call) Count() uint64 {
-	if c.Sum != nil {
-		return c.Sum.Calls
-	}
-	return 1
-}
+func (c *Call) Count() uint64 { return c.Sum.Count() }
 
 // Slots holds a view's own state for each open call.
 type Slots[T any] []*T
