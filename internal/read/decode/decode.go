@@ -19,7 +19,7 @@ import (
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
-// Options are those of package decode.
+// Options are those of package report.
 type Options struct {
 	Symfs      string
 	DebugDirs  []string

@@ -6,7 +6,7 @@ import "github.com/gouprobe/gouprobe/internal/read/stackwalk"
 // The zero value is that of hits which only the other methods of [Pairer] can handle.
 type Form struct {
 	Kind FormKind
-	// Hit is one of them, without a Sample. At a return address, its Caller is that address.
+	// Hit is one of them, at a made-up place on the stack and without a Sample. At a return address, its Caller is that address.
 	Hit      Hit
 	SPChange uint64 // from the hit before
 	// Entry is as for [Pairer.Enter], and Target and Jump are as for [Pairer.Jumped].
@@ -45,8 +45,7 @@ const (
 type rule struct {
 	spChange uint64
 	offset   uint64 // from rsp to the position of the call that the hit is about
-	// frame is from the position of a new call to that of its caller, or 0 if that is not known.
-	frame uint64
+	frame    uint64 // from the position of a new call to that of its caller
 	// returnsTo is the return address of a new call, or of the one that is resumed from.
 	returnsTo uint64
 	key       funcKey
@@ -96,9 +95,6 @@ func (r *Run) describe(p *Pairer, space *stackwalk.Process, template int) {
 			return
 		}
 		f.from, made.action, made.group = space.ReturnTo(h.Caller), opens, r.groupOf(template, p.Stacks)
-		if cfa := stackwalk.CFA(f.from, h.Pos+8, h.BP); cfa != 0 && cfa-8-h.Pos <= maxGap {
-			made.frame = cfa - 8 - h.Pos
-		}
 	case FormLeave:
 		made.action = closes
 	case FormJumped:
@@ -144,7 +140,10 @@ func (r *Run) prove(template int, top *nested, root *call) bool {
 	}
 	inFunc, afterJump := c.fn == h.Func, c.leadsInto(h)
 	if rule.action == opens {
-		inFunc = rule.frame != 0 && c.fn.contains(h.Caller-1-c.bias)
+		if inFunc = !c.jumped && c.fn.contains(h.Caller-1-c.bias); inFunc {
+			rule.frame = stackwalk.CFA(r.forms[template].from, h.Pos+8, h.BP) - 8 - h.Pos
+			inFunc = rule.frame != 0 && rule.frame <= maxGap
+		}
 		afterJump = afterJump || c.jumped && (c.jump.ToTraced || h.Func.Cover.resumesAt(h.Caller-h.Bias))
 	}
 	before := *rule

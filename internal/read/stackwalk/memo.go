@@ -116,25 +116,25 @@ func (m *memo) rewalk(p *Process, rec *perfdata.Record, probe *Probe) {
 
 // dependOn notes that the walk depends on the word at an address.
 func (w *Walker) dependOn(address uint64) {
-	b := w.deps
-	if b == nil {
+	deps := w.deps
+	if deps == nil {
 		return
 	}
 	if value, ok := w.sliceWord(address); ok {
-		if b.complete = b.complete && len(b.words) < maxMemoWords; b.complete {
-			b.words = append(b.words, word{address - w.sliceAt, value})
+		if deps.complete = deps.complete && len(deps.words) < maxMemoWords; deps.complete {
+			deps.words = append(deps.words, word{address - w.sliceAt, value})
 		}
 	}
 }
 
 // dependOnBP notes that the walk depends on the present rbp.
 func (w *Walker) dependOnBP() {
-	switch b := w.deps; {
-	case b == nil:
-	case b.bpSaved:
-		w.dependOn(b.bpAt)
+	switch deps := w.deps; {
+	case deps == nil:
+	case deps.bpSaved:
+		w.dependOn(deps.bpAt)
 	default:
-		b.usesBP = true
+		deps.usesBP = true
 	}
 }
 
@@ -147,7 +147,7 @@ func (w *Walker) dependOnAll() {
 
 // dependOnStep notes what a step through a rule has used.
 func (w *Walker) dependOnStep(rule *cfi.Rule, cfa uint64, status cfi.Status) {
-	b, ip, bp := w.deps, rule.Reg(cfi.RIP), rule.Reg(cfi.RBP)
+	deps, ip, bp := w.deps, rule.Reg(cfi.RIP), rule.Reg(cfi.RBP)
 	if rule.CFAReg != cfi.RSP && rule.CFAReg != cfi.RBP || ip.Kind != cfi.Offset || bp.Kind > cfi.Offset ||
 		rule.Reg(cfi.RSP).Kind != cfi.Unspecified {
 		w.dependOnAll()
@@ -160,7 +160,7 @@ func (w *Walker) dependOnStep(rule *cfi.Rule, cfa uint64, status cfi.Status) {
 	w.dependOn(cfa + uint64(ip.Offset))
 	at := cfa + uint64(bp.Offset)
 	if _, ok := w.sliceWord(at); ok && bp.Kind == cfi.Offset && status == cfi.OK {
-		if b.bpSaved, b.bpAt = true, at; len(w.chain) > 0 {
+		if deps.bpSaved, deps.bpAt = true, at; len(w.chain) > 0 {
 			w.dependOnBP()
 		}
 	}

@@ -75,12 +75,12 @@ var dwarfRegs = [...]cfi.Reg{
 // Walk starts on a sample of p. The Walker is valid until the next walk or record.
 func (p *Process) Walk(rec *perfdata.Record, probe *Probe) *Walker { return p.walk(rec, probe, nil) }
 
-func (p *Process) walk(rec *perfdata.Record, probe *Probe, b *dependencies) *Walker {
+func (p *Process) walk(rec *perfdata.Record, probe *Probe, deps *dependencies) *Walker {
 	w, s := &p.u.walker, &rec.Sample
 	if w.readWord == nil {
 		w.readWord = w.read
 	}
-	w.p, w.probe, w.locs, w.next, w.ending, w.deps = p, *probe, w.locs[:0], nil, Cut, b
+	w.p, w.probe, w.locs, w.next, w.ending, w.deps = p, *probe, w.locs[:0], nil, Cut, deps
 	w.plain = p.u.plainChains && (rec.Event == nil || rec.Event.Attr.SampleType&perfdata.SampleCPU == 0)
 	w.loadRegs(&s.Regs)
 	w.slice, w.sliceAt = nil, 0
