@@ -56,6 +56,8 @@ test-stress:
 	$(MAKE) test-race RACY='$(MORE_RACY)' CONCURRENT=./cmd/...
 	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'TestPatchedRedis|TestFlowMatrix|TestFlowInEveryMode|TestEnginesAgree|TestValuesByLanguage|RandomSignatures$$|TestStackSwitches|TestEveryFunction' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run 'RandomSignaturesIn|RandomRustSignatures|TestLibraryCalls|TestArchiveGives' -skip '/uprobe|//uprobe' ./internal/dev/e2e
+	GOUPROBE_TEST_STRESS=1 go test -count=1 -timeout 0 -run TestStretches ./internal/dev/e2e
+	go test -race -count=1 -run 'TestStretches|TestSumsAndSkips' ./internal/dev/e2e
 	GOUPROBE_TEST_STRESS=1 RUN='^TestGuestStress|^TestBusyServer' .ci/kernels backports 5.10
 	RUN='^Test(Kernel|Guest)' .ci/kernels 5.10 backports 6.12 6.1
 	GOUPROBE_TEST_STRESS=1 RUN=TestEveryFunctionOfTheSystemLibraries .ci/kernels 6.1
@@ -75,7 +77,7 @@ fuzz:
 	@go list ./... | while read -r package; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || exit 1; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s $$package || exit 1; \
 		done; \
 	done
 
@@ -119,8 +121,8 @@ dist: all
 	printf '%s\n' 'Package: gouprobe' 'Version: $(VERSION)' 'Architecture: amd64' 'Section: devel' 'Priority: optional' \
 		'Maintainer: The gouprobe developers' \
 		'Description: function tracer for unmodified programs' \
-		' Traces calls and returns with uprobes, with arguments, results and stacks,' \
-		' into a perf.data file, and shows them as listings, trees, tables and profiles.' >$(STAGE)/deb/DEBIAN/control
+		' Traces calls and returns with patches or uprobes, with arguments, results and' \
+		' stacks, into a perf.data file. Shows them as listings, trees, tables and profiles.' >$(STAGE)/deb/DEBIAN/control
 	dpkg-deb --root-owner-group -Zgzip --build $(STAGE)/deb dist/gouprobe_$(VERSION)_amd64.deb
 
 clean:
