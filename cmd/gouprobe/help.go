@@ -14,8 +14,8 @@ type flagGroup struct{ heading, names string }
 var (
 	tracingGroups = []flagGroup{
 		{"Which processes", "pid tid all-cpus user"},
-		{"Which functions", "func exclude own event object"},
-		{"What to record of a call", "args string-len call-graph stacks returns off-cpu syscalls"},
+		{"Which functions", "func exclude own event object libcalls libcall"},
+		{"What to record of a call", "args string-len deref prototypes call-graph stacks returns off-cpu syscalls"},
 		{"Which calls to keep", "under root depth min-duration where"},
 		{"How long, and how much", "duration max-size keep-last trigger compress"},
 		{"Engine", "engine late attach mmap-pages on-full pack debug-dir"},

@@ -94,7 +94,7 @@ func (l wordList) Set(list string) error { return l.Value.Set(strings.Join(split
 // warnOfLists points out a list that was given to a flag which takes one name each time. Such a flag
 // cannot split at commas, because the names of C++, Rust and Go have them.
 func warnOfLists(cmd *cobra.Command) {
-	for _, name := range []string{"func", "exclude", "under", "object", "event", "del"} {
+	for _, name := range []string{"func", "exclude", "under", "root", "libcall", "object", "event", "del"} {
 		values, _ := cmd.Flags().GetStringArray(name) // none if the command has no such flag
 		for _, text := range values {
 			items := listItems(text)
