@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -22,6 +23,7 @@ type readAhead struct {
 	wholes      int // how many there are, in use or not
 	spareWholes []*wholeBlock
 	spentWholes []*wholeBlock // the batch's values may still be in them
+	spareRuns   []*pair.Run
 }
 
 const (
@@ -134,6 +136,11 @@ func (bs *blocks) release(b *block) {
 
 // recycle is called when no step refers to the blocks that have ended.
 func (bs *blocks) recycle() {
+	for _, w := range bs.spentWholes {
+		if w.run != nil {
+			bs.spareRuns, w.run = append(bs.spareRuns, w.run), nil
+		}
+	}
 	bs.spareWholes, bs.spentWholes = append(bs.spareWholes, bs.spentWholes...), bs.spentWholes[:0]
 }
 

@@ -134,7 +134,7 @@ func (d *Decoder) scan(w *wholeBlock, t *pair.Thread, nextRecord uint64) {
 		return
 	}
 	if w.run == nil {
-		w.run = new(pair.Run)
+		w.run = pop(&d.blocks.spareRuns)
 	}
 	if w.changes != d.changes {
 		w.changes = d.changes

@@ -44,7 +44,7 @@ const (
 // rule is a Form, reduced to what a [Run] compares at each hit. It fills a line of the cache.
 type rule struct {
 	spChange uint64
-	offset   uint64 // from rsp to the position of the call that the hit is about
+	toPos    uint64 // from rsp at the hit before to the position of the call that the hit is about
 	frame    uint64 // from the position of a new call to that of its caller
 	// returnsTo is the return address of a new call, or of the one that is resumed from.
 	returnsTo uint64
@@ -85,7 +85,7 @@ func (r *Run) describe(p *Pairer, space *stackwalk.Process, template int) {
 	f := &r.forms[template]
 	f.Form = r.formOf(template)
 	h, made := &f.Hit, &r.rules[template]
-	*made = rule{action: unusual, spChange: f.SPChange, offset: h.Pos - h.SP, returnsTo: h.Caller, passesBelow: h.Helper}
+	*made = rule{action: unusual, spChange: f.SPChange, toPos: f.SPChange + h.Pos - h.SP, returnsTo: h.Caller, passesBelow: h.Helper}
 	if f.Kind == FormOther {
 		return
 	}
@@ -105,7 +105,7 @@ func (r *Run) describe(p *Pairer, space *stackwalk.Process, template int) {
 		}
 	case FormResumed:
 		if !h.Func.Cover.blindAt(h.Caller - 1 - h.Bias) {
-			made.action, made.offset, made.passesBelow = resumes, made.offset-8, true
+			made.action, made.toPos, made.passesBelow = resumes, made.toPos-8, true
 		}
 	}
 }

@@ -118,7 +118,7 @@ func (r *Run) match(i, to int) int {
 	for ; i < len(hits); i++ {
 		template := hits[i].Template()
 		rule, now := &r.rules[template], clock(hits[i])-clock(template)+clock(i)
-		pos := sp + rule.spChange + rule.offset
+		pos := sp + rule.toPos
 		if rule.action == opens {
 			links := uint8(0)
 			if c.jump == 0 {
@@ -199,8 +199,9 @@ func (r *Run) findShortStretches(limit uint64) {
 // addStretch adds the one whose outermost calls go from one to another.
 func (r *Run) addStretch(from, last int32, inside clock) {
 	first, c := &r.calls[from], &r.calls[last]
+	end := &r.rules[r.hits[c.end.hits()].Template()]
 	r.Stretches = append(r.Stretches, Stretch{
-		First: first.start.hits(), Last: c.end.hits(), SP: c.pos - r.rules[r.hits[c.end.hits()].Template()].offset,
+		First: first.start.hits(), Last: c.end.hits(), SP: c.pos - end.toPos + end.spChange,
 		from: from, to: c.after, parent: c.parent, inside: inside,
 	})
 }

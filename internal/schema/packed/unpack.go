@@ -48,36 +48,27 @@ type link struct {
 	spChange uint64
 	next     uint16 // the template that followed it last
 	pairs    uint16 // of words in its data, counting a last single one
-	rare     bool   // it has a slice or a chain
+	usual    bool   // it is defined, and has no slice or chain
 }
 
 // maxRare bounds the bytes of a block's slices and chains, which can unpack to thousands of times their size.
 const maxRare = 256 << 10
 
-// pairSizes has the size of a pair of words by its first byte. A wrong byte leads past the end of any block.
-var pairSizes = func() (sizes [256]uint32) {
-	for b := range sizes {
-		if sizes[b] = uint32(1 + b&15 + b>>4); b&15 > 8 || b>>4 > 8 {
-			sizes[b] = 1 << 16
-		}
-	}
-	return sizes
-}()
-
 // Unpack decodes the block, and with withData also what its hits have fetched. It reports false if the
 // block is damaged or would take too much memory. The Decoder is then at its start.
 func (u *Unpacked) Unpack(withData bool) bool {
 	u.rewind()
-	u.Hits, u.hasData = slices.Grow(u.Hits[:0], u.left)[:u.left], withData
-	u.Waits, u.rare, u.stacks, u.chains, u.allData, u.links[0] = u.Waits[:0], u.rare[:0], u.stacks[:0], u.chains[:0], u.allData[:0], link{}
-	if withData {
-		u.dataAt = slices.Grow(u.dataAt[:0], u.left)[:u.left]
-	}
+	u.block = slices.Grow(u.block, len(anyBlock{})-len(u.block))
+	u.Hits, u.dataAt, u.hasData = slices.Grow(u.Hits[:0], u.left)[:u.left], slices.Grow(u.dataAt[:0], u.left)[:u.left], withData
+	u.Waits, u.rare, u.stacks, u.chains, u.allData = u.Waits[:0], u.rare[:0], u.stacks[:0], u.chains[:0], u.allData[:0]
+	clear(u.links[:])
 	ok := u.header.Last-u.header.First < 1<<(63-TimeShift)
 	for i := 0; ok && i < len(u.Hits); i++ {
-		if i = u.unpackUsual(i); i < len(u.Hits) {
-			ok = u.unpackOne(i)
+		from := i
+		if i = u.unpackUsual(i); withData {
+			u.unpackData(from, i)
 		}
+		ok = u.Hit.Time-u.header.First <= u.header.Last-u.header.First && (i == len(u.Hits) || u.unpackOne(i))
 	}
 	if !ok {
 		u.rewind()
@@ -85,59 +76,66 @@ func (u *Unpacked) Unpack(withData bool) bool {
 	return ok
 }
 
-// unpackUsual decodes hits from an index on, and returns that of the first which it leaves to unpackOne.
-// That may be damaged, or has a definition, a long pause or rare parts.
+// anyBlock has room for a pair of words at any offset of 16 bits, which spares the bounds checks.
+type anyBlock [1<<16 + padding]byte
+
+// unpackUsual decodes hits from an index on, and returns that of the first which it leaves to unpackOne. That may
+// be damaged, or has a definition, a long pause or rare parts. It notes in dataAt where each hit's data is in the block.
 func (u *Unpacked) unpackUsual(i int) int {
-	block, hits := u.block[:u.end+padding], u.Hits
-	at, last, sp, since := u.at, u.last, u.Hit.SP, u.Hit.Time-u.header.First
-	for ; i < len(hits) && at < u.end; i++ {
-		code := uint64(le.Uint32(block[at:]))
-		number, elapsed, next := u.links[last%Templates].next, code&0xff>>1, at+1
+	block, hits, dataAt := (*anyBlock)(u.block[:len(anyBlock{})]), u.Hits, u.dataAt[:len(u.Hits)]
+	at, last, sp, since := u.at, &u.links[u.last], u.Hit.SP, u.Hit.Time-u.header.First
+	for ; i < len(hits); i++ {
+		code := uint64(le.Uint32(block[uint16(at):]))
+		number, elapsed, next := last.next, code&0xff>>1, at+1
 		if code&mediumCode != 0 {
 			if elapsed, next = code&0xffff>>2, at+2; code&longCode == longCode {
-				number, elapsed, next = uint16(code>>2&extra), code>>14&(2*longTimes-1), at+3
-				if elapsed >= longTimes || int(number) >= len(u.templates) || number == extra {
+				if number, elapsed, next = uint16(code>>2&extra), code>>14&(2*longTimes-1), at+3; elapsed >= longTimes {
 					break
 				}
 			}
 		}
 		l := &u.links[number%Templates]
-		start := next
-		for pairs := l.pairs; pairs > 0 && next <= u.end; pairs-- {
-			next += int(pairSizes[block[next]])
+		dataAt[i] = uint32(next)
+		for range l.pairs {
+			sizes := int(block[uint16(next)])
+			if (sizes&0x77+0x77)&sizes&0x88 != 0 { // one of the two is above 8
+				next = u.end
+			}
+			next += 1 + sizes&15 + sizes>>4
 		}
-		if number == newTemplate || l.rare || next > u.end || since+elapsed > u.header.Last-u.header.First {
+		if !l.usual || next > u.end {
 			break
 		}
-		u.links[last%Templates].next = number
-		at, last, sp, since = next, number, sp+l.spChange, since+elapsed
+		last.next = number
+		at, last, sp, since = next, l, sp+l.spChange, since+elapsed
 		hits[i] = Brief(since<<TimeShift | uint64(number))
-		if u.hasData && l.pairs > 0 {
-			u.keepData(i, &u.templates[number], start)
-		}
 	}
-	u.at, u.last, u.Hit.SP, u.Hit.Time = at, last, sp, u.header.First+since
+	if u.at, u.Hit.SP, u.Hit.Time = at, sp, u.header.First+since; i > 0 {
+		u.last = uint16(hits[i-1].Template())
+	}
 	return i
 }
 
-// keepData decodes the data of a hit, which is at an offset in the block and known to be sound.
-func (u *Unpacked) keepData(i int, t *decoderTemplate, at int) {
-	latest, start := u.data[t.data:t.dataEnd], len(u.allData)
-	all := slices.Grow(u.allData, len(latest))[:start+len(latest)]
-	for out := all[start:]; len(latest) >= 8; latest, out = latest[16:], out[16:] {
-		in := (*[padding]byte)(u.block[at:])
-		m, n := in[0]&15, in[0]>>4
-		first := le.Uint64(latest) ^ le.Uint64(in[1:])&lowBytes[m]
-		le.PutUint64(latest, first)
-		if le.PutUint64(out, first); len(latest) < 16 {
-			break
+// unpackData decodes the data of hits that unpackUsual has found to be sound.
+func (u *Unpacked) unpackData(from, to int) {
+	block, all := (*anyBlock)(u.block[:len(anyBlock{})]), u.allData
+	for i, hit := range u.Hits[from:to] {
+		t := &u.templates[hit.Template()]
+		latest, at := u.data[t.data:t.dataEnd], uint16(u.dataAt[from+i])
+		u.dataAt[from+i] = uint32(len(all))
+		for ; len(latest) >= 8; latest = latest[16:] {
+			m, n := uint16(block[at]&15), uint16(block[at]>>4)
+			word := le.Uint64(latest) ^ le.Uint64(block[at+1:])&lowBytes[m]
+			le.PutUint64(latest, word)
+			if all = le.AppendUint64(all, word); len(latest) < 16 {
+				break
+			}
+			word = le.Uint64(latest[8:]) ^ le.Uint64(block[at+1+m:])&lowBytes[n]
+			le.PutUint64(latest[8:], word)
+			all, at = le.AppendUint64(all, word), at+1+m+n
 		}
-		second := le.Uint64(latest[8:]) ^ le.Uint64(in[1+m:])&lowBytes[n]
-		le.PutUint64(latest[8:], second)
-		le.PutUint64(out[8:], second)
-		at += int(1 + m + n)
 	}
-	u.dataAt[i], u.allData = uint32(start), all
+	u.allData = all
 }
 
 // unpackOne has the Decoder read a hit, and reports whether that is sound and there is room for it.
@@ -150,7 +148,7 @@ func (u *Unpacked) unpackOne(i int) bool {
 	}
 	h, t := &u.Hit, &u.templates[u.last]
 	if len(u.templates) > defined {
-		u.links[u.last] = link{spChange: t.spChange, pairs: uint16((t.dataEnd - t.data + 8) / 16), rare: t.flags&(hasStack|hasChain) != 0}
+		u.links[u.last] = link{spChange: t.spChange, pairs: uint16((t.dataEnd - t.data + 8) / 16), usual: t.flags&(hasStack|hasChain) == 0}
 	}
 	u.links[last].next, u.Hits[i] = u.last, Brief((h.Time-u.header.First)<<TimeShift|uint64(u.last))
 	if u.hasData {
@@ -159,7 +157,7 @@ func (u *Unpacked) unpackOne(i int) bool {
 	if h.Waited != 0 {
 		u.Waits = append(u.Waits, i)
 	}
-	if h.Waited != 0 || u.links[u.last].rare {
+	if h.Waited != 0 || !u.links[u.last].usual {
 		stacks, chains := len(u.stacks), len(u.chains)
 		u.stacks, u.chains = append(u.stacks, h.Stack...), append(u.chains, h.Chain...)
 		u.rare = append(u.rare, rareParts{i, h.Waited, h.BX, u.stacks[stacks:], u.chains[chains:]})
@@ -181,7 +179,7 @@ func (u *Unpacked) Load(i int, h *Hit) {
 	number := u.Hits[i].Template()
 	u.templates[number].fill(h)
 	h.Time, h.Waited, h.BX, h.Data, h.Stack, h.Chain = u.header.First+u.Hits[i].Since(), 0, 0, nil, nil, nil
-	if u.links[number].rare || len(u.Waits) > 0 {
+	if !u.links[number].usual || len(u.Waits) > 0 {
 		if at, found := slices.BinarySearchFunc(u.rare, i, func(r rareParts, i int) int { return r.index - i }); found {
 			r := &u.rare[at]
 			h.Waited, h.BX, h.Stack, h.Chain = r.waited, r.bx, r.stack, r.chain
