@@ -127,7 +127,8 @@ func (d *Decoder) Refill() error {
 	if d.blocks.recycle(); d.Needs.NoMore && !d.blocks.dropped && !d.pairer.HasHidden() {
 		d.blocks.drop()
 	}
-	for len(b.Steps) < batchSize {
+	// A batch also ends with an unpacked block, whose memory the next can then reuse.
+	for len(b.Steps) < batchSize && len(d.blocks.spentWholes) == 0 {
 		if d.kept != nil && d.kept.reading {
 			d.unpackKept()
 			continue
