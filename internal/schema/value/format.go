@@ -20,12 +20,6 @@ func AppendText(dst []byte, v *Value) []byte {
 	if v.pretty != nil {
 		return AppendText(dst, v.pretty)
 	}
-	if v.kind == KindInt && v.flags == 0 { // the usual case, with the fewest calls
-		if v.num < 10 {
-			return append(dst, '0'+byte(v.num))
-		}
-		return digits.AppendInt(dst, int64(v.num))
-	}
 	switch v.kind {
 	case KindInt, KindUint, KindBool, KindFloat:
 		if v.flags&flagHex != 0 {

@@ -3,11 +3,16 @@ package value
 import (
 	"encoding/binary"
 	"slices"
+
+	"github.com/gouprobe/gouprobe/internal/digits"
 )
 
 // Integers decodes a layout that has nothing but integers and addresses, each at a fixed place in a hit's
 // data. Many layouts are such. It gives what [Layout.Decode] gives, with one load for each value.
 type Integers struct {
+	// Tag is for the view that reads the recording, to keep a number of its own in. It starts out 0.
+	Tag uint32
+
 	loads []load
 	size  int // how many bytes of data the loads need
 }
@@ -30,7 +35,7 @@ func (l *Layout) Integers(place func(fetch int) (offset, size int)) *Integers {
 	if l == nil {
 		return nil
 	}
-	made := &Integers{size: 8}
+	made := new(Integers)
 	for i := range l.Nodes {
 		n := &l.Nodes[i]
 		kind, flags := integerKind(n)
@@ -48,7 +53,7 @@ func (l *Layout) Integers(place func(fetch int) (offset, size int)) *Integers {
 		if start < 8*word {
 			return nil // its bits are spread over nine bytes
 		}
-		made.size = max(made.size, offset+size)
+		made.size = max(made.size, offset+size, 8)
 		made.loads = append(made.loads, load{n.Name, word, uint8(8*word + 64 - start - b.Width), uint8(64 - b.Width), kind, flags})
 	}
 	return made
@@ -78,16 +83,48 @@ func integerKind(n *Node) (Kind, flags) {
 // Fits reports whether Decode can take the data. It is false if d is nil.
 func (d *Integers) Fits(data []byte) bool { return d != nil && len(data) >= d.size }
 
+// Size returns how many bytes of data the values need.
+func (d *Integers) Size() int { return d.size }
+
+// Len returns the number of values.
+func (d *Integers) Len() int { return len(d.loads) }
+
+// Name returns the name of value i.
+func (d *Integers) Name(i int) string { return d.loads[i].name }
+
+// Word is like the function [Word] for value i in data, which must fit.
+func (d *Integers) Word(i int, data []byte) (Kind, uint64) {
+	l := &d.loads[i]
+	word := binary.LittleEndian.Uint64(data[l.offset:]) << (l.left & 63)
+	if l.kind == KindInt {
+		return KindInt, uint64(int64(word) >> (l.right & 63))
+	}
+	return l.kind, word >> (l.right & 63)
+}
+
+// AppendText is like the function [AppendText] for value i in data, which must fit.
+func (d *Integers) AppendText(dst []byte, i int, data []byte) []byte {
+	switch kind, n := d.Word(i, data); {
+	case kind == KindPointer && n == 0:
+		return append(dst, "NULL"...)
+	case kind == KindPointer || d.loads[i].flags == flagHex:
+		return appendHex(dst, n)
+	case kind == KindInt:
+		return digits.AppendInt(dst, int64(n))
+	default:
+		return digits.AppendUint(dst, n)
+	}
+}
+
 // Decode returns the values in data, which must fit. It reuses the memory of buf.
 func (d *Integers) Decode(buf []Value, data []byte) []Value {
 	values := slices.Grow(buf[:0], len(d.loads))[:len(d.loads)]
-	for i := range d.loads {
-		l, v := &d.loads[i], &values[i]
-		word := binary.LittleEndian.Uint64(data[l.offset:]) << (l.left & 63)
+	for i := range values {
+		v := &values[i]
 		*v = Value{} // a literal with fields would be built elsewhere and then copied
-		v.Name, v.kind, v.flags, v.num = l.name, l.kind, l.flags, word>>(l.right&63)
-		if l.kind == KindInt {
-			v.num, v.high = uint64(int64(word)>>(l.right&63)), uint64(int64(word)>>63)
+		v.Name, v.flags = d.loads[i].name, d.loads[i].flags
+		if v.kind, v.num = d.Word(i, data); v.kind == KindInt {
+			v.high = uint64(int64(v.num) >> 63)
 		}
 	}
 	return values

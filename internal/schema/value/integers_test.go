@@ -40,7 +40,13 @@ func TestIntegersAgreeWithDecode(t *testing.T) {
 		}
 		fast++
 		used := []Value{Struct("old", []Value{{}}), String("old", "text")}
-		if got, want := integers.Decode(used, data), l.Decode(nil, types, fetched, oneFunc{}); !reflect.DeepEqual(got, want) {
+		want := l.Decode(nil, types, fetched, oneFunc{})
+		for i := range want {
+			if got := integers.AppendText(nil, i, data[:integers.Size()]); string(got) != string(want[i].AppendText(nil)) {
+				t.Fatalf("%+v is shown as %s", want[i], got)
+			}
+		}
+		if got := integers.Decode(used, data); !reflect.DeepEqual(got, want) {
 			t.Fatalf("%+v at %v of %x: got %+v, want %+v", l, spans, data, got, want)
 		}
 	}

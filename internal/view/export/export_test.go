@@ -2,6 +2,7 @@ package export
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"pgregory.net/rapid"
 
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/schema/value"
@@ -178,12 +180,14 @@ func TestPerfettoGivesAWaitItsOwnSlice(t *testing.T) {
 }
 
 // written returns the last packet that write makes, once a first event has been written at time 1000.
-func written(t *testing.T, write func(*packetWriter)) (trace, last []byte) {
+func written(t rapid.TB, write func(*packetWriter)) (trace, last []byte) {
 	var out bytes.Buffer
 	p := newPacketWriter(&out)
 	p.event(instant, 1000, 1, p.named("first"), nil)
-	write(&p)
-	check(t, p.out.Close())
+	write(p)
+	if err := p.out.Close(); err != nil {
+		t.Fatal(err)
+	}
 	_, last = wireField(out.Bytes(), tracePacket)
 	return out.Bytes(), last
 }
@@ -195,6 +199,43 @@ func TestPerfettoTimesMayGoBack(t *testing.T) {
 		}
 	})
 	sameLines(t, timelineOf(trace), []string{"1000 3 first", "1005 3 e", "7 3 e", "1005 3 e", fmt.Sprint(1<<40, " 3 e")})
+}
+
+func TestPerfettoShorthandGivesTheSamePacket(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var (
+			layout value.Layout
+			data   []byte
+		)
+		number := rapid.Custom(func(t *rapid.T) uint64 { return rapid.Uint64().Draw(t, "n") >> rapid.IntRange(0, 63).Draw(t, "shift") })
+		for i := range rapid.IntRange(0, 20).Draw(t, "values") {
+			form := rapid.SampledFrom([]value.Form{value.FormInt, value.FormUint, value.FormHex, value.FormPointer}).Draw(t, "form")
+			layout.Nodes = append(layout.Nodes, value.Node{Name: fmt.Sprint("v", i), Form: form, Bits: []value.Bits{{Fetch: i, Width: 64}}})
+			data = binary.LittleEndian.AppendUint64(data, number.Draw(t, "value"))
+		}
+		integers := layout.Integers(func(fetch int) (int, int) { return 8 * fetch, 8 })
+		kind, names := rapid.ByteRange(sliceBegin, sliceEnd).Draw(t, "kind"), rapid.SampledFrom([]int{0, 200}).Draw(t, "names")
+		time, uuid, name := 990+number.Draw(t, "time")>>1, max(number.Draw(t, "track"), 1), number.Draw(t, "name")
+		packet := func(short bool) []byte {
+			_, last := written(t, func(p *packetWriter) {
+				for i := range names {
+					p.valueNamed(fmt.Sprint("other", i))
+				}
+				p.addLayout(integers)
+				values := integers.Decode(nil, data)
+				if kind == sliceEnd && len(values) == 1 {
+					values[0].Name = "ret"
+				}
+				if !short || !p.shortEvent(kind, time, uuid, name, integers, data) {
+					p.event(kind, time, uuid, &eventNames{id: name}, values)
+				}
+			})
+			return last
+		}
+		if got, want := packet(true), packet(false); !bytes.Equal(got, want) {
+			t.Fatalf("got %x, want %x", got, want)
+		}
+	})
 }
 
 func TestPerfettoShowsAWideIntegerWhole(t *testing.T) {

@@ -30,19 +30,21 @@ type track struct {
 const levelsPerTrack = 500
 
 type timeline struct {
-	packetWriter
+	*packetWriter
+	stream    *stream.Stream
 	processes map[int]*track
 	threads   map[[2]int]*track
 	stacks    map[int]*track       // by Call.Track
 	open      stream.Slots[*track] // nil until the call's slice has begun
 	losses    uint64               // the uuid of their track
+	values    []value.Value        // room for those of a slice's end
 }
 
 // Perfetto writes a trace for ui.perfetto.dev: a slice for each call, and an instant for each other event.
 func Perfetto(w io.Writer, events *stream.Stream) error {
 	t := &timeline{
-		packetWriter: newPacketWriter(w),
-		processes:    map[int]*track{}, threads: map[[2]int]*track{}, stacks: map[int]*track{},
+		packetWriter: newPacketWriter(w), stream: events,
+		processes: map[int]*track{}, threads: map[[2]int]*track{}, stacks: map[int]*track{},
 	}
 	events.Opened = func(c *stream.Call) { *t.open.Of(c) = nil }
 	events.Waited = t.wait
@@ -55,14 +57,14 @@ func (t *timeline) add(e *stream.Event) error {
 	c := e.Selected
 	switch e.Type {
 	case report.TypeCall:
-		t.begin(c, e, e.Args())
+		t.enter(c, e)
 	case report.TypeReturn:
 		t.end(c, e)
 	case report.TypeEvent:
 		if c == nil {
 			t.event(instant, e.Time, t.thread(e).uuid, t.named(e.Name), e.Args())
 		} else {
-			t.event(instant, e.Time, t.begin(c, e, nil).uuid, t.named(e.Name), e.Args())
+			t.event(instant, e.Time, t.begin(c, e).uuid, t.named(e.Name), e.Args())
 		}
 	case report.TypeLost:
 		if t.losses == 0 {
@@ -76,42 +78,53 @@ func (t *timeline) add(e *stream.Event) error {
 // wait gives a wait for the recorder a slice of its own, so that it is in no call's self time.
 // The slices around it keep their true ends, to line up with other threads.
 func (t *timeline) wait(e *stream.Event) {
-	uuid := t.begin(e.Selected, e, nil).uuid
+	uuid := t.begin(e.Selected, e).uuid
 	t.event(sliceBegin, e.Time-e.Count, uuid, t.named("[waiting for the recorder]"), nil)
 	t.event(sliceEnd, e.Time, uuid, t.named(""), nil)
 }
 
-// begin starts the slices of c and of the calls around it that have none yet, and returns their track.
-func (t *timeline) begin(c *stream.Call, e *stream.Event, args []value.Value) *track {
-	on := t.open.Of(c)
-	if *on != nil {
-		return *on
+// enter starts the slice of a call, at its call event.
+func (t *timeline) enter(c *stream.Call, e *stream.Event) {
+	uuid, names := t.place(c, e).uuid, &t.namesOf(c.Func).begin
+	if d, data, ok := t.stream.Integers(); !ok || !t.shortEvent(sliceBegin, c.Start, uuid, names.id, d, data) {
+		t.event(sliceBegin, c.Start, uuid, names, e.Args())
 	}
-	if c.Outer != nil {
-		if *on = *t.open.Of(c.Outer); *on == nil {
-			*on = t.begin(c.Outer, e, nil)
-		}
-		if c.Level%levelsPerTrack == 0 {
-			*on = t.deeper(*on, c.Level)
-		}
-	} else {
-		*on = t.stack(c.Track, e)
+}
+
+// begin returns the track of c. If c had no call event, it starts its slice first.
+func (t *timeline) begin(c *stream.Call, e *stream.Event) *track {
+	if on := *t.open.Of(c); on != nil {
+		return on
 	}
-	if (*on).tid == e.TID && (*on).comm != e.Comm {
+	on := t.place(c, e)
+	if !c.Headless {
+		t.event(sliceBegin, c.Start, on.uuid, &t.namesOf(c.Func).begin, nil)
+	}
+	return on
+}
+
+// place gives a call its track, after it has started the slices around it that have not begun.
+func (t *timeline) place(c *stream.Call, e *stream.Event) (on *track) {
+	if c.Outer == nil {
+		on = t.stack(c.Track, e)
+	} else if on = t.begin(c.Outer, e); c.Level%levelsPerTrack == 0 {
+		on = t.deeper(on, c.Level)
+	}
+	if on.tid == e.TID && on.comm != e.Comm {
 		t.thread(e)
 	}
-	if !c.Headless {
-		t.event(sliceBegin, c.Start, (*on).uuid, &t.namesOf(c.Func).begin, args)
-	}
-	return *on
+	*t.open.Of(c) = on
+	return on
 }
 
 func (t *timeline) end(c *stream.Call, e *stream.Event) {
-	on := *t.open.Of(c)
-	if on == nil {
-		on = t.begin(c, e, nil)
+	uuid := t.begin(c, e).uuid
+	if c.Timed && !c.Headless && c.End == report.EndReturn && c.Waited == 0 && c.OffCPU == (report.OffCPU{}) {
+		if d, data, ok := t.stream.Integers(); ok && t.shortEvent(sliceEnd, e.Time, uuid, 0, d, data) {
+			return
+		}
 	}
-	uuid, values := on.uuid, e.Results()
+	values := append(t.values[:0], e.Results()...)
 	switch {
 	case c.Headless:
 		t.event(instant, e.Time, uuid, t.named(e.Name), values)
@@ -119,17 +132,18 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	case c.End == report.EndOpen: // Perfetto shows a slice without an end as such
 		return
 	case !c.Timed:
-		values = append(values[:len(values):len(values)], value.Bool("untimed", true))
+		values = append(values, value.Bool("untimed", true))
 	}
 	if c.Waited > 0 {
-		values = append(values[:len(values):len(values)], value.Uint("waited_for_recorder_ns", c.Waited))
+		values = append(values, value.Uint("waited_for_recorder_ns", c.Waited))
 	}
 	if c.OffCPU != (report.OffCPU{}) {
-		values = appendOffCPU(values[:len(values):len(values)], c.Call)
+		values = appendOffCPU(values, c.Call)
 	}
 	if c.End != report.EndReturn {
-		values = append(values[:len(values):len(values)], value.Enum("end", int64(c.End), c.End.String()))
+		values = append(values, value.Enum("end", int64(c.End), c.End.String()))
 	}
+	t.values = values
 	t.event(sliceEnd, e.Time, uuid, &t.namesOf(c.Func).end, values)
 }
 

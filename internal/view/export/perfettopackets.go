@@ -87,6 +87,7 @@ type packetWriter struct {
 	events        map[string]*eventNames
 	funcs         []*sliceNames // by Func.Index
 	annotationIDs map[string]uint64
+	layouts       output.Table[namedIntegers]
 }
 
 // eventNames has the numbers that stand for the name of an event, and for those of the values that it had last.
@@ -102,8 +103,9 @@ type valueName struct {
 
 type sliceNames struct{ begin, end eventNames }
 
-func newPacketWriter(w io.Writer) packetWriter {
-	p := packetWriter{out: output.NewBuffer(w), events: map[string]*eventNames{"": {}}, annotationIDs: map[string]uint64{}}
+func newPacketWriter(w io.Writer) *packetWriter {
+	p := &packetWriter{out: output.NewBuffer(w), events: map[string]*eventNames{"": {}}, annotationIDs: map[string]uint64{}}
+	p.out.Expand = p.expand
 	p.packet(message{}.Uint(packetSequenceFlags, flagStateCleared))
 	return p
 }
@@ -171,50 +173,34 @@ func (p *packetWriter) start(time, uuid uint64) {
 	p.packet(message{}.Bytes(packetClockSnapshot, clocks).Bytes(packetDefaults, defaults))
 }
 
+// event writes an event whose values are decoded.
 func (p *packetWriter) event(kind byte, time, uuid uint64, names *eventNames, values []value.Value) {
-	if !p.started {
-		p.start(time, uuid)
-	}
 	for i := range values {
 		if i >= len(names.values) || names.values[i].name != values[i].Name {
 			names.values = append(names.values[:i], p.valueNamed(values[i].Name))
 		}
 	}
-	// Tags of one byte are spelled out from here on, so that several go in one append.
-	const number, nested = 0, 2 // their wire types
-	m := append(message(p.out.B), tracePacket<<3|nested, 0, packetSequenceID<<3|number, 1, packetTimestamp<<3|number)
-	packet := len(m) - 3
-	if time >= p.now {
-		m, p.now = m.Varint(time-p.now), time
-	} else { // a wait is known only at its end, and a slice may begin late; deltaClock cannot go back
-		m = m.Varint(time).Uint(packetClockID, traceClock)
+	if !p.started {
+		p.start(time, uuid)
 	}
-	m = append(m, packetTrackEvent<<3|nested, 0, eventType<<3|number, kind)
-	event := len(m) - 2
-	if uuid != p.defaultTrack {
-		m = append(m, eventTrack<<3|number).Varint(uuid)
+	m, packet := message(p.out.B).Begin(tracePacket)
+	if m = m.Uint(packetSequenceID, 1); time >= p.now {
+		m, p.now = m.Uint(packetTimestamp, time-p.now), time
+	} else { // a wait is known only at its end, and a slice may begin late; deltaClock cannot go back
+		m = m.Uint(packetTimestamp, time).Uint(packetClockID, traceClock)
+	}
+	m, event := m.Begin(packetTrackEvent)
+	if m = m.Uint(eventType, uint64(kind)); uuid != p.defaultTrack {
+		m = m.Uint(eventTrack, uuid)
 	}
 	if names.id != 0 {
-		m = append(m, eventNameRef<<3|number).Varint(names.id)
+		m = m.Uint(eventNameRef, names.id)
 	}
 	for i := range values {
-		m = append(m, eventAnnotations<<3|nested, 0, annotationNameRef<<3|number)
-		start := len(m) - 1
-		m = m.Varint(names.values[i].id)
-		switch kind, n := value.Word(&values[i]); kind {
-		case value.KindInt:
-			m = append(m, annotationInt<<3|number).Varint(n).EndShort(start)
-		case value.KindUint:
-			m = append(m, annotationUint<<3|number).Varint(n).EndShort(start)
-		default:
-			m = annotate(m, &values[i]).End(start)
-		}
+		annotation, start := m.Begin(eventAnnotations)
+		m = annotate(annotation.Uint(annotationNameRef, names.values[i].id), &values[i]).End(start)
 	}
-	if len(m)-packet <= output.MaxShort {
-		p.out.B = m.EndShort(event).EndShort(packet)
-	} else {
-		p.out.B = m.End(event).End(packet)
-	}
+	p.out.B = m.End(event).End(packet)
 }
 
 // annotate appends what follows the name in a value's annotation.

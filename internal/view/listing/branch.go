@@ -31,8 +31,8 @@ type branch struct {
 // treeBuilder turns the events of branches into their lines.
 type treeBuilder struct {
 	treeLayout
+	plainTree
 	fold    bool
-	plain   bool // lines are neither folded nor fitted, so calls need no nodes
 	nodes   nodePool
 	holding []*branch // all that hold nodes, and maybe more
 	unfreed int       // the memory that makeRoom could not free
@@ -46,7 +46,10 @@ type treeBuilder struct {
 func (t *treeBuilder) init(p page, emit func(*branch, []byte) error) {
 	t.treeLayout.init(p)
 	t.fold, t.emit = p.Fold || p.Terminal.Width > 0 && !p.NoFold, emit
-	t.plain = !t.fold && t.width == 0
+	if t.plain = !t.fold && t.width == 0; t.plain {
+		t.short = new(shorthand)
+		t.out.Expand = t.short.expand
+	}
 }
 
 // add takes a call, a return or another event of br.

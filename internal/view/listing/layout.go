@@ -33,9 +33,8 @@ type treeLayout struct {
 	page
 	width       int // that lines are fitted to, or 0
 	indentLimit int
-	secondWidth int      // of the seconds in a time stamp; 0 before the first line
-	funcs       []string // the names as they are shown where there is room, by Func.Index; "" until needed
-	fittedFuncs output.Cache[fittedFunc]
+	secondWidth int // of the seconds in a time stamp; 0 before the first line
+	funcs       output.Cache[fittedFunc]
 	rails       []rail // of the cycles around the line, outermost first
 }
 
@@ -55,7 +54,7 @@ func (l *treeLayout) init(p page) {
 	if !p.FullNames {
 		l.width = p.Terminal.Width
 	}
-	l.fittedFuncs.Render = l.renderFunc
+	l.funcs.Render = l.renderFunc
 }
 
 func (l *treeLayout) renderFunc(b []byte, f fittedFunc) []byte {
@@ -262,16 +261,7 @@ func (l *treeLayout) appendEvent(b []byte, n *node, most limits) []byte {
 }
 
 func (l *treeLayout) appendFunc(b []byte, fn *report.Func, width int) []byte {
-	if width > 0 {
-		return l.fittedFuncs.Append(b, fittedFunc{fn, width}, fn.Index+31*width)
-	}
-	for fn.Index >= len(l.funcs) {
-		l.funcs = append(l.funcs, "")
-	}
-	if l.funcs[fn.Index] == "" {
-		l.funcs[fn.Index] = string(l.renderFunc(nil, fittedFunc{fn, 0}))
-	}
-	return append(b, l.funcs[fn.Index]...)
+	return l.funcs.Append(b, fittedFunc{fn, width}, fn.Index+31*width)
 }
 
 // appendRepeats says how many calls a folded line stands for, and how long the slowest took if that is

@@ -1,14 +1,21 @@
 package listing
 
 import (
-	"github.com/gouprobe/gouprobe/internal/schema/value"
-	"github.com/gouprobe/gouprobe/internal/view/output"
+	"encoding/binary"
+
 	"github.com/gouprobe/gouprobe/internal/view/stream"
 	"github.com/gouprobe/gouprobe/report"
 )
 
 // A plain tree is one whose lines are neither folded nor fitted to a terminal. That is how millions of
-// calls go to a file or a pipe. Its calls become text at once, and that is the text which their nodes would give.
+// calls go to a file or a pipe. Its calls become [shorthand] at once, for the text that their nodes would give.
+
+// plainTree is the part of a treeBuilder for such a tree.
+type plainTree struct {
+	plain       bool
+	short       *shorthand
+	funcNumbers []uint32 // the indexes in short.funcs, by Func.Index; 0 until needed
+}
 
 // lastCall is the call that a branch of a plain tree has entered last. The branch counts it as written,
 // but its line waits for the next event, which tells whether it is a leaf.
@@ -26,11 +33,16 @@ func (t *treeBuilder) enterPlain(b []byte, br *branch, e *stream.Event) []byte {
 	if br.last.held {
 		b = t.appendLastOpening(b, br)
 	}
-	text := append(t.appendFunc(br.last.text[:0], c.Func, 0), '(')
-	if args := e.Args(); len(args) > 0 {
-		text = AppendValues(text, args, ", ")
+	text := binary.LittleEndian.AppendUint32(append(br.last.text[:0], shortFunc), t.numberOf(c.Func))
+	switch integers, data, ok := t.events.Integers(); {
+	case !ok:
+		text = append(AppendValues(append(text, '('), e.Args(), ", "), ')')
+	case integers == nil:
+		text = append(text, "()"...)
+	default:
+		text = t.short.appendIntegers(text, shortArgs, integers, data)
 	}
-	br.last.held, br.last.time, br.last.text = true, t.time(e), append(text, ')')
+	br.last.held, br.last.time, br.last.text = true, t.time(e), text
 	br.written++
 	return b
 }
@@ -51,12 +63,15 @@ func (t *treeBuilder) leavePlain(b []byte, br *branch, e *stream.Event) []byte {
 		br.last.held = false
 		b = append(t.appendPlainMargin(b, br.last.time, c.Dur, c.Timed, br.written), br.last.text...)
 	} else {
-		b = t.appendFunc(append(t.appendPlainMargin(b, t.time(e), c.Dur, c.Timed, br.written), "} "...), c.Func, 0)
+		b = t.appendPlainMargin(b, t.time(e), c.Dur, c.Timed, br.written)
+		b = binary.LittleEndian.AppendUint32(append(b, '}', ' ', shortFunc), t.numberOf(c.Func))
 	}
-	if results := e.Results(); len(results) == 1 {
-		b = value.AppendText(append(b, " = "...), &results[0])
-	} else if len(results) > 1 {
-		b = append(AppendValues(append(b, " = ("...), results, ", "), ')')
+	switch integers, data, ok := t.events.Integers(); {
+	case ok && integers == nil:
+	case ok && integers.Len() == 1:
+		b = t.short.appendIntegers(b, shortResult, integers, data)
+	default:
+		b = appendReturned(b, e.Results())
 	}
 	if c.End != report.EndReturn {
 		b = t.appendRemark(b, c.End.String())
@@ -69,13 +84,19 @@ func (t *treeBuilder) leavePlain(b []byte, br *branch, e *stream.Event) []byte {
 
 // appendPlainMargin appends all that comes before a call's name.
 func (t *treeBuilder) appendPlainMargin(b []byte, time, ns uint64, timed bool, level int) []byte {
-	if t.Timestamps || t.Terminal.Color || level > maxIndent {
+	if t.Timestamps || t.Terminal.Color || uint(level) > maxIndent {
 		return t.appendIndent(t.appendDuration(t.appendStamp(b, time, true), ns, timed), level)
 	}
-	if timed { // the usual case, with fewer calls
-		b = append(output.AppendPaddedDuration(b, ns, durationWidth), " | "...)
-	} else {
-		b = append(b, "          | "...)
+	return appendShortMargin(b, ns, timed, level)
+}
+
+func (t *treeBuilder) numberOf(fn *report.Func) uint32 {
+	if fn.Index < len(t.funcNumbers) && t.funcNumbers[fn.Index] != 0 {
+		return t.funcNumbers[fn.Index]
 	}
-	return output.AppendSpaces(b, 2*level)
+	for fn.Index >= len(t.funcNumbers) {
+		t.funcNumbers = append(t.funcNumbers, 0)
+	}
+	t.funcNumbers[fn.Index] = t.short.funcs.Add(string(t.renderFunc(nil, fittedFunc{fn, 0})))
+	return t.funcNumbers[fn.Index]
 }

@@ -89,13 +89,18 @@ func appendShortName(b []byte, name string) []byte {
 // AppendResults appends " = " and what a call returned, if anything, and then the outputs of a library call.
 func AppendResults(b []byte, results []report.Value) []byte {
 	results, outputs := value.SplitOutputs(results)
-	if len(results) == 1 {
-		b = value.AppendText(append(b, " = "...), &results[0])
-	} else if len(results) > 1 {
-		b = append(AppendValues(append(b, " = ("...), results, ", "), ')')
-	}
-	if len(outputs) > 0 {
+	if b = appendReturned(b, results); len(outputs) > 0 {
 		b = AppendValues(append(b, ", "...), outputs, ", ")
+	}
+	return b
+}
+
+// appendReturned appends " = " and one value without its name, or several in parentheses. No values take no text.
+func appendReturned(b []byte, values []report.Value) []byte {
+	if len(values) == 1 {
+		b = value.AppendText(append(b, " = "...), &values[0])
+	} else if len(values) > 1 {
+		b = append(AppendValues(append(b, " = ("...), values, ", "), ')')
 	}
 	return b
 }

@@ -1,0 +1,19 @@
+package decode
+
+import "github.com/gouprobe/gouprobe/internal/schema/value"
+
+// Integers returns the values of the current step undecoded, if they are plain integers: their decoder, and the
+// data that it needs. If the step has no values, the decoder is nil. For other values, ok is false.
+func (b *Batch) Integers() (d *value.Integers, data []byte, ok bool) {
+	if b.Current.Detail == 0 {
+		return nil, nil, true
+	}
+	source, raw := b.sourceOf(b.Current)
+	switch {
+	case source == nil:
+		return nil, nil, true
+	case !source.integers.Fits(raw):
+		return nil, nil, false
+	}
+	return source.integers, raw[:source.integers.Size()], true
+}
