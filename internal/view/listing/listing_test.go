@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/gouprobe/gouprobe/internal/view/output"
 	"github.com/gouprobe/gouprobe/unwind"
 )
 
@@ -40,7 +41,9 @@ func TestSpoolKeepsTextsApart(t *testing.T) {
 	for i := range texts {
 		var got []byte
 		err := s.replay(&texts[i], func(piece []byte) error {
-			got = append(got, piece...)
+			if got = append(got, piece...); len(piece) > output.ChunkSize+5000 {
+				t.Errorf("a piece has %d bytes", len(piece))
+			}
 			return nil
 		})
 		if err != nil || !bytes.Equal(got, want[i]) {

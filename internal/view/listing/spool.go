@@ -3,6 +3,7 @@ package listing
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/view/output"
 )
@@ -17,10 +18,11 @@ type spool struct {
 	held     int
 }
 
-// spooled is one text: its extents in the file, then its tail.
+// spooled is one text: its extents in the file, then its tail. Both are in pieces of about output.ChunkSize,
+// so that the output's buffers stay small. A piece ends where an addition did, which keeps shorthand whole.
 type spooled struct {
 	extents []extent
-	tail    []byte
+	tail    [][]byte
 }
 
 type extent struct {
@@ -35,7 +37,11 @@ func (s *spool) add(text *spooled, more []byte) (err error) {
 	if text.tail == nil {
 		s.inMemory = append(s.inMemory, text)
 	}
-	text.tail = append(text.tail, more...)
+	if last := len(text.tail) - 1; last >= 0 && len(text.tail[last]) < output.ChunkSize {
+		text.tail[last] = append(text.tail[last], more...)
+	} else {
+		text.tail = append(text.tail, slices.Clone(more))
+	}
 	if s.held += len(more); s.held < spoolMemory {
 		return nil
 	}
@@ -45,21 +51,24 @@ func (s *spool) add(text *spooled, more []byte) (err error) {
 		}
 	}
 	for _, t := range s.inMemory {
-		if _, err := s.file.Write(t.tail); err != nil {
-			return fmt.Errorf("keeping other threads' trees: %w; set TMPDIR to a folder with room, or use --tid", err)
+		for _, piece := range t.tail {
+			if _, err := s.file.Write(piece); err != nil {
+				return fmt.Errorf("keeping other threads' trees: %w; set TMPDIR to a folder with room, or use --tid", err)
+			}
+			t.extents = append(t.extents, extent{s.size, len(piece)})
+			s.size += int64(len(piece))
 		}
-		t.extents = append(t.extents, extent{s.size, len(t.tail)})
-		s.size += int64(len(t.tail))
 		t.tail = nil
 	}
 	s.inMemory, s.held = s.inMemory[:0], 0
 	return nil
 }
 
-// replay hands the text to use, piece by piece.
+// replay hands the text to use, piece by piece. A piece is valid until use returns.
 func (s *spool) replay(text *spooled, use func([]byte) error) error {
+	var piece []byte
 	for _, e := range text.extents {
-		piece := make([]byte, e.size)
+		piece = slices.Grow(piece[:0], e.size)[:e.size]
 		if _, err := s.file.ReadAt(piece, e.offset); err != nil {
 			return err
 		}
@@ -67,10 +76,12 @@ func (s *spool) replay(text *spooled, use func([]byte) error) error {
 			return err
 		}
 	}
-	if len(text.tail) == 0 {
-		return nil
+	for _, piece := range text.tail {
+		if err := use(piece); err != nil {
+			return err
+		}
 	}
-	return use(text.tail)
+	return nil
 }
 
 func (s *spool) close() {

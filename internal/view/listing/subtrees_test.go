@@ -23,13 +23,14 @@ func TestSubtreesArePartsOfTheTree(t *testing.T) {
 	var inside []int // how many calls each holds, itself included
 	var index stream.Slots[int]
 	_ = events.Each(func(e *stream.Event) error {
-		if e.Type == report.TypeCall {
+		switch e.Type {
+		case report.TypeCall:
 			*index.Of(e.Selected) = len(calls)
 			calls, inside = append(calls, ChosenCall{ID: IDOf(e.Call), Heading: e.Func.Name}), append(inside, 0)
 			for c := e.Selected; c != nil; c = c.Outer {
 				inside[*index.Of(c)]++
 			}
-		} else if e.Type == report.TypeReturn {
+		case report.TypeReturn:
 			calls[*index.Of(e.Selected)].End = e.Time
 		}
 		return nil
