@@ -23,6 +23,7 @@ func (b *bench) readingSQLite() {
 // readBoth measures the views on the recordings of a command. tenth makes about a tenth of its calls.
 func (b *bench) readBoth(program string, command, tenth []string) {
 	calls, fewer := b.writtenCalls(b.patched("read.data", nil, command...)), b.writtenCalls(b.patched("tenth.data", nil, tenth...))
+	b.patched("bare.data", []string{"--args", "none"}, command...) // uftrace's has no values either
 	b.uftrace("uftrace.data", nil, command...)
 	b.row(fmt.Sprintf("**reading %s**", program), fmt.Sprintf("%.1f million calls", calls/1e6),
 		"uftrace", fmt.Sprintf("%.1f million calls", b.uftraceCalls("uftrace.data")/1e6), "", "", true)
@@ -30,6 +31,7 @@ func (b *bench) readBoth(program string, command, tenth []string) {
 	uftrace := func(args ...string) []string {
 		return slices.Concat([]string{"uftrace"}, args, []string{"--no-pager", "-d", b.path("uftrace.data")})
 	}
+	const withSums, withValues = 8, 4 // how many times as fast such a view is to be
 	var wholeTree series
 	for _, row := range []struct {
 		work   string
@@ -38,12 +40,12 @@ func (b *bench) readBoth(program string, command, tenth []string) {
 		theirs []string
 		faster float64
 	}{
-		{"`report`", []string{"report"}, "`uftrace report`", uftrace("report"), 8},
-		{"`report --graph`", []string{"report", "--graph"}, "`uftrace graph`", uftrace("graph"), 8},
-		{"`pprof`", []string{"pprof", "-o", os.DevNull}, "`uftrace dump --flame-graph`", uftrace("dump", "--flame-graph"), 8},
-		{"the flame graph", []string{"export", "--format", "flamegraph", "-o", os.DevNull}, "the same", uftrace("dump", "--flame-graph"), 8},
-		{"`script --tree`", []string{"script", "--tree", "--no-fold"}, "`uftrace replay`", uftrace("replay"), 4},
-		{"the Perfetto timeline", []string{"export", "--format", "perfetto", "-o", os.DevNull}, "`uftrace dump --chrome`", uftrace("dump", "--chrome"), 4},
+		{"`report`", []string{"report"}, "`uftrace report`", uftrace("report"), withSums},
+		{"`report --graph`", []string{"report", "--graph"}, "`uftrace graph`", uftrace("graph"), withSums},
+		{"`pprof`", []string{"pprof", "-o", os.DevNull}, "`uftrace dump --flame-graph`", uftrace("dump", "--flame-graph"), withSums},
+		{"the flame graph", []string{"export", "--format", "flamegraph", "-o", os.DevNull}, "the same", uftrace("dump", "--flame-graph"), withSums},
+		{"`script --tree`", []string{"script", "--tree", "--no-fold"}, "`uftrace replay`", uftrace("replay"), withValues},
+		{"the Perfetto timeline", []string{"export", "--format", "perfetto", "-o", os.DevNull}, "`uftrace dump --chrome`", uftrace("dump", "--chrome"), withValues},
 	} {
 		r := b.read(3, b.view(row.view[0], "read.data", row.view[1:]...), row.theirs, b.view(row.view[0], "tenth.data", row.view[1:]...))
 		b.compare(row.work, " s", r[0].seconds, row.peer, r[1].seconds, 1/row.faster)
@@ -51,9 +53,15 @@ func (b *bench) readBoth(program string, command, tenth []string) {
 		if row.view[0] == "script" {
 			wholeTree = r[0].seconds
 		}
+		if row.faster == withValues {
+			bare := b.read(3, b.view(row.view[0], "bare.data", row.view[1:]...))[0]
+			b.compare(row.work+", recorded with `--args none`", " s", bare.seconds, "the same", r[1].seconds, 1/row.faster)
+		}
 	}
-	b.compare("the Perfetto timeline, size", " MB", b.printed(b.view("export", "read.data", "--format", "perfetto", "-o", "-")),
-		"`uftrace dump --chrome`", b.printed(uftrace("dump", "--chrome")), 0.25)
+	size := func(file string) series { return b.printed(b.view("export", file, "--format", "perfetto", "-o", "-")) }
+	chrome := b.printed(uftrace("dump", "--chrome"))
+	b.compare("the Perfetto timeline's size", " MB", size("read.data"), "`uftrace dump --chrome`", chrome, 0.25)
+	b.compare("the same, recorded with `--args none`", " MB", size("bare.data"), "the same", chrome, 0.25)
 	b.readHundredths(wholeTree)
 }
 
