@@ -128,22 +128,20 @@ func withOddHits(t *testing.T, path string, seed uint64) string {
 		header, _ := d.Reset(rec.Sample.Raw[8:])
 		e.Reset(header.Size*9/10, 0)
 		for fits := true; fits && d.Next(); {
-			switch hit := d.Hit; random.IntN(400) {
+			hit := d.Hit
+			switch random.IntN(400) {
 			case 0:
+				continue
 			case 1:
-				fits = e.Add(&hit) && e.Add(&hit)
+				e.Add(&hit)
 			case 2:
 				hit.SP += 16*random.Uint64N(5) - 32
-				fits = e.Add(&hit)
 			case 3:
 				hit.Word += random.Uint64N(64)
-				fits = e.Add(&hit)
 			case 4:
 				hit.Waited = random.Uint64N(200)
-				fits = e.Add(&hit)
-			default:
-				fits = e.Add(&hit)
 			}
+			fits = e.Add(&hit)
 		}
 		if block, h := e.Finish(); h.Hits > 0 && h.Size <= header.Size {
 			copy(data[bytes.Index(data, rec.Sample.Raw[8:][:header.Size]):], block)
