@@ -172,6 +172,9 @@ func visit(t testing.TB, o Options) (*Planner, addr.Virt) {
 }
 
 func TestFieldsAreAsPerfDefinesThem(t *testing.T) {
+	if os.Geteuid() != 0 {
+		testenv.Missing(t, "perf gives a pointer the type x64 only where it may read tracefs, which takes root")
+	}
 	p, pc := visit(t, Options{UnboundedStrings: true})
 	exprs := []string{"p", "p->id", "n=p->next->in.x", "a[2]", "p->name:string", "state:u8", "x=%cx:u16"}
 	c, names, err := p.At(pc, AtEntry, exprs)
