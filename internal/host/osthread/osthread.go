@@ -9,18 +9,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Run runs f on a thread of its own, and returns once that thread is gone.
+// Run runs f on a thread of its own, and returns once that thread is gone. The thread has no children,
+// so a tracer that waits there cannot collect a process that other code has started.
 func Run(f func()) {
 	finished := make(chan int)
 	go func() {
 		runtime.LockOSThread() // Go ends a thread whose goroutine ends locked
-		if tid := unix.Gettid(); tid != os.Getpid() {
+		if tid := unix.Gettid(); tid != os.Getpid() && !hasChildren() {
 			f()
 			finished <- tid
 			return
 		}
-		// This is the main thread, which Go never ends. While it is locked here, the next try gets
-		// another thread.
+		// Go never ends the main thread. While this one is locked here, the next try gets another.
 		defer runtime.UnlockOSThread()
 		Run(f)
 		close(finished)
@@ -30,4 +30,10 @@ func Run(f func()) {
 			time.Sleep(20 * time.Microsecond)
 		}
 	}
+}
+
+// hasChildren reports whether the calling thread has started a process that has not been collected.
+func hasChildren() bool {
+	const justLook = unix.WEXITED | unix.WNOHANG | unix.WNOWAIT | unix.WALL | unix.WNOTHREAD
+	return unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), justLook, nil) == nil
 }
