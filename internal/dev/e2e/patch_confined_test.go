@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,7 +32,9 @@ func TestRunningProcessThatCannotBePatchedIsLeftAlone(t *testing.T) {
 		s := startServer(t, confinedServer(t))
 		s.do(command)
 		expectRefusal(t, s.pid, cause)
-		expectRestored(t, s.pid)
+		if command != becomeSecret || os.Geteuid() == 0 { // else the test may not look either
+			expectRestored(t, s.pid)
+		}
 		s.do("call 10", "threads 2")
 		s.endUnharmed()
 	}
