@@ -6,6 +6,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/read/pair"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
+	"github.com/gouprobe/gouprobe/internal/schema/value"
 )
 
 // wholeBlock is a block that is unpacked all at once, so that pairing can take stretches of its hits.
@@ -33,6 +34,9 @@ type templateSource struct {
 	site   *site
 	values *valueSource // the site's inData
 	size   int          // of the data
+	// integers are those of values, if the data fits them. They need so much of it.
+	integers    *value.Integers
+	integerSize int
 }
 
 // wholeHit is a hit of a wholeBlock.
@@ -156,7 +160,10 @@ func (d *Decoder) formOf(w *wholeBlock, t *pair.Thread, template int) (f pair.Fo
 	if more := template + 1 - len(w.sources); more > 0 {
 		w.sources = append(w.sources, make([]templateSource, more)...)
 	}
-	w.sources[template] = templateSource{s, s.inData, size}
+	w.sources[template] = templateSource{site: s, values: s.inData, size: size}
+	if s.inData != nil && s.inData.integers != nil && s.inData.integers.Size() <= size {
+		w.sources[template].integers, w.sources[template].integerSize = s.inData.integers, s.inData.integers.Size()
+	}
 	h := &f.Hit
 	h.Thread, h.Func, h.Pos, h.SP, h.Bias, h.Helper = t, &s.fn.traced, hit.SP+s.pushed, hit.SP, hit.IP-s.addr, s.helper
 	switch {

@@ -132,11 +132,21 @@ func (r *Run) match(i, to int) int {
 			if uint32(count) >= maxNested {
 				break
 			}
-			c = &calls[count]
-			c.start, c.end, c.inside, c.pos, c.key = now, 0, 0, pos, rule.key
-			c.parent, c.template, c.jump, c.links, c.returned = innermost, uint16(template), 0, links, false
-			innermost = count
+			made := &calls[count]
+			made.start, made.end, made.inside, made.pos, made.key = now, 0, 0, pos, rule.key
+			made.parent, made.template, made.jump, made.links, made.returned = innermost, uint16(template), 0, links, false
 			count++
+			if i+1 < len(hits) && links == 0 { // most calls return at once
+				template := hits[i+1].Template()
+				if ret := &r.rules[template]; ret.in == rule.key && ret.action == closes && rule.spChange+ret.toPos == rule.toPos {
+					i++
+					made.end, made.after, made.returned = clock(hits[i])-clock(template)+clock(i), count, true
+					c.inside += made.end - now
+					sp += rule.spChange + ret.spChange
+					continue
+				}
+			}
+			c, innermost = made, count-1
 		} else if pos != c.pos || rule.action == passes {
 			// A call at this position could only be a fiber's, and no fiber has so small a stack.
 			if rule.action != passes && (!rule.passesBelow || rule.action == unusual || c.pos-pos >= minStack) {

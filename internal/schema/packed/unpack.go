@@ -106,7 +106,9 @@ func (u *Unpacked) unpackUsual(i int) int {
 		if !l.usual || next > u.end {
 			break
 		}
-		last.next = number
+		if last.next != number { // a store at each hit would hold up the loads of the next
+			last.next = number
+		}
 		at, last, sp, since = next, l, sp+l.spChange, since+elapsed
 		hits[i] = Brief(since<<TimeShift | uint64(number))
 	}
@@ -193,7 +195,7 @@ func (u *Unpacked) Data(i int) []byte {
 	return u.DataOfSize(i, int(t.dataEnd-t.data))
 }
 
-// DataOfSize is Data for a caller that knows the size.
+// DataOfSize is Data for a caller that knows the size, or needs only so much of it.
 func (u *Unpacked) DataOfSize(i, size int) []byte {
 	if size == 0 {
 		return nil
