@@ -104,7 +104,8 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 		mem, err = s.openMemory()
 	}
 	if err != nil {
-		if !s.isGone() {
+		// In the middle of another thread's exec, the id is missing for a moment and then has the old memory again (de_thread).
+		if !errors.Is(err, unix.ESRCH) && !errors.Is(err, os.ErrNotExist) && !s.isGone() {
 			e.warn("libraries that %s loads are not traced: %v", names.Escape(procfs.Comm(s.tid)), explainPtrace(s.pid, false, err))
 		}
 		return nil
