@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	pprof "github.com/google/pprof/profile"
+
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
@@ -182,6 +184,21 @@ func TestSumsAndSkipsChangeNoView(t *testing.T) {
 			return table.SlowestTrees(w, src, 3, listing.Options{})
 		},
 		"tree": func(w io.Writer, src stream.Source) error { return listing.Tree(w, src, listing.Options{}) },
+		"pprof's duration": func(w io.Writer, src stream.Source) error {
+			events, err := stream.Open(src)
+			if err != nil {
+				return err
+			}
+			var encoded bytes.Buffer
+			if err := profile.Pprof(&encoded, events); err != nil {
+				return err
+			}
+			p, err := pprof.Parse(&encoded)
+			if err == nil {
+				_, err = fmt.Fprint(w, p.DurationNanos)
+			}
+			return err
+		},
 		"folded": func(w io.Writer, src stream.Source) error {
 			events, err := stream.Open(src)
 			if err != nil {
@@ -194,6 +211,7 @@ func TestSumsAndSkipsChangeNoView(t *testing.T) {
 	for i, filter := range []stream.Filter{
 		{}, {Time: inside}, {Time: first}, {MinDuration: time.Microsecond}, {MinDuration: 300, Time: inside}, {Where: where, Time: inside},
 		{Funcs: []string{"any", "p?ng"}, Depth: 5}, {Under: []string{"sized"}}, {Root: []string{"any"}, MinDuration: 500, Time: first},
+		{Root: []string{"sized"}, Time: inside}, {Own: true, Time: inside}, {Funcs: []string{"ping"}, Time: inside},
 	} {
 		for name, view := range views {
 			var shown [2]strings.Builder

@@ -13,7 +13,8 @@ var OfReader func(reader any) *Decoder
 
 // Needs say which steps a consumer can do without. It may get them all the same. The zero value needs all.
 type Needs struct {
-	// Spans, unless it is nil, has the times at which the calls that it needs begin. They are in order, and apart.
+	// Spans, unless it is nil, has the times at which the calls that it needs begin. They are in order and
+	// do not overlap. No sum has calls of two.
 	Spans []Span
 	// MinDuration is the least, in ns, of the timed calls that it needs.
 	MinDuration uint64

@@ -6,8 +6,8 @@ import (
 )
 
 // Sum says that the steps of a call stand for several: those of a stretch that have the same function, the same
-// stack and the same path of calls around them. The steps' durations and overheads are sums, and their times
-// say nothing more than that.
+// stack and the same path of calls around them. The steps' durations and overheads are sums, and the last
+// of the calls ends at the time of the leaving step.
 type Sum struct {
 	Durations []uint64 // of each call, if they were asked for
 	calls     uint64
@@ -42,6 +42,7 @@ type summer struct {
 // sumPath is the calls of one Sum.
 type sumPath struct {
 	dur, self, overhead, selfOverhead uint64
+	end                               clock // of its last call
 
 	key   uint32
 	calls uint32
@@ -54,7 +55,8 @@ type sumPath struct {
 
 // Sum takes a stretch, and makes the steps of one call for each [Sum].
 func (p *Pairer) Sum(r *Run, s *Stretch, t *Thread, cost uint64, withDurations bool) {
-	end, m, b := p.begin(r, s, t, cost), &p.summer, &p.batch
+	p.Tell(r, s, t, cost) // for enterNested and leaveNested
+	m, b := &p.summer, &p.batch
 	m.merge(r, s, cost)
 	var durations []uint64
 	if withDurations {
@@ -69,11 +71,11 @@ func (p *Pairer) Sum(r *Run, s *Stretch, t *Thread, cost uint64, withDurations b
 		b.Sums = append(b.Sums, sum)
 		step := p.emit(KindEnter, t)
 		p.enterNested(step, &r.calls[own.first])
-		step.Time, step.Waited = end-own.dur, uint64(len(b.Sums))
+		step.Time, step.Waited = r.first+own.end.ns()-own.dur, uint64(len(b.Sums))
 		for i = own.firstChild; i == 0 && own != &m.paths[0]; own = &m.paths[own.parent] {
 			step := p.emit(KindLeave, t)
 			p.leaveNested(step, &r.calls[own.first])
-			step.Time, step.Self, step.Overhead, step.SelfOverhead = end, own.self, own.overhead, own.selfOverhead
+			step.Time, step.Self, step.Overhead, step.SelfOverhead = r.first+own.end.ns(), own.self, own.overhead, own.selfOverhead
 			i = own.next
 		}
 	}
@@ -100,7 +102,7 @@ func (m *summer) merge(r *Run, s *Stretch, cost uint64) {
 		own.self += self
 		own.overhead += overhead
 		own.selfOverhead += selfOverhead
-		c.sum = int32(n)
+		own.end, c.sum = c.end, int32(n)
 	}
 }
 

@@ -25,20 +25,16 @@ type level struct {
 	stack *stackwalk.Stack
 }
 
-// begin takes a stretch, and returns the time of its last hit.
-func (p *Pairer) begin(r *Run, s *Stretch, t *Thread, cost uint64) (end uint64) {
-	around, end := p.take(r, s, t, cost)
+// Tell takes a stretch whose steps are all wanted. [Pairer.TellMore] makes them, and nothing else may come in between.
+func (p *Pairer) Tell(r *Run, s *Stretch, t *Thread, cost uint64) {
+	around, _ := p.take(r, s, t, cost)
 	w := &p.teller
 	w.run, w.stretch, w.thread, w.cost, w.next, w.innermost, w.depth = r, *s, t, cost, s.from, s.parent, 0
 	if len(w.levels) == 0 {
 		w.levels = []level{{}}
 	}
 	w.levels[0] = level{around.slot, around.stack}
-	return end
 }
-
-// Tell takes a stretch whose steps are all wanted. [Pairer.TellMore] makes them, and nothing else may come in between.
-func (p *Pairer) Tell(r *Run, s *Stretch, t *Thread, cost uint64) { p.begin(r, s, t, cost) }
 
 // TellMore fills an empty batch with at most so many steps, and reports whether the stretch has more.
 // The Detail of each is the index of its hit, plus one.

@@ -59,8 +59,8 @@ func (s *Stream) stateNeeds() {
 		}
 	}
 	if s.from > 0 || s.to < math.MaxUint64 {
-		if n.Spans = []Span{{From: s.from, To: s.to}}; inside {
-			n.Spans[0].To = math.MaxUint64
+		if n.Spans = []Span{{From: s.from, To: s.to}}; inside && s.to < math.MaxUint64 {
+			n.Spans = append(n.Spans, Span{From: s.to + 1, To: math.MaxUint64})
 		}
 	}
 	s.decoder.Needs = n
