@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
-	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 func TestCallsOfImportsEqualObjdumps(t *testing.T) {
@@ -22,10 +22,7 @@ func TestCallsOfImportsEqualObjdumps(t *testing.T) {
 				want[m[1]] = m[2]
 			}
 		}
-		f, err := objfile.Open(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		f := testobj.Open(t, path)
 		got := map[string]string{}
 		for _, im := range flow.New(f).Imports(func(name string) bool { return name != startup }) {
 			for _, call := range im.Calls {
@@ -34,7 +31,7 @@ func TestCallsOfImportsEqualObjdumps(t *testing.T) {
 				}
 			}
 		}
-		if _ = f.Close(); len(want) < 100 || !maps.Equal(got, want) {
+		if len(want) < 100 || !maps.Equal(got, want) {
 			t.Errorf("%s: %d calls, and objdump has %d", program, len(got), len(want))
 		}
 	}

@@ -9,20 +9,11 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
-func openForTest(t *testing.T, path string) *objfile.File {
-	t.Helper()
-	f, err := objfile.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.Close() })
-	return f
-}
-
 func TestPreloadChangesNoBody(t *testing.T) {
-	f := openForTest(t, testenv.Tool(t, "ls"))
+	f := testobj.Open(t, testenv.Tool(t, "ls"))
 	plain, preloaded := New(f), New(f)
 	altered := objfile.Alteration{Ranges: f.Funcs()[0].Ranges, Why: "it is altered"}
 	plain.Alter(altered)
@@ -57,7 +48,7 @@ func TestPreloadOfAFileThatIsCutShortPanicsInTheCaller(t *testing.T) {
 	if err != nil || os.WriteFile(path, data, 0o600) != nil {
 		t.Fatal("ls cannot be copied")
 	}
-	f := openForTest(t, path)
+	f := testobj.Open(t, path)
 	code := New(f)
 	code.alterations()
 	code.codeSpans()

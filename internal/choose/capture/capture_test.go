@@ -14,17 +14,14 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
 )
 
 func open(t testing.TB, path string, o Options) *Planner {
 	t.Helper()
 	o.Limits = tracefs.Limits
-	f, err := objfile.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.Close() })
+	f := testobj.Open(t, path)
 	return New(f, debuginfo.Open(f), o)
 }
 

@@ -6,10 +6,11 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 func TestOwn(t *testing.T) {
-	f := open(t, testenv.Build(t, "g++", "own/cpp/words.cpp", "-g", "-O0"))
+	f := testobj.Open(t, testenv.Build(t, "g++", "own/cpp/words.cpp", "-g", "-O0"))
 	var shown []string
 	for symbol := range strings.FieldsSeq(apply(t, Options{Own: true}, f).funcs) {
 		shown = append(shown, names.Brief(names.Short(symbol)))

@@ -11,20 +11,11 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
-func open(t *testing.T, path string) *objfile.File {
-	t.Helper()
-	f, err := objfile.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.Close() })
-	return f
-}
-
 func places(t *testing.T) *objfile.File {
-	return open(t, testenv.Build(t, "gcc", "specs/places/places.c", "twin.c", "-g", "-O2"))
+	return testobj.Open(t, testenv.Build(t, "gcc", "specs/places/places.c", "twin.c", "-g", "-O2"))
 }
 
 // result is what a selection makes of one object.
@@ -112,7 +103,7 @@ func TestEventNames(t *testing.T) {
 }
 
 func TestProblemsSayWhatWasMeant(t *testing.T) {
-	f, libc := places(t), open(t, "/lib/x86_64-linux-gnu/libc.so.6")
+	f, libc := places(t), testobj.Open(t, "/lib/x86_64-linux-gnu/libc.so.6")
 	for want, o := range map[string]Options{
 		`did you mean "distant"`:      {Funcs: []string{"distnat"}},
 		"add -x " + libc.Path:         {Funcs: []string{"getenv"}},
@@ -128,7 +119,7 @@ func TestProblemsSayWhatWasMeant(t *testing.T) {
 }
 
 func TestCaveatsAreForFunctionsThatAreNamed(t *testing.T) {
-	f := open(t, testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2"))
+	f := testobj.Open(t, testenv.Build(t, "gcc", "record/inlined.c", "-g", "-O2"))
 	named, all := apply(t, Options{Funcs: []string{"twice", "main"}}, f), apply(t, Options{}, f)
 	if len(named.caveats) != 1 || !strings.Contains(named.caveats[0], "twice seems to be inlined") ||
 		len(all.caveats) != 1 || !strings.Contains(all.caveats[0], "inlined away") || strings.Contains(all.caveats[0], "twice") {
@@ -137,7 +128,7 @@ func TestCaveatsAreForFunctionsThatAreNamed(t *testing.T) {
 }
 
 func TestObjects(t *testing.T) {
-	own, libc := places(t), open(t, "/lib/x86_64-linux-gnu/libc.so.6")
+	own, libc := places(t), testobj.Open(t, "/lib/x86_64-linux-gnu/libc.so.6")
 	for _, c := range []struct {
 		objects   string
 		f         *objfile.File

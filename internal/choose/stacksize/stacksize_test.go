@@ -8,6 +8,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 func TestNeeds(t *testing.T) {
@@ -37,11 +38,7 @@ func TestNeeds(t *testing.T) {
 		{omit, everything, "in_table", 512, 512},
 	} {
 		words := strings.Fields(c.command)
-		f, err := objfile.Open(testenv.Build(t, words[0], "stacksize/stacks.c", words[1:]...))
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = f.Close() })
+		f := testobj.Open(t, testenv.Build(t, words[0], "stacksize/stacks.c", words[1:]...))
 		names := strings.Fields(c.traced)
 		traced := slices.DeleteFunc(slices.Clone(f.Funcs()), func(fn *objfile.Func) bool { return !slices.Contains(names, fn.Symbol) })
 		if len(traced) != len(names) {

@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 // The calls of testdata/window/cases.S, and the hooks that each must run. A hook of another function
@@ -120,7 +121,7 @@ func casesFlags(pie string) []string {
 }
 
 func planCases(t *testing.T, exits bool, o Options, pie string) fixture {
-	f := open(t, testenv.Build(t, "gcc", "window/run.c", casesFlags(pie)...))
+	f := testobj.Open(t, testenv.Build(t, "gcc", "window/run.c", casesFlags(pie)...))
 	code := flow.New(f)
 	first, last := symbol(t, f, "twice"), symbol(t, f, "catches")
 	requests := slices.DeleteFunc(everyFunc(code), func(r Request) bool { return r.Func.Entry() < first || r.Func.Entry() > last })
@@ -224,7 +225,7 @@ func TestShadowStacksMoveNoCall(t *testing.T) {
 
 // The loader would overwrite the jump, and the stub's copy would miss the address.
 func TestTextRelocation(t *testing.T) {
-	f := open(t, testenv.Build(t, "gcc", "window/relocated.S", "-shared", "-nostdlib", "-Wl,-z,notext"))
+	f := testobj.Open(t, testenv.Build(t, "gcc", "window/relocated.S", "-shared", "-nostdlib", "-Wl,-z,notext"))
 	p, requests := planAll(f, Options{})
 	x := fixture{p, requests}
 	if err := x.Funcs[x.index("relocated")].Err; err == nil || !strings.Contains(err.Error(), "text relocation") {
@@ -237,7 +238,7 @@ func TestTextRelocation(t *testing.T) {
 
 func TestFaultsThatThrow(t *testing.T) {
 	for _, level := range []string{"-O0", "-O2"} {
-		f := open(t, testenv.Build(t, "g++", "window/faults.cc", level, "-fnon-call-exceptions"))
+		f := testobj.Open(t, testenv.Build(t, "g++", "window/faults.cc", level, "-fnon-call-exceptions"))
 		p, _ := planAll(f, Options{})
 		if got := testenv.Output(t, patchedCopy(t, p, 0, t.TempDir())); got != "caught 3\n" || len(p.Sites) < 6 {
 			t.Errorf("%s: with %d sites it prints %q", level, len(p.Sites), got)

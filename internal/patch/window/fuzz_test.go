@@ -10,12 +10,13 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 // FuzzPlan overwrites a program's code. Whatever it is, the patches lie in the code and apart, and the
 // stubs decode and make no system call.
 func FuzzPlan(f *testing.F) {
-	original := open(f, testenv.Build(f, "gcc", "window/run.c", casesFlags("-pie")...))
+	original := testobj.Open(f, testenv.Build(f, "gcc", "window/run.c", casesFlags("-pie")...))
 	image, err := os.ReadFile(original.Path)
 	check(f, err)
 	funcs := original.Funcs()

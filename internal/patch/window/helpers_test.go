@@ -23,14 +23,6 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, path string) *objfile.File {
-	t.Helper()
-	f, err := objfile.Open(path)
-	check(t, err)
-	t.Cleanup(func() { _ = f.Close() })
-	return f
-}
-
 func library(t *testing.T, name string) string {
 	return strings.TrimSpace(testenv.Output(t, testenv.Tool(t, "g++"), "-print-file-name="+name))
 }

@@ -14,12 +14,13 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 func TestLibraries(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"libc.so.6", "libstdc++.so.6", "libm.so.6", "libgcc_s.so.1"} {
-		f := open(t, library(t, name))
+		f := testobj.Open(t, library(t, name))
 		p, _ := planAll(f, Options{})
 		patchedCopy(t, p, 0, dir)
 		t.Run(name, func(t *testing.T) {
@@ -42,7 +43,7 @@ func TestLibraries(t *testing.T) {
 func TestCensus(t *testing.T) {
 	for _, name := range []string{"libc.so.6", "libstdc++.so.6"} {
 		// The share varies with the distribution. The benchmarks have the target.
-		if funcs, whole := Census(open(t, library(t, name))); funcs < 1000 || whole < funcs*97/100 || whole > funcs {
+		if funcs, whole := Census(testobj.Open(t, library(t, name))); funcs < 1000 || whole < funcs*97/100 || whole > funcs {
 			t.Errorf("%s: %d of %d functions can be wholly patched", name, whole, funcs)
 		}
 	}

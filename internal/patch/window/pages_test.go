@@ -6,11 +6,12 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
 	"github.com/gouprobe/gouprobe/internal/binary/flow"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
 
 // Whichever page of whichever phase is the last to be written, no way through a function meets a torn instruction.
 func TestPatchesWorkAfterEachPage(t *testing.T) {
-	f := open(t, library(t, "libc.so.6"))
+	f := testobj.Open(t, library(t, "libc.so.6"))
 	p, requests := planAll(f, Options{})
 	at := stubAddress(f)
 	_, patches, err := p.Emit(at, func(int) Hook { return Hook{Routine: at} })

@@ -8,23 +8,14 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 )
-
-func open(t testing.TB, path string) *objfile.File {
-	t.Helper()
-	f, err := objfile.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.Close() })
-	return f
-}
 
 // build compiles a fixture with a command such as "gcc -O2".
 func build(t testing.TB, source, command string) *objfile.File {
 	t.Helper()
 	words := strings.Fields(command)
-	return open(t, testenv.Build(t, words[0], "plan/"+source, words[1:]...))
+	return testobj.Open(t, testenv.Build(t, words[0], "plan/"+source, words[1:]...))
 }
 
 func library(t testing.TB, name string) *objfile.File {
@@ -33,7 +24,7 @@ func library(t testing.TB, name string) *objfile.File {
 	if !filepath.IsAbs(path) {
 		testenv.Missing(t, "%s is not installed", name)
 	}
-	return open(t, filepath.Clean(path))
+	return testobj.Open(t, filepath.Clean(path))
 }
 
 func function(t testing.TB, f *objfile.File, name string) *objfile.Func {

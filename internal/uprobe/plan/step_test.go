@@ -18,6 +18,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 )
 
@@ -45,7 +46,7 @@ func TestSitesAgainstExecution(t *testing.T) {
 			if strip {
 				path := filepath.Join(t.TempDir(), "stripped")
 				testenv.Output(t, "strip", "-o", path, truth.Path)
-				planned = open(t, path)
+				planned = testobj.Open(t, path)
 			}
 			m := newModel(t, truth, planned, i%2 == 0)
 			singleStep(t, truth, m.step)

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
-	"github.com/gouprobe/gouprobe/internal/binary/objfile"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 	"github.com/gouprobe/gouprobe/internal/host/procfs"
 )
 
@@ -23,11 +23,7 @@ const (
 func watching(t *testing.T) (*Watch, procfs.Mapping) {
 	t.Helper()
 	self, _ := os.Executable()
-	f, err := objfile.Open(self)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.Close() })
+	f := testobj.Open(t, self)
 	w := New()
 	w.Probed(f, false, []addr.Off{0x2000 + site - text})
 	m := procfs.Mapping{Start: text, End: text + 0x4000, Offset: 0x2000, File: procfs.Identify(f.OSFile(), f.Path).FileID, Path: self}

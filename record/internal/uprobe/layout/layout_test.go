@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gouprobe/gouprobe/internal/binary/objfile"
 	"github.com/gouprobe/gouprobe/internal/binary/x86"
 	"github.com/gouprobe/gouprobe/internal/choose/fetch"
+	"github.com/gouprobe/gouprobe/internal/dev/testenv/testobj"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/internal/uprobe/sites"
 	"github.com/gouprobe/gouprobe/internal/uprobe/tracefs"
@@ -17,11 +17,7 @@ import (
 
 func emptySet(t *testing.T) *sites.Set {
 	t.Helper()
-	f, err := objfile.Open(os.Args[0])
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = f.Close() })
+	f := testobj.Open(t, os.Args[0])
 	return &sites.Set{File: f}
 }
 
