@@ -3,7 +3,6 @@ package report
 import (
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/read/pair"
-	"github.com/gouprobe/gouprobe/internal/schema/value"
 	"github.com/gouprobe/gouprobe/unwind"
 )
 
@@ -148,9 +147,5 @@ func (e *Event) Results() []Value {
 	if e.Type != TypeReturn || e.step == nil {
 		return nil
 	}
-	results := e.batch.Values(e.step)
-	if returned, _ := value.SplitOutputs(results); len(returned) == 1 {
-		results[0].Name = "ret"
-	}
-	return results
+	return e.batch.Results(e.step)
 }

@@ -115,7 +115,7 @@ func (r *Reader) expand(s *pair.Step) bool {
 	case pair.KindLeave:
 		label := &b.Labels[s.Label]
 		e.Name, e.Func, e.Call = label.Return, (*Func)(label.Func), r.leave(s)
-	case pair.KindWait, pair.KindSkipped:
+	case pair.KindWait, pair.KindSkipped, pair.KindStretch:
 		e.Name, e.Func, e.Call, e.Count = "", nil, r.calls[s.Call], s.Waited
 	default:
 		point := &b.Points[s.Label]

@@ -1,5 +1,5 @@
 // Two threads and a forked child that make some ten thousand calls of every usual kind, in a random order. Now
-// and then they do something unusual: a longjmp, a callback, a long chain of tail calls, a switch of stacks.
+// and then they do something unusual: a longjmp, a callback, a long chain of tail calls, a deep recursion, a switch of stacks.
 #include <alloca.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -29,6 +29,7 @@ KEEP long pong(long n);
 KEEP long ping(long n) { return n ? pong(n - 1) : 7; }
 KEEP long pong(long n) { return n ? ping(n - 1) : 8; }
 KEEP int compare(const void *a, const void *b) { return leaf(*(int *)a) - leaf(*(int *)b); }
+KEEP long deep(long n) { return n ? deep(n - 1) % 1000 + 1 : 0; }
 KEEP void escape(void) { longjmp(back, 1); }
 
 KEEP long sized(int depth) {
@@ -50,6 +51,7 @@ KEEP long any(int depth) {
 		case 7:
 			if (!roll(40)) qsort((int[]){3, 1, 2}, 3, sizeof(int), compare);
 			if (!roll(60)) escape();
+			if (!roll(100)) sum += deep(520);
 			break;
 		default: sum += any(depth + 1);
 		}

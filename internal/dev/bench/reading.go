@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // The rows here have gouprobe and uftrace each read its own recording of one program.
@@ -31,31 +32,43 @@ func (b *bench) readBoth(program string, command, tenth []string) {
 	uftrace := func(args ...string) []string {
 		return slices.Concat([]string{"uftrace"}, args, []string{"--no-pager", "-d", b.path("uftrace.data")})
 	}
-	const withSums, withValues = 8, 4 // how many times as fast such a view is to be
+	type view struct {
+		work string
+		args []string
+	}
 	var wholeTree series
 	for _, row := range []struct {
-		work   string
-		view   []string
-		peer   string
-		theirs []string
-		faster float64
+		ours       []view
+		peer       []string
+		faster     float64
+		showValues bool
 	}{
-		{"`report`", []string{"report"}, "`uftrace report`", uftrace("report"), withSums},
-		{"`report --graph`", []string{"report", "--graph"}, "`uftrace graph`", uftrace("graph"), withSums},
-		{"`pprof`", []string{"pprof", "-o", os.DevNull}, "`uftrace dump --flame-graph`", uftrace("dump", "--flame-graph"), withSums},
-		{"the flame graph", []string{"export", "--format", "flamegraph", "-o", os.DevNull}, "the same", uftrace("dump", "--flame-graph"), withSums},
-		{"`script --tree`", []string{"script", "--tree", "--no-fold"}, "`uftrace replay`", uftrace("replay"), withValues},
-		{"the Perfetto timeline", []string{"export", "--format", "perfetto", "-o", os.DevNull}, "`uftrace dump --chrome`", uftrace("dump", "--chrome"), withValues},
+		{[]view{{"`report`", []string{"report"}}}, []string{"report"}, 8, false},
+		{[]view{{"`report --graph`", []string{"report", "--graph"}}}, []string{"graph"}, 8, false},
+		{[]view{
+			{"`pprof`", []string{"pprof", "-o", os.DevNull}},
+			{"the flame graph", []string{"export", "--format", "flamegraph", "-o", os.DevNull}},
+		}, []string{"dump", "--flame-graph"}, 8, false},
+		{[]view{{"`script --tree`", []string{"script", "--tree", "--no-fold"}}}, []string{"replay"}, 4, true},
+		{[]view{{"the Perfetto timeline", []string{"export", "--format", "perfetto", "-o", os.DevNull}}}, []string{"dump", "--chrome"}, 4, true},
 	} {
-		r := b.read(3, b.view(row.view[0], "read.data", row.view[1:]...), row.theirs, b.view(row.view[0], "tenth.data", row.view[1:]...))
-		b.compare(row.work, " s", r[0].seconds, row.peer, r[1].seconds, 1/row.faster)
-		b.scales(row.work, r[0], r[2], calls/fewer)
-		if row.view[0] == "script" {
-			wholeTree = r[0].seconds
+		const rounds = 3
+		programs := [][]string{uftrace(row.peer...)}
+		for _, v := range row.ours {
+			programs = append(programs, b.view(v.args[0], "read.data", v.args[1:]...), b.view(v.args[0], "tenth.data", v.args[1:]...))
 		}
-		if row.faster == withValues {
-			bare := b.read(3, b.view(row.view[0], "bare.data", row.view[1:]...))[0]
-			b.compare(row.work+", recorded with `--args none`", " s", bare.seconds, "the same", r[1].seconds, 1/row.faster)
+		r, peer := b.read(rounds, programs...), "`uftrace "+strings.Join(row.peer, " ")+"`"
+		for i, v := range row.ours {
+			whole, tenth := r[1+2*i], r[2+2*i]
+			b.compare(v.work, " s", whole.seconds, peer, r[0].seconds, 1/row.faster)
+			b.scales(v.work, whole, tenth, calls/fewer)
+			if v.args[0] == "script" {
+				wholeTree = whole.seconds
+			}
+			if row.showValues {
+				bare := b.read(rounds, b.view(v.args[0], "bare.data", v.args[1:]...))[0]
+				b.compare(v.work+", recorded with `--args none`", " s", bare.seconds, "the same", r[0].seconds, 1/row.faster)
+			}
 		}
 	}
 	size := func(file string) series { return b.printed(b.view("export", file, "--format", "perfetto", "-o", "-")) }

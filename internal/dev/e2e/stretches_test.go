@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/view/export"
 	"github.com/gouprobe/gouprobe/internal/view/listing"
 	"github.com/gouprobe/gouprobe/internal/view/profile"
 	"github.com/gouprobe/gouprobe/internal/view/stream"
@@ -48,7 +50,73 @@ func TestStretchesGiveTheSameEvents(t *testing.T) {
 		seeds = 300
 	}
 	for seed := range seeds {
-		sameEvents(t, withOddHits(t, busy, seed))
+		odd := withOddHits(t, busy, seed)
+		sameEvents(t, odd)
+		sameViews(t, stream.Source{Path: odd}, walkingViews)
+	}
+	sameViews(t, stream.Source{Path: sqlite}, walkingViews)
+}
+
+type view func(io.Writer, stream.Source) error
+
+func ofStream(write func(io.Writer, *stream.Stream) error) view {
+	return func(w io.Writer, src stream.Source) error {
+		events, err := stream.Open(src)
+		if err != nil {
+			return err
+		}
+		defer events.Close()
+		return write(w, events)
+	}
+}
+
+// walkingViews go through the calls of a stretch without events.
+var walkingViews = map[string]view{
+	"tree": func(w io.Writer, src stream.Source) error { return listing.Tree(w, src, listing.Options{}) },
+	"tree with times": func(w io.Writer, src stream.Source) error {
+		return listing.Tree(w, src, listing.Options{Timestamps: true, Nanoseconds: true, Relative: true})
+	},
+	"timeline": ofStream(export.Perfetto),
+}
+
+// sameViews compares what some views show, and their warnings, with and without short cuts.
+func sameViews(t *testing.T, src stream.Source, views map[string]view) {
+	t.Helper()
+	for name, view := range views {
+		var shown, warned [2]strings.Builder
+		for way := range shown {
+			src.HitByHit, src.Options.Warn = way == 1, func(text string) { warned[way].WriteString(text + "\n") }
+			if err := view(&shown[way], src); err != nil && src.Filter.MinDuration == 0 { // which no call may reach
+				t.Fatalf("%s, %+v: %v", name, src.Filter, err)
+			}
+		}
+		if got, want := warned[0].String()+shown[0].String(), warned[1].String()+shown[1].String(); got != want {
+			n := 0
+			for n < min(len(got), len(want)) && got[n] == want[n] {
+				n++
+			}
+			n = max(n-100, 0)
+			t.Errorf("%s, %+v, from byte %d:\ngot  %.300q\nwant %.300q", name, src.Filter, n, got[n:], want[n:])
+		}
+	}
+}
+
+// A recorder that is killed leaves no record after the last block, so the open calls end with that block's last hit.
+func TestStretchesAtTheEndOfACutRecording(t *testing.T) {
+	usePatches(t)
+	program := testenv.Build(t, "gcc", "bench/tiny.c", "-g", "-O2")
+	path := record(t, "--pack", "always", "--args", "none", "--", program, "100000").Path
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A block that ends with an entry does not end with a stretch, so several are tried.
+	for part := 1; part < 5; part++ {
+		cut := filepath.Join(t.TempDir(), "cut.data")
+		if err := os.WriteFile(cut, data[:len(data)*part/5], 0o600); err != nil {
+			t.Fatal(err)
+		}
+		sameViews(t, stream.Source{Path: cut}, walkingViews)
 	}
 }
 
@@ -175,7 +243,7 @@ func TestSumsAndSkipsChangeNoView(t *testing.T) {
 		t.Fatal(err)
 	}
 	asJSON := table.Options{Sort: "total", JSON: true}
-	views := map[string]func(io.Writer, stream.Source) error{
+	views := map[string]view{
 		"table":   func(w io.Writer, src stream.Source) error { return table.Histogram(w, src, "*", asJSON) },
 		"graph":   func(w io.Writer, src stream.Source) error { return table.Graph(w, src, asJSON) },
 		"callers": func(w io.Writer, src stream.Source) error { return table.Callers(w, src, "*", asJSON) },
@@ -183,12 +251,7 @@ func TestSumsAndSkipsChangeNoView(t *testing.T) {
 		"slowest trees": func(w io.Writer, src stream.Source) error {
 			return table.SlowestTrees(w, src, 3, listing.Options{})
 		},
-		"tree": func(w io.Writer, src stream.Source) error { return listing.Tree(w, src, listing.Options{}) },
-		"pprof's duration": func(w io.Writer, src stream.Source) error {
-			events, err := stream.Open(src)
-			if err != nil {
-				return err
-			}
+		"pprof's duration": ofStream(func(w io.Writer, events *stream.Stream) error {
 			var encoded bytes.Buffer
 			if err := profile.Pprof(&encoded, events); err != nil {
 				return err
@@ -198,38 +261,15 @@ func TestSumsAndSkipsChangeNoView(t *testing.T) {
 				_, err = fmt.Fprint(w, p.DurationNanos)
 			}
 			return err
-		},
-		"folded": func(w io.Writer, src stream.Source) error {
-			events, err := stream.Open(src)
-			if err != nil {
-				return err
-			}
-			defer events.Close()
-			return profile.Folded(w, events, "wall")
-		},
+		}),
+		"folded": ofStream(func(w io.Writer, events *stream.Stream) error { return profile.Folded(w, events, "wall") }),
 	}
-	for i, filter := range []stream.Filter{
+	maps.Copy(views, walkingViews)
+	for _, filter := range []stream.Filter{
 		{}, {Time: inside}, {Time: first}, {MinDuration: time.Microsecond}, {MinDuration: 300, Time: inside}, {Where: where, Time: inside},
 		{Funcs: []string{"any", "p?ng"}, Depth: 5}, {Under: []string{"sized"}}, {Root: []string{"any"}, MinDuration: 500, Time: first},
 		{Root: []string{"sized"}, Time: inside}, {Own: true, Time: inside}, {Funcs: []string{"ping"}, Time: inside},
 	} {
-		for name, view := range views {
-			var shown [2]strings.Builder
-			for way := range shown {
-				src := stream.Source{Path: path, Filter: filter, HitByHit: way == 1}
-				src.Options.Warn = func(text string) { shown[way].WriteString(text + "\n") }
-				if err := view(&shown[way], src); err != nil && filter.MinDuration == 0 { // which no call may reach
-					t.Fatalf("%s, filter %d: %v", name, i, err)
-				}
-			}
-			got, want := strings.Split(shown[0].String(), "\n"), strings.Split(shown[1].String(), "\n")
-			if !slices.Equal(got, want) {
-				n := 0
-				for n < min(len(got), len(want))-1 && got[n] == want[n] {
-					n++
-				}
-				t.Errorf("%s, filter %d, line %d:\ngot  %.500s\nwant %.500s", name, i, n, got[n], want[n])
-			}
-		}
+		sameViews(t, stream.Source{Path: path, Filter: filter}, views)
 	}
 }

@@ -17,6 +17,9 @@ type Batch struct {
 	// Current is the step that is being read. Whoever reads them sets it, for a [Tap].
 	Current *pair.Step
 
+	// Stretch has the calls of a step of pair.KindStretch. Such a step is the last of its batch.
+	Stretch Stretch
+
 	details []detail // a step's Detail, less one, indexes them
 	raw     []byte
 	// handling is the hit of an unpacked block that is being handled, if any.
@@ -48,7 +51,7 @@ type detail struct {
 
 func (b *Batch) reset() {
 	b.Points, b.details, b.raw, b.stepsBefore = b.Points[:0], b.details[:0], b.raw[:0], b.stepsBefore[:0]
-	if b.told != nil && !b.told.hasMoreToTell {
+	if b.Stretch.block = nil; b.told != nil && !b.told.hasMoreToTell {
 		b.told = nil
 	}
 }
@@ -57,6 +60,9 @@ func (b *Batch) countSample() {
 	b.samples++
 	b.stepsBefore = append(b.stepsBefore, int32(len(b.Steps)))
 }
+
+// isClosed reports whether no step may be added, because the steps so far depend on the latest scan.
+func (b *Batch) isClosed() bool { return b.told != nil || b.Stretch.block != nil }
 
 // IsStretch reports whether pairing has taken the hits of the steps as a whole.
 func (b *Batch) IsStretch() bool { return b.told != nil }
@@ -90,20 +96,43 @@ func (b *Batch) keepValues(step *pair.Step, source *valueSource, raw []byte) {
 
 // Values returns the arguments, results or fields of a step, or nil. They are valid until the next call.
 func (b *Batch) Values(step *pair.Step) []value.Value {
-	if step.Detail == 0 {
-		return nil
-	}
 	source, raw := b.sourceOf(step)
-	if source == nil {
-		return nil
-	}
 	return b.decode(source, raw, b.Threads[step.Thread])
 }
 
-// sourceOf returns how to decode the values of a step that has a Detail, or nil, and from what.
+// Results is Values for a step that leaves. A single result is named "ret".
+func (b *Batch) Results(step *pair.Step) []value.Value { return nameResult(b.Values(step)) }
+
+func nameResult(values []value.Value) []value.Value {
+	if returned, _ := value.SplitOutputs(values); len(returned) == 1 {
+		values[0].Name = "ret"
+	}
+	return values
+}
+
+// Integers returns the values of the current step undecoded, if they are plain integers: their decoder, and the
+// data that it needs. If the step has no values, the decoder is nil. For other values, ok is false.
+func (b *Batch) Integers() (d *value.Integers, data []byte, ok bool) {
+	return integersOf(b.sourceOf(b.Current))
+}
+
+func integersOf(source *valueSource, raw []byte) (d *value.Integers, data []byte, ok bool) {
+	switch {
+	case source == nil:
+		return nil, nil, true
+	case !source.integers.Fits(raw):
+		return nil, nil, false
+	}
+	return source.integers, raw[:source.integers.Size()], true
+}
+
+// sourceOf returns how to decode the values of a step, or nil, and from what.
 func (b *Batch) sourceOf(step *pair.Step) (*valueSource, []byte) {
-	if b.told != nil {
-		return b.told.sourceOf(step)
+	switch {
+	case step.Detail == 0:
+		return nil, nil
+	case b.told != nil:
+		return b.told.sourceOf(int(step.Detail-1), step.Label, step.End == pair.EndTail)
 	}
 	at := &b.details[step.Detail-1]
 	if at.block != nil {
@@ -113,6 +142,9 @@ func (b *Batch) sourceOf(step *pair.Step) (*valueSource, []byte) {
 }
 
 func (b *Batch) decode(source *valueSource, raw []byte, t *pair.Thread) []value.Value {
+	if source == nil {
+		return nil
+	}
 	if source.integers.Fits(raw) {
 		b.values = source.integers.Decode(b.values, raw)
 	} else if source.given != nil {

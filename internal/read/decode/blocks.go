@@ -78,6 +78,7 @@ func (d *Decoder) closeBlock(b *block) error {
 		return fmt.Errorf("%w: %w; upgrade gouprobe", probetab.ErrTooNew, err)
 	case err != nil:
 		d.opts.Warn(fmt.Sprintf("%v; calls of thread %d are missing, so counts and totals are too low", err, b.tid))
+		d.pairer.Advance(b.time, -1)
 		d.pairer.GiveUp(d.pairer.Running(b.pid, b.tid))
 	}
 	return nil
@@ -92,7 +93,7 @@ func (d *Decoder) mergeBlocks() (finished bool, err error) {
 		until = math.MaxUint64
 	}
 	for len(bs.heap) > 0 && bs.heap[0].hit.Time <= until {
-		if len(d.batch.Steps) >= batchSize || d.batch.told != nil {
+		if len(d.batch.Steps) >= batchSize || d.batch.isClosed() {
 			return false, nil
 		}
 		b := bs.heap[0]
@@ -115,7 +116,7 @@ func (d *Decoder) mergeBlocks() (finished bool, err error) {
 			bs.siftDown()
 		}
 	}
-	return d.batch.told == nil, nil
+	return !d.batch.isClosed(), nil
 }
 
 func (bs *blocks) siftDown() {

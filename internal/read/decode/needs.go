@@ -20,6 +20,10 @@ type Needs struct {
 	MinDuration uint64
 	// Sums says that it takes a pair.Sum for calls, and Durations that it needs that of each call even so.
 	Sums, Durations bool
+	// Stretches says that it takes one step of pair.KindStretch for many calls, and goes through those with [Batch.Stretch].
+	Stretches bool
+	// ThreadsApart says that it needs only each thread's steps in the order of time.
+	ThreadsApart bool
 	// FewValues says that it asks for the values of few steps, if any.
 	FewValues bool
 	// NoMore says that it needs no more hits.

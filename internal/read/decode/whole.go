@@ -50,6 +50,7 @@ type use uint8
 
 const (
 	told use = iota
+	walked
 	summed
 	skipped
 )
@@ -100,6 +101,8 @@ func (d *Decoder) wholeHit(w *wholeBlock, t *pair.Thread, until uint64) bool {
 		b.told, w.samplesBefore = w, b.samples-uint64(s.Last+1)
 		d.pairer.Tell(w.run, s, t, cost)
 		d.tellMore()
+	case walked:
+		b.Stretch = Stretch{d.pairer.Walk(w.run, s, t, cost), w, t}
 	case summed:
 		d.pairer.Sum(w.run, s, t, cost, d.Needs.Durations)
 	case skipped:
@@ -122,8 +125,13 @@ func (d *Decoder) scan(w *wholeBlock, t *pair.Thread, nextRecord uint64) {
 		w.use, limit = skipped, d.Needs.MinDuration
 	case d.Needs.Sums:
 		w.use = summed
-	default: // the steps of all threads must stay in the order of time
-		w.use, until = told, min(until, nextRecord)
+	case d.Needs.Stretches:
+		w.use = walked
+	default:
+		w.use = told
+	}
+	if w.use == told || w.use == walked && !d.Needs.ThreadsApart { // the steps of all threads must stay in the order of time
+		until = min(until, nextRecord)
 		for _, other := range d.blocks.heap[1:min(3, len(d.blocks.heap))] {
 			until = min(until, max(other.hit.Time, 1)-1)
 		}
@@ -185,13 +193,12 @@ func (d *Decoder) formOf(w *wholeBlock, t *pair.Thread, template int) (f pair.Fo
 	return f
 }
 
-// sourceOf is Batch.sourceOf for a step that has been told.
-func (w *wholeBlock) sourceOf(step *pair.Step) (*valueSource, []byte) {
-	index := int(step.Detail - 1)
+// sourceOf is Batch.sourceOf for a hit in a stretch. With endsTail, it ends a call that has jumped to another function, and label is that call's.
+func (w *wholeBlock) sourceOf(index int, label int32, endsTail bool) (*valueSource, []byte) {
 	s := &w.sources[w.Hits[index].Template()]
 	source := s.values
-	if step.End == pair.EndTail {
-		source = w.d.lentResults(s.site, &w.d.funcs.byIndex[w.d.batch.Labels[step.Label].Func.Index].traced)
+	if endsTail {
+		source = w.d.lentResults(s.site, &w.d.funcs.byIndex[w.d.batch.Labels[label].Func.Index].traced)
 	}
 	if source == nil {
 		return nil, nil

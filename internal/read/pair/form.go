@@ -54,10 +54,11 @@ type rule struct {
 	afterJump uint16
 	// group is the first template whose calls are summed up with this one's.
 	group  uint16
+	label  int32 // the function's
 	action action
 	// passesBelow says that the hit changes nothing where it is deeper in the stack than the innermost call.
 	passesBelow bool
-	_           [10]byte
+	_           [6]byte
 }
 
 // funcKey stands for a function at one address. A function may have several keys, but no key two functions.
@@ -89,7 +90,7 @@ func (r *Run) describe(p *Pairer, space *stackwalk.Process, template int) {
 	if f.Kind == FormOther {
 		return
 	}
-	switch made.key = p.keyOf(h.Func, h.Bias); f.Kind {
+	switch made.key, made.label = p.keyOf(h.Func, h.Bias), h.Func.Label; f.Kind {
 	case FormEnter:
 		if space.Trampoline(h.Caller) || h.Caller == 0 || h.Func.Returns == ReturnsUretprobe {
 			return

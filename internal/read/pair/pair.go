@@ -33,6 +33,8 @@ type Pairer struct {
 
 	now uint64
 	cpu int
+	// taken is the time of the latest hit in any stretch. It may be after now, since other threads' hits go on meanwhile.
+	taken uint64
 
 	batch      Batch
 	slots      Slot        // how many have been used
@@ -42,9 +44,10 @@ type Pairer struct {
 	closed  []Closed
 	unheard Step // stands for the step of a call that is hidden
 
-	keys   funcKey // the latest
-	teller teller
-	summer summer
+	keys    funcKey // the latest
+	stepper stepper
+	telling cursor
+	summer  summer
 }
 
 // New returns a Pairer. findGaps, which may be nil, is called at the first call. It

@@ -223,20 +223,23 @@ func (p *Pairer) CanTake(r *Run, s *Stretch, t *Thread, time uint64) bool {
 }
 
 // take accounts for a stretch in the call around it, at the time of its first hit. Each hit has cost so many ns.
-// It returns that call, and the time of the last hit.
-func (p *Pairer) take(r *Run, s *Stretch, t *Thread, cost uint64) (around *call, end uint64) {
+// It returns that call.
+func (p *Pairer) take(r *Run, s *Stretch, t *Thread, cost uint64) *call {
 	k := t.home
-	around, end = k.top, r.first+r.hits[s.Last].Since()
+	around, end := k.top, r.endOf(s)
+	p.taken = max(p.taken, end)
 	around.inside += s.inside.ns()
 	around.insideCost += uint64(s.inside.hits()) * cost
 	around.cost += uint64(s.Last-s.First+1) * cost
 	t.jumpedAt, t.seen.time, k.seen, k.usedAt = 0, end, moment{end, p.cpu}, end
-	return around, end
+	return around
 }
+
+// endOf returns the time of a stretch's last hit.
+func (r *Run) endOf(s *Stretch) uint64 { return r.first + r.hits[s.Last].Since() }
 
 // Skip takes a stretch without steps for its calls. A step of KindSkipped says until when they ran.
 func (p *Pairer) Skip(r *Run, s *Stretch, t *Thread, cost uint64) {
-	around, end := p.take(r, s, t, cost)
 	step := p.emit(KindSkipped, t)
-	step.Call, step.Time = around.slot, end
+	step.Call, step.Time = p.take(r, s, t, cost).slot, r.endOf(s)
 }

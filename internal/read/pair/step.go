@@ -22,6 +22,7 @@ const (
 	KindLost
 	KindWait
 	KindSkipped // see [Pairer.Skip]
+	KindStretch // see [Pairer.Walk]
 )
 
 // End says how a call ended. The values are those of report.End.

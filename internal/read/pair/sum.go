@@ -44,18 +44,18 @@ type sumPath struct {
 	dur, self, overhead, selfOverhead uint64
 	end                               clock // of its last call
 
-	key   uint32
+	key   uint32 // its upper half is the path around it
 	calls uint32
 	at    uint32 // where its next duration goes
 	first uint16 // its first call
 	place uint16 // in the index
 	// These make a tree, with children in the order of their first calls. 0 is none.
-	parent, firstChild, lastChild, next uint16
+	firstChild, lastChild, next uint16
 }
 
 // Sum takes a stretch, and makes the steps of one call for each [Sum].
 func (p *Pairer) Sum(r *Run, s *Stretch, t *Thread, cost uint64, withDurations bool) {
-	p.Tell(r, s, t, cost) // for enterNested and leaveNested
+	p.takeForSteps(r, s, t, cost)
 	m, b := &p.summer, &p.batch
 	m.merge(r, s, cost)
 	var durations []uint64
@@ -72,7 +72,7 @@ func (p *Pairer) Sum(r *Run, s *Stretch, t *Thread, cost uint64, withDurations b
 		step := p.emit(KindEnter, t)
 		p.enterNested(step, &r.calls[own.first])
 		step.Time, step.Waited = r.first+own.end.ns()-own.dur, uint64(len(b.Sums))
-		for i = own.firstChild; i == 0 && own != &m.paths[0]; own = &m.paths[own.parent] {
+		for i = own.firstChild; i == 0 && own != &m.paths[0]; own = &m.paths[own.key>>16] {
 			step := p.emit(KindLeave, t)
 			p.leaveNested(step, &r.calls[own.first])
 			step.Time, step.Self, step.Overhead, step.SelfOverhead = r.first+own.end.ns(), own.self, own.overhead, own.selfOverhead
@@ -125,7 +125,7 @@ func (m *summer) find(key, place uint32, call int) uint16 {
 		m.paths[parent.lastChild].next = n
 	}
 	parent.lastChild, m.index[place] = n, n
-	m.paths = append(m.paths, sumPath{key: key, first: uint16(call), place: uint16(place), parent: uint16(key >> 16)})
+	m.paths = append(m.paths, sumPath{key: key, first: uint16(call), place: uint16(place)})
 	return n
 }
 

@@ -279,6 +279,7 @@ func (p *Pairer) endProcess(proc *process, end End) {
 
 // EndAll ends the calls that are open at the end of the recording.
 func (p *Pairer) EndAll() {
+	p.now = max(p.now, p.taken)
 	for _, pid := range slices.Sorted(maps.Keys(p.processes)) {
 		p.endProcess(p.processes[pid], EndOpen)
 	}

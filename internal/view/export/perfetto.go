@@ -22,6 +22,7 @@ type track struct {
 	pid    int
 	name   string // of a track that is not a thread's
 	deeper *track // where the levels go on, or nil
+	outer  *track // the reverse
 	base   *track // the first track of the stack, if that is another
 }
 
@@ -31,7 +32,6 @@ const levelsPerTrack = 500
 
 type timeline struct {
 	*packetWriter
-	stream    *stream.Stream
 	processes map[int]*track
 	threads   map[[2]int]*track
 	stacks    map[int]*track       // by Call.Track
@@ -43,11 +43,12 @@ type timeline struct {
 // Perfetto writes a trace for ui.perfetto.dev: a slice for each call, and an instant for each other event.
 func Perfetto(w io.Writer, events *stream.Stream) error {
 	t := &timeline{
-		packetWriter: newPacketWriter(w), stream: events,
-		processes: map[int]*track{}, threads: map[[2]int]*track{}, stacks: map[int]*track{},
+		packetWriter: newPacketWriter(w),
+		processes:    map[int]*track{}, threads: map[[2]int]*track{}, stacks: map[int]*track{},
 	}
 	events.Opened = func(c *stream.Call) { *t.open.Of(c) = nil }
 	events.Waited = t.wait
+	events.Need(stream.Needs{Stretches: true})
 	err := cmp.Or(events.Each(t.add), t.out.Close())
 	events.WarnOfGaps()
 	return err
@@ -57,9 +58,11 @@ func (t *timeline) add(e *stream.Event) error {
 	c := e.Selected
 	switch e.Type {
 	case report.TypeCall:
-		t.enter(c, e)
+		t.enter(c.Start, t.place(c, e), c.Func, e)
 	case report.TypeReturn:
 		t.end(c, e)
+	case stream.TypeStretch:
+		t.addStretch(e)
 	case report.TypeEvent:
 		if c == nil {
 			t.event(instant, e.Time, t.thread(e).uuid, t.named(e.Name), e.Args())
@@ -83,11 +86,11 @@ func (t *timeline) wait(e *stream.Event) {
 	t.event(sliceEnd, e.Time, uuid, t.named(""), nil)
 }
 
-// enter starts the slice of a call, at its call event.
-func (t *timeline) enter(c *stream.Call, e *stream.Event) {
-	uuid, names := t.place(c, e).uuid, &t.namesOf(c.Func).begin
-	if d, data, ok := t.stream.Integers(); !ok || !t.shortEvent(sliceBegin, c.Start, uuid, names.id, d, data) {
-		t.event(sliceBegin, c.Start, uuid, names, e.Args())
+// enter starts the slice of a call.
+func (t *timeline) enter(time uint64, on *track, fn *report.Func, from stream.Values) {
+	names := &t.namesOf(fn).begin
+	if d, data, ok := from.Integers(); !ok || !t.shortEvent(sliceBegin, time, on.uuid, names.id, d, data) {
+		t.event(sliceBegin, time, on.uuid, names, from.Args())
 	}
 }
 
@@ -105,29 +108,68 @@ func (t *timeline) begin(c *stream.Call, e *stream.Event) *track {
 
 // place gives a call its track, after it has started the slices around it that have not begun.
 func (t *timeline) place(c *stream.Call, e *stream.Event) (on *track) {
-	if c.Outer == nil {
-		on = t.stack(c.Track, e)
-	} else if on = t.begin(c.Outer, e); c.Level%levelsPerTrack == 0 {
+	if on = t.trackInside(c.Outer, c.Track, e); startsTrack(c.Level) {
 		on = t.deeper(on, c.Level)
-	}
-	if on.tid == e.TID && on.comm != e.Comm {
-		t.thread(e)
 	}
 	*t.open.Of(c) = on
 	return on
 }
 
-func (t *timeline) end(c *stream.Call, e *stream.Event) {
-	uuid := t.begin(c, e).uuid
-	if c.Timed && !c.Headless && c.End == report.EndReturn && c.Waited == 0 && c.OffCPU == (report.OffCPU{}) {
-		if d, data, ok := t.stream.Integers(); ok && t.shortEvent(sliceEnd, e.Time, uuid, 0, d, data) {
-			return
+// trackInside returns the track of a call whose slice it starts if need be, or that of a stack if the call is nil.
+func (t *timeline) trackInside(c *stream.Call, stack int, e *stream.Event) (on *track) {
+	if c == nil {
+		on = t.stack(stack, e)
+	} else {
+		on = t.begin(c, e)
+	}
+	if on.tid == e.TID && on.comm != e.Comm {
+		t.thread(e)
+	}
+	return on
+}
+
+func startsTrack(level int) bool { return level > 0 && level%levelsPerTrack == 0 }
+
+// addStretch writes the slices that the events of a stretch's calls would give.
+func (t *timeline) addStretch(e *stream.Event) {
+	on, level := t.trackInside(e.Selected, e.Call.Track, e), 0
+	if e.Selected != nil {
+		level = e.Selected.Level + 1
+	}
+	for s := e.Stretch(); s.Next(); {
+		if !s.Leaves {
+			if startsTrack(level) {
+				on = t.deeper(on, level)
+			}
+			t.enter(s.Time, on, s.Func(), s.Stretch)
+			level++
+			continue
 		}
+		if s.Ending() != report.EndReturn || !t.endBriefly(s.Time, on, s.Stretch) {
+			t.values = appendEnd(append(t.values[:0], s.Results()...), s.Ending())
+			t.event(sliceEnd, s.Time, on.uuid, &t.namesOf(s.Func()).end, t.values)
+		}
+		if level--; startsTrack(level) {
+			on = on.outer
+		}
+	}
+}
+
+// endBriefly ends a slice that has nothing to add to its results, and reports whether those were simple enough.
+func (t *timeline) endBriefly(time uint64, on *track, from stream.Values) bool {
+	d, data, ok := from.Integers()
+	return ok && t.shortEvent(sliceEnd, time, on.uuid, 0, d, data)
+}
+
+func (t *timeline) end(c *stream.Call, e *stream.Event) {
+	on := t.begin(c, e)
+	if c.Timed && !c.Headless && c.End == report.EndReturn && c.Waited == 0 && c.OffCPU == (report.OffCPU{}) && t.endBriefly(e.Time, on, e) {
+		return
 	}
 	values := append(t.values[:0], e.Results()...)
 	switch {
 	case c.Headless:
-		t.event(instant, e.Time, uuid, t.named(e.Name), values)
+		t.event(instant, e.Time, on.uuid, t.named(e.Name), values)
 		return
 	case c.End == report.EndOpen: // Perfetto shows a slice without an end as such
 		return
@@ -140,11 +182,16 @@ func (t *timeline) end(c *stream.Call, e *stream.Event) {
 	if c.OffCPU != (report.OffCPU{}) {
 		values = appendOffCPU(values, c.Call)
 	}
-	if c.End != report.EndReturn {
-		values = append(values, value.Enum("end", int64(c.End), c.End.String()))
+	t.values = appendEnd(values, c.End)
+	t.event(sliceEnd, e.Time, on.uuid, &t.namesOf(c.Func).end, t.values)
+}
+
+// appendEnd appends how a call has ended, unless it has returned.
+func appendEnd(values []value.Value, end report.End) []value.Value {
+	if end == report.EndReturn {
+		return values
 	}
-	t.values = values
-	t.event(sliceEnd, e.Time, uuid, &t.namesOf(c.Func).end, values)
+	return append(values, value.Enum("end", int64(end), end.String()))
 }
 
 // appendOffCPU appends how the time of a call that was not always running divides.
@@ -178,7 +225,7 @@ func (t *timeline) deeper(outer *track, level int) *track {
 		base := cmp.Or(outer.base, outer)
 		name := cmp.Or(base.name, fmt.Sprint(base.comm, " ", base.tid))
 		outer.deeper = t.processTrack(base.pid, fmt.Sprintf("%s, from level %d", name, level))
-		outer.deeper.base = base
+		outer.deeper.outer, outer.deeper.base = outer, base
 	}
 	return outer.deeper
 }

@@ -59,6 +59,8 @@ func (t *treeBuilder) add(br *branch, e *stream.Event) error {
 		b = t.out.B
 	}
 	switch {
+	case e.Type == stream.TypeStretch:
+		b = t.addStretch(b, br, e)
 	case e.Type == report.TypeCall && t.plain:
 		b = t.enterPlain(b, br, e)
 	case e.Type == report.TypeCall:

@@ -76,11 +76,13 @@ func run(w io.Writer, src stream.Source, o Options, start func(page) printer) (e
 func (p *page) pause()        { p.out.Flush() }
 func (p *page) finish() error { return nil }
 
-func (p *page) time(e *stream.Event) uint64 {
+func (p *page) time(e *stream.Event) uint64 { return p.shownTime(e.Time) }
+
+func (p *page) shownTime(time uint64) uint64 {
 	if p.Relative {
-		return e.Time - min(e.Time, p.events.Start)
+		return time - min(time, p.events.Start)
 	}
-	return e.Time
+	return time
 }
 
 type thread struct {

@@ -33,18 +33,22 @@ func (t *treeBuilder) enterPlain(b []byte, br *branch, e *stream.Event) []byte {
 	if br.last.held {
 		b = t.appendLastOpening(b, br)
 	}
-	text := binary.LittleEndian.AppendUint32(append(br.last.text[:0], shortFunc), t.numberOf(c.Func))
-	switch integers, data, ok := t.events.Integers(); {
-	case !ok:
-		text = append(AppendValues(append(text, '('), e.Args(), ", "), ')')
-	case integers == nil:
-		text = append(text, "()"...)
-	default:
-		text = t.short.appendIntegers(text, shortArgs, integers, data)
-	}
-	br.last.held, br.last.time, br.last.text = true, t.time(e), text
+	br.last.held, br.last.time, br.last.text = true, t.time(e), t.appendPlainCall(br.last.text[:0], c.Func, e)
 	br.written++
 	return b
+}
+
+// appendPlainCall appends a function's name and its arguments.
+func (t *treeBuilder) appendPlainCall(b []byte, fn *report.Func, from stream.Values) []byte {
+	b = binary.LittleEndian.AppendUint32(append(b, shortFunc), t.numberOf(fn))
+	switch integers, data, ok := from.Integers(); {
+	case !ok:
+		return append(AppendValues(append(b, '('), from.Args(), ", "), ')')
+	case integers == nil:
+		return append(b, "()"...)
+	default:
+		return t.short.appendIntegers(b, shortArgs, integers, data)
+	}
 }
 
 // appendLastOpening appends the line of the last call, as one with more inside it.
@@ -63,23 +67,50 @@ func (t *treeBuilder) leavePlain(b []byte, br *branch, e *stream.Event) []byte {
 		br.last.held = false
 		b = append(t.appendPlainMargin(b, br.last.time, c.Dur, c.Timed, br.written), br.last.text...)
 	} else {
-		b = t.appendPlainMargin(b, t.time(e), c.Dur, c.Timed, br.written)
-		b = binary.LittleEndian.AppendUint32(append(b, '}', ' ', shortFunc), t.numberOf(c.Func))
+		b = t.appendClosing(t.appendPlainMargin(b, t.time(e), c.Dur, c.Timed, br.written), c.Func)
 	}
-	switch integers, data, ok := t.events.Integers(); {
+	if b = t.appendPlainEnd(b, c.End, e); c.Timed && c.OffCPU != (report.OffCPU{}) {
+		b = t.appendOffCPU(b, c.OffCPU, false)
+	}
+	return append(b, '\n')
+}
+
+func (t *treeBuilder) appendClosing(b []byte, fn *report.Func) []byte {
+	return binary.LittleEndian.AppendUint32(append(b, '}', ' ', shortFunc), t.numberOf(fn))
+}
+
+// appendPlainEnd appends a call's results, and how it has ended.
+func (t *treeBuilder) appendPlainEnd(b []byte, end report.End, from stream.Values) []byte {
+	switch integers, data, ok := from.Integers(); {
 	case ok && integers == nil:
 	case ok && integers.Len() == 1:
 		b = t.short.appendIntegers(b, shortResult, integers, data)
 	default:
-		b = appendReturned(b, e.Results())
+		b = appendReturned(b, from.Results())
 	}
-	if c.End != report.EndReturn {
-		b = t.appendRemark(b, c.End.String())
+	if end != report.EndReturn {
+		b = t.appendRemark(b, end.String())
 	}
-	if c.Timed && c.OffCPU != (report.OffCPU{}) {
-		b = t.appendOffCPU(b, c.OffCPU, false)
+	return b
+}
+
+// addStretch appends the lines that the events of a stretch's calls would give.
+func (t *treeBuilder) addStretch(b []byte, br *branch, e *stream.Event) []byte {
+	b = t.appendHeld(t.appendOpenings(b, br, e.Selected), br)
+	for s, level := e.Stretch(), br.written; s.Next(); {
+		if !s.Leaves {
+			b = t.appendPlainCall(t.appendPlainMargin(b, t.shownTime(s.Time), s.Dur, s.IsLeaf, level), s.Func(), s.Stretch)
+			if level++; !s.IsLeaf {
+				b = append(b, " {\n"...)
+			}
+			continue
+		}
+		if level--; !s.IsLeaf {
+			b = t.appendClosing(t.appendPlainMargin(b, t.shownTime(s.Time), s.Dur, true, level), s.Func())
+		}
+		b = append(t.appendPlainEnd(b, s.Ending(), s.Stretch), '\n')
 	}
-	return append(b, '\n')
+	return b
 }
 
 // appendPlainMargin appends all that comes before a call's name.
@@ -91,12 +122,15 @@ func (t *treeBuilder) appendPlainMargin(b []byte, time, ns uint64, timed bool, l
 }
 
 func (t *treeBuilder) numberOf(fn *report.Func) uint32 {
-	if fn.Index < len(t.funcNumbers) && t.funcNumbers[fn.Index] != 0 {
-		return t.funcNumbers[fn.Index]
+	if fn.Index >= len(t.funcNumbers) || t.funcNumbers[fn.Index] == 0 {
+		t.addFunc(fn)
 	}
+	return t.funcNumbers[fn.Index]
+}
+
+func (t *treeBuilder) addFunc(fn *report.Func) {
 	for fn.Index >= len(t.funcNumbers) {
 		t.funcNumbers = append(t.funcNumbers, 0)
 	}
 	t.funcNumbers[fn.Index] = t.short.funcs.Add(string(t.renderFunc(nil, fittedFunc{fn, 0})))
-	return t.funcNumbers[fn.Index]
 }

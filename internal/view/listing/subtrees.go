@@ -45,10 +45,7 @@ func Subtrees(w io.Writer, src stream.Source, calls []ChosenCall, o Options) err
 	}
 	depth := src.Filter.Depth
 	src.Filter = stream.Filter{Own: src.Filter.Own, Exclude: src.Filter.Exclude}
-	src.Options.NoStacks, src.Options.Warn, src.Needs = true, nil, stream.Needs{}
-	for _, c := range calls {
-		src.Needs.Spans = append(src.Needs.Spans, stream.Span{From: c.ID.Start, To: c.End})
-	}
+	src.Options.NoStacks, src.Options.Warn, src.Needs = true, nil, stream.Needs{Spans: spansOf(calls)}
 	return run(w, src, o, func(p page) printer {
 		s := &subtreePrinter{
 			calls: calls, depth: depth, branches: make([]branch, len(calls)), left: len(calls),
@@ -61,6 +58,18 @@ func Subtrees(w io.Writer, src stream.Source, calls []ChosenCall, o Options) err
 		p.events.Opened = s.opened
 		return s
 	})
+}
+
+// spansOf returns the times in which any of the calls runs.
+func spansOf(calls []ChosenCall) (spans []stream.Span) {
+	for _, c := range slices.SortedFunc(slices.Values(calls), func(a, b ChosenCall) int { return cmp.Compare(a.ID.Start, b.ID.Start) }) {
+		if last := len(spans) - 1; last >= 0 && c.ID.Start <= spans[last].To {
+			spans[last].To = max(spans[last].To, c.End)
+		} else {
+			spans = append(spans, stream.Span{From: c.ID.Start, To: c.End})
+		}
+	}
+	return spans
 }
 
 type subtreePrinter struct {

@@ -17,6 +17,7 @@ func Tree(w io.Writer, src stream.Source, o Options) error {
 	live := src.Live()
 	return run(w, src, o, func(p page) printer {
 		t := newTreePrinter(p, live)
+		p.events.Need(stream.Needs{Stretches: t.plain, ThreadsApart: !live})
 		if live && t.fold {
 			return &delayedPrinter{tree: t}
 		}

@@ -29,6 +29,12 @@ type Filter struct {
 // Empty reports whether the filter selects everything.
 func (f *Filter) Empty() bool { return reflect.ValueOf(*f).IsZero() }
 
+// onlyOnTime reports whether it selects all calls that begin in its span of time.
+func (f Filter) onlyOnTime() bool {
+	f.Time = Window{}
+	return f.Empty()
+}
+
 func (f *Filter) needsReturn() bool { return f.MinDuration > 0 || f.Where.results != 0 }
 
 // selector applies a Filter to one pass over a recording.

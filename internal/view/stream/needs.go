@@ -1,9 +1,7 @@
 package stream
 
 import (
-	"cmp"
 	"math"
-	"slices"
 
 	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/read/pair"
@@ -17,9 +15,13 @@ import (
 type Needs struct {
 	// Sums says that a Call may stand for several, and Durations that its Sum must then have the duration of each.
 	Sums, Durations bool
+	// Stretches says that the view takes events of [TypeStretch]. With ThreadsApart, those of one thread may
+	// reach past the later events of others.
+	Stretches, ThreadsApart bool
 	// FewValues says that the view asks for the values of few events, if any.
 	FewValues bool
-	// Spans, unless it is nil, has the times at which the calls that it needs begin. It goes with no filter on time.
+	// Spans, unless it is nil, has the times at which the calls that it needs begin, in order and apart.
+	// It goes with no filter on time.
 	Spans []Span
 
 	atLeast uint64 // see [Stream.NeedAtLeast]
@@ -40,15 +42,19 @@ func (s *Stream) NeedAtLeast(ns uint64) {
 	s.stateNeeds()
 }
 
+// takesShortCuts reports whether the reader may do anything but pass on each event.
+func (s *Stream) takesShortCuts() bool { return s.pass != onlyPass && !s.source.HitByHit }
+
 // stateNeeds passes them on to the present recording's reader, once its start is known.
 func (s *Stream) stateNeeds() {
-	if s.pass == onlyPass || s.source.HitByHit {
+	if !s.takesShortCuts() {
 		return
 	}
 	view, f := &s.source.Needs, &s.filter
 	n := decode.Needs{
 		Sums: view.Sums && f.Where.root == nil && f.MinDuration <= 0, Durations: view.Durations,
-		FewValues: view.FewValues && f.Where.root == nil, Spans: union(view.Spans), NoMore: s.decoder.Needs.NoMore,
+		Stretches: view.Stretches && f.onlyOnTime() && !s.Several(), ThreadsApart: view.ThreadsApart,
+		FewValues: view.FewValues && f.Where.root == nil, Spans: view.Spans, NoMore: s.decoder.Needs.NoMore,
 	}
 	// A call that is left out may still matter: it is inside a root, gives its time to its caller, or is counted in a warning.
 	inside := len(f.Root) > 0 || f.Own
@@ -66,22 +72,10 @@ func (s *Stream) stateNeeds() {
 	s.decoder.Needs = n
 }
 
-// union returns the times of some spans as spans that are in order and apart.
-func union(spans []Span) (merged []Span) {
-	for _, s := range slices.SortedFunc(slices.Values(spans), func(a, b Span) int { return cmp.Compare(a.From, b.From) }) {
-		if last := len(merged) - 1; last >= 0 && s.From <= merged[last].To {
-			merged[last].To = max(merged[last].To, s.To)
-		} else {
-			merged = append(merged, s)
-		}
-	}
-	return merged
-}
-
 // pastTheEnd is called where no selected call is open and no more can begin. The rest of the recording then
 // matters only for its losses, unless a warning would need to know its functions.
 func (s *Stream) pastTheEnd() {
-	s.decoder.Needs.NoMore = s.started && s.matched && s.under.empty() && s.pass != onlyPass && !s.source.HitByHit
+	s.decoder.Needs.NoMore = s.started && s.matched && s.under.empty() && s.takesShortCuts()
 }
 
 // noteSkippedFuncs makes the hints know the functions all of whose calls were skipped.

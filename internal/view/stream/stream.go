@@ -25,7 +25,8 @@ type Event struct {
 	// Recording is the one that the event is from.
 	Recording *Recording
 
-	merger *merger // or nil
+	merger *merger       // or nil
+	batch  *decode.Batch // or nil
 }
 
 // Plain tells a counter's sample from a probe's or a tracepoint's.
@@ -182,7 +183,7 @@ func (s *Stream) Each(f func(*Event) error) error {
 }
 
 func (s *Stream) eachOfRecording(f func(*Event) error) error {
-	out := Event{Recording: s.recordings[s.index], merger: s.merger}
+	out := Event{Recording: s.recordings[s.index], merger: s.merger, batch: s.decoder.Batch()}
 	for {
 		e, err := s.reader.Next()
 		if err == nil && !s.started {

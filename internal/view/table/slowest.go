@@ -60,7 +60,6 @@ type slowest struct {
 	withValues bool
 	limit      int
 	onlyRoots  bool
-	several    bool // there is more than one recording
 	calls      []*slowCall
 	threshold  uint64 // what a call must last to be kept
 	open       stream.Slots[entry]
@@ -76,7 +75,7 @@ type entry struct {
 // readSlowest finds the n longest calls. With --root and no -f, only the calls that --root has chosen compete.
 func readSlowest(events *stream.Stream, filter *stream.Filter, n int, withValues bool) (*tally, []*slowCall, error) {
 	t, s := newTally(), &slowest{events: events, withValues: withValues, limit: n, calls: []*slowCall{}, onlyRoots: len(filter.Root) > 0 && len(filter.Funcs) == 0}
-	s.several, events.Ended = events.Several(), s.nameFrames
+	events.Ended = s.nameFrames
 	if err := t.scan(events, t.funcRow, s.add); err != nil {
 		return nil, nil, err
 	}
@@ -158,7 +157,7 @@ func (s *slowest) add(e *stream.Event) {
 			args: slices.Clone(at.args), results: s.appendValues(nil, e.Results), stack: c.Stack, off: c.OffCPU,
 			id: listing.IDOf(c.Call), ended: e.Time,
 		}
-		if s.several {
+		if s.events.Several() {
 			call.slowSource = &slowSource{e.Recording.Path, e.Recording.Host}
 		}
 		if s.calls = append(s.calls, call); len(s.calls)/2 >= s.limit {

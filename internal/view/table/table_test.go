@@ -121,7 +121,7 @@ func TestAdviceIsSafeToPaste(t *testing.T) {
 }
 
 func TestSlowCallHasTheThreadOfItsEntry(t *testing.T) {
-	s := slowest{limit: 1}
+	s := slowest{events: new(stream.Stream), limit: 1}
 	call := &stream.Call{Call: &report.Call{Func: &report.Func{}, Timed: true, Dur: 5}}
 	s.add(&stream.Event{Selected: call, Event: &report.Event{Type: report.TypeCall, TID: 1}})
 	s.add(&stream.Event{Selected: call, Event: &report.Event{Type: report.TypeReturn, TID: 2}})
