@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+
+	"github.com/gouprobe/gouprobe/internal/timeheap"
 )
 
 const (
@@ -20,7 +22,6 @@ const (
 // ring. It is read a second time, through a small window, when it is merged.
 type run struct {
 	time     uint64 // of the first record
-	sequence uint64 // orders runs with equal times
 	storage  io.ReaderAt
 	at, end  int64
 	window   []byte // the bytes from windowAt
@@ -36,10 +37,6 @@ func (r *run) unread() []byte { return r.window[r.at-r.windowAt:] }
 // inRelayBlock reports whether the window is one of the relay's blocks, whose records need no copy.
 func (r *run) inRelayBlock() bool { return len(r.window) == blockSize }
 
-func (r *run) before(other *run) bool {
-	return r.time < other.time || r.time == other.time && r.sequence < other.sequence
-}
-
 // merger puts records in time order. It follows the rule of perf's __ordered_events__flush: when a
 // round ends, no record can follow that is older than the newest record of the previous round. The
 // records up to that time are due, which means that they can be delivered.
@@ -48,10 +45,9 @@ type merger struct {
 	relay   *relay
 	spool   spool // holds records that cannot be read again from the file
 
-	heap     []*run
+	heap     timeheap.Heap[*run]
 	open     *run // still growing, and not yet in the heap
 	openTime uint64
-	sequence uint64
 	freeRuns []*run
 	windows  int // bytes in the buffers of all runs
 
@@ -69,41 +65,21 @@ func (m *merger) add(storage io.ReaderAt, at int64, size int, time, last uint64)
 		} else {
 			r = new(run)
 		}
-		m.sequence++
-		*r = run{time: time, sequence: m.sequence, storage: storage, at: at, windowAt: at, buffer: r.buffer}
+		*r = run{time: time, storage: storage, at: at, windowAt: at, buffer: r.buffer}
 		m.open = r
 	}
 	r.end, m.openTime, m.newest = at+int64(size), last, max(m.newest, last)
 }
 
 func (m *merger) closeRun() {
-	if m.open == nil {
-		return
-	}
-	i := len(m.heap)
-	m.heap = append(m.heap, m.open)
-	for ; i > 0 && m.open.before(m.heap[(i-1)/2]); i = (i - 1) / 2 {
-		m.heap[i] = m.heap[(i-1)/2]
-	}
-	m.heap[i], m.open = m.open, nil
-}
-
-func (m *merger) siftDown() {
-	h := m.heap
-	for i := 0; ; {
-		child := 2*i + 1
-		if child+1 < len(h) && h[child+1].before(h[child]) {
-			child++
-		}
-		if child >= len(h) || !h[child].before(h[i]) {
-			return
-		}
-		h[i], h[child], i = h[child], h[i], child
+	if m.open != nil {
+		m.heap.Push(m.open, m.open.time)
+		m.open = nil
 	}
 }
 
 // full reports whether the queue must be emptied even though no round has ended.
-func (m *merger) full() bool { return len(m.heap) >= maxRuns || m.spool.full() }
+func (m *merger) full() bool { return m.heap.Len() >= maxRuns || m.spool.full() }
 
 func (m *merger) finishRound() {
 	m.closeRun()
@@ -115,34 +91,25 @@ func (m *merger) finishAll() {
 	m.limit = math.MaxUint64
 }
 
-// due reports whether the first record of heap[0] can be delivered. While any record is due, only
+// due reports whether the first record of the first run can be delivered. While any record is due, only
 // records that are not due may be added.
-func (m *merger) due() bool { return len(m.heap) > 0 && m.heap[0].time <= m.limit }
+func (m *merger) due() bool { return m.heap.Due(m.limit) }
 
-// topLeadsUntil returns a time before which the records of heap[0] are due and precede those of all
+// topLeadsUntil returns a time before which the records of the first run are due and precede those of all
 // other runs.
-func (m *merger) topLeadsUntil() uint64 {
-	time := m.limit
-	for _, child := range m.heap[1:min(3, len(m.heap))] {
-		time = min(time, child.time)
-	}
-	return time
-}
+func (m *merger) topLeadsUntil() uint64 { return min(m.limit, m.heap.SecondTime()) }
 
-// advance drops the first size bytes of r, which is heap[0].
+// advance drops the first size bytes of r, which is the first run.
 func (m *merger) advance(r *run, size int) error {
 	if r.at += int64(size); r.at == r.end {
-		last := len(m.heap) - 1
-		m.heap[0], m.heap = m.heap[last], m.heap[:last]
+		m.heap.Pop()
 		m.freeRuns = append(m.freeRuns, r)
 		m.closeWindow(r)
-	} else if err := m.load(r); err != nil {
-		return err
+		return nil
 	}
-	if len(m.heap) > 1 {
-		m.siftDown()
-	}
-	return nil
+	err := m.load(r)
+	m.heap.Delay(r.time)
+	return err
 }
 
 var errChanged = errors.New("it changed while it was being read")
@@ -185,7 +152,7 @@ func (m *merger) refill(r *run, part []byte) error {
 	if len(part) >= headerSize {
 		need = recordSize(part)
 	}
-	size := max(need, min(max(windowBudget/len(m.heap), minWindow), blockSize))
+	size := max(need, min(max(windowBudget/m.heap.Len(), minWindow), blockSize))
 	size = int(min(int64(size), r.end-r.at))
 	if size < need {
 		return errChanged
@@ -225,7 +192,7 @@ func (m *merger) closeWindow(r *run) {
 }
 
 func (m *merger) dropWindows() {
-	for _, r := range m.heap {
+	for r := range m.heap.All {
 		m.closeWindow(r)
 		r.buffer, r.event = nil, nil
 	}
@@ -239,10 +206,14 @@ func (m *merger) finishDue() {
 		return
 	}
 	oldest := m.spool.end
-	for _, r := range append(m.heap, m.open) {
+	keep := func(r *run) {
 		if r != nil && r.storage == io.ReaderAt(&m.spool) {
 			oldest = min(oldest, r.at)
 		}
+	}
+	keep(m.open)
+	for r := range m.heap.All {
+		keep(r)
 	}
 	m.spool.release(oldest)
 }

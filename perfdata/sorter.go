@@ -145,7 +145,7 @@ const everything = math.MaxInt
 func (o *sorter) passDue(size int) {
 	m := &o.merger
 	for size > 0 && o.err == nil && m.due() {
-		r := m.heap[0]
+		r := m.heap.First()
 		if r.event == nil {
 			o.err = m.load(r)
 			continue

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gouprobe/gouprobe/internal/schema/packed"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
+	"github.com/gouprobe/gouprobe/internal/timeheap"
 	"github.com/gouprobe/gouprobe/perfdata"
 )
 
@@ -15,9 +16,8 @@ import (
 
 // blocks are those that have hits left. A sound recording has at most one open for each thread.
 type blocks struct {
-	heap   []*block // the open ones, by the time of the next hit
+	heap   timeheap.Heap[*block] // the open ones, by the time of the next hit
 	free   []*block
-	opened uint64
 	memory int // a bound on what the heap's decoders need
 	readAhead
 }
@@ -30,7 +30,6 @@ type block struct {
 	pid, tid uint32
 	time     uint64 // of its record
 	header   packed.Header
-	number   uint64 // orders hits of equal time
 	own      packed.Decoder
 }
 
@@ -38,10 +37,6 @@ const (
 	maxBlockMemory = 1 << 30 // enough for 800 full blocks at one moment, or for 13,000 small ones
 	maxFreeBlocks  = 64
 )
-
-func (b *block) before(other *block) bool {
-	return b.hit.Time < other.hit.Time || b.hit.Time == other.hit.Time && b.number < other.number
-}
 
 // next moves on to the block's next hit, and reports whether it has one.
 func (b *block) next() bool {
@@ -58,15 +53,11 @@ func blockOf(rec *perfdata.Record) []byte { return rec.Sample.Raw[min(8, len(rec
 func (d *Decoder) openBlock() error {
 	bs := &d.blocks
 	b := bs.takeQueued()
-	bs.opened++
-	if b.number = bs.opened; !b.next() {
+	if !b.next() {
 		return d.closeBlock(b)
 	}
-	i := len(bs.heap)
-	for bs.heap = append(bs.heap, b); i > 0 && b.before(bs.heap[(i-1)/2]); i = (i - 1) / 2 {
-		bs.heap[i] = bs.heap[(i-1)/2]
-	}
-	bs.heap[i], bs.memory = b, bs.memory+packed.MaxMemory(b.header.Size)
+	bs.heap.Push(b, b.hit.Time)
+	bs.memory += packed.MaxMemory(b.header.Size)
 	return nil
 }
 
@@ -92,11 +83,11 @@ func (d *Decoder) mergeBlocks() (finished bool, err error) {
 		d.opts.Warn("too many blocks of hits overlap in time, so some hits are shown later than they happened")
 		until = math.MaxUint64
 	}
-	for len(bs.heap) > 0 && bs.heap[0].hit.Time <= until {
+	for bs.heap.Due(until) {
 		if len(d.batch.Steps) >= batchSize || d.batch.isClosed() {
 			return false, nil
 		}
-		b := bs.heap[0]
+		b := bs.heap.First()
 		d.pairer.Advance(b.hit.Time, -1)
 		if t := d.pairer.Running(b.pid, b.tid); !b.isWhole {
 			d.batch.countSample()
@@ -104,31 +95,15 @@ func (d *Decoder) mergeBlocks() (finished bool, err error) {
 		} else if !d.wholeHit(b.whole, t, until) {
 			return false, nil
 		}
-		if !b.next() {
-			last := len(bs.heap) - 1
-			bs.heap[0], bs.heap[last] = bs.heap[last], nil
-			bs.heap, bs.memory = bs.heap[:last], bs.memory-packed.MaxMemory(b.header.Size)
-			if err := d.closeBlock(b); err != nil {
-				return true, err
-			}
+		if b.next() {
+			bs.heap.Delay(b.hit.Time)
+			continue
 		}
-		if len(bs.heap) > 1 {
-			bs.siftDown()
+		bs.heap.Pop()
+		bs.memory -= packed.MaxMemory(b.header.Size)
+		if err := d.closeBlock(b); err != nil {
+			return true, err
 		}
 	}
 	return !d.batch.isClosed(), nil
-}
-
-func (bs *blocks) siftDown() {
-	h := bs.heap
-	for i := 0; ; {
-		child := 2*i + 1
-		if child+1 < len(h) && h[child+1].before(h[child]) {
-			child++
-		}
-		if child >= len(h) || !h[child].before(h[i]) {
-			return
-		}
-		h[i], h[child], i = h[child], h[i], child
-	}
 }

@@ -138,7 +138,7 @@ func (d *Decoder) Refill() error {
 		}
 		d.readRecords()
 		var err error
-		if len(d.blocks.heap) > 0 {
+		if d.blocks.heap.Len() > 0 {
 			var finished bool
 			if finished, err = d.mergeBlocks(); !finished {
 				return nil

@@ -131,10 +131,7 @@ func (d *Decoder) scan(w *wholeBlock, t *pair.Thread, nextRecord uint64) {
 		w.use = told
 	}
 	if w.use == told || w.use == walked && !d.Needs.ThreadsApart { // the steps of all threads must stay in the order of time
-		until = min(until, nextRecord)
-		for _, other := range d.blocks.heap[1:min(3, len(d.blocks.heap))] {
-			until = min(until, max(other.hit.Time, 1)-1)
-		}
+		until = min(until, nextRecord, max(d.blocks.heap.SecondTime(), 1)-1)
 	}
 	const fewestHits = 8
 	end := len(w.Hits)
