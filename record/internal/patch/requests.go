@@ -21,16 +21,22 @@ import (
 func describe(pid int) string { return fmt.Sprintf("process %d (%s)", pid, procfs.Comm(pid)) }
 
 // isGone reports whether a thread that is being served has been killed meanwhile. If another thread's
-// exec kills the main one, the id lives on, but stands for a new program.
+// exec kills the main one, the id lives on, but stands for a new program. In the middle of that exec, the id is
+// missing for a moment and then has the old memory again (de_thread). So a yes holds for the rest of the request.
 func (s *stream) isGone() bool {
 	own := func(inode uint64) bool { return inode == s.memory.program.Inode }
-	return !s.isAlive() || s.tid == s.pid && !hasArena(s.pid, own, true)
+	if !s.isAlive() || s.tid == s.pid && !hasArena(s.pid, own, true) {
+		s.gone = true
+	}
+	return s.gone
 }
 
 // openMemory opens the memory of a thread that is being served, and never that of a new program.
 func (s *stream) openMemory() (*os.File, error) {
 	mem, err := process.OpenMemory(s.tid)
-	if err == nil && s.isGone() {
+	if errors.Is(err, unix.ESRCH) || errors.Is(err, os.ErrNotExist) {
+		s.gone = true
+	} else if err == nil && s.isGone() {
 		_ = mem.Close()
 		return nil, unix.ESRCH
 	}
@@ -39,6 +45,7 @@ func (s *stream) openMemory() (*os.File, error) {
 
 // serve does what a thread waits for in a routine.
 func (e *Engine) serve(s *stream, r arena.Request) {
+	s.gone = false
 	switch r.Reason {
 	case stub.HoldExec:
 		if s.out == nil {
@@ -104,8 +111,7 @@ func (e *Engine) serveLoader(s *stream, v *view) error {
 		mem, err = s.openMemory()
 	}
 	if err != nil {
-		// In the middle of another thread's exec, the id is missing for a moment and then has the old memory again (de_thread).
-		if !errors.Is(err, unix.ESRCH) && !errors.Is(err, os.ErrNotExist) && !s.isGone() {
+		if !s.isGone() {
 			e.warn("libraries that %s loads are not traced: %v", names.Escape(procfs.Comm(s.tid)), explainPtrace(s.pid, false, err))
 		}
 		return nil

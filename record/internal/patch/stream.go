@@ -38,6 +38,8 @@ type stream struct {
 	unfollowed string // why its exec will not be followed, or ""
 	reading    bool   // its records are being read, further up the call stack
 	closed     bool
+
+	gone bool // see [stream.isGone]; only the goroutine that serves it uses this, without the lock
 }
 
 type task struct{ pid, tid int }
