@@ -13,6 +13,8 @@ import (
 
 // Run finds the stretches in one unpacked block.
 type Run struct {
+	rules [packed.Templates]rule // first, so that each lies in one line of the cache
+
 	// Stretches are those that [Pairer.Scan] has found, in order.
 	Stretches []Stretch
 
@@ -21,7 +23,6 @@ type Run struct {
 	formOf func(template int) Form
 	forms  []described
 	groups map[[2]uint64]uint16
-	rules  [packed.Templates]rule
 
 	calls     []nested // in the order of their entries. The first stands for the call that was open before
 	innermost int32
@@ -60,7 +61,7 @@ type Stretch struct {
 }
 
 // maxNested keeps the calls of a scan within the CPU's cache.
-const maxNested = 1 << 12
+const maxNested = 1 << 13
 
 // Reset starts on a block whose first hit is at a time. It must also be called when mappings or tables have changed.
 // formOf is asked for each template once.

@@ -64,11 +64,12 @@ func (u *Unpacked) Unpack(withData bool) bool {
 	clear(u.links[:])
 	ok := u.header.Last-u.header.First < 1<<(63-TimeShift)
 	for i := 0; ok && i < len(u.Hits); i++ {
-		from := i
-		if i = u.unpackUsual(i); withData {
-			u.unpackData(from, i)
+		from, at := i, u.at
+		i = u.unpackUsual(i)
+		if ok = u.at <= u.end && u.Hit.Time-u.header.First <= u.header.Last-u.header.First; ok && withData {
+			u.unpackData(from, i, uint16(at))
 		}
-		ok = u.Hit.Time-u.header.First <= u.header.Last-u.header.First && (i == len(u.Hits) || u.unpackOne(i))
+		ok = ok && (i == len(u.Hits) || u.unpackOne(i))
 	}
 	if !ok {
 		u.rewind()
@@ -79,62 +80,70 @@ func (u *Unpacked) Unpack(withData bool) bool {
 // anyBlock has room for a pair of words at any offset of 16 bits, which spares the bounds checks.
 type anyBlock [1<<16 + padding]byte
 
-// unpackUsual decodes hits from an index on, and returns that of the first which it leaves to unpackOne. That may
-// be damaged, or has a definition, a long pause or rare parts. It notes in dataAt where each hit's data is in the block.
-func (u *Unpacked) unpackUsual(i int) int {
-	block, hits, dataAt := (*anyBlock)(u.block[:len(anyBlock{})]), u.Hits, u.dataAt[:len(u.Hits)]
-	at, last, sp, since := u.at, &u.links[u.last], u.Hit.SP, u.Hit.Time-u.header.First
-	for ; i < len(hits); i++ {
-		code := uint64(le.Uint32(block[uint16(at):]))
-		number, elapsed, next := last.next, code&0xff>>1, at+1
-		if code&mediumCode != 0 {
-			if elapsed, next = code&0xffff>>2, at+2; code&longCode == longCode {
-				if number, elapsed, next = uint16(code>>2&extra), code>>14&(2*longTimes-1), at+3; elapsed >= longTimes {
-					break
-				}
-			}
+// pairSizes has the bytes of a pair of words, by the first of them. Where that is damaged, it has more than a block.
+var pairSizes = func() (sizes [256]int32) {
+	for b := range sizes {
+		if sizes[b] = int32(1 + b&15 + b>>4); b&15 > 8 || b>>4 > 8 {
+			sizes[b] = 1 << 16
 		}
-		l := &u.links[number%Templates]
-		dataAt[i] = uint32(next)
-		for range l.pairs {
-			sizes := int(block[uint16(next)])
-			if (sizes&0x77+0x77)&sizes&0x88 != 0 { // one of the two is above 8
-				next = u.end
-			}
-			next += 1 + sizes&15 + sizes>>4
-		}
-		if !l.usual || next > u.end {
-			break
-		}
-		if last.next != number { // a store at each hit would hold up the loads of the next
-			last.next = number
-		}
-		at, last, sp, since = next, l, sp+l.spChange, since+elapsed
-		hits[i] = Brief(since<<TimeShift | uint64(number))
 	}
-	if u.at, u.Hit.SP, u.Hit.Time = at, sp, u.header.First+since; i > 0 {
+	return sizes
+}()
+
+// unpackUsual decodes hits from an index on, and returns that of the first which it leaves to unpackOne. That has
+// a definition, a long pause or rare parts. After damage, u.at is past the end. The loop is kept to few variables,
+// so that they all stay in registers.
+func (u *Unpacked) unpackUsual(i int) int {
+	block, hits := (*anyBlock)(u.block[:len(anyBlock{})]), u.Hits
+	at, last, sp, time := u.at, &u.links[u.last], u.Hit.SP, (u.Hit.Time-u.header.First)<<TimeShift
+	for ; uint(i) < uint(len(hits)); i++ {
+		code, number := uint64(le.Uint32(block[uint16(at):])), uint64(last.next)%Templates
+		if code&longCode == longCode {
+			if number = code >> 2 & extra; code&(longTimes<<14) != 0 || !u.links[number].usual {
+				break
+			}
+			at, time, last.next = at+3, time+code&((longTimes-1)<<14)<<(TimeShift-14), uint16(number)
+		} else if !u.links[number].usual {
+			break
+		} else if code&mediumCode != 0 {
+			at, time = at+2, time+code&((mediumTimes-1)<<2)<<(TimeShift-2)
+		} else {
+			at, time = at+1, time+code&((shortTimes-1)<<1)<<(TimeShift-1)
+		}
+		hits[i], last = Brief(time|number), &u.links[number]
+		sp += last.spChange
+		for pairs := last.pairs; pairs != 0; pairs-- {
+			at += int(pairSizes[block[uint16(at)]])
+		}
+	}
+	if u.at, u.Hit.SP, u.Hit.Time = at, sp, u.header.First+time>>TimeShift; i > 0 {
 		u.last = uint16(hits[i-1].Template())
 	}
 	return i
 }
 
-// unpackData decodes the data of hits that unpackUsual has found to be sound.
-func (u *Unpacked) unpackData(from, to int) {
+// codeSizes has the bytes of a code by its two lowest bits.
+var codeSizes = [4]uint16{1, mediumCode: 2, 1, longCode: maxCode}
+
+// unpackData decodes the data of hits that unpackUsual has found to be sound. The first begins at an offset.
+func (u *Unpacked) unpackData(from, to int, at uint16) {
 	block, all := (*anyBlock)(u.block[:len(anyBlock{})]), u.allData
 	for i, hit := range u.Hits[from:to] {
 		t := &u.templates[hit.Template()]
-		latest, at := u.data[t.data:t.dataEnd], uint16(u.dataAt[from+i])
+		at += codeSizes[block[at]%4]
 		u.dataAt[from+i] = uint32(len(all))
-		for ; len(latest) >= 8; latest = latest[16:] {
+		for latest := u.data[t.data:t.dataEnd]; len(latest) >= 8; latest = latest[16:] {
 			m, n := uint16(block[at]&15), uint16(block[at]>>4)
-			word := le.Uint64(latest) ^ le.Uint64(block[at+1:])&lowBytes[m]
-			le.PutUint64(latest, word)
-			if all = le.AppendUint64(all, word); len(latest) < 16 {
+			first, second := le.Uint64(block[at+1:])&lowBytes[m], le.Uint64(block[at+1+m:])&lowBytes[n]
+			at += 1 + m + n
+			first ^= le.Uint64(latest)
+			le.PutUint64(latest, first)
+			if all = le.AppendUint64(all, first); len(latest) < 16 {
 				break
 			}
-			word = le.Uint64(latest[8:]) ^ le.Uint64(block[at+1+m:])&lowBytes[n]
-			le.PutUint64(latest[8:], word)
-			all, at = le.AppendUint64(all, word), at+1+m+n
+			second ^= le.Uint64(latest[8:])
+			le.PutUint64(latest[8:], second)
+			all = le.AppendUint64(all, second)
 		}
 	}
 	u.allData = all
