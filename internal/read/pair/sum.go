@@ -49,6 +49,8 @@ type sumPath struct {
 	at    uint32 // where its next duration goes
 	first uint16 // its first call
 	place uint16 // in the index
+	// follower is the path of the call after its latest one. Most likely that comes next again.
+	follower uint16
 	// These make a tree, with children in the order of their first calls. 0 is none.
 	firstChild, lastChild, next uint16
 }
@@ -83,19 +85,19 @@ func (p *Pairer) Sum(r *Run, s *Stretch, t *Thread, cost uint64, withDurations b
 
 // merge finds the path of each call in a stretch, and adds the call to it.
 func (m *summer) merge(r *Run, s *Stretch, cost uint64) {
-	m.paths = append(m.paths[:0], sumPath{})
+	m.paths = append(slices.Grow(m.paths[:0], maxNested+1), sumPath{}) // with room for all, so that they do not move
 	calls := r.calls[:s.to]
 	calls[s.parent].sum = 0
+	own := &m.paths[0]
 	for i := int(s.from); i < len(calls); i++ {
 		c := &calls[i]
-		parent := uint32(calls[c.parent].sum)
-		key := parent<<16 | uint32(r.rules[c.template%uint16(len(r.rules))].group)<<1 | uint32(min(c.links, 1))
-		place := key * 0x9e3779b1 >> (32 - bits.Len(uint(len(m.index)-1)))
-		n := m.index[place%uint32(len(m.index))]
-		if int(n) >= len(m.paths) || m.paths[n].key != key {
-			n = m.find(key, place, i)
+		key := uint32(calls[c.parent].sum)<<16 | uint32(r.rules[c.template%uint16(len(r.rules))].group)<<1 | uint32(min(c.links, 1))
+		n := own.follower
+		if m.paths[n].key != key {
+			n = m.find(key, i)
+			own.follower = n
 		}
-		own := &m.paths[n]
+		own = &m.paths[n]
 		dur, self, overhead, selfOverhead := c.times(cost)
 		own.calls++
 		own.dur += dur
@@ -106,8 +108,9 @@ func (m *summer) merge(r *Run, s *Stretch, cost uint64) {
 	}
 }
 
-// find returns the path with a key, from a place in the index on. It makes it if the call is its first.
-func (m *summer) find(key, place uint32, call int) uint16 {
+// find returns the path with a key. It makes it if the call is its first.
+func (m *summer) find(key uint32, call int) uint16 {
+	place := key * 0x9e3779b1 >> (32 - bits.Len(uint(len(m.index)-1)))
 	for ; ; place++ {
 		place %= uint32(len(m.index))
 		n := m.index[place]
