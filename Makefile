@@ -72,12 +72,13 @@ lint:
 	shellcheck .ci/*
 	flake8 --max-line-length 140 testdata
 
+# Go shrinks each input that finds new code. Unless that is limited, it takes nearly all of the time where inputs are large.
 FUZZTIME ?= 2m
 fuzz:
 	@go list ./... | while read -r package; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s $$package || exit 1; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5x $$package || exit 1; \
 		done; \
 	done
 
