@@ -23,7 +23,8 @@ func (b *bench) exportMemory() {
 		{"a tiny function", []string{b.tiny(), strconv.Itoa(calls)}},
 		{"SQLite", []string{b.sqlite(), "70000", "time"}},
 	} {
-		written := b.writtenCalls(b.patched("export.data", nil, program.command...))
+		b.patched("export.data", nil, program.command...)
+		written := b.callsIn("export.data")
 		b.wantCalls("gouprobe", written, calls)
 		for _, format := range formats {
 			output := os.DevNull

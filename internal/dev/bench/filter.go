@@ -4,7 +4,8 @@ package main
 func (b *bench) filterCost() {
 	command := []string{b.sqlite(), "20000", "time"}
 	bare := b.inTurn(5, func() float64 { return b.elapsed(b.output(command...)) })[0].median()
-	calls := b.writtenCalls(b.patched("whole.data", nil, command...))
+	b.patched("whole.data", nil, command...)
+	calls := b.callsIn("whole.data")
 	added := func(file string, flags ...string) func() float64 {
 		return func() float64 { return (b.elapsed(b.patched(file, flags, command...)) - bare) / calls }
 	}

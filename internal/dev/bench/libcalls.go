@@ -12,7 +12,7 @@ func (b *bench) libraryCalls() {
 	command := []string{b.build("libcalls", "gcc", "bench/libcalls.c", "-O2", "-fno-builtin"), strconv.Itoa(calls)}
 	ours := b.inTurn(5, func() float64 {
 		u := b.patched("libcalls.data", []string{"--libcalls"}, command...)
-		b.wantCalls("gouprobe", b.writtenCalls(u), calls)
+		b.wantCalls("gouprobe", b.callsIn("libcalls.data"), calls)
 		return u.seconds
 	})[0]
 	theirs := b.inTurn(1, func() float64 {

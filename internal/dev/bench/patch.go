@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,7 +45,20 @@ func (b *bench) size(pattern string) (bytes float64) {
 // uftraceCalls counts the calls in a recording of uftrace's, which has 16 bytes for each entry and exit.
 func (b *bench) uftraceCalls(folder string) float64 { return b.size(folder+"/[0-9]*.dat") / 32 }
 
-func (b *bench) writtenCalls(u usage) float64 { return b.figure(u.stderr, `wrote (\d+)`) / 2 }
+// callsIn counts the calls in a recording of gouprobe's. The recorder's summary would not do, since it counts helper sites too.
+func (b *bench) callsIn(file string) float64 { return b.info(file).Calls }
+
+type recordingInfo struct {
+	Calls    float64 `json:"calls"`
+	Duration float64 `json:"duration_ns"`
+}
+
+func (b *bench) info(file string) (info recordingInfo) {
+	if text := b.output(b.view("info", file, "--json")...).stdout; b.err == nil {
+		b.fail(json.Unmarshal([]byte(text), &info))
+	}
+	return info
+}
 
 func (b *bench) wantCalls(tracer string, got, want float64) {
 	if got < want {
@@ -62,7 +76,7 @@ func (b *bench) patchCost() {
 	ours := func(file string, flags ...string) func() float64 {
 		return func() float64 {
 			u := b.patched(file, flags, command...)
-			b.wantCalls("gouprobe", b.writtenCalls(u), calls)
+			b.wantCalls("gouprobe", b.callsIn(file), calls)
 			return added(u)
 		}
 	}
@@ -92,15 +106,10 @@ func (b *bench) patchedSQLite() {
 	command := []string{b.sqlite(), "20000", "time"}
 	bare := b.inTurn(5, func() float64 { return b.elapsed(b.output(command...)) })[0].median()
 	added := func(u usage) float64 { return (b.elapsed(u) - bare) / 1e6 }
-	var calls float64
 	s := b.inTurn(7,
-		func() float64 {
-			u := b.patched("real.data", nil, command...)
-			calls = b.writtenCalls(u)
-			return added(u)
-		},
+		func() float64 { return added(b.patched("real.data", nil, command...)) },
 		func() float64 { return added(b.uftrace("uftrace.data", nil, command...)) })
-	b.compare(fmt.Sprintf("patch engine: time added to SQLite, every function (%.1f million calls)", calls/1e6), " ms", s[0],
+	b.compare(fmt.Sprintf("patch engine: time added to SQLite, every function (%.1f million calls)", b.callsIn("real.data")/1e6), " ms", s[0],
 		fmt.Sprintf("%s (%.1f million calls)", uftracePeer, b.uftraceCalls("uftrace.data")/1e6), s[1], 0.3)
 }
 
@@ -108,7 +117,7 @@ func (b *bench) patchMemory() {
 	const calls = 100_000_000
 	const ring = 4 // MB, for the only thread
 	u := b.patched("long.data", []string{"--args", "none"}, b.tiny(), strconv.Itoa(calls))
-	b.wantCalls("gouprobe", b.writtenCalls(u), calls)
+	b.wantCalls("gouprobe", b.callsIn("long.data"), calls)
 	b.row("patch engine: 100 million calls", fmt.Sprintf("0 lost; %.0f MB resident", u.megabytes), "", "", "",
 		fmt.Sprintf("under 100 MB plus the ring of %d MB", ring), u.megabytes < 100+ring)
 }
@@ -134,16 +143,16 @@ func (b *bench) patchedShare() {
 
 func (b *bench) patchedNode() {
 	command := []string{b.node(), "-e", "0"}
-	var traced, calls float64
+	var traced float64
 	whole := func(flags ...string) func() float64 {
 		return func() float64 {
 			u := b.record("node.data", append(flags, "-f", "*"), command...)
-			traced, calls = b.figure(u.stderr, `from (\d+) functions`), b.writtenCalls(u)
+			traced = b.figure(u.stderr, `from (\d+) functions`)
 			return u.seconds
 		}
 	}
 	ours := b.inTurn(3, whole("--engine", "patch"))[0]
-	work := fmt.Sprintf("patch engine: a whole recording of `node -e 0`, %.0f functions, %.1f million calls", traced, calls/1e6)
+	work := fmt.Sprintf("patch engine: a whole recording of `node -e 0`, %.0f functions, %.1f million calls", traced, b.callsIn("node.data")/1e6)
 	if !b.links {
 		b.row(work, ours.text(" s"), "", "", "", "", true)
 		return

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,12 +17,14 @@ func (b *bench) readingTiny() {
 }
 
 func (b *bench) readingSQLite() {
-	b.readBoth("SQLite", []string{b.sqlite(), "56000", "time"}, []string{b.sqlite(), "7200", "time"})
+	b.readBoth("SQLite", []string{b.sqlite(), "59500", "time"}, []string{b.sqlite(), "7600", "time"})
 }
 
 // readBoth measures the views on the recordings of a command. tenth makes about a tenth of its calls.
 func (b *bench) readBoth(program string, command, tenth []string) {
-	calls, fewer := b.writtenCalls(b.patched("read.data", nil, command...)), b.writtenCalls(b.patched("tenth.data", nil, tenth...))
+	b.patched("read.data", nil, command...)
+	b.patched("tenth.data", nil, tenth...)
+	calls, fewer := b.callsIn("read.data"), b.callsIn("tenth.data")
 	b.patched("bare.data", []string{"--args", "none"}, command...) // uftrace's has no values either
 	b.uftrace("uftrace.data", nil, command...)
 	b.row(fmt.Sprintf("**reading %s**", program), fmt.Sprintf("%.1f million calls", calls/1e6),
@@ -87,14 +88,9 @@ func (b *bench) scales(work string, large, small reading, factor float64) {
 
 // readHundredths measures the views of a hundredth of the recording's time, at its start, its middle and its end.
 func (b *bench) readHundredths(wholeTree series) {
-	var info struct {
-		Duration float64 `json:"duration_ns"`
-	}
-	if text := b.output(b.view("info", "read.data", "--json")...).stdout; b.err == nil {
-		b.fail(json.Unmarshal([]byte(text), &info))
-	}
+	duration := b.info("read.data").Duration
 	for _, at := range []float64{1, 50, 98} {
-		span := fmt.Sprintf("%.0fns,%.0fns", info.Duration*at/100, info.Duration*(at+1)/100)
+		span := fmt.Sprintf("%.0fns,%.0fns", duration*at/100, duration*(at+1)/100)
 		r := b.read(5, b.view("script", "read.data", "--tree", "--no-fold", "--time", span), b.view("report", "read.data", "--slowest", "3", "--tree", "--time", span))
 		for i, work := range []string{"`script --tree --time`", "`report --slowest 3 --tree --time`"} {
 			b.compare(fmt.Sprintf("%s, from %.0f%% to %.0f%%", work, at, at+1), " s", r[i].seconds, "the whole `script --tree`", wholeTree, 0.1)
@@ -121,12 +117,12 @@ func (c *byteCounter) Write(p []byte) (int, error) {
 
 func (b *bench) patchedPython() {
 	command := []string{"/usr/bin/python3", "-c", "pass"}
-	var functions, calls float64
+	var functions float64
 	s := b.inTurn(shortRounds, func() float64 {
 		u := b.patched("python.data", nil, command...)
-		functions, calls = b.figure(u.stderr, `from (\d+) functions`), b.writtenCalls(u)
+		functions = b.figure(u.stderr, `from (\d+) functions`)
 		return u.seconds
 	}, func() float64 { return b.uftrace("uftrace.data", nil, command...).seconds })
-	b.compare(fmt.Sprintf("patch engine: a whole recording of `python3 -c pass`, %.0f functions, %.0f calls", functions, calls), " s", s[0],
+	b.compare(fmt.Sprintf("patch engine: a whole recording of `python3 -c pass`, %.0f functions, %.0f calls", functions, b.callsIn("python.data")), " s", s[0],
 		fmt.Sprintf("%s (%.0f calls)", uftracePeer, b.uftraceCalls("uftrace.data")), s[1], 1)
 }

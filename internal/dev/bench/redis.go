@@ -85,7 +85,7 @@ func (b *bench) redisStop() {
 	for range 20 {
 		u := b.output(b.gouprobe, "record", "--engine", "patch", "-o", b.fresh("redis.data"), "-p", pid, "--duration", "100ms",
 			"-x", program, "-x", "libc.so*")
-		b.wantCalls("gouprobe", b.writtenCalls(u), 1000)
+		b.wantCalls("gouprobe", b.callsIn("redis.data"), 1000)
 		traced = b.figure(u.stderr, `from (\d+) functions`)
 		stops = append(stops, b.figure(u.stderr, `stopped for at most ([0-9.]+) ms`))
 	}
@@ -113,7 +113,7 @@ func (b *bench) redisThroughput() {
 		},
 		func() float64 {
 			rate, u := serve(b.gouprobe, "record", "--engine", "patch", "-o", b.fresh("redis.data"), "--")
-			if calls = b.writtenCalls(u); b.lost(u) > 0 {
+			if calls = b.callsIn("redis.data"); b.lost(u) > 0 {
 				b.fail(fmt.Errorf("gouprobe lost hits: %s", u.stderr))
 			}
 			b.wantCalls("gouprobe", calls, 10*requests)

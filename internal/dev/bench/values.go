@@ -13,7 +13,7 @@ func (b *bench) valueCost() {
 	cost := func(function string, flags ...string) func() float64 {
 		return func() float64 {
 			u := b.patched("values.data", append(flags, "--call-graph", "none", "-f", "main."+function), program, function, strconv.Itoa(calls))
-			b.wantCalls("gouprobe", b.writtenCalls(u), calls)
+			b.wantCalls("gouprobe", b.callsIn("values.data"), calls)
 			return b.elapsed(u) / calls
 		}
 	}
