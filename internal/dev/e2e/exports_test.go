@@ -220,3 +220,20 @@ func TestAnExportThatFailsLeavesTheOldOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedExportLeavesTheOldFile(t *testing.T) {
+	dir := t.TempDir()
+	old := filepath.Join(dir, "old")
+	check(t, os.WriteFile(old, []byte("old"), 0o600))
+	for _, view := range []string{"pprof", "export --format perf", "export --format perfetto", "export --format flamegraph", "export --format folded"} {
+		for _, path := range []string{old, filepath.Join(dir, "new")} {
+			o := execute(t, slices.Concat([]string{"prlimit", "--fsize=10", gouprobePath}, strings.Fields(view),
+				[]string{"-i", testenv.Testdata("recordings/v1/demo.data"), "-o", path})...)
+			mentions(t, o.Stderr, "file too large")
+			text, _ := os.ReadFile(old)
+			if files, _ := os.ReadDir(dir); o.Status != 1 || string(text) != "old" || len(files) != 1 {
+				t.Fatalf("%s: status %d; the old file has %q, and the folder %v", view, o.Status, text, files)
+			}
+		}
+	}
+}

@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -268,4 +269,30 @@ func callCounts(events []traceEvent) map[string]int {
 		counts[e.Func]++
 	}
 	return counts
+}
+
+func (j *job) awaitMatch(pattern string) {
+	j.t.Helper()
+	wanted := regexp.MustCompile("(?m)" + pattern)
+	eventually(j.t, "the output has "+pattern, func() bool { return wanted.MatchString(j.Out.String()) })
+}
+
+func (j *job) typeIn(text string) {
+	j.t.Helper()
+	_, err := io.WriteString(j.Input, text)
+	check(j.t, err)
+}
+
+func expectQuiet(t *testing.T, r recording) {
+	t.Helper()
+	if strings.Contains(r.Stderr, "warning") {
+		t.Errorf("needless warning:\n%s", r.Stderr)
+	}
+}
+
+func lostIn(events []traceEvent) (lost int) {
+	for _, e := range only(events, "lost", "") {
+		lost += int(e.Count)
+	}
+	return lost
 }

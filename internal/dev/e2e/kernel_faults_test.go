@@ -146,17 +146,6 @@ func breakpointCounter(t *testing.T, pid, app string) func() int {
 	return func() int { return bytes.Count(readAt(t, "/proc/"+pid+"/mem", start, end-start), int3) - inFile }
 }
 
-func readAt(t *testing.T, path string, offset, size int64) []byte {
-	t.Helper()
-	f, err := os.Open(path)
-	check(t, err)
-	defer func() { _ = f.Close() }()
-	data := make([]byte, size)
-	_, err = f.ReadAt(data, offset)
-	check(t, err)
-	return data
-}
-
 func TestGuestRecordingStallsNoOtherTracer(t *testing.T) {
 	app, other := restless(t), puppet(t)
 	testenv.Guest(t)

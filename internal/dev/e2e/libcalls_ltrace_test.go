@@ -12,13 +12,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
-func firstGroups(pattern, text string) (found []string) {
-	for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		found = append(found, m[1])
-	}
-	return found
-}
-
 func sameSequence(t *testing.T, judge string, got, want []string) {
 	t.Helper()
 	if len(want) < 20 {

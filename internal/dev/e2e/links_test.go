@@ -16,16 +16,6 @@ import (
 // byLinks adds the flag that attaches through BPF.
 func byLinks(flags ...string) []string { return append([]string{"--attach", "bpf"}, flags...) }
 
-func kernelIsAtLeast(t *testing.T, major, minor int) bool {
-	t.Helper()
-	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
-	check(t, err)
-	have := make([]int, 2)
-	_, err = fmt.Sscanf(string(release), "%d.%d", &have[0], &have[1])
-	check(t, err)
-	return slices.Compare(have, []int{major, minor}) >= 0
-}
-
 // hasLinks reports whether the kernel is new enough. If not, it checks that gouprobe says so.
 func hasLinks(t *testing.T) bool {
 	t.Helper()
@@ -38,13 +28,6 @@ func hasLinks(t *testing.T) bool {
 		t.Errorf("%+v", o)
 	}
 	return false
-}
-
-func expectQuiet(t *testing.T, r recording) {
-	t.Helper()
-	if strings.Contains(r.Stderr, "warning") {
-		t.Errorf("needless warning:\n%s", r.Stderr)
-	}
 }
 
 func TestGuestLinksFollowThreadsChildrenAndExec(t *testing.T) {

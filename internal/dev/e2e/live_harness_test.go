@@ -34,18 +34,6 @@ func signalPeriod() string {
 	return "50"
 }
 
-// figures returns the numbers that the first group of a pattern finds, of which there must be one at least.
-func figures(t *testing.T, text, pattern string) (numbers []int) {
-	t.Helper()
-	for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(strings.ReplaceAll(text, ",", ""), -1) {
-		numbers = append(numbers, viewJSON[int](t, m[1]))
-	}
-	if numbers == nil {
-		t.Fatalf("no %q in:\n%s", pattern, text)
-	}
-	return numbers
-}
-
 // rowsOf returns the table of a recording by function. Nothing may be lost.
 func rowsOf(t *testing.T, path string, flags ...string) map[string]viewRow {
 	t.Helper()

@@ -80,13 +80,6 @@ func endedCalls(t *testing.T, path string) (calls []endedCall, warnings string) 
 	}
 }
 
-func readText(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
-}
-
 func callsNamed(calls []endedCall, name string) []endedCall {
 	return slices.DeleteFunc(slices.Clone(calls), func(c endedCall) bool { return c.name != name })
 }

@@ -218,3 +218,17 @@ func TestProcessUnderADebuggerIsNotPatched(t *testing.T) {
 	s.do("call 10")
 	mentions(t, s.finish().Stdout, "call\nended\n", "exited normally")
 }
+
+func TestAttachedMarkerIsSwitchedOnAndOff(t *testing.T) {
+	usePatches(t)
+	s := startServer(t, liveProgram(t, "server.c"))
+	a := attachPatches(t, s.pid, "-e", "sdt_server:asked")
+	mentions(t, s.do("mark 41", "mark 42"), "semaphore 1")
+	r := a.detach(t)
+	mentions(t, s.do("mark 43"), "semaphore 0")
+	if events := readEvents(t, r.Path); len(events) != 2 || fmt.Sprint(events[0].Args, events[1].Args) != "map[arg1:41] map[arg1:42]" {
+		t.Errorf("%+v", events)
+	}
+	expectRestored(t, s.pid)
+	s.endUnharmed()
+}

@@ -89,34 +89,3 @@ func TestRootReadsTheFilterOfARunningProcess(t *testing.T) {
 	s.do("call 10")
 	s.endUnharmed()
 }
-
-func TestAttachedMarkerIsSwitchedOnAndOff(t *testing.T) {
-	usePatches(t)
-	s := startServer(t, liveProgram(t, "server.c"))
-	a := attachPatches(t, s.pid, "-e", "sdt_server:asked")
-	mentions(t, s.do("mark 41", "mark 42"), "semaphore 1")
-	r := a.detach(t)
-	mentions(t, s.do("mark 43"), "semaphore 0")
-	if events := readEvents(t, r.Path); len(events) != 2 || fmt.Sprint(events[0].Args, events[1].Args) != "map[arg1:41] map[arg1:42]" {
-		t.Errorf("%+v", events)
-	}
-	expectRestored(t, s.pid)
-	s.endUnharmed()
-}
-
-func TestEventsOfTheKernelJoinAnAttachment(t *testing.T) {
-	s := startServer(t, liveProgram(t, "server.c"))
-	a := attachAsRoot(t, s, "-f", "getppid", "-f", "work", "-x", s.program, "-x", "libc.so*", "-e", "syscalls:sys_enter_getppid")
-	s.do("getppid 50")
-	events := nestedEvents(t, a.detach(t).Path)
-	for _, e := range events {
-		if !strings.HasPrefix(e.inside, "getppid") {
-			t.Fatalf("%+v", e)
-		}
-	}
-	if len(events) != 50 {
-		t.Errorf("%d events", len(events))
-	}
-	expectRestored(t, s.pid)
-	s.endUnharmed()
-}

@@ -90,28 +90,6 @@ func seeksInTheirCalls(t *testing.T, path string, headless bool) (numbers []int)
 	return numbers
 }
 
-func oneTo(last int) (numbers []int) {
-	for n := range last {
-		numbers = append(numbers, n+1)
-	}
-	return numbers
-}
-
-// perfListing returns what stock perf lists in a file, about which it must have no complaint but losses.
-func perfListing(t *testing.T, path string, flags ...string) string {
-	t.Helper()
-	command := `exec perf script -i "$0" "$@"`
-	if strings.HasSuffix(path, ".pipe") {
-		command = `exec perf script -i - "$@" <"$0"`
-	}
-	o := execute(t, append([]string{"sh", "-c", command, path}, flags...)...)
-	losses := regexp.MustCompile(`Warning:\s+Processed \d+ events and lost \d+ chunks!\s+Check IO/CPU overload!\s+`)
-	if o.Status != 0 || losses.ReplaceAllString(o.Stderr, "") != "" {
-		t.Fatalf("perf script: status %d\n%s", o.Status, o.Stderr)
-	}
-	return o.Stdout
-}
-
 // seeksInPerf returns the offsets of the lseeks that stock perf lists.
 func seeksInPerf(t *testing.T, path string) (numbers []int) {
 	t.Helper()
@@ -378,4 +356,21 @@ func TestPatchesAloneOpenNothingOfTheKernels(t *testing.T) {
 			t.Errorf("the recorder has %s open", file)
 		}
 	}
+}
+
+func TestEventsOfTheKernelJoinAnAttachment(t *testing.T) {
+	s := startServer(t, liveProgram(t, "server.c"))
+	a := attachAsRoot(t, s, "-f", "getppid", "-f", "work", "-x", s.program, "-x", "libc.so*", "-e", "syscalls:sys_enter_getppid")
+	s.do("getppid 50")
+	events := nestedEvents(t, a.detach(t).Path)
+	for _, e := range events {
+		if !strings.HasPrefix(e.inside, "getppid") {
+			t.Fatalf("%+v", e)
+		}
+	}
+	if len(events) != 50 {
+		t.Errorf("%d events", len(events))
+	}
+	expectRestored(t, s.pid)
+	s.endUnharmed()
 }

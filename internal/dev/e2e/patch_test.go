@@ -26,17 +26,6 @@ func expectCalls(t *testing.T, path string, n int) {
 	}
 }
 
-// perfSamples returns how many samples stock perf finds in a file.
-func perfSamples(t *testing.T, path string) int {
-	t.Helper()
-	stats := testenv.Output(t, "perf", "report", "--stats", "-i", path)
-	m := regexp.MustCompile(`SAMPLE events:\s+(\d+)`).FindStringSubmatch(stats)
-	if m == nil {
-		t.Fatalf("perf counts no samples:\n%s", stats)
-	}
-	return viewJSON[int](t, m[1])
-}
-
 func TestPatchedProgramsGiveTheSameOutput(t *testing.T) {
 	usePatches(t)
 	dir := openDir(t)

@@ -22,38 +22,6 @@ func puppet(t testing.TB, flags ...string) string {
 	return testenv.Build(t, "gcc", "record/puppet.c", append([]string{"-g", "-O0", "-pthread"}, flags...)...)
 }
 
-// copyOf copies a file into a new folder that every user can enter.
-func copyOf(t testing.TB, path, name string) string {
-	t.Helper()
-	dir, err := os.MkdirTemp("", "gouprobe-test")
-	check(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	check(t, os.Chmod(dir, 0o777))
-	data, err := os.ReadFile(path)
-	check(t, err)
-	// A fork while the file is open for writing would make its exec fail with ETXTBSY.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	check(t, os.WriteFile(filepath.Join(dir, name), data, 0o755))
-	return filepath.Join(dir, name)
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func mentions(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}
-
 // expectWork checks that the puppet's work was called and returned n times, with nothing lost.
 func expectWork(t testing.TB, events []traceEvent, n int) {
 	t.Helper()
@@ -297,37 +265,6 @@ func TestOwnLibrariesAreTracedAndTheSystemsAreNot(t *testing.T) {
 		}
 		if i := slices.IndexFunc(events, func(e traceEvent) bool { return strings.Contains(e.Object, "libc.so") }); i >= 0 {
 			t.Errorf("traced %+v", events[i])
-		}
-	})
-}
-
-func TestStockPerfReadsTheFile(t *testing.T) {
-	onBothEngines(t, func(t *testing.T) {
-		for name, flags := range map[string][]string{
-			"auto": nil, "zstd": {"-z"}, "fp": {"--call-graph", "fp"}, "dwarf": {"--call-graph", "dwarf,1024"}, "insn": {"--returns", "insn"},
-		} {
-			t.Run(name, func(t *testing.T) {
-				r := record(t, slices.Concat(flags, []string{"-f", "work", "--", puppet(t), "call", "20"})...)
-				expectWork(t, readEvents(t, r.Path), 20)
-				stats := testenv.Output(t, "perf", "report", "--stats", "-i", r.Path)
-				if m := regexp.MustCompile(`SAMPLE events:\s+(\d+)`).FindStringSubmatch(stats); m == nil || m[1] != "40" {
-					t.Errorf("perf counts %v of 40 samples", m)
-				}
-				mentions(t, testenv.Output(t, "perf", "report", "--stdio", "-i", r.Path), "gouprobe:call")
-				listing := testenv.Output(t, "perf", "script", "-i", r.Path)
-				if frames := regexp.MustCompile(`(?m)^\s+[0-9a-f]+ work\+0x`).FindAllString(listing, -1); len(frames) != 20 {
-					t.Errorf("perf prints %d stacks for 20 calls:\n%s", len(frames), listing)
-				}
-
-				handler := filepath.Join(t.TempDir(), "results.py")
-				check(t, os.WriteFile(handler, []byte("def trace_unhandled(name, context, fields):\n"+
-					"    if 'return' in name:\n        print('result', fields['arg1'], end=';')\n"), 0o644))
-				want := ""
-				for n := range 20 {
-					want += fmt.Sprintf("result %d;", n+1)
-				}
-				mentions(t, testenv.Output(t, "perf", "script", "-i", r.Path, "-s", handler), want)
-			})
 		}
 	})
 }

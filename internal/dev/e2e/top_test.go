@@ -20,18 +20,6 @@ func topCommand(args ...string) []string {
 	return append([]string{gouprobePath, "top", "--engine=patch", "--interval=100ms"}, args...)
 }
 
-func (j *job) awaitMatch(pattern string) {
-	j.t.Helper()
-	wanted := regexp.MustCompile("(?m)" + pattern)
-	eventually(j.t, "the output has "+pattern, func() bool { return wanted.MatchString(j.Out.String()) })
-}
-
-func (j *job) typeIn(text string) {
-	j.t.Helper()
-	_, err := io.WriteString(j.Input, text)
-	check(j.t, err)
-}
-
 func TestTopPrintsPlainTables(t *testing.T) {
 	usePatches(t)
 	dir := openDir(t)

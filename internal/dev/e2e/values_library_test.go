@@ -1,7 +1,9 @@
 package e2e_test
 
 import (
+	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,4 +68,20 @@ func TestValuesOfGoErrors(t *testing.T) {
 		}
 		mentions(t, gouprobe(t, "report", "-i", r.Path, "-f", "main.tError", "--by", "ret.err", "--rows", "99"), `syscall.Errno("errno 4000")`)
 	})
+}
+
+func TestWhereComparesAGoErrorWithNil(t *testing.T) {
+	usePatches(t)
+	r := record(t, "-f", "main.check", "-f", "main.parse", "--", testenv.Build(t, "go", "views/errors/main.go"))
+	for condition, want := range map[string]string{
+		"ret != nil": "check 0", "ret == nil": "check 1", "ret.ret2 != nil": "parse 0", "detail == nil": "parse 1", "detail != nil": "parse 0",
+	} {
+		var got []string
+		for _, e := range only(readEvents(t, r.Path, "--where", condition), "call", "") {
+			got = append(got, fmt.Sprint(strings.TrimPrefix(e.Func, "main."), " ", e.Args["n"]))
+		}
+		if !slices.Equal(got, []string{want}) {
+			t.Errorf("%s selects %q, want %s", condition, got, want)
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -225,5 +226,23 @@ func TestViewsTimelineReaderReadsChromiumsTrace(t *testing.T) {
 	named := slices.ContainsFunc(line.slices, func(s *timelineSlice) bool { return s.name == "ThreadControllerImpl::RunTask" && s.ended })
 	if !named || !slices.Contains(slices.Collect(maps.Values(line.threads)), "CrBrowserMain") {
 		t.Errorf("%d slices on the threads %v", len(line.slices), line.threads)
+	}
+}
+
+func TestPerfettoKeepsEveryLevelOfADeepRecursion(t *testing.T) {
+	usePatches(t)
+	const depth = 1200
+	r := record(t, "--call-graph", "none", "--", testenv.Build(t, "gcc", "views/deep.c", "-g", "-O0"), strconv.Itoa(depth))
+	var got, want []string
+	for _, s := range (viewed{T: t, path: r.Path}).timeline().slices {
+		if s.name != "[waiting for the recorder]" {
+			got = append(got, fmt.Sprint(s.name, s.end))
+		}
+	}
+	for _, e := range slices.Backward(only(readEvents(t, r.Path), "return", "")) {
+		want = append(want, fmt.Sprint(e.Func, e.Time))
+	}
+	if len(want) != depth+1 || !slices.Equal(got, want) {
+		t.Errorf("%d slices for %d calls, or with other ends", len(got), len(want))
 	}
 }

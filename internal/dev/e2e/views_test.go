@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -39,14 +38,6 @@ type viewReport struct {
 	Functions []viewRow
 	Events    []struct{ Count int }
 	Slowest   []traceEvent
-}
-
-func viewJSON[T any](t *testing.T, text string) (v T) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(text), &v); err != nil {
-		t.Fatalf("%v in %s", err, text)
-	}
-	return v
 }
 
 // viewed is a recording and the filters that every view of it gets.
@@ -213,15 +204,6 @@ func viewCalls(rows map[string]viewRow) string {
 		list = append(list, fmt.Sprint(name, "=", rows[name].Calls))
 	}
 	return strings.Join(list, " ")
-}
-
-func viewMatches(t *testing.T, text string, patterns ...string) {
-	t.Helper()
-	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?m)" + pattern).MatchString(text) {
-			t.Errorf("no match for %s in\n%.3000s", pattern, text)
-		}
-	}
 }
 
 const allSleeperCalls = "descend=4 main=1 nap=8 parse=4 serve=1 work=1"

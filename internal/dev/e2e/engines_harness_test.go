@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -135,4 +136,21 @@ func uretprobeOrInsn(t testing.TB) string {
 		return "insn"
 	}
 	return "uretprobe"
+}
+
+// repeats returns how often a stress test repeats: in full only in a guest, and where that is asked for.
+func repeats(quick, full int) int {
+	if testenv.InGuest() && stressed() {
+		return full
+	}
+	return quick
+}
+
+const nobody = 65534
+
+func asNobody(capabilities ...uintptr) func(*exec.Cmd) {
+	return func(c *exec.Cmd) {
+		c.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+		c.SysProcAttr.AmbientCaps = capabilities
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -165,4 +166,57 @@ func TestPatchedPostgresRunsPgbench(t *testing.T) {
 	if len(changes) != clients {
 		t.Errorf("the changes of rows by backend: %v", changes)
 	}
+}
+
+func TestBusyServerNeverFailsARequest(t *testing.T) {
+	testenv.Kernel(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	address := listener.Addr().(*net.TCPAddr)
+	check(t, listener.Close())
+	server := startJob(t, []string{
+		testenv.Tool(t, "redis-server"), "--bind", "127.0.0.1", "--port", strconv.Itoa(address.Port), "--save", "",
+		"--dir", t.TempDir(), "--io-threads", "2", "--io-threads-do-reads", "yes",
+	})
+	server.await("Ready to accept")
+
+	var clients sync.WaitGroup
+	var stop atomic.Bool
+	defer clients.Wait()
+	defer stop.Store(true)
+	for client := range 4 {
+		clients.Go(func() {
+			if err := countUp(address, client, &stop); err != nil {
+				t.Errorf("client %d: %v", client, err)
+			}
+		})
+	}
+	path := filepath.Join(t.TempDir(), "perf.data")
+	for range repeats(5, 100) {
+		gouprobe(t, "record", "-q", "-o", path, "-p", strconv.Itoa(server.Process.Pid), "--duration", "100ms",
+			"-f", "*Command", "-f", "dict*", "-f", "sds*", "-f", "ae*", "-f", "*Client*")
+		if listing := gouprobe(t, "report", "-i", path); !strings.Contains(listing, "processCommand") {
+			t.Fatalf("no request was traced:\n%s", listing)
+		}
+	}
+}
+
+// countUp makes redis count, and checks each answer.
+func countUp(address net.Addr, key int, stop *atomic.Bool) error {
+	conn, err := net.Dial("tcp", address.String())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	answers := bufio.NewReader(conn)
+	for n := 1; n < 1e8 && !stop.Load(); n++ {
+		if _, err := io.WriteString(conn, "INCR key"+strconv.Itoa(key)+"\r\n"); err != nil {
+			return err
+		}
+		if answer, err := answers.ReadString('\n'); answer != ":"+strconv.Itoa(n)+"\r\n" {
+			return fmt.Errorf("request %d: answer %q: %w", n, answer, err)
+		}
+	}
+	return nil
 }
