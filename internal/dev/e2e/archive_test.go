@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,12 +48,6 @@ func archiveOf(t *testing.T, path string, flags ...string) (archive, warnings st
 	return archive, o.Stderr
 }
 
-func contentsOf(t *testing.T, path string) []byte {
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return data
-}
-
 // checkArchive compares the views of a recording here with those of its archive on a bare machine.
 // The listing must have each of shown, and lack one without the archive.
 func checkArchive(t *testing.T, path string, views []string, names *strings.Replacer, shown ...string) {
@@ -62,7 +55,7 @@ func checkArchive(t *testing.T, path string, views []string, names *strings.Repl
 	if strings.Contains(warnings, "archive lacks") {
 		t.Error(warnings)
 	}
-	if growth := len(contentsOf(t, archive)) - len(contentsOf(t, path)); growth <= 0 || growth > 100<<10 {
+	if growth := len(readText(t, archive)) - len(readText(t, path)); growth <= 0 || growth > 100<<10 {
 		t.Errorf("the archive is %d bytes larger", growth)
 	}
 	bare := newBareMachine(t, path, archive)
@@ -85,7 +78,7 @@ func checkArchive(t *testing.T, path string, views []string, names *strings.Repl
 			t.Errorf("without an archive:\n%.3000v", without)
 		}
 	}
-	if again := bare.gouprobe(t, "export", "--format", "archive", "-i", "archive.data"); again.Stdout != string(contentsOf(t, archive)) {
+	if again := bare.gouprobe(t, "export", "--format", "archive", "-i", "archive.data"); again.Stdout != readText(t, archive) {
 		t.Errorf("the archive of the archive differs from it: %s", again.Stderr)
 	}
 }
@@ -131,7 +124,7 @@ func TestArchiveOfPerfsSamples(t *testing.T) {
 	testenv.Kernel(t)
 	overlap(t)
 	path := filepath.Join(t.TempDir(), "perf.data")
-	testenv.Output(t, testenv.Tool(t, "perf"), "record", "-q", "-N", "-e", "cpu-clock", "-F", "2000", "--call-graph", "dwarf,2048", "-o", path,
+	testenv.Output(t, "perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "2000", "--call-graph", "dwarf,2048", "-o", path,
 		"dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=20000", "status=none")
 	checkArchive(t, path, []string{"script", "report", "pprof -o -"}, strings.NewReplacer(), "vfs_read", "libc.so")
 }
@@ -154,9 +147,9 @@ func TestArchiveAndChangingBinaries(t *testing.T) {
 		t.Errorf("info says %+v", got)
 	}
 	piped := startJob(t, []string{gouprobePath, "export", "--format", "archive", "-i", "-"}, func(cmd *exec.Cmd) {
-		cmd.Stdin = bytes.NewReader(contentsOf(t, path))
+		cmd.Stdin = strings.NewReader(readText(t, path))
 	}).finish()
-	if piped.Stdout != string(contentsOf(t, archive)) {
+	if piped.Stdout != readText(t, archive) {
 		t.Errorf("the archive of a pipe differs: %s", piped.Stderr)
 	}
 	testenv.OnBothPerfs(t, func(t *testing.T, perf testenv.Perf) {

@@ -16,21 +16,12 @@ import (
 
 const twinsSource = "choice/twins/twins.c"
 
-func wantText(t *testing.T, text string, patterns ...string) {
-	t.Helper()
-	for _, pattern := range patterns {
-		if !regexp.MustCompile(pattern).MatchString(text) {
-			t.Errorf("no match of %q in:\n%s", pattern, text)
-		}
-	}
-}
-
 func TestStaticsOfOneNameAreToldApart(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		r := recordUnharmed(t, nil, testenv.Build(t, "gcc", twinsSource, "other.c", "-g"))
-		wantText(t, gouprobe(t, "report", "-i", r.Path), `(?m)^ *1 .* check \(twins.c:2\)$`, `(?m)^ *2 .* check \(other.c:1\)$`, `(?m) main$`)
+		expectMatches(t, gouprobe(t, "report", "-i", r.Path), `^ *1 .* check \(twins.c:2\)$`, `^ *2 .* check \(other.c:1\)$`, ` main$`)
 		for _, view := range []string{"report", "script"} {
-			wantText(t, gouprobe(t, view, "--json", "-i", r.Path), `"source":"[^"]*/twins.c:2"`, `"source":"[^"]*/other.c:1"`)
+			expectMatches(t, gouprobe(t, view, "--json", "-i", r.Path), `"source":"[^"]*/twins.c:2"`, `"source":"[^"]*/other.c:1"`)
 		}
 	})
 }
@@ -40,7 +31,7 @@ func TestStaticsWithoutDebugDataHaveAddresses(t *testing.T) {
 	program := testenv.Build(t, "gcc", twinsSource, "other.c")
 	table := gouprobe(t, "report", "-i", recordUnharmed(t, nil, program).Path)
 	symbols := regexp.MustCompile(`0*(\w+) t check`).FindAllStringSubmatch(testenv.Output(t, "nm", program), -1)
-	wantText(t, table, `check \(0x`+symbols[0][1]+`\)`, `check \(0x`+symbols[1][1]+`\)`)
+	expectMatches(t, table, `check \(0x`+symbols[0][1]+`\)`, `check \(0x`+symbols[1][1]+`\)`)
 }
 
 func TestProgramStartedThroughItsLoader(t *testing.T) {
@@ -78,7 +69,7 @@ func TestInlinedFunctionsAreNamed(t *testing.T) {
 	usePatches(t)
 	const source = "choice/inlined/inlined.cc"
 	for _, compiler := range []string{"g++", "clang++"} {
-		wantText(t, recordUnharmed(t, nil, testenv.Build(t, compiler, source, "-g", "-O2")).Stderr, `inlined away .*: (folds, )?vanishes;`)
+		expectMatches(t, recordUnharmed(t, nil, testenv.Build(t, compiler, source, "-g", "-O2")).Stderr, `inlined away .*: (folds, )?vanishes;`)
 	}
 	if r := recordUnharmed(t, nil, testenv.Build(t, "g++", source, "-g")); strings.Contains(r.Stderr, "inlined") {
 		t.Errorf("without optimisation:\n%s", r.Stderr)
@@ -98,7 +89,7 @@ func TestMissingDebugFilesAreNamed(t *testing.T) {
 			t.Errorf("with %s:\n%s", missing, r.Stderr)
 		}
 		check(t, os.Remove(filepath.Join(dir, missing)))
-		wantText(t, recordUnharmed(t, nil, filepath.Join(dir, "app")).Stderr, `not found[^:]*: \S*`+missing+";")
+		expectMatches(t, recordUnharmed(t, nil, filepath.Join(dir, "app")).Stderr, `not found[^:]*: \S*`+missing+";")
 	}
 }
 
@@ -108,11 +99,11 @@ func TestUnderTellsOfStacksThatDoNotDecide(t *testing.T) {
 	for flags, want := range map[string]string{
 		"-f visit":                           "could not decide 2 calls .* truncated",
 		"-f visit --call-graph none":         "could not decide 3 calls .* no stacks",
-		"-f visit -f wide":                   "^$",
-		"-f visit -f main --call-graph none": "^$",
+		"-f visit -f wide":                   `\A\z`,
+		"-f visit -f main --call-graph none": `\A\z`,
 	} {
 		r := recordUnharmed(t, strings.Fields(flags), program)
-		wantText(t, tryGouprobe(t, "report", "--under", "main", "-i", r.Path).Stderr, want)
+		expectMatches(t, tryGouprobe(t, "report", "--under", "main", "-i", r.Path).Stderr, want)
 	}
 }
 
@@ -131,7 +122,7 @@ func TestFunctionsThatTheProgramLacksAreTracedInItsLibraries(t *testing.T) {
 	t.Run("each glob by itself", func(t *testing.T) {
 		// The C library has matches for the first glob too.
 		r := recordUnharmed(t, []string{"-f", "*check*", "-f", "__libc_start_mai?"}, testenv.Build(t, "gcc", twinsSource, "other.c", "-g"))
-		wantText(t, r.Stderr, `no match for -f '__libc_start_mai\?', so it is traced in \S*/libc.so.6\n`, `from 3 functions`)
+		expectMatches(t, r.Stderr, `no match for -f '__libc_start_mai\?', so it is traced in \S*/libc.so.6\n`, `from 3 functions`)
 		if got, want := callCounts(readEvents(t, r.Path)), (map[string]int{"__libc_start_main": 1, "check": 3}); !maps.Equal(got, want) {
 			t.Errorf("calls %v, want %v", got, want)
 		}

@@ -10,8 +10,9 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
-// story lists the events of length with their tags, and checks their stacks and their other integer.
-func story(t *testing.T, events []traceEvent, stacks bool) string {
+// callsOfLength spells the events of the function length in crashing.c, as in "call(TAG) return".
+// It checks their depth, their argument least and, if asked, their stacks.
+func callsOfLength(t *testing.T, events []traceEvent, stacks bool) string {
 	t.Helper()
 	var parts []string
 	for _, e := range events {
@@ -47,7 +48,7 @@ func TestKernelFaultBeforeTheEntrySiteIsSeen(t *testing.T) {
 			if strings.Contains(r.Stderr, "length: entry at +0x0 ") || !strings.Contains(r.Stderr, "length: entry at") {
 				t.Fatalf("the site has not passed the read:\n%s", r.Stderr)
 			}
-			if got := story(t, readEvents(t, r.Path), !strings.Contains(c.flags, "none")); got != c.want {
+			if got := callsOfLength(t, readEvents(t, r.Path), !strings.Contains(c.flags, "none")); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 			said := tryGouprobe(t, "report", "-i", r.Path).Stderr
@@ -65,7 +66,7 @@ func TestNamedFunctionIsProbedBeforeItsFirstRead(t *testing.T) {
 		if !patched(t) {
 			mentions(t, r.Stderr, "length: entry at +0x0 ")
 		}
-		if got, want := story(t, readEvents(t, r.Path), true), "call(1) return call(2) unwound call(3) return"; got != want {
+		if got, want := callsOfLength(t, readEvents(t, r.Path), true), "call(1) return call(2) unwound call(3) return"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})

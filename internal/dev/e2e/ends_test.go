@@ -45,7 +45,7 @@ func checkOwnTimes(t *testing.T, r recording) {
 	within := func(ns, least, most uint64) bool {
 		return float64(ns) >= float64(least)*(1-clocksDiffer) && float64(ns) <= float64(most)*(1+clocksDiffer)
 	}
-	events, totals := readEvents(t, r.Path, "-G"), reportedTimes(t, r.Path)
+	events, totals := readEvents(t, r.Path, "-G"), rowsOf(t, r.Path)
 	for name, calls := range ownTimes(t, r.Stdout) {
 		returns := only(events, "return", name)
 		if len(returns) != len(calls) {
@@ -68,24 +68,6 @@ func checkOwnTimes(t *testing.T, r recording) {
 			t.Errorf("the total of %s is %d, want %d to %d", name, total, least, most)
 		}
 	}
-}
-
-type reportedTime struct {
-	Func  string
-	Calls int
-	Total uint64 `json:"total_ns"`
-	Self  uint64 `json:"self_ns"`
-}
-
-func reportedTimes(t *testing.T, path string) map[string]reportedTime {
-	t.Helper()
-	var table struct{ Functions []reportedTime }
-	check(t, json.Unmarshal([]byte(gouprobe(t, "report", "--json", "-i", path)), &table))
-	rows := map[string]reportedTime{}
-	for _, row := range table.Functions {
-		rows[row.Func] = row
-	}
-	return rows
 }
 
 // nesting spells a recording's calls with their depths, but not how they ended.
@@ -149,7 +131,7 @@ func TestThreadedInterpreter(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		for _, compiler := range []string{"gcc", "clang"} {
 			r := record(t, "-f", "t_*", "--", testenv.Build(t, compiler, "ends/threaded.c", "-O2", "-g"))
-			own, rows, events := ownTimes(t, r.Stdout)["t_add"][0], reportedTimes(t, r.Path), readEvents(t, r.Path, "-G")
+			own, rows, events := ownTimes(t, r.Stdout)["t_add"][0], rowsOf(t, r.Path), readEvents(t, r.Path, "-G")
 			last := events[len(events)-1]
 			if last.Func != "t_add" || fmt.Sprint(last.Ret) != own.result || last.Dur == nil || *last.Dur < own.least || *last.Dur > own.most {
 				t.Errorf("%s: the chain ends with %+v, want %+v", compiler, last, own)

@@ -108,15 +108,6 @@ func openDir(t testing.TB) string {
 	return dir
 }
 
-// usable returns those of the sets of flags that the test's engine can serve.
-func usable(t testing.TB, sets ...[]string) [][]string {
-	return slices.DeleteFunc(sets, func(flags []string) bool {
-		return patched(t) && slices.ContainsFunc(flags, func(flag string) bool {
-			return slices.Contains([]string{"uretprobe", "-a"}, flag)
-		})
-	})
-}
-
 // lacksRoom reports whether the patch engine has warned that it found no room for a jump in a function.
 func (r recording) lacksRoom(function string) bool {
 	return regexp.MustCompile(`(?m)[ :]` + regexp.QuoteMeta(function) + `: there is no room for a jump`).MatchString(r.Stderr)

@@ -16,7 +16,6 @@ import (
 // exportedEvent is a line of "gouprobe script --json", with all that an export may take from it.
 type exportedEvent struct {
 	traceEvent
-	Self      *uint64
 	Period    uint64
 	Source    string
 	Out       map[string]any
@@ -109,7 +108,7 @@ func TestExportsOfGoroutines(t *testing.T) {
 	v := viewed{T: t, path: recordUnharmed(t, []string{"-f", "main.work", "-f", "main.rest"}, testenv.Build(t, "go", "exports/workers/workers.go")).Path}
 	v.judgeExports()
 	trace, _ := v.babeltrace()
-	viewMatches(t, trace, `vtid = 1000\d{4}, .*key = "a\\\\x00b", ms = 3, inexact = "key" }`, `n = 3, err = "nil" }`, `n = 0, err = ".*too long.*" }`)
+	expectMatches(t, trace, `vtid = 1000\d{4}, .*key = "a\\\\x00b", ms = 3, inexact = "key" }`, `n = 3, err = "nil" }`, `n = 0, err = ".*too long.*" }`)
 }
 
 func TestExportsOfFibersThatChangeThreads(t *testing.T) {
@@ -123,7 +122,7 @@ func TestExportsOfReadableForms(t *testing.T) {
 	v := viewed{T: t, path: recordUnharmed(t, flags, testenv.Build(t, "g++", "exports/readable.cc", "-g", "-O0")).Path}
 	v.judgeExports()
 	trace, _ := v.babeltrace()
-	viewMatches(t, trace, `numbers = 0x\w+, numbers_pretty = "\[1, 2, 3\]", copy = "\[\]" }`, `name = "world" }`, `p = 0x\w+, p_pretty = "0x\w+->{x=3, y=4}" }`)
+	expectMatches(t, trace, `numbers = 0x\w+, numbers_pretty = "\[1, 2, 3\]", copy = "\[\]" }`, `name = "world" }`, `p = 0x\w+, p_pretty = "0x\w+->{x=3, y=4}" }`)
 }
 
 func TestExportsOfPerfsOwnFiles(t *testing.T) {
@@ -183,7 +182,7 @@ func filesIn(t *testing.T, dir string) map[string]string {
 	return files
 }
 
-func TestAnExportThatFailsLeavesTheOldOne(t *testing.T) {
+func TestAFailedCTFOrParquetExportLeavesTheOldOne(t *testing.T) {
 	overlap(t)
 	demo := testenv.Testdata("recordings/v1/demo.data")
 	data, err := os.ReadFile(demo)

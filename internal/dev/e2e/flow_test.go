@@ -51,7 +51,8 @@ func bareName(function string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(function, "main."), "panics::")
 }
 
-func shadowed(function, prefix string) bool {
+// isFlowFunction reports whether a function has a prefix of truth.h, and is no closure or compiler's clone.
+func isFlowFunction(function, prefix string) bool {
 	name := bareName(function)
 	return strings.HasPrefix(name, prefix) && !strings.ContainsAny(name, ".:")
 }
@@ -69,7 +70,7 @@ func tracedFlow(t *testing.T, events []traceEvent) flow {
 		if e.Type == "lost" {
 			t.Fatalf("%d samples were lost", e.Count)
 		}
-		if !shadowed(e.Func, "t_") {
+		if !isFlowFunction(e.Func, "t_") {
 			continue
 		}
 		calls := tracks[e.Track]
@@ -77,7 +78,7 @@ func tracedFlow(t *testing.T, events []traceEvent) flow {
 		case e.Type == "call":
 			var stack []string
 			for _, name := range e.funcs() {
-				if shadowed(name, "t_") || shadowed(name, "u_") {
+				if isFlowFunction(name, "t_") || isFlowFunction(name, "u_") {
 					stack = append(stack, bareName(name))
 				}
 			}
@@ -156,6 +157,7 @@ func (c flowCheck) run(t *testing.T, command ...string) recording {
 	return r
 }
 
+// tracing returns the flags that select the t_* functions, and some more.
 func tracing(flags ...string) []string { return append([]string{"-f", "t_*"}, flags...) }
 
 // forcedUretprobes covers that way of pairing, whatever the recorder would choose.

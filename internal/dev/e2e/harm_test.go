@@ -104,6 +104,7 @@ func TestCodeThatIsKnownToChangeIsRefused(t *testing.T) {
 	})
 }
 
+// moves builds the program that copies, remaps or rewrites its own code.
 func moves(t testing.TB) string {
 	t.Helper()
 	return testenv.Build(t, "gcc", "harm/moves.c", "-g", "-O0")

@@ -22,6 +22,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
+// mentions checks that a text has each of the parts.
 func mentions(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -31,7 +32,8 @@ func mentions(t testing.TB, text string, parts ...string) {
 	}
 }
 
-func viewMatches(t *testing.T, text string, patterns ...string) {
+// expectMatches checks that a text has a match for each pattern. In those, ^ and $ match at each line.
+func expectMatches(t *testing.T, text string, patterns ...string) {
 	t.Helper()
 	for _, pattern := range patterns {
 		if !regexp.MustCompile("(?m)" + pattern).MatchString(text) {
@@ -40,7 +42,7 @@ func viewMatches(t *testing.T, text string, patterns ...string) {
 	}
 }
 
-func viewJSON[T any](t *testing.T, text string) (v T) {
+func parseJSON[T any](t *testing.T, text string) (v T) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(text), &v); err != nil {
 		t.Fatalf("%v in %s", err, text)
@@ -48,6 +50,7 @@ func viewJSON[T any](t *testing.T, text string) (v T) {
 	return v
 }
 
+// firstGroups returns the first group of each match of a pattern.
 func firstGroups(pattern, text string) (found []string) {
 	for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 		found = append(found, m[1])
@@ -59,7 +62,7 @@ func firstGroups(pattern, text string) (found []string) {
 func figures(t *testing.T, text, pattern string) (numbers []int) {
 	t.Helper()
 	for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(strings.ReplaceAll(text, ",", ""), -1) {
-		numbers = append(numbers, viewJSON[int](t, m[1]))
+		numbers = append(numbers, parseJSON[int](t, m[1]))
 	}
 	if numbers == nil {
 		t.Fatalf("no %q in:\n%s", pattern, text)

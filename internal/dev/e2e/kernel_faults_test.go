@@ -21,6 +21,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
+// restless builds the program that makes three nested calls again and again.
 func restless(t testing.TB) string {
 	t.Helper()
 	return testenv.Build(t, "gcc", "kernel/restless.c", "-g", "-O0")

@@ -101,7 +101,7 @@ func TestLibraryCallsInEveryForm(t *testing.T) {
 				r := recordUnharmed(t, peerFlags("--libcalls"), program)
 				events := readEvents(t, r.Path)
 				wantOutline(t, events, want)
-				wantText(t, r.Stderr, `has pointers to peer_pointed;`)
+				expectMatches(t, r.Stderr, `has pointers to peer_pointed;`)
 				if nap := only(events, "return", "peer_nap"); len(nap) != 1 || nap[0].Dur == nil || *nap[0].Dur < 20e6 {
 					t.Errorf("a nap of 20 ms: %+v", nap)
 				}
@@ -137,9 +137,9 @@ func TestLibraryCallsInViews(t *testing.T) {
 			if stacks = slices.Compact(stacks); !slices.Equal(stacks, want) {
 				t.Errorf("%v %s: the stacks are %q, want %q", flags, link, stacks, want)
 			}
-			wantText(t, gouprobe(t, "report", "-i", r.Path), `(?m)^ *6 .* peer_next$`, `(?m)^ *1 +[\d.]+ms .* peer_nap$`)
+			expectMatches(t, gouprobe(t, "report", "-i", r.Path), `^ *6 .* peer_next$`, `^ *1 +[\d.]+ms .* peer_nap$`)
 			if flags[1] == "never" { // stock perf unwinds from the PLT stub, or from the call
-				wantText(t, testenv.Perf(testenv.Tool(t, "perf")).Output(t, nil, "script", "-F", "ip,sym", "-i", r.Path), `callback\n.* peer_each\n.* main\n`)
+				expectMatches(t, testenv.Perf(testenv.Tool(t, "perf")).Output(t, nil, "script", "-F", "ip,sym", "-i", r.Path), `callback\n.* peer_each\n.* main\n`)
 			}
 		}
 	}
@@ -182,9 +182,9 @@ func TestChoiceOfLibraryCalls(t *testing.T) {
 func TestLibraryCallsThatCannotBeTracedAreNamed(t *testing.T) {
 	usePatches(t)
 	r := recordUnharmed(t, []string{"--libcalls", "-f", "main"}, withPeer(t, "clang", "forms.c", "-fuse-ld=lld", "-Wl,-z,retpolineplt"))
-	wantText(t, r.Stderr, `library calls that cannot be traced in \S*forms:\n.*exit: its PLT stub`)
+	expectMatches(t, r.Stderr, `library calls that cannot be traced in \S*forms:\n.*exit: its PLT stub`)
 	r = recordUnharmed(t, []string{"--libcalls", "-v"}, withPeer(t, "gcc", "forms.c", "-s", "-fno-asynchronous-unwind-tables"))
-	wantText(t, r.Stderr, `library calls whose returns can be missed`, `peer_next: its call at 0x\w+: no symbol or unwind entry covers it`)
+	expectMatches(t, r.Stderr, `library calls whose returns can be missed`, `peer_next: its call at 0x\w+: no symbol or unwind entry covers it`)
 	if got := callCounts(readEvents(t, r.Path))["peer_next"]; got != 6 {
 		t.Errorf("%d calls of peer_next have come through its stub, want 6", got)
 	}
@@ -194,7 +194,7 @@ func TestLibraryCallsThroughRegisters(t *testing.T) {
 	usePatches(t)
 	r := recordUnharmed(t, peerFlags("--libcalls"), withPeer(t, "gcc", "held.S"))
 	wantOutline(t, readEvents(t, r.Path), "next(1)=2 next(2)=3 next(4)=5")
-	wantText(t, r.Stderr, `has pointers to peer_ifunc, peer_twice;`)
+	expectMatches(t, r.Stderr, `has pointers to peer_ifunc, peer_twice;`)
 }
 
 func TestLibraryCallsThatDoNotSimplyReturn(t *testing.T) {

@@ -14,10 +14,13 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
+// These recordings run into a limit: of a ring, of the disk or the pipe, of time or of size.
+
 func TestKernelRecordedPlusLostIsWhatHappened(t *testing.T) {
 	checkLossesAddUp(t, "tracefs", "threads 2 500")
 }
 
+// checkLossesAddUp overflows a ring twice, with 1,000 calls each time. firstHalf is the puppet's words for the first.
 func checkLossesAddUp(t *testing.T, attach, firstHalf string) {
 	const calls = 2000
 	words := strings.Fields("say ready wait " + firstHalf + " say half wait call 1000 say all wait")

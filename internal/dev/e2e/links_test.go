@@ -109,19 +109,19 @@ func hasBreakpoints(t *testing.T, pid, program string) bool {
 	return string(m[1]) != "0"
 }
 
-func TestGuestLinksLeaveStrangersAlone(t *testing.T) {
+func TestGuestLinksLeaveOtherProcessesAlone(t *testing.T) {
 	app := copyOf(t, puppet(t), "puppet")
 	if !hasLinks(t) {
 		return
 	}
 	target, pid := waitingPuppet(t, app, "call", "5", "threads", "3", "10", "children", "2")
-	stranger, strangerPID := waitingPuppet(t, app, "call", "100")
+	bystander, bystanderPID := waitingPuppet(t, app, "call", "100")
 	j, path := startRecord(t, byLinks("-p", pid, "-f", "work")...)
 	j.await("Ctrl-C ends")
-	if !hasBreakpoints(t, pid, app) || hasBreakpoints(t, strangerPID, app) {
-		t.Error("the target must have breakpoints, and the stranger none")
+	if !hasBreakpoints(t, pid, app) || hasBreakpoints(t, bystanderPID, app) {
+		t.Error("the target must have breakpoints, and the bystander none")
 	}
-	stranger.finish()
+	bystander.finish()
 	target.finish()
 	expectQuiet(t, recording{outcome: j.finish()})
 	expectWork(t, readEvents(t, path), 5+30+4)
@@ -204,7 +204,8 @@ func TestGuestLinksKeepThreadsApart(t *testing.T) {
 }
 
 func TestGuestLinksCountTheirLosses(t *testing.T) {
-	if puppet(t); hasLinks(t) {
+	puppet(t) // the host must build it for the guest
+	if hasLinks(t) {
 		checkLossesAddUp(t, "bpf", "call 1000") // a new thread would wait for the stopped recorder
 	}
 }

@@ -56,7 +56,7 @@ func expectOwnCounts(t *testing.T, r recording, told string, optional ...string)
 	t.Helper()
 	want, cut := map[string]int{}, map[string]bool{}
 	for _, m := range ownCount.FindAllStringSubmatch(told, -1) {
-		want[m[3]] += viewJSON[int](t, m[2])
+		want[m[3]] += parseJSON[int](t, m[2])
 		cut[m[3]] = cut[m[3]] || m[1] == "began"
 	}
 	if len(want) == 0 {
@@ -140,9 +140,12 @@ func byLaunching(t *testing.T, flags []string, command ...string) (recording, st
 	return r, r.Stderr
 }
 
+// awaitingRecorder makes a fixture wait until its input is closed, so that a recorder can attach first.
+func awaitingRecorder(c *exec.Cmd) { c.Env = append(os.Environ(), "AWAIT_RECORDER=1") }
+
 func byAttaching(t *testing.T, flags []string, command ...string) (recording, string) {
 	t.Helper()
-	target := startJob(t, command, asRecorder(t), func(c *exec.Cmd) { c.Env = append(os.Environ(), "AWAIT_RECORDER=1") })
+	target := startJob(t, command, asRecorder(t), awaitingRecorder)
 	target.await("waiting")
 	a := attachPatches(t, target.Process.Pid, append([]string{"--on-full", "wait"}, flags...)...)
 	got := target.finish()

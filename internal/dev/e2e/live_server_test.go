@@ -23,6 +23,7 @@ func startServer(t *testing.T, program string) *liveServer {
 	return greet(t, startJob(t, []string{program}, asRecorder(t)), program)
 }
 
+// greet waits until the server that a job runs has started and told its process id.
 func greet(t *testing.T, j *job, program string) *liveServer {
 	t.Helper()
 	s := &liveServer{job: j, program: program}

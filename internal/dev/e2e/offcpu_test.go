@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -24,7 +23,7 @@ func splitProgram(t *testing.T) string {
 // needSwitches skips a test in which the recorder's user may open no perf event. Debian's kernels allow that only to root.
 func needSwitches(t *testing.T) {
 	t.Helper()
-	if level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid"); patched(t) && viewJSON[int](t, string(level)) > 2 {
+	if level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid"); patched(t) && parseJSON[int](t, string(level)) > 2 {
 		if !testenv.InGuest() {
 			testenv.Missing(t, "kernel.perf_event_paranoid is above 2")
 		}
@@ -187,8 +186,6 @@ func offCPUOfRunning(t *testing.T, steps string, how ...string) {
 		return r.Path, ran.Stdout
 	})
 }
-
-func awaitingRecorder(c *exec.Cmd) { c.Env = append(os.Environ(), "AWAIT_RECORDER=1") }
 
 func TestOffCPUOfARunningProcess(t *testing.T) {
 	needAttaching(t)

@@ -76,7 +76,7 @@ func TestAttachmentForADurationRestoresLibc(t *testing.T) {
 	r := record(t, "-p", strconv.Itoa(s.pid), "--on-full", "wait", "--duration", "100ms", "-x", s.program, "-x", "libc.so*")
 	expectRestored(t, s.pid)
 	if rows := rowsOf(t, r.Path); r.Status != 0 || rows["last_byte"].Calls == 0 || rows["usleep"].Calls == 0 {
-		t.Errorf("%+v\n%s", r.outcome, viewCalls(rows))
+		t.Errorf("%+v\n%s", r.outcome, spellCalls(rows))
 	}
 	s.do("count 1000")
 	s.endUnharmed()
@@ -135,7 +135,7 @@ func TestFullRingDropsAndCounts(t *testing.T) {
 		for _, e := range readEvents(t, r.Path) {
 			if call := last[e.TID]; e.Type == "call" {
 				last[e.TID] = e
-			} else if e.Dur != nil && fmt.Sprint(e.Ret) != fmt.Sprint(3*viewJSON[int](t, fmt.Sprint(call.Args["n"]))) {
+			} else if e.Dur != nil && fmt.Sprint(e.Ret) != fmt.Sprint(3*parseJSON[int](t, fmt.Sprint(call.Args["n"]))) {
 				t.Fatalf("%+v is paired with %+v", e, call)
 			}
 		}

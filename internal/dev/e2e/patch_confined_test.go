@@ -48,8 +48,8 @@ func TestTracingEndsBeforeAProgramTakesWhatPatchesNeed(t *testing.T) {
 			s := trace(t, confinedServer(t), "-f", "work")
 			s.do("call 10", command, "call 1000")
 			r, _ := s.end(t)
-			if mentions(t, r.Stderr, cause); viewCalls(rowsOf(t, r.Path)) != "work=10" {
-				t.Errorf("calls: %s", viewCalls(rowsOf(t, r.Path)))
+			if mentions(t, r.Stderr, cause); spellCalls(rowsOf(t, r.Path)) != "work=10" {
+				t.Errorf("calls: %s", spellCalls(rowsOf(t, r.Path)))
 			}
 		}
 	})

@@ -30,7 +30,7 @@ func TestPatchedGoProgramWithTheDefaultSelection(t *testing.T) {
 	r, told := byLaunching(t, nil, liveProgram(t, "golang/golang.go", "-buildmode=pie"), "children")
 	expectOwnCounts(t, r, told)
 	if rows := rowsOf(t, r.Path); rows["os/exec.Command"].Calls != 3 || rows["runtime.mallocgc"].Calls != 0 {
-		t.Errorf("want the standard library but not the runtime: %s", viewCalls(rows))
+		t.Errorf("want the standard library but not the runtime: %s", spellCalls(rows))
 	}
 }
 
@@ -81,7 +81,7 @@ func TestGoPackagesPassTheirOwnTestsWhenPatched(t *testing.T) {
 			}
 			mentions(t, got.Stderr, " 0 lost")
 			if rows := rowsOf(t, file); rows[name+"."+function].Calls <= rows[name+"."+function].Untimed {
-				t.Errorf("no timed call of %s in %s", function, viewCalls(rows))
+				t.Errorf("no timed call of %s in %s", function, spellCalls(rows))
 			}
 		})
 	}

@@ -25,6 +25,7 @@ const (
 	crampedLine, syscallLine = "asker.c:36", "asker.c:37"
 )
 
+// asker builds the program whose calls of ask each pass their own number to lseek.
 func asker(t *testing.T, flags ...string) string {
 	t.Helper()
 	return testenv.Build(t, "gcc", askerSource, append([]string{"-g", "-O2", "-pthread"}, flags...)...)
@@ -84,7 +85,7 @@ func seeksInTheirCalls(t *testing.T, path string, headless bool) (numbers []int)
 		if headless = headless && e.inside == ""; !headless && e.inside != "ask n="+e.values["offset"] {
 			t.Fatalf("lseek %s is inside %q", e.values["offset"], e.inside)
 		}
-		numbers = append(numbers, viewJSON[int](t, e.values["offset"]))
+		numbers = append(numbers, parseJSON[int](t, e.values["offset"]))
 	}
 	slices.Sort(numbers)
 	return numbers
@@ -276,7 +277,7 @@ func TestKernelUprobeStandsInWhereNoJumpFits(t *testing.T) {
 		if calls := only(readEvents(t, r.Path), "call", "cramped"); len(calls) != 3 || fmt.Sprint(calls[2].Args["half"]) != "1.5" {
 			t.Errorf("the patched calls are %+v", calls)
 		}
-		viewMatches(t, perfListing(t, r.Path, "-G"), `:spot:.* waited=3$`)
+		expectMatches(t, perfListing(t, r.Path, "-G"), `:spot:.* waited=3$`)
 	}
 }
 

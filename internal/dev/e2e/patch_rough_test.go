@@ -22,7 +22,7 @@ func recordRough(t *testing.T, flags []string, args ...string) recording {
 	r := recordUnharmed(t, flags, append([]string{roughProgram(t)}, args...)...)
 	made := 0
 	for _, m := range regexp.MustCompile(`made (\d+) calls`).FindAllStringSubmatch(r.Stderr, -1) {
-		made += viewJSON[int](t, m[1])
+		made += parseJSON[int](t, m[1])
 	}
 	if expectCalls(t, r.Path, made); strings.Count(r.Stderr, "warning") > strings.Count(r.Stderr, "inlined away") {
 		t.Error(r.Stderr)
@@ -98,6 +98,7 @@ func TestPatchesFollowLibrariesThatTakeTurns(t *testing.T) {
 	}
 }
 
+// intolerant builds the program that does what patches cannot live with, as the macros say.
 func intolerant(t *testing.T, macros ...string) string {
 	return testenv.Build(t, "gcc", "engines/intolerant.c", append([]string{"-g", "-O2"}, macros...)...)
 }

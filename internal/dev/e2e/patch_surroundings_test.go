@@ -39,8 +39,8 @@ func TestObjectWithoutFreeAddressesNearbyIsLeftAlone(t *testing.T) {
 	}
 	s.do("call 5", "getppid 7")
 	r := attachment{j, path}.detach(t)
-	if mentions(t, r.Stderr, "within 2 GiB"); viewCalls(rowsOf(t, path)) != "getppid=7" {
-		t.Errorf("calls: %s", viewCalls(rowsOf(t, path)))
+	if mentions(t, r.Stderr, "within 2 GiB"); spellCalls(rowsOf(t, path)) != "getppid=7" {
+		t.Errorf("calls: %s", spellCalls(rowsOf(t, path)))
 	}
 	expectRestored(t, s.pid)
 	s.endUnharmed()

@@ -117,7 +117,7 @@ func TestKernelPatchedProgramLeavesEveryRecord(t *testing.T) {
 		j, path := startRecord(t, append([]string{"--", puppet(t), "threads", "2", "50", "call", "7", "pid"}, strings.Fields(c.end)...)...)
 		if c.end == "wait" {
 			j.await(".\n")
-			check(t, syscall.Kill(viewJSON[int](t, strings.Trim(j.Out.String(), "pid .\n")), syscall.SIGKILL))
+			check(t, syscall.Kill(parseJSON[int](t, strings.Trim(j.Out.String(), "pid .\n")), syscall.SIGKILL))
 			j.await("wrote")
 		}
 		o, events := j.finish(), readEvents(t, path)
@@ -206,9 +206,9 @@ func TestPatchesShowFloats(t *testing.T) {
 	}
 
 	v := viewed{T: t, path: record(t, "-f", "t_same", "--", testenv.Build(t, "gcc", source, "-g", "-O2")).Path}
-	viewMatches(t, v.run("script", "--json"), `"x":0\.1\b`, `"x":-0\b`, `"ret":"NaN"`, `"ret":"-Inf"`)
-	viewMatches(t, v.run("script", "--tree"), `t_same\(x=0\.1\) = 0\.1$`, `t_same\(x=NaN\) = NaN$`)
-	viewMatches(t, testenv.Output(t, "perf", "script", "-G", "-i", v.file("perf.data", "export", "--format", "perf")), `x=0\.1$`, `ret=-Inf `)
+	expectMatches(t, v.run("script", "--json"), `"x":0\.1\b`, `"x":-0\b`, `"ret":"NaN"`, `"ret":"-Inf"`)
+	expectMatches(t, v.run("script", "--tree"), `t_same\(x=0\.1\) = 0\.1$`, `t_same\(x=NaN\) = NaN$`)
+	expectMatches(t, testenv.Output(t, "perf", "script", "-G", "-i", v.file("perf.data", "export", "--format", "perf")), `x=0\.1$`, `ret=-Inf `)
 	if n := len(v.timeline().slices); n != 4 {
 		t.Errorf("the timeline has %d calls", n)
 	}

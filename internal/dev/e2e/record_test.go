@@ -237,7 +237,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 			"is part of the program":           {"-o", own, own},
 			"choose another file":              {"-o", "/no/such/folder/perf.data", app, "say", "ran"},
 		} {
-			if len(usable(t, args)) == 0 {
+			if patched(t) && slices.Contains(args, "-a") { // it needs uprobes
 				continue
 			}
 			j, path := startRecord(t, args...)

@@ -223,7 +223,7 @@ func TestSpecLayouts(t *testing.T) {
 func TestSpecMisleadingSymbols(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		program := placesProgram(t)
-		symbolAddress(t, program, "cloned.constprop.0")
+		symbolAddress(t, program, "cloned.constprop.0") // this fails unless the compiler has made the clone
 		for name, cases := range map[string][]specCase{
 			"IFUNC":   {{"pick", "pick", "n=41 | n=42 | n=43"}},
 			"clones":  {{"cloned n", "cloned", "n=31 | n=32 | n=33"}},

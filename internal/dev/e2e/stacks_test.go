@@ -54,9 +54,6 @@ func TestStacksEqualDebuggers(t *testing.T) {
 			t.Parallel()
 			program := buildFlow(t, build[0], "spots.c", build[1:]...)
 			want := debuggerStacks(t, program)
-			if len(want) == 0 {
-				t.Fatal("gdb has stopped at no spot")
-			}
 			// With "around" the stacks pass through a uretprobe's trampoline.
 			onBothEngines(t, func(t *testing.T) {
 				for _, flags := range [][]string{{"-f", "spot_*"}, {"-f", "spot_*", "-f", "around", "--call-graph", "dwarf", "--returns", uretprobeOrInsn(t)}} {

@@ -73,9 +73,8 @@ func TestStockPerfReadsTheFile(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				r := record(t, slices.Concat(flags, []string{"-f", "work", "--", puppet(t), "call", "20"})...)
 				expectWork(t, readEvents(t, r.Path), 20)
-				stats := testenv.Output(t, "perf", "report", "--stats", "-i", r.Path)
-				if m := regexp.MustCompile(`SAMPLE events:\s+(\d+)`).FindStringSubmatch(stats); m == nil || m[1] != "40" {
-					t.Errorf("perf counts %v of 40 samples", m)
+				if n := perfSamples(t, r.Path); n != 40 {
+					t.Errorf("perf counts %d of 40 samples", n)
 				}
 				mentions(t, testenv.Output(t, "perf", "report", "--stdio", "-i", r.Path), "gouprobe:call")
 				listing := testenv.Output(t, "perf", "script", "-i", r.Path)
@@ -104,7 +103,7 @@ func perfSamples(t *testing.T, path string) int {
 	if m == nil {
 		t.Fatalf("perf counts no samples:\n%s", stats)
 	}
-	return viewJSON[int](t, m[1])
+	return parseJSON[int](t, m[1])
 }
 
 // perfListing returns what stock perf lists in a file, about which it must have no complaint but losses.

@@ -146,7 +146,7 @@ func TestWaitsOfGoroutines(t *testing.T) {
 				c.name == "main.asks" && (c.OffCPU.Blocked+c.OffCPU.Preempted == 0 || c.SelfOffCPU != report.OffCPU{Unknown: c.Self}):
 				t.Errorf("%s: %+v", c.name, c.Call)
 			case c.name == "sys_lseek" && c.inside == "main.asks" && c.args["offset"] == c.outerArgs["n"]:
-				seeks = append(seeks, viewJSON[int](t, c.args["offset"]))
+				seeks = append(seeks, parseJSON[int](t, c.args["offset"]))
 			}
 		}
 		if slices.Sort(seeks); !slices.Equal(seeks, oneTo(8)) || len(callsNamed(calls, "main.parks")) != 8 {

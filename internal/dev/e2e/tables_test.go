@@ -21,7 +21,7 @@ func viewRequests(t *testing.T, count string) (viewed, map[string]int) {
 	r := record(t, "--string-len", "16", "--", requestsProgram(t), count)
 	told := map[string]int{}
 	for pair := range slices.Chunk(strings.Fields(r.Stdout), 2) {
-		told[pair[0]] = viewJSON[int](t, pair[1])
+		told[pair[0]] = parseJSON[int](t, pair[1])
 	}
 	return viewed{T: t, path: r.Path}, told
 }
@@ -34,7 +34,7 @@ type valueRow struct {
 
 func (v viewed) by(flags ...string) []valueRow {
 	v.Helper()
-	return viewJSON[struct{ Functions []valueRow }](v.T, v.run(append([]string{"report", "--json"}, flags...)...)).Functions
+	return parseJSON[struct{ Functions []valueRow }](v.T, v.run(append([]string{"report", "--json"}, flags...)...)).Functions
 }
 
 type graphRow struct {
@@ -73,12 +73,12 @@ func TestReportByValue(t *testing.T) {
 		t.Errorf("from the standard input:\n%s\nfrom the file:\n%s", piped.Stdout, want)
 	}
 
-	viewMatches(t, v.run("report", "--by", "path"), `^ *500 .*  "/\\x1b\[2J"$`, `^ *500 .*  "/a/path/that/is/"\.\.\.$`, `was cut`)
+	expectMatches(t, v.run("report", "--by", "path"), `^ *500 .*  "/\\x1b\[2J"$`, `^ *500 .*  "/a/path/that/is/"\.\.\.$`, `was cut`)
 	mentions(t, tryGouprobe(t, "report", "-i", v.path, "--by", "req.vreb").Stderr, `did you mean "req.verb"?`)
 	mentions(t, tryGouprobe(t, "report", "-i", v.path, "--by", "id>1").Stderr, "is not the name of a value")
 
 	events := viewed{T: t, path: record(t, "-e", "requests.c:30 req.verb", "--", requestsProgram(t), "1000").Path}
-	viewMatches(t, events.run("report", "--by", "verb"), fmt.Sprintf(`^ *%d +\S+%% +GET$`, told["GET"]), `^ *1 +0.1% +SCAN$`)
+	expectMatches(t, events.run("report", "--by", "verb"), fmt.Sprintf(`^ *%d +\S+%% +GET$`, told["GET"]), `^ *1 +0.1% +SCAN$`)
 }
 
 func TestReportAsTrees(t *testing.T) {
@@ -96,7 +96,7 @@ func TestReportAsTrees(t *testing.T) {
 			}
 			return total
 		}
-		add("", viewJSON[struct{ Graph []graphRow }](t, v.run(append([]string{"report", "--graph", "--json"}, flags...)...)).Graph)
+		add("", parseJSON[struct{ Graph []graphRow }](t, v.run(append([]string{"report", "--graph", "--json"}, flags...)...)).Graph)
 		return paths
 	}
 	paths := graph()
@@ -108,8 +108,8 @@ func TestReportAsTrees(t *testing.T) {
 	if paths := graph("--under", "handle", "--exclude", "walk"); len(paths) != 3 || paths["handle lookup"].Calls != 1000 {
 		t.Errorf("with filters: %+v", paths)
 	}
-	viewMatches(t, v.run("report", "--graph", "--under", "serve"), `serve\n *1000 .* └ handle\n(.*\n)* *4 .* walk \(recursive\)\n *1 .* └ lookup$`)
-	viewMatches(t, v.run("report", "--slowest", "1", "--tree", "-f", "handle", "--where", "id == 750"),
+	expectMatches(t, v.run("report", "--graph", "--under", "serve"), `serve\n *1000 .* └ handle\n(.*\n)* *4 .* walk \(recursive\)\n *1 .* └ lookup$`)
+	expectMatches(t, v.run("report", "--slowest", "1", "--tree", "-f", "handle", "--where", "id == 750"),
 		`\A# \S+s in requests, pid .*\n.*\| handle\(id=750, .*\n.*\|   nap\(ms=200\)\n(.*\n)*.*\|           lookup\(key=0\) = 0$`)
 	if calls := v.report("--slowest", "3", "--root", "handle", "--where", "id == 750").Slowest; len(calls) != 1 || calls[0].Func != "handle" {
 		t.Errorf("with --root, the slowest are %+v", calls)
@@ -120,7 +120,7 @@ func TestReportOfChanges(t *testing.T) {
 	usePatches(t)
 	before, _ := viewRequests(t, "1000")
 	after, _ := viewRequests(t, "1500")
-	viewMatches(t, after.run("report", "--diff", before.path), `^ *1500 +\+50% .* handle$`, `^ *1 += .*%\? .* main$`, "within the noise")
+	expectMatches(t, after.run("report", "--diff", before.path), `^ *1500 +\+50% .* handle$`, `^ *1 += .*%\? .* main$`, "within the noise")
 	type change struct {
 		Percent float64
 		Verdict string
@@ -128,7 +128,7 @@ func TestReportOfChanges(t *testing.T) {
 	type table struct {
 		Functions []struct{ Change map[string]change }
 	}
-	got := viewJSON[table](t, after.run("report", "--json", "-f", "handle", "--diff", before.path)).Functions[0].Change
+	got := parseJSON[table](t, after.run("report", "--json", "-f", "handle", "--diff", before.path)).Functions[0].Change
 	// One call of 200 ms makes up most of the total, so that has a wide spread.
 	if got["calls"] != (change{50, "changed"}) || got["total_ns"].Verdict != "noise" || got["max_ns"].Verdict != "too_few" {
 		t.Errorf("got %+v", got)

@@ -13,6 +13,7 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
+// plugin builds a library for the puppet to load. Its inner function has the given name.
 func plugin(t testing.TB, name string) string {
 	t.Helper()
 	return testenv.Build(t, "gcc", "record/plugin.c", "-g", "-O0", "-shared", "-fPIC", "-DNAME="+name)
@@ -156,9 +157,7 @@ func TestKernelLateLibrariesAreTracedFromTheirConstructors(t *testing.T) {
 				}
 			}
 		}
-		if strings.Contains(r.Stderr, "warning") {
-			t.Errorf("needless warning:\n%s", r.Stderr)
-		}
+		expectQuiet(t, r)
 		if n := len(regexp.MustCompile(`(?m)^\s+[0-9a-f]+ beta\+0x`).FindAllString(testenv.Output(t, "perf", "script", "--no-inline", "-i", r.Path), -1)); n != pluginCalls {
 			t.Errorf("perf shows %d calls of beta", n)
 		}

@@ -29,7 +29,7 @@ func TestTopPrintsPlainTables(t *testing.T) {
 	j.typeIn("\n")
 	o := j.finish()
 	_, last, _ := strings.Cut(o.Stdout, "# in all")
-	viewMatches(t, last, `^ *2000 .* handle$`, `^ *1 +\d\S+s .* main$`)
+	expectMatches(t, last, `^ *2000 .* handle$`, `^ *1 +\d\S+s .* main$`)
 	if files, _ := os.ReadDir(dir); o.Status != 7 || o.Stderr != "" || len(files) > 0 || strings.Contains(o.Stdout, "\x1b") {
 		t.Errorf("left the files %v, and %+v", files, o)
 	}
@@ -39,7 +39,7 @@ func TestTopTakesTheFiltersOfRecord(t *testing.T) {
 	usePatches(t)
 	o := startJob(t, topCommand("--root", "handle", "--where", "req.verb == SCAN", "--", requestsProgram(t), "1000"), asRecorder(t)).finish()
 	_, last, _ := strings.Cut(o.Stdout, "# in all")
-	viewMatches(t, last, `^ *1 .* handle$`, `^ *4 .* walk$`, `^ *1 .* lookup$`)
+	expectMatches(t, last, `^ *1 .* handle$`, `^ *4 .* walk$`, `^ *1 .* lookup$`)
 }
 
 // terminalJob is top in a pseudo-terminal.

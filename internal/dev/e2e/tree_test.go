@@ -53,7 +53,7 @@ func TestOwnCallsFitATerminal(t *testing.T) {
 				t.Errorf("the whole tree has %d columns, or lacks the library:\n%.3000s", widestLine(tree), tree)
 			}
 			for _, tree := range []string{treeOnTerminal(t, own.Path, ""), treeOnTerminal(t, full.Path, "--own")} {
-				if viewMatches(t, tree, c.own...); widestLine(tree) > 100 || strings.Count(tree, "\n") > 120 || library.MatchString(tree) {
+				if expectMatches(t, tree, c.own...); widestLine(tree) > 100 || strings.Count(tree, "\n") > 120 || library.MatchString(tree) {
 					t.Errorf("too wide, too long, or with the library:\n%.10000s", tree)
 				}
 			}
@@ -113,7 +113,7 @@ func TestJSONCallsJoinCallsAndReturns(t *testing.T) {
 	}
 	self := map[any]uint64{}
 	for i, call := range got {
-		self[call["func"]] += viewJSON[uint64](t, fmt.Sprint(call["self"]))
+		self[call["func"]] += parseJSON[uint64](t, fmt.Sprint(call["self"]))
 		if delete(call, "self"); fmt.Sprint(call) != fmt.Sprint(want[i]) {
 			t.Errorf("got  %v\nwant %v", call, want[i])
 		}

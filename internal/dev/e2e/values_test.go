@@ -308,7 +308,7 @@ func TestPerfShowsTheItemsOfArrays(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		app := testenv.Build(t, "gcc", "demo/app.c", "-g", "-O0")
 		const get = "2f20544547" // "GET /" as a number
-		for _, selection := range usable(t, []string{"-f", "parse"}, []string{"-e", "parse bytes=+0(%di):x8[3]"}) {
+		for _, selection := range [][]string{{"-f", "parse"}, {"-e", "parse bytes=+0(%di):x8[3]"}} {
 			r := record(t, append(selection, "--", app)...)
 			if listing := testenv.Output(t, "perf", "script", "-G", "-i", r.Path); !regexp.MustCompile(`=\{(0x\w*` + get + `|0x47,0x45,0x54\})`).MatchString(listing) {
 				t.Errorf("%s:\n%s", selection, listing)

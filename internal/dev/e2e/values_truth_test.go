@@ -80,7 +80,8 @@ func checkTruth(t *testing.T, program string, flags ...string) *truthTally {
 	return c
 }
 
-// require fails the test if less than a percentage of the values is shown. For uprobes it only logs the share.
+// require fails the test if less than a percentage of the values is shown. Uprobes need to show only 1%.
+// The shares of the arguments and of the results are only logged.
 func (c *truthTally) require(percent float64) {
 	if !patched(c.t) {
 		percent = 1

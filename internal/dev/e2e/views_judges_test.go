@@ -30,10 +30,10 @@ func TestViewsInPprof(t *testing.T) {
 		rows := v.report().Functions
 		top := pprof("-top", "-unit=ns", "-nodefraction=0", file)
 		for _, r := range rows {
-			viewMatches(t, top, `^Type: wall$`, fmt.Sprintf(`^ *%dns +\S+ +\S+ +%dns +\S+  %s$`, r.Self, r.Total, r.Func))
+			expectMatches(t, top, `^Type: wall$`, fmt.Sprintf(`^ *%dns +\S+ +\S+ +%dns +\S+  %s$`, r.Self, r.Total, r.Func))
 		}
-		viewMatches(t, pprof("-traces", "-sample_index=calls", "-tagfocus=comm=worker", file), `tid: +\d+\n +1 +nap\n +parse\n +work\n +start\n`)
-		viewMatches(t, pprof("-list", "^parse$", "-sample_index=calls", file), `^ +4 +4 +15:int parse\(`, `^ +\. +4 +16:\tnap\(len\); // the line`)
+		expectMatches(t, pprof("-traces", "-sample_index=calls", "-tagfocus=comm=worker", file), `tid: +\d+\n +1 +nap\n +parse\n +work\n +start\n`)
+		expectMatches(t, pprof("-list", "^parse$", "-sample_index=calls", file), `^ +4 +4 +15:int parse\(`, `^ +\. +4 +16:\tnap\(len\); // the line`)
 
 		if err := os.Symlink(gouprobePath, filepath.Join(dir, "perf_to_profile")); err != nil {
 			t.Fatal(err)
@@ -41,7 +41,7 @@ func TestViewsInPprof(t *testing.T) {
 		if direct := pprof("-top", "-unit=ns", "-nodefraction=0", v.path); direct != top {
 			t.Errorf("from the recording:\n%s\nfrom the profile:\n%s", direct, top)
 		}
-		viewMatches(t, execute(t, dir+"/perf_to_profile", "-i", v.path, "-o", file).Stderr, "replace it with -f")
+		expectMatches(t, execute(t, dir+"/perf_to_profile", "-i", v.path, "-o", file).Stderr, "replace it with -f")
 
 		j := startJob(t, []string{gouprobePath, "pprof", "-i", v.path, "--http", "localhost:0"})
 		j.await("http://localhost:")
@@ -55,7 +55,7 @@ func TestViewsInPprof(t *testing.T) {
 		}
 		defer func() { _ = response.Body.Close() }()
 		page, _ := io.ReadAll(response.Body)
-		viewMatches(t, string(page), `"Name":"descend"`)
+		expectMatches(t, string(page), `"Name":"descend"`)
 	})
 }
 
@@ -107,10 +107,10 @@ func TestViewsExportForPerf(t *testing.T) {
 		}
 
 		file := viewed{T: t, path: whole}.file("whole.data", "export", "--format", "perf")
-		viewMatches(t, testenv.Output(t, "perf", "script", "--no-inline", "-i", file),
+		expectMatches(t, testenv.Output(t, "perf", "script", "--no-inline", "-i", file),
 			`^shapes +\d+ .*probe_shapes:tiny: \([0-9a-f]+\) n=2\n.* tiny\+0x0 .*\n.* loop\+0x.*\n.* main\+0x`, `tiny__return: .* ret=2 dur=`)
 		o := execute(t, "perf", "report", "--stdio", "--no-children", "--no-inline", "-g", "folded,0,caller,count", "-i", file)
-		if viewMatches(t, o.Stdout, `^# Samples: 10 +of event 'probe_shapes:tiny'`, `^3 _start;.*;main;loop;tiny$`); o.Stderr != "" {
+		if expectMatches(t, o.Stdout, `^# Samples: 10 +of event 'probe_shapes:tiny'`, `^3 _start;.*;main;loop;tiny$`); o.Stderr != "" {
 			t.Errorf("perf report: %s", o.Stderr)
 		}
 	})
@@ -143,16 +143,16 @@ func TestViewsReadPerfsOwnFiles(t *testing.T) {
 			}
 			exported := v.file("perf.data", "export", "--format", "perf")
 			counts["perf"] = strings.Count(testenv.Output(t, "perf", "script", "-F", "event", "-i", exported), "\n")
-			viewMatches(t, v.run("export", "--format", "flamegraph"), `"boxes":\[0,0,`+fields[1]+`,`)
-			viewMatches(t, v.run("report"), `\Acount +share`)
-			if want := viewJSON[int](t, fields[1]); len(counts) != 8 || slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(n int) bool { return n != want }) {
+			expectMatches(t, v.run("export", "--format", "flamegraph"), `"boxes":\[0,0,`+fields[1]+`,`)
+			expectMatches(t, v.run("report"), `\Acount +share`)
+			if want := parseJSON[int](t, fields[1]); len(counts) != 8 || slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(n int) bool { return n != want }) {
 				t.Errorf("got %v, want %d", counts, want)
 			}
 		})
 	}
 }
 
-func viewModules(t *testing.T) string {
+func nodeModules(t *testing.T) string {
 	t.Helper()
 	dir := filepath.Join(testenv.Root(), ".cache", "npm", "node_modules")
 	for _, name := range []string{"playwright-core", "speedscope"} {
@@ -172,27 +172,27 @@ type browsed struct {
 	Trouble                       []string
 }
 
-func viewBrowse(t *testing.T, args ...string) browsed {
+func browse(t *testing.T, args ...string) browsed {
 	t.Helper()
-	env := append(os.Environ(), "NODE_PATH="+viewModules(t))
+	env := append(os.Environ(), "NODE_PATH="+nodeModules(t))
 	argv := append([]string{testenv.Tool(t, "node"), testenv.Testdata("views/browse.js"), testenv.Tool(t, "chromium")}, args...)
 	o := startJob(t, argv, func(cmd *exec.Cmd) { cmd.Env = env }).finish()
 	if o.Status != 0 {
 		t.Fatalf("%+v", o)
 	}
-	return viewJSON[browsed](t, o.Stdout)
+	return parseJSON[browsed](t, o.Stdout)
 }
 
 func TestViewsInSpeedscope(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		v := viewSleeper(t)
-		page := filepath.Join(viewModules(t), "speedscope", "dist", "release", "index.html")
+		page := filepath.Join(nodeModules(t), "speedscope", "dist", "release", "index.html")
 		totals := func(text string) map[string]string {
 			file := filepath.Join(t.TempDir(), "stacks.txt")
 			if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			return viewBrowse(t, "speedscope", page, file).Totals
+			return browse(t, "speedscope", page, file).Totals
 		}
 		folded := totals(v.run("export", "--format", "folded", "--weight", "calls"))
 		for name, calls := range map[string]string{"nap": "8 ", "parse": "8 ", "serve": "7 ", "main": "16 "} {
@@ -203,7 +203,7 @@ func TestViewsInSpeedscope(t *testing.T) {
 		v.filters = []string{"--comm", "worker"}
 		listed := totals(v.run("script"))
 		for name := range listed {
-			viewMatches(t, name, `^(nap|parse|work|start|start_thread|\w*clone\w*|\?\?.*)$`)
+			expectMatches(t, name, `^(nap|parse|work|start|start_thread|\w*clone\w*|\?\?.*)$`)
 		}
 		if listed["nap"] == "" || listed["start"] == "" {
 			t.Errorf("from the listing: %v", listed)
@@ -223,7 +223,7 @@ func TestViewsFlameGraphInABrowser(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		const name = `</script><img src=x onerror="alert(1)"><!--<b>&amp;{{script}}`
 		v := viewHostile(t, name)
-		seen := viewBrowse(t, "flamegraph", v.file("flame.html", "export", "--format", "flamegraph", "--weight", "calls"), name)
+		seen := browse(t, "flamegraph", v.file("flame.html", "export", "--format", "flamegraph", "--weight", "calls"), name)
 		if len(seen.Trouble) > 0 || seen.Injected > 0 {
 			t.Errorf("the name did not stay text: %+v", seen)
 		}
@@ -265,28 +265,25 @@ func TestViewsOnATerminal(t *testing.T) {
 			argv := slices.Concat([]string{"env", "-u", "NO_COLOR", "TERM=xterm", "PAGER=sed s/^/:/"}, env, []string{testenv.Tool(t, "script"), "-qec", command, "/dev/null"})
 			return strings.ReplaceAll(execute(t, argv...).Stdout, "\r", "")
 		}
-		viewMatches(t, onTerminal("script --tree"), `^:.*\x1b\[1mmain\x1b\[m\(`)
+		expectMatches(t, onTerminal("script --tree"), `^:.*\x1b\[1mmain\x1b\[m\(`)
 		table := onTerminal("report --no-pager", "NO_COLOR=1")
-		if viewMatches(t, table, `\Acalls +total +self +min +p50 +p99 +max`, `long.*….*_name$`); regexp.MustCompile(`\x1b|.{81}`).MatchString(table) {
+		if expectMatches(t, table, `\Acalls +total +self +min +p50 +p99 +max`, `long.*….*_name$`); regexp.MustCompile(`\x1b|.{81}`).MatchString(table) {
 			t.Errorf("colour, or more than 80 columns, in\n%s", table)
 		}
-		viewMatches(t, onTerminal("export --format perfetto"), "name a file with -o")
+		expectMatches(t, onTerminal("export --format perfetto"), "name a file with -o")
 	})
 }
 
 func TestViewsTellOfLosses(t *testing.T) {
 	v := viewed{T: t, path: testenv.Shared(t, "perfdata/perf_data_converter/perf.data.lost_samples-4.4")}
-	lost := uint64(0)
-	for _, e := range only(readEvents(t, v.path), "lost", "") {
-		lost += e.Count
-	}
+	lost := uint64(lostIn(readEvents(t, v.path)))
 	if got := v.report().Lost; got != lost || lost == 0 {
 		t.Errorf("the table has %d lost samples, the listing %d", got, lost)
 	}
 	v.filters = []string{"-f", "absent"}
 	for _, text := range []string{v.run("report"), v.profile().String(), v.run("export", "--format", "flamegraph")} {
-		viewMatches(t, text, fmt.Sprint(lost, " samples were lost"))
+		expectMatches(t, text, fmt.Sprint(lost, " samples were lost"))
 	}
-	viewMatches(t, v.run("script"), `PERF_RECORD_LOST lost \d`)
-	viewMatches(t, v.run("script", "--tree"), `\| ! \d+ samples lost`)
+	expectMatches(t, v.run("script"), `PERF_RECORD_LOST lost \d`)
+	expectMatches(t, v.run("script", "--tree"), `\| ! \d+ samples lost`)
 }

@@ -207,7 +207,7 @@ func TestViewsTimeline(t *testing.T) {
 			}
 			text += event.String() + "\n"
 		}
-		viewMatches(t, text,
+		expectMatches(t, text,
 			`name_iid:\d.*TYPE_SLICE_BEGIN .*name_iid:\d+ +string_value:"\\"GET /index\\"".*name_iid:\d+ +int_value:10`,
 			`TYPE_SLICE_END.*name_iid:\d+ +int_value:-10`)
 	})
@@ -217,7 +217,7 @@ func TestViewsTimeline(t *testing.T) {
 func TestViewsTimelineReaderReadsChromiumsTrace(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "trace")
-	viewBrowse(t, "trace", testenv.Testdata("views/browse.js"), path)
+	browse(t, "trace", testenv.Testdata("views/browse.js"), path)
 	trace, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)

@@ -62,7 +62,7 @@ func (v viewed) file(name string, args ...string) string {
 
 func (v viewed) report(flags ...string) viewReport {
 	v.Helper()
-	return viewJSON[viewReport](v.T, v.run(append([]string{"report", "--json"}, flags...)...))
+	return parseJSON[viewReport](v.T, v.run(append([]string{"report", "--json"}, flags...)...))
 }
 
 func (v viewed) profile() *profile.Profile {
@@ -80,7 +80,7 @@ func (v viewed) folded(flags ...string) map[string]uint64 {
 	stacks := map[string]uint64{}
 	for line := range strings.Lines(v.run(append([]string{"export", "--format", "folded"}, flags...)...)) {
 		cut := strings.LastIndexByte(line, ' ')
-		stacks[line[:cut]] += viewJSON[uint64](v.T, line[cut:])
+		stacks[line[:cut]] += parseJSON[uint64](v.T, line[cut:])
 	}
 	return stacks
 }
@@ -198,7 +198,8 @@ func (v viewed) agree() map[string]viewRow {
 	return rows
 }
 
-func viewCalls(rows map[string]viewRow) string {
+// spellCalls returns the counts of a table in the order of the names, as in "main=1 work=3".
+func spellCalls(rows map[string]viewRow) string {
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(rows)) {
 		list = append(list, fmt.Sprint(name, "=", rows[name].Calls))
@@ -212,7 +213,7 @@ func TestViewsAgreeWithKnownSleeps(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		for _, graph := range []string{"auto", "none"} {
 			rows := viewSleeper(t, "--call-graph", graph).agree()
-			if got := viewCalls(rows); got != allSleeperCalls {
+			if got := spellCalls(rows); got != allSleeperCalls {
 				t.Errorf("got %s, want %s", got, allSleeperCalls)
 			}
 			for name, ms := range map[string]uint64{"nap": 83, "parse": 75, "serve": 55, "descend": 8, "work": 20, "main": 63} {
@@ -235,18 +236,18 @@ func TestViewsAgreeWhereCallsDoNotNest(t *testing.T) {
 		for _, returns := range []string{"auto", "insn"} {
 			v := viewShapes(t, "--returns", returns, "--call-graph", "dwarf,512")
 			const want = "above_bulky=1 catch=1 jump=1 leave=1 loop=1 main=1 on_fiber=1 split=1 switcher=1 tail=1 tiny=1007"
-			if got := viewCalls(v.agree()); got != want {
+			if got := spellCalls(v.agree()); got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}
-			viewMatches(t, v.run("script", "--tree"),
+			expectMatches(t, v.run("script", "--tree"),
 				`\| +\} jump \[unwound\]$`, `\| \} main \[open\]$`, `\| +tail\(n=1\) \{\n.*\n.*s \| +\} tail = \d+ \[tail\]$`, `, stack \d+\n +\| on_fiber\(\) \{$`,
 				`split\(\.\.\.\) \{ \[entered before the fork\]\n.*tiny\(n=1\) = 1$`)
-			viewMatches(t, v.run("export", "--format", "folded", "--weight", "calls"), `;main;above_bulky;\[truncated\];bulky;tiny 1$`)
-			viewMatches(t, v.run("script", "--under", "bulky"), `bulky\+0x.*\n.* \[truncated\] `)
-			viewMatches(t, v.run("report"), `^Untimed calls.*time: 2 still running`)
+			expectMatches(t, v.run("export", "--format", "folded", "--weight", "calls"), `;main;above_bulky;\[truncated\];bulky;tiny 1$`)
+			expectMatches(t, v.run("script", "--under", "bulky"), `bulky\+0x.*\n.* \[truncated\] `)
+			expectMatches(t, v.run("report"), `^Untimed calls.*time: 2 still running`)
 			v.filters = []string{"--min-duration", "1ns"}
 			if rows := v.agree(); rows["main"].Calls != 1 {
-				t.Errorf("a call that never ended is too short: %s", viewCalls(rows))
+				t.Errorf("a call that never ended is too short: %s", spellCalls(rows))
 			}
 		}
 	})
@@ -284,7 +285,7 @@ func TestViewsFilterAlike(t *testing.T) {
 			{"descend=2 parse=1", []string{"--where", "ret < 0 && mode == STRICT || levels > 2"}},
 		} {
 			v.filters = c.filters
-			if got := viewCalls(v.agree()); got != c.want {
+			if got := spellCalls(v.agree()); got != c.want {
 				t.Errorf("%q: got %s, want %s", c.filters, got, c.want)
 			}
 		}
@@ -297,8 +298,8 @@ func TestViewsFilterAlike(t *testing.T) {
 			}
 		}
 		v.filters = []string{"--min-duration", least.String()}
-		if got := viewCalls(v.agree()); got != viewCalls(long) {
-			t.Errorf("got %s, want %s", got, viewCalls(long))
+		if got := spellCalls(v.agree()); got != spellCalls(long) {
+			t.Errorf("got %s, want %s", got, spellCalls(long))
 		}
 		data, err := os.ReadFile(v.path)
 		if err != nil {
@@ -309,7 +310,7 @@ func TestViewsFilterAlike(t *testing.T) {
 		if piped.Stdout != v.run("script", "--json") {
 			t.Errorf("from a pipe: %+v", piped)
 		}
-		viewMatches(t, tryGouprobe(t, "script", "-i", v.path, "--where", "lne > 1").Stderr, `nothing matches.*"lne"`)
+		expectMatches(t, tryGouprobe(t, "script", "-i", v.path, "--where", "lne > 1").Stderr, `nothing matches.*"lne"`)
 	})
 }
 
@@ -321,13 +322,13 @@ func TestViewsListing(t *testing.T) {
 		if patched(t) {
 			head = `^sleeper +\d+ +\d+\.\d{6}: probe_sleeper:` // it does not know the CPU
 		}
-		viewMatches(t, v.run("script"),
+		expectMatches(t, v.run("script"),
 			head+`parse: \([0-9a-f]+\) text="GET /" len=5 mode=LAX\n\t +[0-9a-f]+ parse\+0x0 \(/.*/sleeper\)\n\t +[0-9a-f]+ serve\+0x`,
 			`\n\n`+head+`parse__return: \([0-9a-f]+ <- [0-9a-f]+\) ret=-10 dur=\d+\.\d{3}m?s\n\n`)
-		viewMatches(t, v.run("script", "-G"), head+`parse: .*\n`+head+`nap: `)
-		viewMatches(t, v.run("script", "--ns", "-F", "pid,tid,time,event"), `\A *\d+/\d+ +\d+\.\d{9}: probe_sleeper:parse:\n *\d`)
-		viewMatches(t, v.run("script", "-F", "ip,sym,srcline", "--max-stack", "2"), `\A\n\t.* parse\n  /.*/sleeper.c:15\n\t.* serve\n.*:26\n\n`)
-		viewMatches(t, gouprobe(t, "script", "--reltime", "-F", "time", "-i", v.path), `\A    0.000000:\n`)
+		expectMatches(t, v.run("script", "-G"), head+`parse: .*\n`+head+`nap: `)
+		expectMatches(t, v.run("script", "--ns", "-F", "pid,tid,time,event"), `\A *\d+/\d+ +\d+\.\d{9}: probe_sleeper:parse:\n *\d`)
+		expectMatches(t, v.run("script", "-F", "ip,sym,srcline", "--max-stack", "2"), `\A\n\t.* parse\n  /.*/sleeper.c:15\n\t.* serve\n.*:26\n\n`)
+		expectMatches(t, gouprobe(t, "script", "--reltime", "-F", "time", "-i", v.path), `\A    0.000000:\n`)
 
 		tree := regexp.MustCompile(`(?m)^.{9} \| |\d+, tid \d+`).ReplaceAllString(gouprobe(t, "script", "--tree", "--exclude", "descend", "--depth", "3", "-i", v.path), "")
 		const want = `# sleeper, pid 
@@ -373,7 +374,7 @@ func TestViewsReportDetails(t *testing.T) {
 		}) {
 			t.Errorf("the slowest calls are not those of the listing:\n%s", v.run("report", "--slowest", "2", "-f", "parse"))
 		}
-		viewMatches(t, v.run("report", "--slowest", "9", "-f", "parse"), `s  parse\(text="PUT /", len=20, mode=LAX\) = 20\n  worker, .*\n +from work sleeper.c:32$`)
+		expectMatches(t, v.run("report", "--slowest", "9", "-f", "parse"), `s  parse\(text="PUT /", len=20, mode=LAX\) = 20\n  worker, .*\n +from work sleeper.c:32$`)
 
 		binned := 0
 		for _, bin := range v.report("--hist", "nap").Functions[0].Histogram {
@@ -382,9 +383,9 @@ func TestViewsReportDetails(t *testing.T) {
 		if binned != 8 {
 			t.Errorf("the histogram holds %d of nap's 8 calls", binned)
 		}
-		viewMatches(t, v.run("report", "--hist", "nap"), `^ *\S+ms +\S+s +\d +#+$`)
-		viewMatches(t, v.run("report", "--sort", "name"), `(?s)descend.*main.*nap.*parse.*serve.*work`)
-		viewMatches(t, v.run("report", "--diff", viewSleeper(t, "--exclude", "serve").path, "--sort", "calls"),
+		expectMatches(t, v.run("report", "--hist", "nap"), `^ *\S+ms +\S+s +\d +#+$`)
+		expectMatches(t, v.run("report", "--sort", "name"), `(?s)descend.*main.*nap.*parse.*serve.*work`)
+		expectMatches(t, v.run("report", "--diff", viewSleeper(t, "--exclude", "serve").path, "--sort", "calls"),
 			`\A.*\n +1 +new .* serve$`, `^ +8 += +\S+ +[-+]\d\S+ .* nap$`)
 	})
 }
@@ -398,7 +399,7 @@ func TestViewsNameWhatToExclude(t *testing.T) {
 				t.Errorf("no plausible estimate of the probes' cost: %+v", r)
 			}
 		}
-		viewMatches(t, v.run("report"), `The probes took about`, `^  --exclude tiny$`)
+		expectMatches(t, v.run("report"), `The probes took about`, `^  --exclude tiny$`)
 		if text := viewSleeper(t).run("report"); strings.Contains(text, "--exclude") {
 			t.Errorf("advice without a cause:\n%s", text)
 		}
@@ -410,7 +411,7 @@ func TestViewsTellOfDroppedReturns(t *testing.T) {
 	path := record(t, "--returns", "uretprobe", "-f", "descend", "--", program).Path
 	for _, view := range [][]string{{"script"}, {"report"}, {"pprof", "-o", "/dev/null"}, {"export", "--format", "perfetto"}} {
 		o := tryGouprobe(t, append(view, "-i", path)...)
-		viewMatches(t, o.Stderr+o.Stdout, `dropped 6 returns.*--returns insn`)
+		expectMatches(t, o.Stderr+o.Stdout, `dropped 6 returns.*--returns insn`)
 	}
 	viewed{T: t, path: path}.agree()
 }
@@ -455,13 +456,13 @@ func TestViewsRefuseBadRequests(t *testing.T) {
 			`absent\.data`:             {"pprof", "-o", kept, "-i", "absent.data"},
 		} {
 			o := tryGouprobe(t, slices.Concat(args[:1], []string{"-i", v.path}, args[1:])...)
-			if viewMatches(t, o.Stderr, want); o.Status != 1 {
+			if expectMatches(t, o.Stderr, want); o.Status != 1 {
 				t.Errorf("%q: status %d", args, o.Status)
 			}
 		}
 		if info, err := os.Stat(kept); err != nil || info.Size() == 0 || info.Mode().Perm() != 0o600 {
 			t.Errorf("the earlier profile: %v, %v", info, err)
 		}
-		viewMatches(t, gouprobe(t, "__complete", "report", "-i", v.path, "--hist", ""), `^descend$`)
+		expectMatches(t, gouprobe(t, "__complete", "report", "-i", v.path, "--hist", ""), `^descend$`)
 	})
 }
