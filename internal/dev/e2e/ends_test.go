@@ -87,7 +87,9 @@ func TestTimesDoNotDependOnOptimisation(t *testing.T) {
 			program := testenv.Build(t, build[0], "ends/sleeps.cc", append(build[1:], "-g")...)
 			r := record(t, "-f", "t_*", "--", program)
 			checkOwnTimes(t, r)
-			if got := nesting(t, r.Path); source == nil {
+			if got := nesting(t, r.Path); len(got) == 0 {
+				t.Fatalf("%v: -f t_* lists no calls", build)
+			} else if source == nil {
 				source = got
 			} else if !slices.Equal(got, source) {
 				t.Errorf("%v nests as\n%v, and -O0 as\n%v", build, got, source)

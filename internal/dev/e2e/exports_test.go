@@ -128,7 +128,11 @@ func TestExportsOfReadableForms(t *testing.T) {
 func TestExportsOfPerfsOwnFiles(t *testing.T) {
 	for _, name := range []string{"lost_samples-4.4", "raw-3.4", "piped.no_attr_ids-4.14"} {
 		v := viewed{T: t, path: testenv.Shared(t, "perfdata/perf_data_converter/perf.data."+name)}
-		v.judgeCTF(v.exportedEvents())
+		events := v.exportedEvents()
+		if len(events) == 0 {
+			t.Errorf("%s has no events", name)
+		}
+		v.judgeCTF(events)
 	}
 }
 

@@ -112,7 +112,10 @@ func TestMaxSize(t *testing.T) {
 		if size := sizeOf(t, r.Path); size > 200<<10 || size < 150<<10 {
 			t.Errorf("%d bytes", size)
 		}
-		expectTruePairs(t, readEvents(t, r.Path))
+		events := readEvents(t, r.Path)
+		if expectTruePairs(t, events); callCounts(events)["work"] == 0 {
+			t.Error("no call of work can be read")
+		}
 	})
 }
 

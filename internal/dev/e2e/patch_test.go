@@ -169,6 +169,9 @@ func TestPackedCallsReadLikeOthers(t *testing.T) {
 	app := buildEverything(t, "gcc", "-O2")
 	tracks := func(flags ...string) [][]string { return tracksOf(readEvents(t, recordUnharmed(t, flags, app).Path)) }
 	plain := tracks("--pack", "never")
+	if len(plain) == 0 {
+		t.Fatal("no call can be read")
+	}
 	for _, flags := range [][]string{{"--pack", "always"}, {"--pack", "always", "-z"}} {
 		if packed := tracks(flags...); !slices.EqualFunc(packed, plain, slices.Equal) {
 			t.Errorf("with %q:\n%s\nunpacked:\n%s", flags, strings.Join(slices.Concat(packed...), "\n"), strings.Join(slices.Concat(plain...), "\n"))

@@ -81,7 +81,7 @@ func TestProbeDefinesAsPerfDoes(t *testing.T) {
 		"g:e=weigh%return", "twice", "twice:2", "0x1139", "weigh:5 total it->next->id table[2] s=it->label:string scale:x32",
 	} {
 		got, want := gouprobe(t, "probe", "-x", program, "--force", "-D", spec), perfProbe(t, "-x", program, "-D", spec)
-		if !slices.Equal(sorted(got), sorted(want)) {
+		if want == "" || !slices.Equal(sorted(got), sorted(want)) {
 			t.Errorf("%s\n got %s\nperf %s", spec, got, want)
 		}
 	}

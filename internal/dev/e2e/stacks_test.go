@@ -113,11 +113,13 @@ func TestKernelCallerIsThereOnce(t *testing.T) {
 
 func TestKernelChainEndsInAPrologue(t *testing.T) {
 	r := recordUnharmed(t, []string{"--call-graph", "fp", "-e", "at_second_push+1"}, buildEntries(t))
-	for _, e := range only(readEvents(t, r.Path), "event", "") {
-		// The caller is on the stack, where a chain does not look.
-		if got := e.funcs(); !e.StackTruncated || !slices.Equal(got, []string{"at_second_push"}) {
-			t.Errorf("the stack at a second push is %v, truncated %v", got, e.StackTruncated)
-		}
+	hits := only(readEvents(t, r.Path), "event", "")
+	if len(hits) != 1 {
+		t.Fatalf("want one hit: %+v", hits)
+	}
+	// The caller is on the stack, where a chain does not look.
+	if got := hits[0].funcs(); !hits[0].StackTruncated || !slices.Equal(got, []string{"at_second_push"}) {
+		t.Errorf("the stack at a second push is %v, truncated %v", got, hits[0].StackTruncated)
 	}
 }
 
@@ -192,10 +194,9 @@ func TestStacksWithoutTheBinary(t *testing.T) {
 
 		symfs := filepath.Join(dir, "symfs")
 		install(original, filepath.Join(symfs, program))
-		for _, e := range only(readEvents(t, r.Path, "--symfs", symfs), "call", "") {
-			if e.Func == "inner" && !strings.HasSuffix(e.Stack[0].File, "entries.c") {
-				t.Errorf("with --symfs the frame has no source file: %+v", e.Stack[0])
-			}
+		calls := only(readEvents(t, r.Path, "--symfs", symfs), "call", "inner")
+		if len(calls) != 1 || !strings.HasSuffix(calls[0].Stack[0].File, "entries.c") {
+			t.Errorf("with --symfs, want one call of inner with its source file: %+v", calls)
 		}
 	})
 }

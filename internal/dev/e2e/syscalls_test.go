@@ -129,7 +129,7 @@ func TestLostSyscallsAreNotPaired(t *testing.T) {
 			t.Errorf("an lseek with %v is inside a call with %v", c.args, c.outerArgs)
 		}
 	}
-	if len(seeks) > 300 || strings.Contains(r.Stderr, " 0 lost") {
+	if len(seeks) == 0 || len(seeks) > 300 || strings.Contains(r.Stderr, " 0 lost") {
 		t.Errorf("%d lseeks are timed:\n%s", len(seeks), r.Stderr)
 	}
 }

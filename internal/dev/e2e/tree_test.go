@@ -62,7 +62,7 @@ func TestOwnCallsFitATerminal(t *testing.T) {
 				// Rust seeds each run's hash tables anew, and so sorts another order.
 				maps.DeleteFunc(counts, func(name string, _ int) bool { return strings.HasPrefix(name, "words::rank::") })
 			}
-			if !maps.Equal(recorded, viewed) {
+			if len(recorded) == 0 || !maps.Equal(recorded, viewed) {
 				t.Errorf("record --own has %v\nscript --own has %v", recorded, viewed)
 			}
 		})

@@ -56,6 +56,9 @@ func TestTutorial(t *testing.T) {
 			}
 		}
 	}
+	if len(commands) == 0 {
+		t.Fatal("the page has no commands")
+	}
 
 	shell := startJob(t, []string{testenv.Tool(t, "bash"), "-c", script}, func(c *exec.Cmd) {
 		c.Dir, c.Env = dir, append(os.Environ(), "GOUPROBE="+gouprobePath)

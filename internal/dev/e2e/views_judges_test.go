@@ -28,6 +28,9 @@ func TestViewsInPprof(t *testing.T) {
 			return testenv.Output(t, "env", append([]string{"PATH=" + dir + ":" + os.Getenv("PATH"), "go", "tool", "pprof"}, args...)...)
 		}
 		rows := v.report().Functions
+		if len(rows) == 0 {
+			t.Fatal("the table is empty")
+		}
 		top := pprof("-top", "-unit=ns", "-nodefraction=0", file)
 		for _, r := range rows {
 			expectMatches(t, top, `^Type: wall$`, fmt.Sprintf(`^ *%dns +\S+ +\S+ +%dns +\S+  %s$`, r.Self, r.Total, r.Func))

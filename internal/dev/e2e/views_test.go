@@ -394,7 +394,11 @@ func TestViewsNameWhatToExclude(t *testing.T) {
 	onBothEngines(t, func(t *testing.T) {
 		program := testenv.Build(t, "gcc", "views/shapes.c", "-g", "-O2")
 		v := viewed{T: t, path: record(t, "--call-graph", "none", "-f", "loop", "-f", "tiny", "--", program, "5000").Path}
-		for _, r := range v.report().Functions {
+		rows := v.report().Functions
+		if len(rows) != 2 {
+			t.Errorf("want the rows of loop and tiny: %+v", rows)
+		}
+		for _, r := range rows {
 			if r.Overhead == 0 || r.Overhead > r.Total {
 				t.Errorf("no plausible estimate of the probes' cost: %+v", r)
 			}
