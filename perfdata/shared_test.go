@@ -19,6 +19,9 @@ func sharedFiles(t testing.TB) map[string]int {
 		must(t, err)
 		counts[fields[0]] = n
 	}
+	if len(counts) == 0 {
+		t.Fatal("expected.tsv lists no recording")
+	}
 	return counts
 }
 

@@ -95,11 +95,11 @@ func TestExportsAreReproducible(t *testing.T) {
 	for _, view := range []string{"pprof", "export --format perf", "export --format perfetto", "export --format flamegraph"} {
 		path, files := filepath.Join(t.TempDir(), "out"), map[string]bool{}
 		for range 8 {
-			_, complaint, _ := gouprobe(view+" -i late.data --symfs . -o OUT", "OUT", path)
-			data, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err, complaint)
+			if _, complaint, status := gouprobe(view+" -i late.data --symfs . -o OUT", "OUT", path); status != 0 {
+				t.Fatalf("%s: %s", view, complaint)
 			}
+			data, err := os.ReadFile(path)
+			must(t, err)
 			files[string(data)] = true
 		}
 		if len(files) != 1 {

@@ -138,7 +138,7 @@ func TestWhatSeveralRecordingsAreWarnedOf(t *testing.T) {
 
 func TestWhatSeveralRecordingsAreRefusedFor(t *testing.T) {
 	keptRecordings(t)
-	archive := filepath.Join(t.TempDir(), "archive.data")
+	archive, profile := filepath.Join(t.TempDir(), "archive.data"), filepath.Join(t.TempDir(), "profile.pb.gz")
 	outputOf(t, "export --format archive -i v1/demo.data -o "+archive)
 	const two = " -i v1/demo.data -i v2/demo.data"
 	for line, want := range map[string]string{
@@ -151,6 +151,7 @@ func TestWhatSeveralRecordingsAreRefusedFor(t *testing.T) {
 		"report --diff v1/late.data" + two:            "give -i once",
 		"report --pid 1" + two:                        "choose by name with --comm",
 		"pprof -o - --tid 1" + two:                    "choose by name with --comm",
+		"pprof -o PROFILE --tid 1" + two:              "choose by name with --comm",
 		"report --time 5.5," + two:                    "each has its own clock",
 		"report -i absent" + two:                      `there is no recording "absent"`,
 		"report -i v1/demo.data absent":               `unexpected argument "absent"`,
@@ -160,12 +161,12 @@ func TestWhatSeveralRecordingsAreRefusedFor(t *testing.T) {
 		"pprof -o ARCHIVE -i v2/demo.data ARCHIVE":    "is the recording itself",
 		"export --format archive -i ARCHIVE -f parse": "filters do not apply",
 	} {
-		out, complaint, status := gouprobe(line, "ARCHIVE", archive)
+		out, complaint, status := gouprobe(line, "ARCHIVE", archive, "PROFILE", profile)
 		if status != 1 || out != "" || !strings.Contains(complaint, want) {
 			t.Errorf("%s: status %d, %q and %q; want %q", line, status, out, complaint, want)
 		}
 	}
-	if _, err := os.Stat("profile.pb.gz"); err == nil {
+	if _, err := os.Stat(profile); err == nil {
 		t.Error("a refusal has left a profile")
 	}
 }

@@ -33,6 +33,9 @@ func rule(reg Reg, offset int64, rules ...RegRule) *Rule {
 func TestStep(t *testing.T) {
 	saved := func(r Reg, offset int64) RegRule { return RegRule{Reg: r, Kind: Offset, Offset: offset} }
 	fast := rule(RSP, 24, saved(RBX, -16), saved(RBP, -24), saved(R12, -32))
+	if !fast.plain {
+		t.Fatal("a rule with only saved registers does not take the fast path")
+	}
 	general := *fast
 	general.plain = false
 	for _, r := range []*Rule{fast, &general} {

@@ -151,6 +151,9 @@ func checkValues(t *testing.T, f fixture, build string) {
 			s.write(uint64(sites[0].Addr), []byte{0xcc})
 		}
 	}
+	if len(stops) == 0 {
+		t.Fatal("no line is marked for a check")
+	}
 	for len(stops) > 0 {
 		if s.must(syscall.PtraceCont(s.pid, 0)); !s.wait() {
 			t.Fatalf("not reached: %v", stops)

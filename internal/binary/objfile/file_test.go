@@ -127,6 +127,9 @@ func TestWithoutSectionHeaders(t *testing.T) {
 	if !slices.Equal(f.Imports(), whole.Imports()) || f.BuildID() != whole.BuildID() {
 		t.Errorf("imports %v, build id %q", f.Imports(), f.BuildID())
 	}
+	if !only(t, whole, "main").Exported {
+		t.Fatal("-rdynamic has not exported main")
+	}
 	for _, want := range whole.Funcs() {
 		if want.Exported && only(t, f, want.Symbol).Entry() != want.Entry() {
 			t.Errorf("%s moved", want.Symbol)

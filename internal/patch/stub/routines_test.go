@@ -206,6 +206,9 @@ func TestWithoutSystemCalls(t *testing.T) {
 func TestLayLeavesOut(t *testing.T) {
 	args := []fetch.Arg{fetch.Memory(x86.DI, 0), fetch.Memory(x86.SP, 8), fetch.Register(x86.Flags), {Type: fetch.Type{Kind: fetch.String}}}
 	d := Lay(args, Source{ByABI: true, NoPointers: true})
+	if len(d.Spans) != len(args) {
+		t.Fatalf("%d spans for %d fetches", len(d.Spans), len(args))
+	}
 	for i, span := range d.Spans {
 		if (span.Size > 0) != (i == 1) || d.Size != 8 {
 			t.Errorf("%v has %d of %d bytes", args[i], span.Size, d.Size)

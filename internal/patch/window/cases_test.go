@@ -191,6 +191,11 @@ func TestCases(t *testing.T) {
 	for _, flag := range []string{"-pie", "-no-pie"} {
 		t.Run(flag, func(t *testing.T) {
 			x := planCases(t, true, Options{}, flag)
+			for name := range refusals {
+				if x.index(name) < 0 {
+					t.Errorf("%s is not among the planned functions", name)
+				}
+			}
 			for i, f := range x.Funcs {
 				name, why := x.requests[i].Func.Symbol, f.Untimed
 				if f.Err != nil {
@@ -214,12 +219,19 @@ func TestShadowStacksMoveNoCall(t *testing.T) {
 	if err := x.Funcs[x.index("starts_with_call")].Err; err == nil || !strings.Contains(err.Error(), "shadow stacks") {
 		t.Errorf("a function that starts with a call gives %v", err)
 	}
+	moved := 0
 	for i := range x.Funcs {
 		for _, line := range x.Listing(i) {
-			if strings.HasPrefix(line, "moved") && strings.Contains(line, "call") {
+			if !strings.HasPrefix(line, "moved") {
+				continue
+			}
+			if moved++; strings.Contains(line, "call") {
 				t.Errorf("%s: %s", x.requests[i].Func.Symbol, line)
 			}
 		}
+	}
+	if moved == 0 {
+		t.Error("the listings show no moved instruction")
 	}
 }
 

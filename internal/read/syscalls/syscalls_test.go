@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
 func TestTheTableIsWellFormed(t *testing.T) {
@@ -22,20 +24,25 @@ func TestTheTableIsWellFormed(t *testing.T) {
 func TestNamesAreThoseOfTheKernelsHeader(t *testing.T) {
 	header, err := os.ReadFile("/usr/include/x86_64-linux-gnu/asm/unistd_64.h")
 	if err != nil {
-		t.Skip(err)
+		testenv.Missing(t, "the kernel's headers are not installed: %v", err)
 	}
 	defined := regexp.MustCompile(`#define __NR_(\w+) (\d+)`).FindAllStringSubmatch(string(header), -1)
 	known := map[string]string{}
 	for number := range int64(len(signatures)) {
 		known[Of(UnknownABI, number).Name] = Of(Native, number).Name
 	}
+	compared := 0
 	for _, m := range defined {
-		if name, ok := known[Prefix+m[2]]; ok && name != Prefix+m[1] {
+		name, ok := known[Prefix+m[2]]
+		if !ok { // the header may be newer than the table
+			continue
+		}
+		if compared++; name != Prefix+m[1] {
 			t.Errorf("%s is %s, not %s", m[2], m[1], name)
 		}
 	}
-	if len(defined) < 300 {
-		t.Errorf("the header has %d numbers", len(defined))
+	if compared < 300 {
+		t.Errorf("only %d of the header's %d numbers were compared", compared, len(defined))
 	}
 }
 

@@ -24,7 +24,8 @@ func TestLongDouble(t *testing.T) {
 	} {
 		v := decodeOne(node, nil, words(c.mantissa, c.exponent))
 		f, _ := v.Float64()
-		if text := string(v.AppendText(nil)); text != c.text || f != c.rounded && c.text != "NaN" || !json.Valid(v.AppendJSON(nil)) {
+		same := f == c.rounded || math.IsNaN(f) && math.IsNaN(c.rounded)
+		if text := string(v.AppendText(nil)); text != c.text || !same || !json.Valid(v.AppendJSON(nil)) {
 			t.Errorf("%#x %#x: %s, %v and %s; want %s", c.mantissa, c.exponent, text, f, v.AppendJSON(nil), c.text)
 		}
 	}

@@ -168,6 +168,9 @@ func TestGo(t *testing.T) {
 			t.Errorf("%s is boilerplate or has no call chain", name)
 		}
 	}
+	if !function(t, f, "runtime.morestack").GoAsm {
+		t.Error("runtime.morestack is not known to be assembly")
+	}
 	for _, fn := range f.Funcs() {
 		if strings.HasPrefix(fn.Symbol, "runtime.") && !survey.Boilerplate(f, fn) {
 			t.Errorf("%s is no boilerplate", fn.Symbol)

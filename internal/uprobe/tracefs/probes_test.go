@@ -19,6 +19,10 @@ func TestDefinition(t *testing.T) {
 
 func TestTextCannotBecomeACommand(t *testing.T) {
 	const attack = "x\n-:other/event"
+	harmless := Probe{Event: Event{"g", "e"}, Place: "/bin/x", Fields: []fetch.Field{{Name: "n", Arg: fetch.Register(x86.AX)}}}
+	if err := harmless.check(); err != nil {
+		t.Fatalf("%q is refused: %v", harmless, err)
+	}
 	for _, p := range []Probe{
 		{Event: Event{attack, "e"}, Place: "/bin/x"},
 		{Event: Event{"g", attack}, Place: "/bin/x"},

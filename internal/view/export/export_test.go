@@ -226,9 +226,13 @@ func TestPerfettoShorthandGivesTheSamePacket(t *testing.T) {
 				if kind == sliceEnd && len(values) == 1 {
 					values[0].Name = "ret"
 				}
-				if !short || !p.shortEvent(kind, time, uuid, name, integers, data) {
-					p.event(kind, time, uuid, &eventNames{id: name}, values)
+				if short && p.shortEvent(kind, time, uuid, name, integers, data) {
+					return
 				}
+				if short && time >= 1000 && max(time-1000, uuid, name) < 1<<32 {
+					t.Fatal("an event whose numbers fit in 32 bits has no shorthand")
+				}
+				p.event(kind, time, uuid, &eventNames{id: name}, values)
 			})
 			return last
 		}

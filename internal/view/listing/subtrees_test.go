@@ -46,7 +46,11 @@ func TestSubtreesArePartsOfTheTree(t *testing.T) {
 		if err := Subtrees(&text, src, calls, Options{}); err != nil {
 			t.Fatal(err)
 		}
-		return strings.Split(text.String(), "\n\n")
+		trees := strings.Split(text.String(), "\n\n")
+		if len(trees) != len(calls) {
+			t.Fatalf("%d subtrees for %d calls:\n%s", len(trees), len(calls), &text)
+		}
+		return trees
 	}
 	indent, entry := regexp.MustCompile(`\| +`), regexp.MustCompile(`\| +\w+\(`)
 	flat := indent.ReplaceAllString(whole.String(), "| ")

@@ -104,6 +104,9 @@ func TestTellingValuesAmongManyGetRows(t *testing.T) {
 	}
 	g := pass(pass(groupingBy(t, "n", 3)).again())
 	want := map[string]uint64{`{"n":-1}`: 1, `{"n":-2}`: 149, `{"n":-3}`: 15, `{}`: calls - 165}
+	if len(g.Functions) != len(want) {
+		t.Errorf("%d rows, want %d", len(g.Functions), len(want))
+	}
 	for _, r := range g.Functions {
 		if r.describeRest(); r.Calls != want[string(r.By)] || r.Rest != nil && !r.Rest.AtLeast {
 			t.Errorf("%s has %d calls and the rest %+v", r.By, r.Calls, r.Rest)

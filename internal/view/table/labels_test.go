@@ -19,7 +19,11 @@ func TestShortenedLabelsFitAndStayApart(t *testing.T) {
 			l.texts = append(l.texts, "name_"+strings.Join(words, "")+"::run")
 		}
 		width, owners := rapid.IntRange(11, 60).Draw(t, "width"), map[string]string{}
-		for i, short := range l.fitted(width) {
+		fitted := l.fitted(width)
+		if len(fitted) != len(l.texts) {
+			t.Fatalf("%d labels for %d texts", len(fitted), len(l.texts))
+		}
+		for i, short := range fitted {
 			if owner, taken := owners[short]; names.Width(short) > width || taken && owner != l.texts[i] {
 				t.Fatalf("%q is too wide, or stands for both %q and %q", short, l.texts[i], owner)
 			}
