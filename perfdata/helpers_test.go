@@ -3,8 +3,11 @@ package perfdata
 import (
 	"errors"
 	"io"
+	"os"
+	"reflect"
 	"slices"
 	"syscall"
+	"testing"
 )
 
 type fataler interface {
@@ -127,4 +130,17 @@ func (c *contents) clean(t fataler) *contents {
 		t.Fatalf("error %v, warnings %q", c.err, c.warnings)
 	}
 	return c
+}
+
+func equal(t fataler, what string, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s:\n got %+.60v\nwant %+.60v", what, got, want)
+	}
+}
+
+func readFile(t testing.TB, path string) []byte {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return data
 }

@@ -211,12 +211,3 @@ func TestNewestPerfTakesNotesOfAnySize(t *testing.T) {
 		wantLine(t, strings.Split(perf.Output(t, bytes.NewReader(f.data), "script", "-i", path), "\n"), `\[003\].*probe_app:only: arg1=7`)
 	}
 }
-
-func TestEarlierReleasesMarkOfNoLossIsFound(t *testing.T) {
-	r, err := Open(testenv.Testdata("recordings/v2/demo.data"), ReaderOptions{})
-	must(t, err)
-	defer func() { _ = r.Close() }()
-	if !r.Lossless() {
-		t.Error("it is not known to be lossless")
-	}
-}

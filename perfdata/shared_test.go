@@ -2,7 +2,6 @@ package perfdata
 
 import (
 	"bytes"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,12 +22,6 @@ func sharedFiles(t testing.TB) map[string]int {
 		t.Fatal("expected.tsv lists no recording")
 	}
 	return counts
-}
-
-func readFile(t testing.TB, path string) []byte {
-	data, err := os.ReadFile(path)
-	must(t, err)
-	return data
 }
 
 func TestPublicRecordings(t *testing.T) {

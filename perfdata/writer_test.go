@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,13 +12,6 @@ import (
 
 	"pgregory.net/rapid"
 )
-
-func equal(t fataler, what string, got, want any) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s:\n got %+.60v\nwant %+.60v", what, got, want)
-	}
-}
 
 // checkStory expects all of writeStory but its final EXIT.
 func checkStory(t *testing.T, c *contents, perRound int, notes [][]byte) {

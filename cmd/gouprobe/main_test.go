@@ -10,17 +10,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
-// gouprobe runs a command line in this process. It is split at spaces before the pairs of replacements apply.
-func gouprobe(line string, replacements ...string) (stdout, stderr string, status int) {
-	var out, complaint strings.Builder
-	args := strings.Fields(line)
-	for i := range args {
-		args[i] = strings.NewReplacer(replacements...).Replace(args[i])
-	}
-	status = run(newRootCommand(), args, &out, &complaint)
-	return out.String(), complaint.String(), status
-}
-
 func TestMistakesAreExplained(t *testing.T) {
 	app := testenv.Build(t, "gcc", "demo/app.c", "-g", "-O0")
 	t.Chdir(testenv.Testdata("recordings/v1"))

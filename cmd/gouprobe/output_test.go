@@ -9,13 +9,6 @@ import (
 	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestTheRecordingIsNeverTheOutput(t *testing.T) {
 	data, err := os.ReadFile(testenv.Testdata("recordings/v1/demo.data"))
 	must(t, err)

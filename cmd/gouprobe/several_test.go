@@ -9,36 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/gouprobe/gouprobe/internal/dev/testenv"
 )
-
-// keptRecordings changes to their folder, and returns all that are no copies of each other.
-func keptRecordings(t *testing.T) []string {
-	t.Chdir(testenv.Testdata("recordings"))
-	paths, _ := filepath.Glob("v*/*.data")
-	if len(paths) < 10 {
-		t.Fatalf("the recordings are %q", paths)
-	}
-	return paths
-}
-
-func outputOf(t *testing.T, line string) string {
-	t.Helper()
-	out, complaint, status := gouprobe(line)
-	if status != 0 {
-		t.Fatalf("%s: %s", line, complaint)
-	}
-	return out
-}
-
-func jsonOf[T any](t *testing.T, line string) (v T) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(outputOf(t, line)), &v); err != nil {
-		t.Fatalf("%s: %v", line, err)
-	}
-	return v
-}
 
 // addFigures adds the counts and times anywhere in a report's JSON to sums, by the functions and values that lead there.
 func addFigures(sums map[string]float64, path string, node any) {

@@ -8,7 +8,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gouprobe/gouprobe/internal/binary/names"
-	"github.com/gouprobe/gouprobe/internal/view/output"
 )
 
 func TestShortenedLabelsFitAndStayApart(t *testing.T) {
@@ -45,29 +44,6 @@ func TestBriefNamesOnlyWhereTheyAreUnique(t *testing.T) {
 		rows := []*row{{Func: vector}, {Func: "f[abi:v1]"}, {Func: "f[abi:v2]"}}
 		if label(rows, Options{FullNames: full}); !slices.Equal(cells(rows, (*row).name), []string{want, "f[abi:v1]", "f[abi:v2]"}) {
 			t.Errorf("got %q", cells(rows, (*row).name))
-		}
-	}
-}
-
-func TestColumnsForTimeOffTheCPU(t *testing.T) {
-	rows := []*row{
-		{sums: sums{Calls: 1, Total: 9e6, blocked: 5e6, preempted: 1e6}},
-		{sums: sums{Calls: 1, Total: 9e6, blocked: 2e6, unknown: 1e6}},
-		{sums: sums{Calls: 1, Total: 9e6, unknown: 9e6}},
-	}
-	for _, r := range rows {
-		r.conclude(true)
-	}
-	for width, want := range map[int][]string{
-		0:  {"off-cpu blocked preempted min", "6.00ms 5.00ms 1.00ms", ">2.00ms >2.00ms ?", "? ? ?"},
-		80: {"self off-cpu min"},
-	} {
-		p := page{Terminal: output.Terminal{Width: width}}
-		p.figures(rows, Options{}, labels{texts: []string{"a_name_that_is_rather_long", "b", "c"}})
-		for _, part := range want {
-			if !strings.Contains(strings.Join(strings.Fields(string(p.text)), " "), part) {
-				t.Errorf("no %q in\n%s", part, p.text)
-			}
 		}
 	}
 }

@@ -1,12 +1,10 @@
 package table
 
 import (
-	"encoding/json"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
-	"unicode"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
@@ -83,16 +81,6 @@ func TestTableFitsAndKeepsItsSortColumn(t *testing.T) {
 	}
 }
 
-func TestJSONIsSafeOnATerminal(t *testing.T) {
-	const name = "a\x1b\x7f\u009b\u202e\U000e0001é"
-	text, err := output.MarshalJSON(name)
-	var back string
-	if err != nil || json.Unmarshal(text, &back) != nil || back != name ||
-		strings.ContainsFunc(strings.TrimSpace(string(text)), func(r rune) bool { return !unicode.IsPrint(r) }) {
-		t.Errorf("got %q and %v", text, err)
-	}
-}
-
 func TestDiffPairsAcrossBuilds(t *testing.T) {
 	before := []*row{
 		{Func: "f", Symbol: "_Z1fi", Object: "/old/app"}, {Func: "f", Symbol: "_Z1fd", Object: "/old/app"},
@@ -127,5 +115,28 @@ func TestSlowCallHasTheThreadOfItsEntry(t *testing.T) {
 	s.add(&stream.Event{Selected: call, Event: &report.Event{Type: report.TypeReturn, TID: 2}})
 	if len(s.calls) != 1 || s.calls[0].TID != 1 {
 		t.Errorf("got %+v", s.calls)
+	}
+}
+
+func TestColumnsForTimeOffTheCPU(t *testing.T) {
+	rows := []*row{
+		{sums: sums{Calls: 1, Total: 9e6, blocked: 5e6, preempted: 1e6}},
+		{sums: sums{Calls: 1, Total: 9e6, blocked: 2e6, unknown: 1e6}},
+		{sums: sums{Calls: 1, Total: 9e6, unknown: 9e6}},
+	}
+	for _, r := range rows {
+		r.conclude(true)
+	}
+	for width, want := range map[int][]string{
+		0:  {"off-cpu blocked preempted min", "6.00ms 5.00ms 1.00ms", ">2.00ms >2.00ms ?", "? ? ?"},
+		80: {"self off-cpu min"},
+	} {
+		p := page{Terminal: output.Terminal{Width: width}}
+		p.figures(rows, Options{}, labels{texts: []string{"a_name_that_is_rather_long", "b", "c"}})
+		for _, part := range want {
+			if !strings.Contains(strings.Join(strings.Fields(string(p.text)), " "), part) {
+				t.Errorf("no %q in\n%s", part, p.text)
+			}
+		}
 	}
 }

@@ -1,13 +1,10 @@
 package ring
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"testing"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/gouprobe/gouprobe/record/internal/records"
 )
 
 func switchRecord(id, task, time uint64) []byte {
@@ -52,13 +49,5 @@ func TestEveryDroppedRecordIsInAGap(t *testing.T) {
 	}
 	if gaps < 50 || gaps > 450 {
 		t.Errorf("%d gaps", gaps)
-	}
-}
-
-func TestDuplicateSwitchesGo(t *testing.T) {
-	in := bytes.Join([][]byte{switchRecord(1, 7, 10), switchRecord(2, 7, 11), switchRecord(1, 7, 20), switchRecord(2, 7, 21), switchRecord(2, 8, 30)}, nil)
-	want := bytes.Join([][]byte{switchRecord(1, 7, 10), switchRecord(1, 7, 20), switchRecord(2, 8, 30)}, nil)
-	if got := new(Deduplicator).Filter(nil, records.Span{in}, map[uint64]int{1: 0, 2: 0}); !bytes.Equal(got, want) {
-		t.Errorf("got  %x\nwant %x", got, want)
 	}
 }

@@ -74,3 +74,11 @@ func TestTrimKeepsTheLiveStack(t *testing.T) {
 		}
 	}
 }
+
+func TestDuplicateSwitchesGo(t *testing.T) {
+	in := bytes.Join([][]byte{switchRecord(1, 7, 10), switchRecord(2, 7, 11), switchRecord(1, 7, 20), switchRecord(2, 7, 21), switchRecord(2, 8, 30)}, nil)
+	want := bytes.Join([][]byte{switchRecord(1, 7, 10), switchRecord(1, 7, 20), switchRecord(2, 8, 30)}, nil)
+	if got := new(Deduplicator).Filter(nil, records.Span{in}, map[uint64]int{1: 0, 2: 0}); !bytes.Equal(got, want) {
+		t.Errorf("got  %x\nwant %x", got, want)
+	}
+}
