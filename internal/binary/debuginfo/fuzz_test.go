@@ -15,7 +15,8 @@ import (
 	"github.com/gouprobe/gouprobe/internal/binary/debuginfo/dw"
 )
 
-// specimen is the debug sections of a program and of the files beside it, by "file name:section".
+// specimen is the debug sections of a program and of the files beside it, by "role:section".
+// The roles are main, pack (a .dwp file) and alt (the file that dwz shares).
 type specimen map[string][]byte
 
 func specimens(t testing.TB) []specimen {
@@ -31,20 +32,27 @@ func specimens(t testing.TB) []specimen {
 		path := compile(t, c[0], c[1]).file.Path
 		s := specimen{}
 		for role, path := range map[string]string{"main": path, "pack": path + ".dwp", "alt": filepath.Dir(path) + "/common"} {
-			f, err := elf.Open(path)
-			if err != nil {
-				continue
+			if err := s.add(role, path); err != nil && role == "main" { // only some builds have the other files
+				t.Fatal(err)
 			}
-			for _, section := range f.Sections {
-				if strings.HasPrefix(section.Name, ".debug_") {
-					s[role+":"+section.Name], _ = section.Data()
-				}
-			}
-			_ = f.Close()
 		}
 		all = append(all, s)
 	}
 	return all
+}
+
+// add reads the debug sections of a file.
+func (s specimen) add(role, path string) error {
+	f, err := elf.Open(path)
+	if err != nil {
+		return err
+	}
+	for _, section := range f.Sections {
+		if strings.HasPrefix(section.Name, ".debug_") {
+			s[role+":"+section.Name], _ = section.Data()
+		}
+	}
+	return f.Close()
 }
 
 func (s specimen) open() *Info {

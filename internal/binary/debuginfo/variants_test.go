@@ -1,10 +1,8 @@
 package debuginfo
 
 import (
-	"debug/elf"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
@@ -31,16 +29,9 @@ func TestVariants(t *testing.T) {
 	symbol, _ := f.file.Lookup("enums")
 	equal(t, "cases", casesOfParams(f.Info, symbol.Addr), "Flag Missing=0:2 Low=0:fffffffd High=0:fd None=0:0 Some=0:1 Ok ")
 
-	file, err := elf.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = file.Close() }()
 	s := specimen{}
-	for _, section := range file.Sections {
-		if strings.HasPrefix(section.Name, ".debug_") {
-			s["main:"+section.Name], _ = section.Data()
-		}
+	if err := s.add("main", path); err != nil {
+		t.Fatal(err)
 	}
 	random, outcomes := rand.New(rand.NewPCG(1, 2)), map[string]bool{}
 	for range 2000 {
