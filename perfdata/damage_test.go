@@ -114,6 +114,7 @@ func TestDamagedFrameCostsOnlyItself(t *testing.T) {
 	}
 }
 
+// flip reads that many damaged copies of a recording. None may cause a panic or a huge allocation.
 func flip(t *testing.T, data []byte, times int) {
 	random := rand.New(rand.NewPCG(3, uint64(len(data))))
 	for range times {

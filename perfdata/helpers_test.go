@@ -94,7 +94,7 @@ func readAll(in io.Reader, o ReaderOptions) *contents {
 	}
 }
 
-// keep copies a record without its leftovers.
+// keep copies a record, which the Reader reuses, without the fields that records of other types have left in it.
 func keep(r *Record) Record {
 	k := Record{Type: r.Type, Misc: r.Misc, Origin: r.Origin, Event: r.Event, Bytes: slices.Clone(r.Bytes)}
 	switch r.Type {

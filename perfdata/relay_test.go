@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 )
 
-// In a bubble, Wait returns once the Reader has run as far ahead as it can,
+// Inside synctest.Test, Wait returns once the Reader has run as far ahead as it can,
 // and a goroutine that is left over fails the test.
 
 func TestRecordsOutlastTheReadingAhead(t *testing.T) {

@@ -42,7 +42,7 @@ const (
 	siteIndirect
 	siteLoop
 	sitePoint
-	siteResume // at the address that the function in returns
+	siteResume // at the return address that in(name) gives
 	siteLanding
 	sitesPerFunc
 )
@@ -259,8 +259,8 @@ func each(t testing.TB, r *report.Reader, visit func(*report.Event)) error {
 	}
 }
 
-// outline spells the events: "f{" is a call at any depth, "}f" a timed return,
-// and other ends have their name after a colon.
+// outline spells the events: "f{" is a call, with a ">" before it for each level of depth.
+// "}f" is a timed return, and other ends have their name after a colon.
 func outline(t testing.TB, r *report.Reader) string {
 	t.Helper()
 	var words []string

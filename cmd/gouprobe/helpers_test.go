@@ -27,7 +27,7 @@ func gouprobe(line string, replacements ...string) (stdout, stderr string, statu
 	return out.String(), complaint.String(), status
 }
 
-// keptRecordings changes to their folder, and returns all that are no copies of each other.
+// keptRecordings changes to testdata/recordings, and returns those in its v* folders. None is a copy of another.
 func keptRecordings(t *testing.T) []string {
 	t.Chdir(testenv.Testdata("recordings"))
 	paths, _ := filepath.Glob("v*/*.data")

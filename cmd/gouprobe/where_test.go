@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// The layouts in this recording were made before a shared_ptr's value had its mark.
+// An earlier release wrote the layouts in this recording. A shared_ptr must be recognised in them too.
 func TestSharedPointersOfAKeptRecordingCompareWithNULL(t *testing.T) {
 	keptRecordings(t)
 	listing := outputOf(t, "script -i v4/containers.data -f t_shared --where v!=NULL")

@@ -25,7 +25,7 @@ func TestDebugFilePlaces(t *testing.T) {
 		whole := open(t, shapes(t, "-g", "-Wl,--build-id="+buildID), Options{})
 		debug := objcopy(t, whole.Path, "--only-keep-debug")
 		stripped := read(t, objcopy(t, whole.Path, "-S", "--add-gnu-debuglink="+debug))
-		stranger := objcopy(t, shapes(t, "-g", "-O1", "-Wl,--build-id="+buildID), "--only-keep-debug")
+		otherDebug := objcopy(t, shapes(t, "-g", "-O1", "-Wl,--build-id="+buildID), "--only-keep-debug")
 		// The link has the name of the binary itself.
 		places := []string{"/srv/.debug/shapes", "/usr/lib/debug/srv/shapes", "/extra/shapes"}
 		if id := whole.BuildID(); id != "" {
@@ -35,7 +35,7 @@ func TestDebugFilePlaces(t *testing.T) {
 			root := t.TempDir()
 			path := write(t, root+"/srv/shapes", stripped)
 			o := Options{Name: "/srv/shapes", Root: root, DebugDirs: []string{root + "/extra"}}
-			write(t, root+place, read(t, stranger))
+			write(t, root+place, read(t, otherDebug))
 			if f := open(t, path, o); f.Debug() != nil || len(named(f, "main")) > 0 {
 				t.Errorf("build id %s, %s: another program's debug file was used", buildID, place)
 			}

@@ -163,6 +163,7 @@ func TestPromisesToTheRecorder(t *testing.T) {
 	}
 }
 
+// visit returns a planner for exprs.c, and the entry of its function visit.
 func visit(t testing.TB, o Options) (*Planner, addr.Virt) {
 	p := open(t, testenv.Build(t, "gcc", "values/exprs/exprs.c", "-gdwarf-4", "-O2"), o)
 	return p, function(t, p, "visit").Entry()

@@ -67,7 +67,7 @@ type memory struct {
 	chunks [chunkCount * ChunkSize]byte
 
 	text       [codeSize]byte
-	belowStack [pageSize]byte // a hole, as are the next but one and the last
+	belowStack [pageSize]byte // a hole, as are aboveStack and aboveHeap
 	stack      [12 * pageSize]byte
 	aboveStack [pageSize]byte
 	heap       [pageSize]byte

@@ -84,7 +84,7 @@ func TestRevertLeavesOthersAlone(t *testing.T) {
 	want := make([]byte, len(m.bytes))
 	want[0x1010] = 0xcc                           // another tracer's breakpoint
 	copy(want[0x1020:], []byte{3, 9, 3, 3})       // other code
-	copy(want[0x0010:], []byte{0xe9, 4, 4, 4, 4}) // an early one
+	copy(want[0x0010:], []byte{0xe9, 4, 4, 4, 4}) // a patch of a phase before FirstOrdinaryPhase
 	if err := log.Revert(m, window.FirstOrdinaryPhase); err != nil || !bytes.Equal(m.bytes, want) {
 		t.Errorf("the memory is not as it should be: %v", err)
 	}

@@ -157,7 +157,7 @@ type model struct {
 	truth    *objfile.File
 	sites    map[addr.Virt]modelSite
 	faults   map[addr.Virt]Site
-	passed   int // how often one of them ran
+	passed   int // how often an instruction in faults ran
 	traced   map[*objfile.Func]bool
 	previous state
 	begun    *modelCall // has begun, but not yet hit its entry site

@@ -16,7 +16,7 @@ import (
 	"github.com/gouprobe/gouprobe/report"
 )
 
-// keptEvent is a line of what a kept recording must read as.
+// keptEvent is a line of the .jsonl file that lists what a recording in testdata must read as.
 type keptEvent struct {
 	Type, Event, Func, End string
 	Time                   uint64

@@ -88,7 +88,7 @@ func TestPerfettoGivesAWaitItsOwnSlice(t *testing.T) {
 	})
 }
 
-// written returns the last packet that write makes, once a first event has been written at time 1000.
+// written calls write after a first event at time 1000, and returns the whole trace and its last packet.
 func written(t rapid.TB, write func(*packetWriter)) (trace, last []byte) {
 	var out bytes.Buffer
 	p := newPacketWriter(&out)

@@ -55,7 +55,7 @@ func TestWarnings(t *testing.T) {
 		"a trap at the site":     {func(w *Watch, _ procfs.Mapping) { w.Trapped(2, pid, site) }, "from a probe's breakpoint"},
 		"a trap of its own":      {func(w *Watch, _ procfs.Mapping) { w.Trapped(2, pid, site+1) }, ""},
 		"a trap in a copy":       {func(w *Watch, _ procfs.Mapping) { w.Trapped(2, pid, 0x1010) }, "probably copied"},
-		"a stranger's trap":      {func(w *Watch, _ procfs.Mapping) { w.Trapped(2, child, 0x1010) }, ""},
+		"an unknown pid's trap":  {func(w *Watch, _ procfs.Mapping) { w.Trapped(2, child, 0x1010) }, ""},
 	} {
 		w, m := watching(t)
 		c.do(w, m)
