@@ -1,6 +1,7 @@
 package outfile
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -69,21 +70,33 @@ func TestADraftShowsOnlyWhenItIsCommitted(t *testing.T) {
 	holds(t, path, "old")
 	replace(t, path, "new")
 	holds(t, path, "new")
-	replace(t, "/dev/null", "text")
 	if files, _ := os.ReadDir(dir); len(files) != 1 {
 		t.Errorf("the folder has %v", files)
 	}
 }
 
-func TestOwnLinksAndDevicesAreFollowed(t *testing.T) {
+func TestOwnLinksAreFollowed(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(dir+"/real", 0o755))
 	must(t, os.Symlink("real", dir+"/folder"))
 	must(t, os.Symlink("folder/file", dir+"/link"))
 	replace(t, dir+"/link", "text")
 	holds(t, dir+"/real/file", "text")
-	put(t, Rotate, "/dev/null", "text")
-	holds(t, "/dev/null", "")
+}
+
+// A pipe stands for /dev/null, which a fault here would destroy.
+func TestSpecialFilesAreWrittenInPlace(t *testing.T) {
+	dir := t.TempDir()
+	must(t, syscall.Mkfifo(dir+"/pipe", 0o600))
+	reader, err := os.OpenFile(dir+"/pipe", os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	must(t, err)
+	defer func() { _ = reader.Close() }()
+	replace(t, dir+"/pipe", "one")
+	put(t, Rotate, dir+"/pipe", "two")
+	text, err := io.ReadAll(reader)
+	if files, _ := os.ReadDir(dir); err != nil || string(text) != "onetwo" || len(files) != 1 || files[0].Type() != os.ModeNamedPipe {
+		t.Errorf("read %q, %v; the folder has %v", text, err, files)
+	}
 }
 
 func TestPlantedLinksAreRefused(t *testing.T) {

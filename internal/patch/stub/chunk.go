@@ -32,9 +32,6 @@ const (
 // FirstPosition returns the position of the new thread in a slot.
 func FirstPosition(slot int) Position { return noChunk | Position(slot)<<chunkShift }
 
-// Busy reports whether a record is being written at p.
-func (p Position) Busy() bool { return p&busy != 0 }
-
 // Offset returns where p is in the arena.
 func (p Position) Offset() int { return int(uint32(p)) }
 

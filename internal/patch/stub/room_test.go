@@ -79,7 +79,7 @@ func TestSignalInRoutine(t *testing.T) {
 // that each hole is given up, and that no chunk is left claimed in vain. It returns the number of holes.
 func (m *machine) checkInterrupted(from Position, d Data, args []fetch.Arg) int {
 	both, _, holes := m.since(from, m.kind.HeaderSize()+d.Size)
-	if len(both) != 2 || both[0].word(packed.AtTime) > both[1].word(packed.AtTime) || m.thread.Position.Busy() {
+	if len(both) != 2 || both[0].word(packed.AtTime) > both[1].word(packed.AtTime) || m.thread.Position&busy != 0 {
 		m.t.Fatalf("kind %d: the records are %x", m.kind, both)
 	}
 	if both[0].number() == handlerNumber {
