@@ -218,8 +218,7 @@ func TestRealHeadersAreReadAsTheCompilerSeesThem(t *testing.T) {
 	for header, least := range map[string]int{"sqlite3.h": 270, "zlib.h": 60, "stdio.h": 60} {
 		path, expanded := "/usr/include/"+header, filepath.Join(t.TempDir(), header)
 		if _, err := os.Stat(path); err != nil {
-			t.Log(err)
-			continue
+			testenv.Missing(t, "%v", err)
 		}
 		testenv.Output(t, "gcc", "-E", "-o", expanded, path)
 		raw, err := Load([]string{path})

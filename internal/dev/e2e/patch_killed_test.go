@@ -103,6 +103,18 @@ func expectCleanUp(t *testing.T, s *liveServer) {
 	check(t, os.Remove(r.Path))
 }
 
+func TestGuestPatchedProgramOutlivesItsRecorder(t *testing.T) {
+	usePatches(t)
+	app := puppet(t)
+	testenv.Guest(t)
+	j, _ := startRecord(t, "-m", "1", "--", app, "say", "ready", "wait", "call", "50000", "threads", "2", "5000", "children", "2", "total")
+	j.await("ready")
+	check(t, j.Process.Kill())
+	if o := j.finish(); o.Stdout != "ready\ntotal 60000\n" {
+		t.Errorf("%+v", o)
+	}
+}
+
 // A recorder that dies between stopping a thread and restarting its system call cannot hide the EINTR.
 func busyBearingEINTR() []string { return []string{"bear-eintr", "busy " + signalPeriod()} }
 

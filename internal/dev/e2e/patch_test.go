@@ -128,16 +128,6 @@ func TestKernelPatchedProgramLeavesEveryRecord(t *testing.T) {
 	}
 }
 
-func TestPatchedProgramOutlivesItsRecorder(t *testing.T) {
-	usePatches(t)
-	j, _ := startRecord(t, "-m", "1", "--", puppet(t), "say", "ready", "wait", "call", "50000", "threads", "2", "5000", "children", "2", "total")
-	j.await("ready")
-	check(t, j.Process.Kill()) // it has no kernel probes, so this is safe outside a guest
-	if o := j.finish(); o.Stdout != "ready\ntotal 60000\n" {
-		t.Errorf("%+v", o)
-	}
-}
-
 func TestPacking(t *testing.T) {
 	usePatches(t)
 	const small, large = 500, 220_000

@@ -172,7 +172,7 @@ func trackEventSchema(t *testing.T) protoreflect.MessageDescriptor {
 		// A file's descriptor starts with its name. In a set, a tag and a length of two bytes precede it.
 		at := bytes.Index(image, protowire.AppendString([]byte{0x0a}, "protos/perfetto/trace/track_event/"+name+".proto"))
 		if at < 2 {
-			t.Skip("this Chromium does not carry Perfetto's schema")
+			testenv.Missing(t, "this Chromium does not carry Perfetto's schema")
 		}
 		data, _ := protowire.ConsumeBytes(image[at-2:])
 		set.File = append(set.File, &descriptorpb.FileDescriptorProto{})
