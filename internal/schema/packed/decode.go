@@ -88,7 +88,7 @@ func (d *Decoder) Next() bool {
 	d.templates[d.last].next, d.last = number, number
 	t := &d.templates[number]
 	t.fill(h)
-	if t.flags&(hasData|hasStack|hasChain) != 0 || len(h.Data)|len(h.Stack)|len(h.Chain) != 0 {
+	if t.flags&(hasData|hasStack|hasChain) != 0 || len(h.Data)|len(h.Stack)|len(h.Chain) != 0 || h.BX != 0 {
 		d.readParts(t)
 	}
 	if d.at > d.end || elapsed > d.header.Last-h.Time || d.err != nil {

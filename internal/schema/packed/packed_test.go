@@ -78,6 +78,16 @@ func TestUnpackingGivesTheSameHits(t *testing.T) {
 	}
 }
 
+// No recorder writes a slice of no words, but the format allows it.
+func TestBXOfAnEmptySliceStaysWithItsHit(t *testing.T) {
+	const withSlice, without = "03 00 00 10 00 00 00 02 00", "03 00 00 00 00 00 00"
+	block := sealed(fromHex(withSlice+" "+without), 2)
+	if hits, err := decode(new(Decoder), block); err != nil || len(hits) != 2 || hits[0].BX != 1 || hits[1].BX != 0 {
+		t.Errorf("%+v, %v", hits, err)
+	}
+	checkUnpacking(t, new(Unpacked), block, false)
+}
+
 func clone(h Hit) Hit {
 	h.Data, h.Stack, h.Chain = append([]byte(nil), h.Data...), append([]byte(nil), h.Stack...), append([]uint64(nil), h.Chain...)
 	return h
