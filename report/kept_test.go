@@ -48,6 +48,7 @@ func FuzzKeptSteps(f *testing.F) {
 		for time := range uint64(20) {
 			e.Add(&kept.Step{
 				Time: 1000 + time, Kind: random.Uint64N(5), Call: 1 + random.Uint64N(9), Parent: random.Uint64N(9), Flags: 1 << random.Uint64N(6) >> 1,
+				Depth: random.Uint64N(4), Self: random.Uint64N(8),
 				Thread: e.Thread(kept.Thread{PID: 1, TID: random.Uint32N(2)}), Label: e.Label(kept.Label{Func: 1 + random.Uint64N(2), Symbol: "f"}),
 				Frame:  e.AddFrame(kept.Frame{Caller: random.Uint64N(time + 1), Addr: time, Flags: random.Uint64N(16)}),
 				Values: value.AppendStored(nil, []value.Value{value.List("list", []value.Value{value.String("", "text")})}),

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/gouprobe/gouprobe/internal/binary/addr"
+	"github.com/gouprobe/gouprobe/internal/read/decode"
 	"github.com/gouprobe/gouprobe/internal/schema/probetab"
 	"github.com/gouprobe/gouprobe/perfdata"
 	"github.com/gouprobe/gouprobe/perfdata/tracepoint"
@@ -239,7 +240,10 @@ func each(t testing.TB, r *report.Reader, visit func(*report.Event)) error {
 		inside, isOpen := open[c]
 		switch e.Type {
 		case report.TypeCall:
-			if isOpen || c.Parent != nil && c.Depth != c.Parent.Depth+1 {
+			// A filter may have left out calls between the two.
+			session := decode.OfReader(r).Session
+			filtered := session != nil && session.Scope != nil
+			if isOpen || c.Parent != nil && (c.Depth <= c.Parent.Depth || c.Depth > c.Parent.Depth+1 && !filtered) {
 				t.Fatalf("a call is reused while open, or has the wrong depth: %+v", c)
 			}
 			open[c] = 0

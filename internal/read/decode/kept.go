@@ -54,6 +54,12 @@ type keptCall struct {
 	thread *pair.Thread
 }
 
+// canEnd reports whether no call is open inside c, and the times of its leaving step fit in its life.
+func (c *keptCall) canEnd(leave *kept.Step) bool {
+	life := leave.Time - c.entry.Time
+	return c.inside == 0 && leave.Waited <= life && (leave.Flags&kept.Timed == 0 || leave.Self <= life-leave.Waited)
+}
+
 // storedValues marks the data of a step as values that the recorder has decoded.
 var storedValues = &valueSource{decode: value.FromStored}
 
@@ -146,7 +152,7 @@ func (d *Decoder) replay(from kept.Step) bool {
 	switch {
 	case kind > pair.KindWait, kind <= pair.KindLeave && (fn == nil || from.Call == 0), from.End > uint64(pair.EndOpen),
 		kind == pair.KindEnter && c != nil,
-		kind == pair.KindLeave && c != nil && (c.inside > 0 || from.Time-c.entry.Time < from.Waited):
+		kind == pair.KindLeave && c != nil && !c.canEnd(&from):
 		return false
 	}
 	if from.Flags&(kept.Inherited|kept.Headless) == 0 && kind != pair.KindLost && kind != pair.KindWait {
