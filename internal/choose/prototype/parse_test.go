@@ -264,6 +264,7 @@ func TestSpacesCommentsAndLineEndsChangeNothing(t *testing.T) {
 
 func FuzzDeclarations(f *testing.F) {
 	f.Add(sample)
+	f.Add("#ifdef OTHER\n#define [\n#endif\nlong f(int m, [[next(int n)]] ...);") // the end of next(…) must not pass for a macro
 	f.Add("#if A && !defined(B) ? 1 : 2 / 0\n#define C(a, ...) #a a##__VA_ARGS__\n#endif\nX_API(char *) (*g(int (*)[3], n; ...))(void) asm(\"x\") { }\nenum e : long { A };")
 	located := regexp.MustCompile(`^/nowhere/t\.h:[1-9]\d*: [^\x00-\x1f]+$`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -37,7 +37,7 @@ func macroLike(word string) bool {
 
 // macro passes over a word that can only be a macro, with its arguments.
 func (p *parser) macro(d *declaration) bool {
-	if t := p.peek(0); !macroLike(t.text) && (!t.macro || isKeyword(t.text)) || p.typedefs[t.text] != nil {
+	if t := p.peek(0); !t.isWord() || !macroLike(t.text) && (!t.macro || isKeyword(t.text)) || p.typedefs[t.text] != nil {
 		return false
 	}
 	p.next()
